@@ -1,0 +1,45 @@
+# Run through `node scripts/setup.mjs`, which fetches the headers and has cmake-js supply Node's.
+cmake_minimum_required(VERSION 3.16)
+project(sinter_native LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+find_package(Threads REQUIRED)
+
+get_filename_component(HEADERS "${CMAKE_CURRENT_SOURCE_DIR}/../.cache/include" ABSOLUTE)
+
+# Builds FOLDER/*.cc into sinter_FOLDER.node. NVIDIA's libraries and ONNX Runtime are opened at run time, never linked.
+function(add_addon folder)
+  cmake_parse_arguments(ADDON "" "" "INCLUDE;DEFINE" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cc")
+  if(NOT sources)
+    return()
+  endif()
+  set(target sinter_${folder})
+  add_library(${target} SHARED ${sources})
+  set_target_properties(${target} PROPERTIES PREFIX "" SUFFIX ".node")
+  target_include_directories(${target} SYSTEM PRIVATE ${CMAKE_JS_INC} ${ADDON_INCLUDE})
+  target_compile_definitions(${target} PRIVATE
+    NAPI_VERSION=8
+    NAPI_CPP_EXCEPTIONS
+    NODE_ADDON_API_CPP_EXCEPTIONS_ALL
+    NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS
+    ${ADDON_DEFINE})
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Werror)
+  # Node unloads an addon with the last worker that used it, while threads and libraries may still point into it.
+  target_link_options(${target} PRIVATE "LINKER:-z,nodelete")
+  target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
+endfunction()
+
+add_addon(cuda
+  INCLUDE "${HEADERS}" "${HEADERS}/cccl"
+  DEFINE NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING CUDNN_FRONTEND_SKIP_JSON_LIB)
+
+add_addon(ort
+  INCLUDE "${HEADERS}/onnxruntime/core/session"
+  DEFINE ORT_API_MANUAL_INIT)

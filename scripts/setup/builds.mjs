@@ -1,0 +1,68 @@
+// Installs npm's packages, and builds the addons and the TypeScript.
+
+import fs from 'node:fs';
+import os from 'node:os';
+import path from 'node:path';
+import { npmProgram, ROOT, requirePrograms, run } from './commands.mjs';
+import { CUDNN_FRONTEND, HEADERS } from './pins.mjs';
+import { announce, updateFolder } from './steps.mjs';
+
+const NATIVE = path.join(ROOT, 'native');
+
+/** A file that includes cudnn-frontend takes about this much memory to compile. */
+const BYTES_PER_COMPILE = 2 ** 31;
+
+/** The C++ files, relative to the root. */
+export function nativeSources() {
+  return ['native/cuda', 'native/ort']
+    .filter((folder) => fs.existsSync(path.join(ROOT, folder)))
+    .flatMap((folder) => fs.readdirSync(path.join(ROOT, folder)).map((name) => `${folder}/${name}`))
+    .filter((file) => /\.(cc|h)$/.test(file))
+    .sort();
+}
+
+/** @param {string} file */
+const read = (file) => fs.readFileSync(path.join(ROOT, file), 'utf8');
+
+/**
+ * npm lists what it has installed in node_modules/.package-lock.json, and writes that file last. Comparing the two
+ * lists also recognises an `npm install` that the user ran.
+ */
+function packagesAreCurrent() {
+  const record = 'node_modules/.package-lock.json';
+  if (!fs.existsSync(path.join(ROOT, record))) return false;
+  /** @typedef {Record<string, { version?: string, optional?: boolean }>} Packages */
+  /** @type {Packages} */
+  const installed = JSON.parse(read(record)).packages;
+  /** @type {Packages} */
+  const wanted = JSON.parse(read('package-lock.json')).packages;
+  return Object.entries(wanted)
+    .filter(([folder]) => folder.includes('node_modules/'))
+    .every(([folder, { version, optional }]) => (installed[folder] ? installed[folder].version === version : optional));
+}
+
+export function installPackages() {
+  if (packagesAreCurrent()) return;
+  announce("installing npm's packages");
+  run('npm', ['ci', '--include=dev', '--no-audit', '--no-fund']);
+}
+
+export function buildAddons() {
+  const sources = ['native/CMakeLists.txt', ...nativeSources()].map((file) => [file, read(file)]);
+  const binding = JSON.parse(read('node_modules/node-addon-api/package.json')).version;
+  updateFolder(path.join(NATIVE, 'build/Release'), [sources, binding, HEADERS, CUDNN_FRONTEND], () => {
+    requirePrograms(['cmake', 'make', 'compiler']);
+    announce('building the addons (a minute or two the first time)');
+    const jobs = Math.max(1, Math.min(os.availableParallelism(), Math.floor(os.totalmem() / BYTES_PER_COMPILE)));
+    // `build` alone would not configure again after an interrupted first attempt.
+    const options = ['--directory', NATIVE, '--log-level', 'error'];
+    run(npmProgram('cmake-js'), ['configure', ...options], { quiet: true });
+    run(npmProgram('cmake-js'), ['build', ...options, '--parallel', String(jobs)]);
+  });
+}
+
+export function buildPackages() {
+  if (!fs.existsSync(path.join(ROOT, '.turbo'))) announce('building the packages');
+  const env = { TURBO_TELEMETRY_DISABLED: '1', TURBO_NO_UPDATE_NOTIFIER: '1' };
+  run(npmProgram('turbo'), ['run', 'build', '--output-logs=errors-only'], { env, quiet: true });
+}
