@@ -1,0 +1,51 @@
+#pragma once
+
+#include <napi.h>
+
+#include <cstdint>
+#include <vector>
+
+namespace sinter::ort {
+
+template <typename Items, typename Convert>
+Napi::Array ToArray(Napi::Env env, const Items& items, Convert convert) {
+  auto array = Napi::Array::New(env);
+  uint32_t index = 0;
+  for (const auto& item : items) array.Set(index++, convert(item));
+  return array;
+}
+
+template <typename Item>
+Napi::Array ToArray(Napi::Env env, const std::vector<Item>& items) {
+  return ToArray(env, items, [](const Item& item) { return item; });
+}
+
+template <typename Convert>
+auto FromArray(Napi::Value value, Convert convert) {
+  auto array = value.As<Napi::Array>();
+  std::vector<decltype(convert(value))> items;
+  for (uint32_t index = 0, length = array.Length(); index < length; ++index) items.push_back(convert(array.Get(index)));
+  return items;
+}
+
+inline int64_t ReadInteger(Napi::Value value) { return value.As<Napi::Number>().Int64Value(); }
+
+inline std::string ReadString(Napi::Value value) { return value.As<Napi::String>().Utf8Value(); }
+
+inline std::vector<int64_t> ReadIntegers(Napi::Value value) { return FromArray(value, ReadInteger); }
+
+// The memory of a typed array, which stays JavaScript's.
+struct Bytes {
+  char* data;
+  size_t size;
+};
+
+inline Bytes ReadBytes(Napi::Value value) {
+  // The C function, because ArrayBuffer::Data refuses a SharedArrayBuffer.
+  void* data = nullptr;
+  napi_status status = napi_get_typedarray_info(value.Env(), value, nullptr, nullptr, &data, nullptr, nullptr);
+  NAPI_THROW_IF_FAILED(value.Env(), status);
+  return {static_cast<char*>(data), value.As<Napi::TypedArray>().ByteLength()};
+}
+
+}  // namespace sinter::ort

@@ -1,0 +1,247 @@
+// The interface of the ONNX Runtime addon (native/ort), and the promises around its calls.
+
+import { addonPath, loadAddon } from './addon.js';
+
+/** The name under which ONNX Runtime knows the provider. */
+export const ORT_PROVIDER = 'SinterExecutionProvider';
+
+/**
+ * A tensor of ONNX Runtime's, with exactly one of `token`, `data` and `strings`.
+ *
+ * A token stands in for a device address, and names a tensor that JavaScript holds. The addon makes even tokens,
+ * JavaScript may make odd ones, and an empty tensor may have the token 0.
+ */
+export interface OrtTensor<Data = ArrayBuffer> {
+  /** ONNX's code for the element type. It is absent for a sequence, a map or an empty optional, as is all else. */
+  readonly type: number;
+  readonly shape: readonly number[];
+  readonly token?: number;
+  readonly data?: Data;
+  readonly strings?: readonly string[];
+}
+
+/** A named value of a graph. Only tensors have a `type`, and only those of known rank a `shape`. */
+export interface OrtValueInfo {
+  readonly name: string;
+  readonly type?: number;
+  /** A size that is not known is a symbol, or ''. */
+  readonly shape?: readonly (number | string)[];
+  readonly constant?: OrtTensor;
+}
+
+/** A subgraph is given as null. */
+export type OrtAttribute = number | string | readonly number[] | readonly string[] | OrtTensor | null;
+
+export interface OrtNode {
+  readonly name: string;
+  readonly op: string;
+  readonly domain: string;
+  /** The opset in which this version of the operator first appeared. */
+  readonly since: number;
+  /** The provider that already has this node, or ''. */
+  readonly provider: string;
+  /** An optional input or output that is left out is ''. */
+  readonly inputs: readonly string[];
+  readonly outputs: readonly string[];
+  /** The values of this graph that the node's subgraphs read. */
+  readonly implicitInputs: readonly string[];
+  readonly attributes: readonly (readonly [name: string, value: OrtAttribute])[];
+}
+
+export interface OrtGraph {
+  /** In topological order. */
+  readonly nodes: readonly OrtNode[];
+  readonly inputs: readonly string[];
+  readonly outputs: readonly string[];
+  readonly values: readonly OrtValueInfo[];
+}
+
+/** What ONNX Runtime asks of a provider. Any `data` is its own memory, and is detached once the hook has answered. */
+export interface OrtHooks {
+  /** Offers the main graph or a subgraph, perhaps more than once. Gives the groups of node positions to fuse. */
+  claim(graph: OrtGraph): number[][];
+  /** Gives a number by which `compute` will name this group. */
+  compile(graph: OrtGraph): number;
+  compute(question: {
+    partition: number;
+    inputs: OrtTensor[];
+  }): Eventually<{ token: number; shape: readonly number[] }[]>;
+  /** At least one side is on the device, and neither is empty. */
+  copy(question: { from: OrtTensor; to: OrtTensor }): Eventually<void>;
+  /** The tensor named `from` is now named `to`, which replaces any other of that name. A move to 0 frees it. */
+  move(from: number, to: number): void;
+}
+
+type Eventually<T> = T | Promise<T>;
+
+export interface OrtSessionOptions {
+  readonly intraOpThreads: number;
+  readonly interOpThreads: number;
+  readonly optimizationLevel: number;
+  readonly executionMode: number;
+  readonly cpuArena: boolean;
+  readonly logId: string;
+  readonly logSeverity: number;
+  readonly profilePrefix: string | undefined;
+  readonly config: readonly (readonly [key: string, value: string])[];
+  readonly externalData: readonly { readonly path: string; readonly data: Uint8Array }[];
+}
+
+export interface OrtRunOptions {
+  readonly tag: string;
+  /** −1 takes the session's. */
+  readonly logSeverity: number;
+}
+
+export interface OrtModel {
+  readonly inputs: readonly OrtValueInfo[];
+  readonly outputs: readonly OrtValueInfo[];
+  /** Where ONNX Runtime finally put each node, those of subgraphs included. */
+  readonly placements: readonly { readonly name: string; readonly op: string; readonly provider: string }[];
+}
+
+/** Host data is borrowed until the run ends. */
+export interface OrtFeed {
+  readonly name: string;
+  readonly tensor: OrtTensor<ArrayBufferView>;
+}
+
+export interface OrtFetch {
+  readonly name: string;
+  readonly onDevice: boolean;
+}
+
+interface SessionHandle {
+  load(job: number, model: string | Uint8Array, options: OrtSessionOptions): void;
+  run(job: number, feeds: readonly OrtFeed[], fetches: readonly OrtFetch[], options: OrtRunOptions): void;
+  /** Pairs of tokens, in one flat list. */
+  takeMoves(): number[];
+  endProfiling(): void;
+  release(): void;
+}
+
+type Question = Exclude<keyof OrtHooks, 'move'>;
+
+interface Listener {
+  ask(call: number, session: number, hook: Question, question: unknown): void;
+  finish(job: number, error: string | undefined, outcome: unknown): void;
+}
+
+interface OrtAddon {
+  open(path: string, logSeverity: number, listener: Listener): void;
+  answer(call: number, answer: unknown): void;
+  refuse(call: number, error: string): void;
+  close(): void;
+  Session: new (id: number) => SessionHandle;
+}
+
+interface Job {
+  /** Keeps what the addon borrows from being collected. */
+  readonly borrowed: unknown;
+  finish(error: string | undefined, outcome: unknown): void;
+}
+
+const answerers = new Map<number, (hook: Question, question: unknown) => unknown>();
+const jobs = new Map<number, Job>();
+let lastId = 0;
+let opened: OrtAddon | undefined;
+
+function listenerFor(addon: OrtAddon): Listener {
+  return {
+    ask(call, session, hook, question) {
+      const answer = (value: unknown): void => addon.answer(call, value);
+      const refuse = (error: unknown): void => addon.refuse(call, error instanceof Error ? error.message : `${error}`);
+      try {
+        const answerer = answerers.get(session);
+        if (!answerer) throw new Error('the session has been released');
+        const result = answerer(hook, question);
+        if (result instanceof Promise) result.then(answer, refuse);
+        else answer(result);
+      } catch (error) {
+        refuse(error);
+      }
+    },
+    finish(id, error, outcome) {
+      const job = jobs.get(id);
+      jobs.delete(id);
+      job?.finish(error, outcome);
+    },
+  };
+}
+
+function open(logSeverity: number): OrtAddon {
+  if (opened) return opened;
+  const addon = loadAddon<OrtAddon>('sinter_ort');
+  addon.open(addonPath('sinter_ort'), logSeverity, listenerFor(addon));
+  process.once('exit', () => addon.close());
+  opened = addon;
+  return addon;
+}
+
+/** A session in the ONNX Runtime that onnxruntime-node has loaded, with `hooks` as its first provider. */
+export class OrtSession {
+  private readonly id = ++lastId;
+  private readonly handle: SessionHandle;
+
+  /** `logSeverity` is the process's, and counts only if ONNX Runtime has not been used yet. */
+  constructor(
+    private readonly hooks: OrtHooks,
+    logSeverity: number,
+  ) {
+    this.handle = new (open(logSeverity).Session)(this.id);
+    answerers.set(this.id, (hook, question) => {
+      this.applyMoves();
+      return hooks[hook](question as never);
+    });
+  }
+
+  load(model: string | Uint8Array, options: OrtSessionOptions): Promise<OrtModel> {
+    const start = (job: number): void => this.handle.load(job, model, options);
+    return this.perform(start, [model, options], (outcome) => outcome as OrtModel);
+  }
+
+  /** `take` gets the outputs in the order of `fetches`. Their tokens are freed as soon as it returns. */
+  run<T>(
+    feeds: readonly OrtFeed[],
+    fetches: readonly OrtFetch[],
+    options: OrtRunOptions,
+    take: (outputs: OrtTensor[]) => T,
+  ): Promise<T> {
+    const start = (job: number): void => this.handle.run(job, feeds, fetches, options);
+    return this.perform(start, feeds, (outcome) => take(outcome as OrtTensor[]));
+  }
+
+  endProfiling(): void {
+    this.handle.endProfiling();
+  }
+
+  /** A run that is still under way fails when it next needs a hook. */
+  release(): void {
+    answerers.delete(this.id);
+    this.handle.release();
+  }
+
+  private perform<T>(start: (job: number) => void, borrowed: unknown, take: (outcome: unknown) => T): Promise<T> {
+    const result = new Promise<T>((resolve, reject) => {
+      const id = ++lastId;
+      start(id);
+      const finish = (error: string | undefined, outcome: unknown): void => {
+        try {
+          this.applyMoves();
+          if (error !== undefined) throw new Error(error);
+          resolve(take(outcome));
+        } catch (failure) {
+          reject(failure);
+        }
+      };
+      jobs.set(id, { borrowed, finish });
+    });
+    // By then the addon has destroyed the outputs, which frees their tokens.
+    return result.finally(() => this.applyMoves());
+  }
+
+  private applyMoves(): void {
+    const moves = this.handle.takeMoves();
+    for (let i = 0; i < moves.length; i += 2) this.hooks.move(moves[i], moves[i + 1]);
+  }
+}
