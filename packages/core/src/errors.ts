@@ -1,0 +1,30 @@
+export type ErrorCode =
+  | 'INVALID_ARGUMENT'
+  | 'INVALID_SETTING'
+  | 'INDEX_OUT_OF_RANGE'
+  | 'DISPOSED'
+  | 'UNSUPPORTED'
+  | 'FALLBACK'
+  | 'NO_GPU'
+  | 'OUT_OF_MEMORY'
+  | 'DEVICE';
+
+/** Every error that Sinter raises. `code` is stable; the message is for people. */
+export class SinterError extends Error {
+  override readonly name = 'SinterError';
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
+
+/** Rejects an op's arguments. Say what the op wanted and what it got. */
+export function invalid(op: string, problem: string): never {
+  throw new SinterError('INVALID_ARGUMENT', `${op}: ${problem}`);
+}
+
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));

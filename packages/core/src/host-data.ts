@@ -1,0 +1,43 @@
+import { arrayTypeOf, type DType, type HostArray, isBig, isFloat, isHalf, rangeOf, type Scalar } from './dtype.js';
+import { fromBFloat16Bits, fromFloat16Bits, toBFloat16Bits, toFloat16Bits } from './half.js';
+
+/** How one number is stored as `dtype`. Integers truncate and saturate, and NaN becomes 0. */
+function storeAs(dtype: DType): (x: Scalar) => Scalar {
+  if (dtype === 'float16') return (x) => toFloat16Bits(Number(x));
+  if (dtype === 'bfloat16') return (x) => toBFloat16Bits(Number(x));
+  if (isFloat(dtype)) return Number;
+  if (dtype === 'bool') return (x) => (Number(x) === 0 ? 0 : 1);
+  const [low, high] = rangeOf(dtype);
+  return (x) => {
+    if (x <= low) return low;
+    if (x >= high) return high;
+    const whole = typeof x === 'bigint' ? x : Math.trunc(x) || 0;
+    return isBig(dtype) ? BigInt(whole) : Number(whole);
+  };
+}
+
+/** Stores numbers as `dtype`, in a new array. */
+export function encode(numbers: ArrayLike<Scalar>, dtype: DType): HostArray {
+  const result = new (arrayTypeOf(dtype))(numbers.length);
+  const store = storeAs(dtype);
+  for (let i = 0; i < numbers.length; i++) result[i] = store(numbers[i]);
+  return result;
+}
+
+/** The numbers that `data` holds: a new Float32Array for the 16-bit floats, otherwise `data` itself. */
+export function decode(data: HostArray, dtype: DType): HostArray {
+  if (!isHalf(dtype)) return data;
+  const load = dtype === 'float16' ? fromFloat16Bits : fromBFloat16Bits;
+  const result = new Float32Array(data.length);
+  for (let i = 0; i < data.length; i++) result[i] = load(data[i] as number);
+  return result;
+}
+
+/** The value that `x` has once it is stored as `dtype`. */
+export function representable(x: Scalar, dtype: DType): Scalar {
+  if (dtype === 'float32') return Math.fround(Number(x));
+  return isHalf(dtype) ? decode(encode([x], dtype), dtype)[0] : storeAs(dtype)(x);
+}
+
+export const bytesOf = (data: ArrayBufferView): Uint8Array =>
+  new Uint8Array(data.buffer, data.byteOffset, data.byteLength);

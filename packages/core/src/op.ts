@@ -1,0 +1,106 @@
+import type { Scalar } from './dtype.js';
+import type { FlatGraph } from './graph.js';
+import type { ElementwiseName } from './primitives/elementwise.js';
+
+/** Elements added before and after, for each axis that is padded. */
+export type Pads = readonly (readonly [number, number])[];
+
+/** How a window slides over the spatial axes of a channels-last tensor. */
+export interface Sliding {
+  readonly strides: readonly number[];
+  readonly dilations: readonly number[];
+  readonly pads: Pads;
+}
+
+/** What follows a product: add a bias, add a residual, then clamp. The first two are extra inputs, in that order. */
+export interface Epilogue {
+  readonly bias: boolean;
+  readonly residual: boolean;
+  readonly clamp: 'none' | 'relu' | 'relu6';
+}
+
+/** How a float32 product is computed. `auto` is settled by the precision pass. */
+export type MathMode = 'auto' | 'exact' | 'tf32';
+
+/**
+ * A `weight` seldom changes, so work that depends only on weights is done once. A `scalar` is small, and reaches the
+ * device together with the run.
+ */
+export type Role = 'input' | 'weight' | 'scalar';
+
+export type Combiner = 'sum' | 'prod' | 'max' | 'min';
+export type Reducer = Combiner | 'argmax' | 'argmin';
+
+export interface Convolution extends Sliding {
+  readonly groups: number;
+  readonly math: MathMode;
+}
+
+/** A primitive and its attributes, as plain data. The result's shape and dtype are on the value. */
+export type Op =
+  | { readonly kind: 'parameter'; readonly role: Role }
+  | { readonly kind: 'literal'; readonly value: Scalar }
+  | { readonly kind: 'iota' }
+  | { readonly kind: 'random' }
+  | { readonly kind: 'elementwise'; readonly name: ElementwiseName }
+  | { readonly kind: 'cast' }
+  | { readonly kind: 'reshape' }
+  | { readonly kind: 'broadcast' }
+  | { readonly kind: 'transpose'; readonly order: readonly number[] }
+  | { readonly kind: 'slice'; readonly starts: readonly number[]; readonly steps: readonly number[] }
+  | { readonly kind: 'pad'; readonly pads: Pads; readonly fill: Scalar }
+  | { readonly kind: 'concat'; readonly axis: number }
+  | ({ readonly kind: 'unfold'; readonly fill: Scalar } & Sliding)
+  | ({ readonly kind: 'fold' } & Sliding)
+  | { readonly kind: 'reduce'; readonly reducer: Reducer; readonly axes: readonly number[] }
+  | { readonly kind: 'scan'; readonly combiner: Combiner; readonly axis: number }
+  | { readonly kind: 'argsort'; readonly descending: boolean }
+  | { readonly kind: 'gather'; readonly axis: number }
+  | { readonly kind: 'scatter'; readonly combiner: Combiner }
+  | { readonly kind: 'check'; readonly message: string }
+  | { readonly kind: 'call'; readonly body: FlatGraph }
+  | { readonly kind: 'pick'; readonly output: number }
+  | {
+      readonly kind: 'matmul';
+      readonly transposeA: boolean;
+      readonly transposeB: boolean;
+      readonly math: MathMode;
+      readonly epilogue: Epilogue;
+    }
+  | ({ readonly kind: 'conv'; readonly epilogue: Epilogue } & Convolution)
+  | ({ readonly kind: 'convData' } & Convolution)
+  | ({ readonly kind: 'convFilter' } & Convolution);
+
+export type OpOf<Kind extends Op['kind']> = Extract<Op, { kind: Kind }>;
+export type ProductOp = OpOf<'matmul' | 'conv' | 'convData' | 'convFilter'>;
+
+export const isProduct = (op: Op): op is ProductOp =>
+  op.kind === 'matmul' || op.kind === 'conv' || op.kind === 'convData' || op.kind === 'convFilter';
+
+/** The name that messages and reports use. */
+export function nameOf(op: Op): string {
+  if (op.kind === 'elementwise') return op.name;
+  return op.kind === 'reduce' ? op.reducer : op.kind;
+}
+
+/** Deep equality of plain data. It tells 0 from −0, and takes NaN as equal to itself. */
+export function sameData(a: unknown, b: unknown): boolean {
+  if (Object.is(a, b)) return true;
+  if (typeof a !== 'object' || typeof b !== 'object' || a === null || b === null) return false;
+  if (Array.isArray(a)) {
+    if (!Array.isArray(b) || a.length !== b.length) return false;
+    for (let i = 0; i < a.length; i++) if (!sameData(a[i], b[i])) return false;
+    return true;
+  }
+  const [left, right] = [a as Record<string, unknown>, b as Record<string, unknown>];
+  for (const key in left) if (!sameData(left[key], right[key])) return false;
+  for (const key in right) if (!(key in left)) return false;
+  return true;
+}
+
+/** Plain data as text, keeping the values that JSON loses: bigints, −0, NaN and the infinities. */
+export const keyOf = (data: unknown): string =>
+  JSON.stringify(data, (_, item: unknown) => {
+    if (Object.is(item, -0)) return '-0';
+    return typeof item === 'bigint' || (typeof item === 'number' && !Number.isFinite(item)) ? String(item) : item;
+  });

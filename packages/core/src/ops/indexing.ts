@@ -1,0 +1,28 @@
+import { add, and, less, lessEqual, where } from '../primitives/elementwise.js';
+import { check, gather } from '../primitives/indexing.js';
+import { iota } from '../primitives/sources.js';
+import { axisOf, show } from '../shape.js';
+import type { Value } from '../value.js';
+import { all } from './statistics.js';
+
+/** Makes negative indices count from the end of an axis of `length` elements. */
+export const fromEnd = (indices: Value, length: number): Value =>
+  where(less(indices, 0), add(indices, length), indices);
+
+/** A single bool: whether every index is in 0 … length − 1. */
+export const allWithin = (indices: Value, length: number): Value =>
+  all(and(lessEqual(0, indices), less(indices, length)));
+
+/** Replaces an axis by the elements at `indices`. An index outside the axis is an error. */
+export function take(x: Value, indices: Value, along: number): Value {
+  const axis = axisOf('gather', along, x.rank);
+  const message = `gather: an index is out of range for axis ${axis} of ${show(x.shape)}`;
+  return check(gather(x, indices, axis), allWithin(indices, x.shape[axis]), message);
+}
+
+/** `length` elements of an axis from a position that is data, so one program serves every position. */
+export function sliceAt(x: Value, along: number, start: Value, length: number): Value {
+  const axis = axisOf('slice', along, x.rank);
+  const message = `slice: ${length} elements from the given start leave axis ${axis} of ${show(x.shape)}`;
+  return check(gather(x, add(iota(length), start), axis), allWithin(start, x.shape[axis] - length + 1), message);
+}

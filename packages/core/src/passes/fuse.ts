@@ -1,0 +1,107 @@
+import { bytesPer } from '../dtype.js';
+import { behindReshapes, inOrder } from '../graph.js';
+import { isProduct, type Op } from '../op.js';
+import { ELEMENTWISE } from '../primitives/elementwise.js';
+import type { Value } from '../value.js';
+
+/** Values that one step computes. Only `stored` ones reach memory, and they all have one size. */
+export interface Group {
+  readonly stored: Value[];
+  /** The stored values and parameters that it reads: true if element i of its results needs only their element i. */
+  readonly reads: Map<Value, boolean>;
+  /** A group may hold reductions of one shape, each with elementwise work before and after it. */
+  reduction?: Value;
+  cost: number;
+}
+
+/** One way in which a group reaches a value. Path 0 reads element i for element i of the group's results. */
+interface Access {
+  readonly group: Group;
+  readonly path: number;
+  /** Elements are read more than once, so work done on this path is repeated. */
+  readonly repeats: boolean;
+}
+
+/** Bounds a kernel's source, and so its compile time and its number of arguments. */
+export const MOST_COST = 320;
+const MOST_RECOMPUTES = 4;
+
+const VIEWS: readonly Op['kind'][] = ['reshape', 'broadcast', 'transpose', 'slice', 'pad', 'concat', 'unfold'];
+
+/** These read their inputs from memory and fuse with nothing. */
+export const standsAlone = (op: Op): boolean =>
+  isProduct(op) || op.kind === 'scan' || op.kind === 'argsort' || op.kind === 'scatter';
+
+/** True if computing `value` again moves no more bytes than loading it would. */
+function isCheap(value: Value): boolean {
+  const { op, inputs } = value;
+  if (op.kind === 'cast') return bytesPer(value.dtype) > bytesPer(inputs[0].dtype);
+  if (op.kind !== 'elementwise' || !ELEMENTWISE[op.name].cheap) return false;
+  return new Set(inputs.filter((input) => input.size === value.size && input.op.kind !== 'literal')).size <= 1;
+}
+
+function canInline(value: Value, accesses: readonly Access[]): boolean {
+  const { op } = value;
+  if (standsAlone(op)) return false;
+  if (op.kind === 'literal' || op.kind === 'iota') return true;
+  if (accesses.some(({ group }) => group.cost > MOST_COST)) return false;
+  if (VIEWS.includes(op.kind)) return true;
+  if (isCheap(value) && accesses.length <= MOST_RECOMPUTES) return true;
+  if (accesses.length > 1) return false;
+  const [{ group, path, repeats }] = accesses;
+  if (op.kind === 'reduce') return path === 0 && group.reduction === undefined;
+  return !repeats || (value.size === 1 && op.kind !== 'fold');
+}
+
+/**
+ * Decides which values reach memory, and gives a group for each, in an order that can run. Working back from the
+ * outputs, a value joins the groups of its users unless that would repeat real work. A reshape is never stored: it
+ * shares the memory of its input.
+ */
+export function fuse(outputs: readonly Value[]): Group[] {
+  const required = new Set(outputs.map(behindReshapes));
+  const accessesOf = new Map<Value, Access[]>();
+  const groups: Group[] = [];
+  let paths = 0;
+
+  const passOn = (value: Value, access: Access): void => {
+    const { kind } = value.op;
+    const pointwise = kind === 'elementwise' || kind === 'cast' || kind === 'reshape';
+    access.group.cost += 1 + value.inputs.length;
+    if (kind === 'reduce') access.group.reduction = value;
+    for (const input of value.inputs) {
+      const path = pointwise && input.size === value.size ? access.path : ++paths;
+      const repeats = access.repeats || (input.size < value.size && kind !== 'pad' && kind !== 'concat');
+      const known = accessesOf.get(input) ?? [];
+      if (known.length === 0) accessesOf.set(input, known);
+      // A parameter may have thousands of users, and is never inlined, so its list need not be free of repeats.
+      const listed =
+        input.op.kind !== 'parameter' && known.some((old) => old.path === path && old.group === access.group);
+      if (!listed && input.op.kind !== 'literal') known.push({ group: access.group, path, repeats });
+    }
+  };
+
+  for (const value of inOrder(outputs).reverse()) {
+    const accesses = accessesOf.get(value) ?? [];
+    accessesOf.delete(value);
+    const isParameter = value.op.kind === 'parameter';
+    if (!isParameter && !required.has(value) && (value.op.kind === 'reshape' || canInline(value, accesses))) {
+      for (const access of accesses) passOn(value, access);
+      continue;
+    }
+    for (const { group, path } of accesses) group.reads.set(value, path === 0 && group.reads.get(value) !== false);
+    if (isParameter) continue;
+
+    const group: Group = { stored: [value], reads: new Map(), cost: 0 };
+    groups.push(group);
+    if (standsAlone(value.op)) {
+      for (const input of value.inputs.map(behindReshapes)) {
+        required.add(input);
+        group.reads.set(input, false);
+      }
+    } else {
+      passOn(value, { group, path: 0, repeats: false });
+    }
+  }
+  return groups.reverse();
+}

@@ -1,0 +1,58 @@
+import { type OpOf, sameData } from '../op.js';
+import { sameShape } from '../shape.js';
+import type { Value } from '../value.js';
+import { type Group, MOST_COST, standsAlone } from './fuse.js';
+
+function sameReduction(a: Value, b: Value): boolean {
+  const axesOf = ({ op }: Value): readonly number[] => (op as OpOf<'reduce'>).axes;
+  return sameShape(a.inputs[0].shape, b.inputs[0].shape) && sameData(axesOf(a), axesOf(b));
+}
+
+function fitTogether(earlier: Group, later: Group): boolean {
+  const [a, b] = [earlier.stored[0], later.stored[0]];
+  if (standsAlone(a.op) || standsAlone(b.op) || a.size !== b.size || earlier.cost + later.cost > MOST_COST)
+    return false;
+  if (earlier.reduction && later.reduction && !sameReduction(earlier.reduction, later.reduction)) return false;
+  return earlier.stored.every((value) => later.reads.get(value) !== false);
+}
+
+function absorb(into: Group, group: Group): void {
+  for (const [value, pointwise] of group.reads) {
+    if (!into.stored.includes(value)) into.reads.set(value, pointwise && into.reads.get(value) !== false);
+  }
+  into.stored.push(...group.stored);
+  into.reduction ??= group.reduction;
+  into.cost += group.cost;
+}
+
+/**
+ * Joins groups over the same elements into steps with several outputs, where one reads the other or both read the same
+ * large input. An optimiser's update of a weight and its moments becomes one pass over memory.
+ */
+export function mergeGroups(groups: readonly Group[]): Group[] {
+  const positions = new Map<Group, number>();
+  const producers = new Map<Value, Group>();
+  const lastReaders = new Map<Value, Group>();
+  const consumed = new Set<Group>();
+
+  groups.forEach((group, position) => {
+    const sources = [...group.reads.keys()];
+    const needs = sources.flatMap((value) => producers.get(value) ?? []);
+    const siblings = sources.flatMap((value) =>
+      value.size >= Math.max(2, group.stored[0].size) ? (lastReaders.get(value) ?? []) : [],
+    );
+    const at = (other: Group): number => positions.get(other) as number;
+    const canMoveUp = (other: Group): boolean => needs.every((need) => at(need) <= at(other));
+    const partner = [...needs, ...siblings].find(
+      (other) => fitTogether(other, group) && (canMoveUp(other) || !consumed.has(other)),
+    );
+
+    const home = partner ?? group;
+    if (!partner || !canMoveUp(partner)) positions.set(home, position);
+    if (partner) absorb(partner, group);
+    for (const need of needs) if (need !== home) consumed.add(need);
+    for (const value of group.stored) producers.set(value, home);
+    for (const value of sources) if (!standsAlone(group.stored[0].op)) lastReaders.set(value, home);
+  });
+  return [...positions].sort((a, b) => a[1] - b[1]).map(([group]) => group);
+}

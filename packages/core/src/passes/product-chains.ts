@@ -1,0 +1,63 @@
+import { countUses, type Graph, rewrite } from '../graph.js';
+import type { ElementwiseName } from '../primitives/elementwise.js';
+import { reshape } from '../primitives/views.js';
+import type { Value } from '../value.js';
+
+/** A binary op that is the only user of a product's result. */
+export interface Link {
+  readonly name: ElementwiseName;
+  /** The op's other operand, as rewritten, and how many users it has. */
+  readonly other: Value;
+  readonly otherUses: number;
+  readonly productIsFirst: boolean;
+  /** `other` as [channels], if it varies along the product's last axis alone. */
+  readonly perChannel: Value | undefined;
+}
+
+export interface ChainRule<State> {
+  /** The state of a bare convolution or matrix product, or nothing to leave it alone. */
+  start(product: Value): State | undefined;
+  /** The state with one more op taken in, or nothing to end the chain. */
+  extend(state: State, link: Link): State | undefined;
+  build(state: State): Value;
+}
+
+/** Follows each product through reshapes and binary ops for as long as nothing else needs the values on the way. */
+export function rewriteProductChains<State>(graph: Graph, rule: ChainRule<State>): Graph {
+  const uses = countUses(graph);
+  const chains = new Map<Value, { state: State; channels: number }>();
+  const openChain = (value: Value) => (uses.get(value) === 1 ? chains.get(value) : undefined);
+
+  return rewrite(graph, (value, original) => {
+    const { op } = value;
+    if (op.kind === 'conv' || op.kind === 'matmul') {
+      const state = rule.start(value);
+      if (state) chains.set(original, { state, channels: value.shape[value.rank - 1] });
+    } else if (op.kind === 'reshape') {
+      const chain = openChain(original.inputs[0]);
+      if (chain) chains.set(original, chain);
+    } else if (op.kind === 'elementwise' && value.inputs.length === 2) {
+      // Extending the later product keeps the steps in the order in which they were recorded.
+      for (const side of original.inputs[0].serial > original.inputs[1].serial ? [0, 1] : [1, 0]) {
+        const chain = openChain(original.inputs[side]);
+        if (!chain || value.inputs[side].size !== value.size) continue;
+        const { channels } = chain;
+        const other = value.inputs[1 - side];
+        const lastAxis = ({ shape }: Value): number => shape.at(-1) ?? 1;
+        const aligned = other.size === channels && lastAxis(other) === channels && lastAxis(value) === channels;
+        const state = rule.extend(chain.state, {
+          name: op.name,
+          other,
+          otherUses: uses.get(original.inputs[1 - side]) as number,
+          productIsFirst: side === 0,
+          perChannel: aligned ? reshape(other, [channels]) : undefined,
+        });
+        if (state) {
+          chains.set(original, { state, channels });
+          return reshape(rule.build(state), value.shape);
+        }
+      }
+    }
+    return value;
+  });
+}

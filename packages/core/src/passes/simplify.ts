@@ -1,0 +1,110 @@
+import { bytesPer, isFloat } from '../dtype.js';
+import { behindReshapes, type Graph, rewrite } from '../graph.js';
+import type { OpOf, Pads } from '../op.js';
+import { cast, elementwise } from '../primitives/elementwise.js';
+import { broadcastTo, reshape, transpose } from '../primitives/views.js';
+import { reachOf, spatialOf } from '../primitives/windows.js';
+import { sameShape } from '../shape.js';
+import { Value } from '../value.js';
+
+export const isLiteral = (value: Value, expected: number): boolean => {
+  const { op } = behindReshapes(value);
+  return op.kind === 'literal' && op.value === expected;
+};
+
+/** Transposes `x`, merging with a transpose that made it. */
+export function mergeTranspose(x: Value, order: readonly number[]): Value {
+  if (x.op.kind !== 'transpose') return transpose(x, order);
+  const inner = x.op.order;
+  const merged = order.map((axis) => inner[axis]);
+  return transpose(x.inputs[0], merged);
+}
+
+/** A transpose that moves only axes of size 1 leaves memory as it is. */
+function withoutIdleTranspose(value: Value): Value {
+  if (value.op.kind !== 'transpose') return value;
+  const [x] = value.inputs;
+  const moved = value.op.order.filter((axis) => x.shape[axis] !== 1);
+  return moved.every((axis, i) => i === 0 || moved[i - 1] < axis) ? reshape(behindReshapes(x), value.shape) : value;
+}
+
+/** Elementwise ops broadcast by themselves, and do less work on the smaller operand. */
+function withoutBroadcasts(value: Value, { name }: OpOf<'elementwise'>): Value {
+  const inputs = value.inputs.map((input) => (input.op.kind === 'broadcast' ? input.inputs[0] : input));
+  const one = name === 'mul' ? inputs.findIndex((input) => isLiteral(input, 1)) : -1;
+  if (one >= 0) return broadcastTo(inputs[1 - one], value.shape);
+  if (value.size === 0 || inputs.every((input, i) => input === value.inputs[i])) return value;
+  return broadcastTo(elementwise(name, inputs), value.shape);
+}
+
+function withoutWidening(value: Value): Value {
+  const [middle] = value.inputs;
+  if (middle.op.kind !== 'cast') return value;
+  const [source] = middle.inputs;
+  const lossless = isFloat(source.dtype) && isFloat(middle.dtype) && bytesPer(middle.dtype) > bytesPer(source.dtype);
+  return lossless ? cast(source, value.dtype) : value;
+}
+
+/** Moves a pad of the spatial axes into the convolution that reads it. */
+function absorbPad(value: Value, op: OpOf<'conv' | 'convFilter'>): Value {
+  const [padded, ...rest] = value.inputs;
+  if (padded.op.kind !== 'pad' || padded.op.fill !== 0) return value;
+  const added = padded.op.pads;
+  if ([...added[0], ...added[added.length - 1]].some((count) => count > 0)) return value;
+  const pads: Pads = op.pads.map(([before, after], i) => [before + added[i + 1][0], after + added[i + 1][1]]);
+  const window = spatialOf(op.kind === 'conv' ? rest[0].shape : value.shape);
+  // Few library engines take a window that lies wholly in the padding.
+  if (pads.some((pair, i) => Math.max(...pair) >= reachOf(window[i], op.dilations[i]))) return value;
+  return new Value({ ...op, pads }, [padded.inputs[0], ...rest], value.shape, value.dtype);
+}
+
+/** The matrices that `operand` is the transpose of, if it is one. */
+function untransposed(operand: Value): Value | undefined {
+  const source = behindReshapes(operand);
+  if (source.op.kind !== 'transpose' || !sameShape(source.shape.slice(-2), operand.shape.slice(1))) return undefined;
+  const last = source.rank - 1;
+  const swapsLastTwo = source.op.order.every((axis, i) => axis === (i < last - 1 ? i : 2 * last - 1 - i));
+  const [batch, rows, columns] = operand.shape;
+  return swapsLastTwo ? reshape(behindReshapes(source.inputs[0]), [batch, columns, rows]) : undefined;
+}
+
+function absorbTransposes(value: Value, op: OpOf<'matmul'>): Value {
+  const [a, b, ...terms] = value.inputs;
+  const [left, right] = [untransposed(a), untransposed(b)];
+  const flipped = {
+    ...op,
+    transposeA: op.transposeA !== (left !== undefined),
+    transposeB: op.transposeB !== (right !== undefined),
+  };
+  return new Value(flipped, [left ?? a, right ?? b, ...terms], value.shape, value.dtype);
+}
+
+function simplifyOne(value: Value): Value {
+  const { op } = value;
+  const [x] = value.inputs;
+  switch (op.kind) {
+    case 'reshape': {
+      const source = behindReshapes(x);
+      const uniform = source.op.kind === 'broadcast' && source.inputs[0].size === 1;
+      return uniform ? broadcastTo(reshape(source.inputs[0], []), value.shape) : reshape(source, value.shape);
+    }
+    case 'broadcast':
+      return x.op.kind === 'broadcast' ? broadcastTo(x.inputs[0], value.shape) : value;
+    case 'transpose':
+      return withoutIdleTranspose(mergeTranspose(x, op.order));
+    case 'cast':
+      return withoutWidening(value);
+    case 'elementwise':
+      return withoutBroadcasts(value, op);
+    case 'conv':
+    case 'convFilter':
+      return absorbPad(value, op);
+    case 'matmul':
+      return absorbTransposes(value, op);
+    default:
+      return value;
+  }
+}
+
+/** Local rewrites that change no result: merges views and casts, and moves them into the products that read them. */
+export const simplify = (graph: Graph): Graph => rewrite(graph, simplifyOne);

@@ -1,0 +1,65 @@
+import { accumulatorOf } from '../dtype.js';
+import type { Epilogue, Op, OpOf, ProductOp } from '../op.js';
+import { type Shape, sizeOf } from '../shape.js';
+import type { Value } from '../value.js';
+import { add, cast, maximum, minimum, mul } from './elementwise.js';
+import { NO_EPILOGUE } from './products.js';
+import { reduce } from './reductions.js';
+import { reshape, transpose } from './views.js';
+import { fold, spatialOf, unfold } from './windows.js';
+
+export const epilogueOf = (op: Op): Epilogue => ('epilogue' in op ? op.epilogue : NO_EPILOGUE);
+
+export const hasEpilogue = (op: Op): boolean => {
+  const { bias, residual, clamp } = epilogueOf(op);
+  return bias || residual || clamp !== 'none';
+};
+
+const widen = (x: Value): Value => cast(x, accumulatorOf(x.dtype));
+
+/** Applies the epilogue of `node` to its bare `product`, in simple primitives. */
+export function applyEpilogue(node: Value, product: Value): Value {
+  const { clamp } = epilogueOf(node.op);
+  let y = widen(product);
+  for (const term of node.inputs.slice(2)) y = add(y, cast(term, y.dtype));
+  if (clamp !== 'none') y = maximum(y, 0);
+  if (clamp === 'relu6') y = minimum(y, 6);
+  return cast(y, node.dtype);
+}
+
+const sumOfProducts = (a: Value, b: Value, axes: readonly number[]): Value => reduce('sum', mul(a, b), axes);
+
+function matmul(op: OpOf<'matmul'>, a: Value, b: Value): Value {
+  const left = op.transposeA ? transpose(a, [0, 2, 1]) : a;
+  const right = op.transposeB ? transpose(b, [0, 2, 1]) : b;
+  return sumOfProducts(reshape(left, [...left.shape, 1]), reshape(right, right.shape.toSpliced(1, 0, 1)), [2]);
+}
+
+/** All three convolutions multiply over the axes [position, ...window, group, filter in group, channel in group]. */
+function convolution(op: Exclude<ProductOp, { kind: 'matmul' }>, a: Value, b: Value, shape: Shape): Value {
+  const filterShape = op.kind === 'convFilter' ? shape : b.shape;
+  const window = spatialOf(filterShape);
+  const [filters, channels] = [filterShape[0] / op.groups, filterShape[filterShape.length - 1]];
+  const taps = window.map((_, axis) => 1 + axis);
+  const last = window.length + 3;
+  const patches = (x: Value): Value => reshape(unfold(x, window, op), [-1, ...window, op.groups, 1, channels]);
+  const outputs = (y: Value): Value => reshape(y, [-1, ...window.map(() => 1), op.groups, filters, 1]);
+  const weights = (w: Value): Value =>
+    reshape(transpose(w, [...taps, 0, window.length + 1]), [1, ...window, op.groups, filters, channels]);
+
+  if (op.kind === 'conv') return sumOfProducts(patches(a), weights(b), [...taps, last]);
+  if (op.kind === 'convFilter') {
+    const sums = sumOfProducts(patches(a), outputs(b), [0]);
+    return transpose(reshape(sums, [sizeOf(window), filterShape[0], channels]), [1, 0, 2]);
+  }
+  const windows = sumOfProducts(outputs(a), weights(b), [last - 1]);
+  return fold(reshape(windows, [...a.shape.slice(0, -1), ...window, op.groups * channels]), spatialOf(shape), op);
+}
+
+/** A matrix product or a convolution in simple primitives: its fallback on any device, and a test oracle. */
+export function decomposeProduct(node: Value): Value {
+  const op = node.op as ProductOp;
+  const [a, b] = node.inputs.map(widen);
+  const product = op.kind === 'matmul' ? matmul(op, a, b) : convolution(op, a, b, node.shape);
+  return applyEpilogue(node, reshape(product, node.shape));
+}

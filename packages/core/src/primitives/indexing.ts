@@ -1,0 +1,51 @@
+import { bytesPer, isFloat } from '../dtype.js';
+import { invalid, SinterError } from '../errors.js';
+import type { Combiner } from '../op.js';
+import { axisOf, sameShape, show } from '../shape.js';
+import { Value } from '../value.js';
+import { cast } from './elementwise.js';
+import { checkCombiner } from './reductions.js';
+import { result } from './sources.js';
+
+function checkIndices(op: string, { dtype }: Value): void {
+  if (dtype !== 'int32' && dtype !== 'int64') invalid(op, `indices must be int32 or int64, not ${dtype}`);
+}
+
+/** Replaces an axis by the elements at `indices`, which are clamped to it. `take` reports a bad index instead. */
+export function gather(x: Value, indices: Value, along: number): Value {
+  checkIndices('gather', indices);
+  const axis = axisOf('gather', along, x.rank);
+  if (x.shape[axis] === 0 && indices.size > 0) {
+    throw new SinterError('INDEX_OUT_OF_RANGE', `gather: axis ${axis} of ${show(x.shape)} has no elements to take`);
+  }
+  return result({ kind: 'gather', axis }, [x, indices], x.shape.toSpliced(axis, 1, ...indices.shape), x.dtype);
+}
+
+/**
+ * `base`, with row i of `updates` combined into row `indices[i]`. A row whose index is out of range is dropped. Floats
+ * that meet in one place are combined in no fixed order.
+ */
+export function scatter(combiner: Combiner, base: Value, indices: Value, updates: Value): Value {
+  checkIndices('scatter', indices);
+  checkCombiner('scatter', combiner, base);
+  const fits = base.rank > 0 && indices.rank === 1 && sameShape(updates.shape, base.shape.with(0, indices.size));
+  if (!fits || updates.dtype !== base.dtype) {
+    const types = [updates, indices, base].map(({ dtype, shape }) => dtype + show(shape));
+    invalid('scatter', `the updates ${types[0]} need one row for each index ${types[1]}, like the rows of ${types[2]}`);
+  }
+  if (updates.size === 0) return base;
+  if (bytesPer(base.dtype) >= 4)
+    return result({ kind: 'scatter', combiner }, [base, indices, updates], base.shape, base.dtype);
+  // Atomic operations work on whole words.
+  const wide = isFloat(base.dtype) ? 'float32' : 'int32';
+  return cast(scatter(combiner, cast(base, wide), indices, cast(updates, wide)), base.dtype);
+}
+
+/**
+ * `value`, provided that the single bool `inRange` is true. Otherwise `message` is thrown: on recording if the host can
+ * tell, and if not, on reading anything that depends on `value`.
+ */
+export function check(value: Value, inRange: Value, message: string): Value {
+  if (inRange.dtype !== 'bool' || inRange.size !== 1) invalid('check', 'the condition must be a single bool');
+  return value.size === 0 ? value : new Value({ kind: 'check', message }, [value, inRange], value.shape, value.dtype);
+}

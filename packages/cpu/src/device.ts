@@ -1,0 +1,123 @@
+import {
+  type Argument,
+  arrayTypeOf,
+  bytesOf,
+  type Device,
+  type DeviceBuffer,
+  describeStep,
+  type Executable,
+  type Graph,
+  inflate,
+  type MemoryReport,
+  type Program,
+  SinterError,
+  type StepReport,
+} from '@sinter/core';
+import { evaluate } from './evaluate.js';
+
+/** NaN in every float type, so that a read of dead or unwritten memory shows in the result. */
+const POISON = 0xff;
+
+interface HostBuffer extends DeviceBuffer {
+  readonly bytes: Uint8Array;
+}
+
+function poisoned(bytes: number): Uint8Array {
+  try {
+    return new Uint8Array(bytes).fill(POISON);
+  } catch (cause) {
+    throw new SinterError('OUT_OF_MEMORY', `the reference device cannot allocate ${bytes} bytes`, { cause });
+  }
+}
+
+const memoryOf = (argument: Argument): Uint8Array =>
+  ArrayBuffer.isView(argument) ? bytesOf(argument) : (argument as HostBuffer).bytes;
+
+/** Runs a program to the letter: values pass between steps only through the places that it gives them. */
+class ReferenceExecutable implements Executable {
+  private readonly bodies: readonly Graph[];
+  private readonly lastSteps = new Map<number, number>();
+
+  constructor(private readonly program: Program) {
+    this.bodies = program.steps.map(({ body }) => inflate(body));
+    for (const [index, { inputs }] of program.steps.entries()) for (const id of inputs) this.lastSteps.set(id, index);
+  }
+
+  run(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): void {
+    this.profile(inputs, outputs);
+  }
+
+  profile(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): number[] {
+    const { buffers, steps, arenaBytes } = this.program;
+    const arena = poisoned(arenaBytes);
+    const memory = buffers.map(({ place, bytes }) => {
+      if (place.kind === 'arena') return arena.subarray(place.offset, place.offset + bytes);
+      return memoryOf((place.kind === 'input' ? inputs : outputs)[place.index]);
+    });
+    return steps.map((step, index) => {
+      const start = performance.now();
+      const body = this.bodies[index];
+      // A GPU writes while it still reads, so an output that overlaps an input must spoil it here too.
+      for (const id of step.outputs) memory[id].fill(POISON);
+      const data = step.inputs.map((id, i) => {
+        const { dtype, size } = body.parameters[i];
+        return new (arrayTypeOf(dtype))(memory[id].buffer, memory[id].byteOffset, size);
+      });
+      for (const [i, result] of evaluate(body, data).entries()) memory[step.outputs[i]].set(bytesOf(result));
+      for (const id of step.inputs) {
+        if (buffers[id].place.kind === 'arena' && this.lastSteps.get(id) === index) memory[id].fill(POISON);
+      }
+      return performance.now() - start;
+    });
+  }
+
+  optimise(): void {}
+
+  describe(): StepReport[] {
+    return this.program.steps.map(({ body }) => ({ ...describeStep(body), engine: 'reference', detail: '' }));
+  }
+
+  dispose(): void {}
+}
+
+/** The reference device: slow, strict, and in plain TypeScript. It does its work as soon as it is queued. */
+export class ReferenceDevice implements Device {
+  readonly kind = 'cpu';
+  readonly description = 'the reference device (CPU)';
+  private used = 0;
+
+  allocate(bytes: number): DeviceBuffer {
+    const buffer: HostBuffer = { capacity: bytes, bytes: poisoned(bytes) };
+    this.used += bytes;
+    return buffer;
+  }
+
+  free(buffer: DeviceBuffer): void {
+    this.used -= buffer.capacity;
+    memoryOf(buffer).fill(POISON);
+  }
+
+  upload(buffer: DeviceBuffer, data: Uint8Array): void {
+    memoryOf(buffer).set(data);
+  }
+
+  download(buffer: DeviceBuffer, into: Uint8Array): void {
+    into.set(memoryOf(buffer).subarray(0, into.length));
+  }
+
+  async downloadAsync(buffer: DeviceBuffer, into: Uint8Array): Promise<void> {
+    this.download(buffer, into);
+  }
+
+  load(program: Program): Executable {
+    return new ReferenceExecutable(program);
+  }
+
+  synchronize(): void {}
+
+  async finished(): Promise<void> {}
+
+  memory(): MemoryReport {
+    return { used: this.used, reserved: this.used };
+  }
+}

@@ -1,0 +1,2 @@
+export { ReferenceDevice } from './device.js';
+export { evaluate } from './evaluate.js';

@@ -1,0 +1,108 @@
+import {
+  decode,
+  encode,
+  epilogueOf,
+  type HostArray,
+  type OpOf,
+  type ProductOp,
+  sizeOf,
+  spatialOf,
+  type Value,
+} from '@sinter/core';
+import { gemm, transposed } from './gemm.js';
+import { tapPositions } from './windows.js';
+
+/** Output positions that are multiplied at a time. */
+const TILE = 32;
+
+function matmul(op: OpOf<'matmul'>, value: Value, a: Float64Array, b: Float64Array, result: Float64Array): void {
+  const [batch, rows, columns] = value.shape;
+  const depth = value.inputs[0].shape[op.transposeA ? 1 : 2];
+  const matrix = (data: Float64Array, size: number, index: number): Float64Array =>
+    data.subarray((index * size) % data.length);
+  for (let index = 0; index < batch; index++) {
+    const [left, right] = [matrix(a, rows * depth, index), matrix(b, depth * columns, index)];
+    gemm(
+      op.transposeA ? transposed(left, depth, rows) : left,
+      op.transposeB ? right : transposed(right, depth, columns),
+      matrix(result, rows * columns, index),
+      rows,
+      columns,
+      depth,
+    );
+  }
+}
+
+/** All three convolutions, as matrix products of image patches, filters and outputs, a group and a tile at a time. */
+function convolve(
+  op: Exclude<ProductOp, { kind: 'matmul' }>,
+  value: Value,
+  data: readonly Float64Array[],
+  result: Float64Array,
+): void {
+  const roles = { conv: [0, 1, 2], convData: [2, 1, 0], convFilter: [0, 2, 1] }[op.kind];
+  const [x, w, y] = roles.map((i) => [data[0], data[1], result][i]);
+  const [xShape, wShape, yShape] = roles.map((i) => [value.inputs[0], value.inputs[1], value][i].shape);
+  const positions = tapPositions(spatialOf(xShape), spatialOf(yShape), spatialOf(wShape), op);
+  const [pixels, places, taps] = [xShape, yShape, wShape].map((shape) => sizeOf(spatialOf(shape)));
+  const [filters, channels] = [wShape[0] / op.groups, wShape[wShape.length - 1]];
+  const depth = taps * channels;
+  const patches = new Float64Array(TILE * depth);
+  const outputs = new Float64Array(TILE * filters);
+
+  for (let group = 0; group < op.groups; group++) {
+    const weights = w.subarray(group * filters * depth);
+    const flipped = op.kind === 'convData' ? transposed(weights, filters, depth) : weights;
+    for (let first = 0; first < yShape[0] * places; first += TILE) {
+      const rows = Math.min(TILE, yShape[0] * places - first);
+      const movePatches = (toImage: boolean): void => {
+        for (let row = 0, patch = 0; row < rows; row++) {
+          const [sample, place] = [Math.floor((first + row) / places), (first + row) % places];
+          for (let tap = 0; tap < taps; tap++, patch += channels) {
+            const position = positions[place * taps + tap];
+            if (position < 0) continue;
+            const pixel = ((sample * pixels + position) * op.groups + group) * channels;
+            if (toImage) for (let i = 0; i < channels; i++) x[pixel + i] += patches[patch + i];
+            else for (let i = 0; i < channels; i++) patches[patch + i] = x[pixel + i];
+          }
+        }
+      };
+      const moveOutputs = (toImage: boolean): void => {
+        for (let row = 0; row < rows; row++) {
+          const start = ((first + row) * op.groups + group) * filters;
+          if (toImage) for (let i = 0; i < filters; i++) y[start + i] = outputs[row * filters + i];
+          else for (let i = 0; i < filters; i++) outputs[row * filters + i] = y[start + i];
+        }
+      };
+
+      patches.fill(0);
+      if (op.kind === 'conv') {
+        movePatches(false);
+        gemm(patches, weights, outputs.fill(0), rows, filters, depth);
+        moveOutputs(true);
+      } else if (op.kind === 'convData') {
+        moveOutputs(false);
+        gemm(outputs, flipped, patches, rows, depth, filters);
+        movePatches(true);
+      } else {
+        movePatches(false);
+        moveOutputs(false);
+        gemm(transposed(outputs, rows, filters), transposed(patches, rows, depth), weights, filters, depth, rows);
+      }
+    }
+  }
+}
+
+/** A product of floats with its epilogue, computed in float64 and rounded once. */
+export function product(op: ProductOp, value: Value, inputs: readonly HostArray[]): HostArray {
+  const data = inputs.map((array) => new Float64Array(decode(array, value.dtype) as ArrayLike<number>));
+  const result = new Float64Array(value.size);
+  if (op.kind === 'matmul') matmul(op, value, data[0], data[1], result);
+  else convolve(op, value, data, result);
+
+  for (const term of data.slice(2)) for (let i = 0; i < result.length; i++) result[i] += term[i % term.length];
+  const { clamp } = epilogueOf(op);
+  const ceiling = clamp === 'relu6' ? 6 : Infinity;
+  if (clamp !== 'none') for (let i = 0; i < result.length; i++) result[i] = Math.min(Math.max(result[i], 0), ceiling);
+  return value.dtype === 'float32' ? new Float32Array(result) : encode(result, value.dtype);
+}

@@ -1,0 +1,111 @@
+import {
+  arrayTypeOf,
+  type Device,
+  type HostArray,
+  isFloat,
+  type Op,
+  SinterError,
+  traverse,
+  type Value,
+} from '@sinter/core';
+import { evaluate } from '@sinter/cpu';
+import { Cell, cellOf, type Ledger, type Site } from './ledger.js';
+import { Storage } from './storage.js';
+
+/** Integer and bool tensors up to this many elements are computed on the host when their inputs are there. */
+export const HOST_ELEMENTS = 1024;
+
+const RESHAPE: Op = { kind: 'reshape' };
+
+const isSettled = (value: Value): boolean => {
+  const cell = value.record as Cell | undefined;
+  return cell !== undefined && (cell.alive || cell.storage !== undefined);
+};
+
+export const siteOfData = (value: Value, storage: Storage): Site =>
+  storage.host && !isFloat(value.dtype) ? 'host' : 'device';
+
+function siteOf(value: Value): Site {
+  if (isFloat(value.dtype) || value.size > HOST_ELEMENTS) return 'device';
+  const touchesAll = value.op.kind !== 'slice' && value.op.kind !== 'gather';
+  let site: Site = 'anywhere';
+  for (const input of value.inputs) {
+    const from = cellOf(input).site;
+    if (from === 'device' || (touchesAll && input.size > HOST_ELEMENTS)) return 'device';
+    if (from === 'host') site = 'host';
+  }
+  return site;
+}
+
+/** The elements of a value whose site is not the device. */
+export function computeOnHost(value: Value): HostArray {
+  const parameters = traverse([value]).filter(({ op }) => op.kind === 'parameter');
+  const inputs = parameters.map((leaf) => cellOf(leaf).storage?.host as HostArray);
+  return evaluate({ parameters, outputs: [value] }, inputs)[0];
+}
+
+export function checkUsable(value: Value, ledger: Ledger): Cell {
+  const cell = value.record as Cell | undefined;
+  if (!cell || cell.storage?.isDisposed) throw new SinterError('DISPOSED', 'a tensor was used after it was disposed');
+  if (cell.ledger !== ledger) throw new SinterError('INVALID_ARGUMENT', 'the tensors of an op must be on one device');
+  if (cell.trace?.open === false) {
+    throw new SinterError('INVALID_ARGUMENT', 'a tensor from inside a compiled function was used outside it');
+  }
+  return cell;
+}
+
+/** Takes newly recorded values into the ledger, and does at once whatever needs no device. */
+export class Admission {
+  constructor(
+    private readonly device: Device,
+    private readonly ledger: Ledger,
+  ) {}
+
+  admit(root: Value): void {
+    for (const value of traverse([root], isSettled)) {
+      if (isSettled(value) || value.op.kind === 'parameter') checkUsable(value, this.ledger);
+      else this.enter(value);
+    }
+    this.keepOnHost(root);
+  }
+
+  private enter(value: Value): void {
+    const cell = new Cell(this.ledger);
+    value.record = cell;
+    if (value.op.kind === 'check') this.checkOnHost(value, value.op.message);
+    const source = value.op.kind === 'reshape' ? cellOf(value.inputs[0]).storage : undefined;
+    if (source || value.size === 0) {
+      this.adopt(value, source ?? this.hostStorage(new (arrayTypeOf(value.dtype))(0)));
+      return;
+    }
+    cell.site = siteOf(value);
+    for (const input of value.inputs) {
+      cell.trace ??= cellOf(input).trace;
+      if (cell.site === 'device') this.keepOnHost(input);
+    }
+  }
+
+  private checkOnHost(value: Value, message: string): void {
+    const [checked, passes] = value.inputs;
+    if (cellOf(passes).site === 'device') return;
+    if (!computeOnHost(passes)[0]) throw new SinterError('INDEX_OUT_OF_RANGE', message);
+    value.op = RESHAPE;
+    value.inputs = [checked];
+  }
+
+  private keepOnHost(value: Value): void {
+    const { site, storage } = cellOf(value);
+    if (site === 'host' && !storage) this.adopt(value, this.hostStorage(computeOnHost(value)));
+  }
+
+  private hostStorage(data: HostArray): Storage {
+    const storage = new Storage(this.device, data.byteLength);
+    storage.host = data;
+    return storage;
+  }
+
+  private adopt(value: Value, storage: Storage): void {
+    this.ledger.settle(value, storage);
+    cellOf(value).site = siteOfData(value, storage);
+  }
+}

@@ -1,0 +1,91 @@
+import { behindReshapes, byteLengthOf, traverse, type Value } from '@sinter/core';
+import { cellOf, type Ledger } from './ledger.js';
+import type { PlanContext } from './plan.js';
+import { PlanCache } from './plan-cache.js';
+import { settings } from './settings.js';
+import { Storage } from './storage.js';
+
+const storageOf = (value: Value): Storage => cellOf(value).storage as Storage;
+const isPending = (value: Value): boolean => cellOf(value).storage === undefined;
+
+/** Sends pending work to the device. */
+export class Evaluator {
+  private readonly plans: PlanCache;
+
+  constructor(
+    private readonly context: PlanContext,
+    private readonly ledger: Ledger,
+  ) {
+    this.plans = new PlanCache(context);
+  }
+
+  /** Computes every held value. If that fails they are poisoned, and nothing is thrown. */
+  sendAll(): void {
+    const targets = [...this.ledger.pending];
+    try {
+      this.send(targets);
+    } catch (error) {
+      for (const value of targets.filter(isPending)) this.poison(value, error);
+    }
+  }
+
+  /**
+   * Computes `values` for a read, and leaves other held values lazy. What an earlier read has already computed once is
+   * kept this time, so that a loop of reads does not repeat its whole past. A failure is thrown and changes nothing.
+   */
+  sendFor(values: readonly Value[]): void {
+    const targets = new Set(values.filter(isPending));
+    if (targets.size === 0) return;
+    const needed = traverse([...targets]).filter(isPending);
+    for (const value of needed) {
+      if (cellOf(value).covered) continue;
+      for (const input of value.inputs) if (isPending(input) && cellOf(input).covered) targets.add(input);
+    }
+    this.send([...targets]);
+    for (const value of needed) cellOf(value).covered = value.inputs.length > 0;
+  }
+
+  private send(targets: readonly Value[]): void {
+    const sources = targets.map(behindReshapes);
+    const outputs = [...new Set(sources)].filter(isPending);
+    const results = outputs.length > 0 ? this.run(outputs) : [];
+    for (const [i, value] of outputs.entries()) this.ledger.settle(value, results[i].retain());
+    const shared = sources.map((source) => storageOf(source).retain());
+    for (const [i, value] of targets.entries()) if (isPending(value)) this.ledger.settle(value, shared[i]);
+    for (const storage of [...results, ...shared]) storage.release();
+  }
+
+  private run(outputs: readonly Value[]): Storage[] {
+    const order = traverse(outputs);
+    const leaves = order.filter(({ op }) => op.kind === 'parameter');
+    const inputs = leaves.map(storageOf);
+    if (inputs.some(({ error }) => error !== undefined)) return this.runAroundErrors(order, outputs);
+    const roles = inputs.map(({ role }) => role);
+    return this.plans.planFor({ order, leaves, roles, outputs, precision: settings().precision }).run(inputs);
+  }
+
+  /** Poisons the outputs that depend on a poisoned value, and runs the rest. */
+  private runAroundErrors(order: readonly Value[], outputs: readonly Value[]): Storage[] {
+    const errors: unknown[] = [];
+    for (const value of order) {
+      const inherited = value.inputs.map(({ position }) => errors[position]).find((error) => error !== undefined);
+      errors.push(cellOf(value).storage?.error ?? inherited);
+    }
+    const failures = outputs.map(({ position }) => errors[position]);
+    const sound = outputs.filter((_, i) => failures[i] === undefined);
+    const results = sound.length > 0 ? this.run(sound).reverse() : [];
+    return outputs.map((value, i) =>
+      failures[i] === undefined ? (results.pop() as Storage) : this.failed(value, failures[i]),
+    );
+  }
+
+  private failed(value: Value, error: unknown): Storage {
+    const storage = new Storage(this.context.device, byteLengthOf(value));
+    storage.error = error;
+    return storage;
+  }
+
+  private poison(value: Value, error: unknown): void {
+    this.ledger.settle(value, this.failed(value, error));
+  }
+}

@@ -1,0 +1,99 @@
+import { PARAMETERS, type Value } from '@sinter/core';
+import type { Storage } from './storage.js';
+
+/** Where a value can be computed: anywhere (it needs no data), on the host, or only on the device. */
+export type Site = 'anywhere' | 'host' | 'device';
+
+/** A run of `compile`. Values that depend on its arguments have no elements. */
+export interface Trace {
+  open: boolean;
+}
+
+/** What the runtime knows of a value. A value is alive while it has a handle, or a user that is alive and pending. */
+export class Cell {
+  handles = 0;
+  users = 0;
+  storage: Storage | undefined;
+  site: Site = 'device';
+  trace: Trace | undefined;
+  weight = false;
+  /** A read has computed this once without keeping it. */
+  covered = false;
+
+  constructor(readonly ledger: Ledger) {}
+
+  get alive(): boolean {
+    return this.handles + this.users > 0;
+  }
+}
+
+export const cellOf = (value: Value): Cell => value.record as Cell;
+
+const NO_INPUTS: readonly Value[] = [];
+
+/**
+ * Counts references. Only live values count as users, so a value that was recorded and never held pins no memory and
+ * needs no disposal.
+ */
+export class Ledger {
+  /** Held values that are not computed yet, oldest first. */
+  readonly pending = new Set<Value>();
+  /** Live values that are not computed yet. */
+  pendingNodes = 0;
+  /** Bytes that have lost their last handle, and that pending work still needs. */
+  pendingBytes = 0;
+
+  addHandle(value: Value): void {
+    const cell = cellOf(value);
+    if (!cell.alive) this.spread(value, 1);
+    else if (cell.handles === 0 && cell.storage) this.pendingBytes -= cell.storage.bytes;
+    cell.handles++;
+    if (!cell.storage && !cell.trace) this.pending.add(value);
+  }
+
+  dropHandle(value: Value): void {
+    const cell = cellOf(value);
+    if (--cell.handles > 0) return;
+    if (!cell.storage) this.pending.delete(value);
+    else if (cell.weight) cell.storage.weight = false;
+    cell.weight = false;
+    if (!cell.alive) this.spread(value, -1);
+    else if (cell.storage) this.pendingBytes += cell.storage.bytes;
+  }
+
+  /** Makes `value` a leaf that holds `storage`, and lets go of what it was to be computed from. */
+  settle(value: Value, storage: Storage): void {
+    const cell = cellOf(value);
+    if (cell.alive) {
+      storage.retain();
+      this.spread(value, -1);
+      this.pending.delete(value);
+      if (cell.handles === 0) this.pendingBytes += storage.bytes;
+    }
+    value.op = PARAMETERS.input;
+    value.inputs = NO_INPUTS;
+    cell.storage = storage;
+    storage.weight ||= cell.weight;
+  }
+
+  /** Passes on to its inputs that `root` has come alive, or has died. */
+  private spread(root: Value, change: 1 | -1): void {
+    const stack = [root];
+    for (let value = stack.pop(); value; value = stack.pop()) {
+      const { storage } = cellOf(value);
+      if (storage) {
+        if (value !== root) this.pendingBytes += change * storage.bytes;
+        if (change > 0) storage.retain();
+        else storage.release();
+        continue;
+      }
+      this.pendingNodes += change;
+      for (const input of value.inputs) {
+        const cell = cellOf(input);
+        const wasAlive = cell.alive;
+        cell.users += change;
+        if (cell.alive !== wasAlive) stack.push(input);
+      }
+    }
+  }
+}

@@ -1,0 +1,56 @@
+import { messageOf, SinterError, type Value } from '@sinter/core';
+import { ReferenceDevice } from '@sinter/cpu';
+import { openCudaDevice } from '@sinter/cuda';
+import { Runtime } from './runtime.js';
+import { type Settings, settings, settingsWith, storeSettings } from './settings.js';
+
+/** One runtime for each device, shared by all faces. */
+const runtimes = new Map<string, Runtime>();
+let noGpuCause: string | undefined;
+
+function open(name: string, create: () => Runtime): Runtime {
+  const runtime = runtimes.get(name) ?? create();
+  runtimes.set(name, runtime);
+  return runtime;
+}
+
+export const referenceRuntime = (): Runtime => open('cpu', () => new Runtime(new ReferenceDevice()));
+
+/**
+ * The runtime of the device that `chosen` names. With `auto` and no usable GPU it warns once and gives nothing, and the
+ * face takes its own CPU path.
+ */
+export function findRuntime(chosen: Settings = settings()): Runtime | undefined {
+  const { device, cacheDir, libraryPath } = chosen;
+  if (device === 'cpu') return referenceRuntime();
+  if (device === 'auto' && noGpuCause !== undefined) return undefined;
+  const index = Number(device.split(':')[1] ?? 0);
+  try {
+    return open(`cuda:${index}`, () => new Runtime(openCudaDevice({ index, cacheDir, libraryPath })));
+  } catch (error) {
+    if (device !== 'auto') throw error;
+    noGpuCause = messageOf(error);
+    process.emitWarning(`Sinter is running without a GPU: ${noGpuCause}`, { code: 'SINTER_NO_GPU' });
+    return undefined;
+  }
+}
+
+/** Why `auto` found no GPU, once it has looked. */
+export const whyNoGpu = (): string | undefined => noGpuCause;
+
+/** The runtime that a held value belongs to. */
+export function runtimeOf(value: Value): Runtime {
+  for (const runtime of runtimes.values()) if (runtime.owns(value)) return runtime;
+  throw new SinterError('INVALID_ARGUMENT', 'the value is not held by any runtime');
+}
+
+/**
+ * Changes settings for the whole process, and returns them all. Work that is already recorded keeps the old ones, and
+ * tensors stay on the device where they were made.
+ */
+export function configure(changes: Partial<Settings> = {}): Settings {
+  const next = settingsWith(changes);
+  if (Object.keys(changes).length > 0) for (const runtime of runtimes.values()) runtime.boundary();
+  storeSettings(next);
+  return { ...next };
+}

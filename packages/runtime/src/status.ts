@@ -1,0 +1,81 @@
+import { type Device, type DeviceBuffer, type FlatGraph, SinterError } from '@sinter/core';
+
+/** One output of a run whose checks, or whose inputs' checks, may have failed. */
+export interface StatusLink {
+  readonly run: RunStatus;
+  readonly output: number;
+}
+
+/** A loop that never reads waits for the GPU once in this many runs, so that the log stays short. */
+const MOST_OPEN = 32;
+
+export const failureOf = (link: StatusLink | undefined): SinterError | undefined => link?.run.failures?.[link.output];
+
+export const isInDoubt = (link: StatusLink | undefined): boolean =>
+  link !== undefined && (link.run.open || failureOf(link) !== undefined);
+
+export class RunStatus {
+  open = true;
+  /** For each output, once closed. It is absent if nothing failed. */
+  failures: (SinterError | undefined)[] | undefined;
+
+  constructor(
+    private readonly graph: FlatGraph,
+    private upstream: readonly (StatusLink | undefined)[],
+    /** One bool for each of the graph's checks. */
+    readonly flags: { readonly buffer: DeviceBuffer; readonly count: number } | undefined,
+  ) {}
+
+  /** Follows each failure through the graph, so that only the outputs that depend on it are spoilt. */
+  close(passed: Uint8Array): void {
+    const { nodes, parameters, outputs } = this.graph;
+    if (passed.includes(0) || this.upstream.some(failureOf)) {
+      const failures: (SinterError | undefined)[] = [];
+      for (const [i, position] of parameters.entries()) failures[position] = failureOf(this.upstream[i]);
+      let check = 0;
+      nodes.forEach(({ op, inputs }, position) => {
+        for (const input of inputs) failures[position] ??= failures[input];
+        if (op.kind === 'check' && !passed[check++]) {
+          failures[position] ??= new SinterError('INDEX_OUT_OF_RANGE', op.message);
+        }
+      });
+      this.failures = outputs.map((position) => failures[position]);
+    }
+    this.upstream = [];
+    this.open = false;
+  }
+}
+
+/** The runs whose status has not been fetched from the device yet, oldest first. */
+export class StatusLog {
+  private readonly runs: RunStatus[] = [];
+
+  constructor(private readonly device: Device) {}
+
+  add(run: RunStatus): void {
+    this.runs.push(run);
+    if (this.runs.length > MOST_OPEN) this.fetch();
+  }
+
+  fetch(): void {
+    for (const run of [...this.runs]) {
+      const passed = new Uint8Array(run.flags?.count ?? 0);
+      if (run.flags) this.device.download(run.flags.buffer, passed);
+      this.close(run, passed);
+    }
+  }
+
+  async fetchAsync(): Promise<void> {
+    const fetched = this.runs.map((run) => ({ run, passed: new Uint8Array(run.flags?.count ?? 0) }));
+    await Promise.all(
+      fetched.map(({ run, passed }) => run.flags && this.device.downloadAsync(run.flags.buffer, passed)),
+    );
+    for (const { run, passed } of fetched) if (run.open) this.close(run, passed);
+  }
+
+  private close(run: RunStatus, passed: Uint8Array): void {
+    run.close(passed);
+    this.runs.shift();
+    if (run.flags) this.device.free(run.flags.buffer);
+  }
+}
