@@ -1,0 +1,94 @@
+// Chooses the nodes that Sinter takes, and groups them.
+
+import { ORT_PROVIDER, type OrtGraph, type OrtNode, type OrtValueInfo } from '@sinter/native';
+import { dtypeOf, typeNameOf } from './element-types.js';
+import { OfferedNode } from './lower/node.js';
+import { hostInputsOf, NEWEST_OPSET, ruleFor } from './lower/rules.js';
+
+export interface Refusal {
+  readonly node: OrtNode;
+  readonly reason: string;
+}
+
+export interface Claim {
+  /** Positions in the graph's nodes. Each group becomes one partition. */
+  readonly groups: number[][];
+  readonly refusals: readonly Refusal[];
+}
+
+type Values = ReadonlyMap<string, OrtValueInfo>;
+
+function refuseTypes(node: OrtNode, values: Values): string | false {
+  for (const name of [...node.inputs, ...node.outputs].filter(Boolean)) {
+    const type = values.get(name)?.type;
+    if (type === undefined) return `'${name}' is not known to be a tensor`;
+    if (!dtypeOf(type)) return `'${name}' has the type ${typeNameOf(type)}`;
+  }
+  return false;
+}
+
+function refuseNode(node: OrtNode, values: Values): string | false {
+  const rule = ruleFor(node);
+  if (!rule) return `Sinter does not implement ${node.domain ? `${node.domain}.` : ''}${node.op}`;
+  if (node.since < (rule.since ?? 1) || node.since > NEWEST_OPSET) {
+    return `Sinter does not implement version ${node.since} of ${node.op}`;
+  }
+  return refuseTypes(node, values) || (rule.refuse?.(new OfferedNode(node, values)) ?? false);
+}
+
+/** Whether a value from outside the claimed nodes is left out, constant, or likely to be a short list. */
+function mayHoldSizes(value: OrtValueInfo | undefined): boolean {
+  if (!value || value.constant) return true;
+  return value.shape ? value.shape.length <= 1 : dtypeOf(value.type) === 'int64';
+}
+
+/**
+ * Splits the claimed nodes into groups that are safe to fuse: no path may leave a group and come back. A node's stage
+ * rises whenever a path into it passes from a claimed node to another, so none lies between nodes of one stage.
+ */
+export function convexGroups(nodes: readonly OrtNode[], claimed: readonly boolean[]): number[][] {
+  const producers = new Map<string, number>();
+  const stages: number[] = [];
+  const groups: number[][] = [];
+  nodes.forEach((node, index) => {
+    let stage = 0;
+    for (const name of [...node.inputs, ...node.implicitInputs]) {
+      const from = producers.get(name);
+      if (from !== undefined) stage = Math.max(stage, stages[from] + Number(claimed[from] && !claimed[index]));
+    }
+    stages.push(stage);
+    for (const name of node.outputs.filter(Boolean)) producers.set(name, index);
+    if (!claimed[index]) return;
+    groups[stage] ??= [];
+    groups[stage].push(index);
+  });
+  return groups.filter(Boolean);
+}
+
+export function claim(graph: OrtGraph): Claim {
+  const values: Values = new Map(graph.values.map((value) => [value.name, value]));
+  const refusals: Refusal[] = [];
+
+  // A program is made for the elements of its host inputs, so those must come from constants, shapes and short lists.
+  const computedOnHost = new Map<string, boolean>();
+  const isOnHost = (name: string): boolean => computedOnHost.get(name) ?? mayHoldSizes(values.get(name));
+  const refuseHostInputs = (node: OrtNode): string | false => {
+    const name = hostInputsOf(node).find((input) => computedOnHost.get(input) === false);
+    return name !== undefined && `its input '${name}' is computed from tensor data, not from shapes`;
+  };
+
+  const claimed = graph.nodes.map((node) => {
+    // ONNX Runtime offers a graph again after inlining functions, with the earlier partitions in it.
+    if (node.provider === ORT_PROVIDER) return false;
+    const reason =
+      refuseNode(node, values) || refuseHostInputs(node) || (node.provider !== '' && `${node.provider} has it already`);
+    if (reason) {
+      refusals.push({ node, reason });
+      return false;
+    }
+    const onHost = ruleFor(node)?.shapeOnly === true || node.inputs.every(isOnHost);
+    for (const name of node.outputs.filter(Boolean)) computedOnHost.set(name, onHost);
+    return true;
+  });
+  return { groups: convexGroups(graph.nodes, claimed), refusals };
+}

@@ -1,0 +1,27 @@
+import type { Precision } from '@sinter/core';
+import type { InferenceSession } from 'onnxruntime-node';
+import type { Handler, OnnxRuntime } from './handler.js';
+
+/** With no GPU, the session is an ordinary one on the stock binding's CPU provider. */
+export async function createCpuHandler(
+  ort: OnnxRuntime,
+  model: string | Uint8Array,
+  options: InferenceSession.SessionOptions,
+  { cause, precision }: { cause: string; precision: Precision },
+): Promise<Handler> {
+  const session = await ort.InferenceSession.create(model as Uint8Array, { ...options, executionProviders: ['cpu'] });
+  return {
+    inputNames: session.inputNames,
+    outputNames: session.outputNames,
+    inputMetadata: session.inputMetadata,
+    outputMetadata: session.outputMetadata,
+    run: (feeds, fetches, runOptions) => session.run(feeds, fetches, runOptions),
+    dispose: () => session.release(),
+    startProfiling: () => session.startProfiling(),
+    endProfiling: () => session.endProfiling(),
+    explain: () => ({ device: `none, so ONNX Runtime's CPU provider: ${cause}`, precision, nodes: [], steps: [] }),
+    async warmup(feeds) {
+      await session.run(feeds);
+    },
+  };
+}

@@ -1,0 +1,44 @@
+import { ALL_DTYPES, arrayTypeOf, bytesPer, type DType, type HostArray } from '@sinter/core';
+
+/** ONNX's element types, by code, under onnxruntime-node's names where it has one. */
+const NAMES = [
+  'undefined',
+  'float32',
+  'uint8',
+  'int8',
+  'uint16',
+  'int16',
+  'int32',
+  'int64',
+  'string',
+  'bool',
+  'float16',
+  'float64',
+  'uint32',
+  'uint64',
+  'complex64',
+  'complex128',
+  'bfloat16',
+  'float8e4m3fn',
+  'float8e4m3fnuz',
+  'float8e5m2',
+  'float8e5m2fnuz',
+  'uint4',
+  'int4',
+];
+
+const DTYPES = new Map(ALL_DTYPES.map((dtype) => [NAMES.indexOf(dtype), dtype]));
+
+export const typeNameOf = (code: number): string => NAMES[code] ?? `type ${code}`;
+
+/** −1 for a name that ONNX does not have. */
+export const typeCodeOf = (name: string): number => NAMES.indexOf(name);
+
+/** Sinter's dtype for an element type, if it has one. */
+export const dtypeOf = (code: number | undefined): DType | undefined => DTYPES.get(code ?? 0);
+
+/** Sees memory as elements, without copying it. */
+export function elementsOf(memory: ArrayBuffer | ArrayBufferView, dtype: DType): HostArray {
+  const [buffer, offset] = ArrayBuffer.isView(memory) ? [memory.buffer, memory.byteOffset] : [memory, 0];
+  return new (arrayTypeOf(dtype))(buffer, offset, memory.byteLength / bytesPer(dtype));
+}

@@ -1,0 +1,86 @@
+import {
+  add,
+  conv,
+  convData,
+  invalid,
+  type Pads,
+  pad,
+  reachOf,
+  type Shape,
+  sameShape,
+  show,
+  toChannelsFirst,
+  toChannelsLast,
+  type Value,
+} from '@sinter/core';
+import type { LoweredNode, OfferedNode, Rules } from './node.js';
+import { autoPadOf, explicitSliding, refuseSliding, type Sliding, slidingFor } from './sliding.js';
+
+function refuse(node: OfferedNode): string | false {
+  const rank = (node.input(1)?.shape ?? node.input(0)?.shape)?.length;
+  return refuseSliding(node, rank === undefined ? node.numbers('kernel_shape')?.length : rank - 2);
+}
+
+function windowOf(node: LoweredNode): Shape {
+  const [x, filter] = node.inputs;
+  const window = filter.shape.slice(2);
+  if (x.rank !== filter.rank) invalid('conv', 'the input and the filter must have one rank');
+  const declared = node.numbers('kernel_shape') ?? window;
+  if (!sameShape(declared, window)) invalid('conv', `kernel_shape is ${show(declared)}, not the filter's`);
+  return window;
+}
+
+/** Takes the channels-last result of a convolution to the node's output. */
+function finish(node: LoweredNode, y: Value): Value {
+  const bias = node.optional(2);
+  if (bias && !sameShape(bias.shape, y.shape.slice(-1))) {
+    invalid('conv', `the bias must have one element for each of the ${y.shape.at(-1)} output channels`);
+  }
+  return toChannelsFirst(bias ? add(y, bias) : y);
+}
+
+/** How much ConvTranspose cuts from each end of its full result. A negative count extends the result instead. */
+function cropsOf(node: LoweredNode, full: Shape, { strides, pads }: Sliding): Pads {
+  const autoPad = autoPadOf(node);
+  const extra = node.numbers('output_padding');
+  const wanted = node.numbers('output_shape')?.slice(-full.length);
+  return full.map((size, axis) => {
+    const added = extra?.[axis] ?? 0;
+    if (!wanted && !autoPad.startsWith('SAME')) return [pads[axis][0], pads[axis][1] - added];
+    const target = wanted?.[axis] ?? Math.min(size + added, node.inputs[0].shape[2 + axis] * strides[axis]);
+    const total = Math.max(0, size + added - target);
+    const before = autoPad === 'SAME_UPPER' ? Math.floor(total / 2) : Math.ceil(total / 2);
+    return [before, size - before - target];
+  });
+}
+
+function transposedConv(node: LoweredNode): Value {
+  const [x, filter] = node.inputs;
+  const window = windowOf(node);
+  const groups = node.number('group', 1);
+  const sliding = explicitSliding(node, window);
+  const { strides, dilations } = sliding;
+  const full = window.map((size, axis) => (x.shape[2 + axis] - 1) * strides[axis] + reachOf(size, dilations[axis]));
+  const crops = cropsOf(node, full, sliding);
+  const sizes = full.map((size, axis) => size - crops[axis][0] - crops[axis][1]);
+
+  // A convolution ignores up to stride − 1 trailing elements, so its gradient can extend that far. The rest is zeros.
+  const computed = sizes.map((size, axis) => Math.min(size, full[axis] - crops[axis][0] + strides[axis] - 1));
+  const pads: Pads = crops.map(([before, after]) => [before, Math.max(0, after)]);
+  const shape = [x.shape[0], ...computed, filter.shape[1] * groups];
+  const y = convData(toChannelsLast(x), toChannelsLast(filter), shape, { strides, dilations, pads, groups });
+  const zeros: Pads = sizes.map((size, axis) => [0, size - computed[axis]]);
+  return finish(node, pad(y, [[0, 0], ...zeros, [0, 0]]));
+}
+
+export const CONVOLUTION: Rules = {
+  Conv: {
+    refuse,
+    lower(node) {
+      const [x, filter] = node.inputs;
+      const options = { ...slidingFor(node, windowOf(node)), groups: node.number('group', 1) };
+      return finish(node, conv(toChannelsLast(x), toChannelsLast(filter), options));
+    },
+  },
+  ConvTranspose: { refuse, lower: transposedConv },
+};

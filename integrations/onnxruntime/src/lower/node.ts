@@ -1,0 +1,129 @@
+// What a lowering rule is, and what it sees of a node.
+
+import { type DType, decode, type Scalar, type Shape, type Value } from '@sinter/core';
+import type { OrtAttribute, OrtNode, OrtTensor, OrtValueInfo } from '@sinter/native';
+import { dtypeOf, elementsOf } from '../element-types.js';
+
+/** How one operator becomes Sinter's ops. */
+export interface Rule {
+  /** The first version of the operator that `lower` is right for. The default is 1. */
+  readonly since?: number;
+  /** The inputs whose elements decide the program, such as Reshape's shape. Only these may be read on the host. */
+  readonly hostInputs?: readonly number[];
+  /** It looks at nothing but its input's shape. */
+  readonly shapeOnly?: true;
+  /** Why this node must be left to the CPU provider, if it must. */
+  refuse?(node: OfferedNode): string | false;
+  lower(node: LoweredNode): Value | Value[];
+}
+
+/** Rules by operator name. */
+export type Rules = Readonly<Record<string, Rule>>;
+
+/** The numbers in a tensor whose data is on the host. */
+export function scalarsOf({ type, data }: OrtTensor): Scalar[] {
+  const dtype = dtypeOf(type) as DType;
+  return [...decode(elementsOf(data as ArrayBuffer, dtype), dtype)];
+}
+
+/** A node's attributes. ONNX Runtime has checked their types against the operator's schema. */
+export class NodeAttributes {
+  constructor(protected readonly node: OrtNode) {}
+
+  get since(): number {
+    return this.node.since;
+  }
+
+  number(name: string): number | undefined;
+  number(name: string, otherwise: number): number;
+  number(name: string, otherwise?: number): number | undefined {
+    return (this.attribute(name) as number | undefined) ?? otherwise;
+  }
+
+  flag(name: string, otherwise = false): boolean {
+    return this.number(name, Number(otherwise)) !== 0;
+  }
+
+  numbers(name: string): readonly number[] | undefined {
+    return this.attribute(name) as number[] | undefined;
+  }
+
+  text(name: string, otherwise: string): string {
+    return (this.attribute(name) as string | undefined) || otherwise;
+  }
+
+  tensor(name: string): OrtTensor | undefined {
+    return this.attribute(name) as OrtTensor | undefined;
+  }
+
+  get outputCount(): number {
+    return this.node.outputs.length;
+  }
+
+  /** Whether the model asks for any output beyond the first. */
+  get hasExtraOutputs(): boolean {
+    return this.node.outputs.some((name, index) => index > 0 && name !== '');
+  }
+
+  private attribute(name: string): OrtAttribute | undefined {
+    return this.node.attributes.find(([key]) => key === name)?.[1];
+  }
+}
+
+/** A node as it is offered: types and constants are known, shapes seldom. */
+export class OfferedNode extends NodeAttributes {
+  constructor(
+    node: OrtNode,
+    private readonly values: ReadonlyMap<string, OrtValueInfo>,
+  ) {
+    super(node);
+  }
+
+  /** Undefined if that input is left out. */
+  input(index: number): OrtValueInfo | undefined {
+    return this.values.get(this.node.inputs[index]);
+  }
+
+  get dtype(): DType {
+    return dtypeOf(this.input(0)?.type) as DType;
+  }
+}
+
+/** What lowering needs from the runtime. */
+export interface HostValues {
+  /** The elements of a value that depends only on constants and shapes. */
+  read(value: Value): Scalar[];
+  constant(elements: readonly Scalar[], shape: Shape, dtype: DType): Value;
+}
+
+/** A node as it is lowered, for one set of input shapes. */
+export class LoweredNode extends NodeAttributes {
+  constructor(
+    node: OrtNode,
+    private readonly operands: readonly (Value | undefined)[],
+    readonly outputDtype: DType,
+    readonly host: HostValues,
+  ) {
+    super(node);
+  }
+
+  /** The inputs of an operator that has no optional ones, or the leading, required ones of any other. */
+  get inputs(): readonly Value[] {
+    return this.operands as readonly Value[];
+  }
+
+  optional(index: number): Value | undefined {
+    return this.operands[index];
+  }
+
+  /** The elements of one of the rule's `hostInputs`. */
+  scalars(index: number): Scalar[] | undefined {
+    const operand = this.operands[index];
+    return operand && this.host.read(operand);
+  }
+
+  /** As `scalars`, for sizes and axes. Later opsets turned many attributes into inputs, so `attribute` is tried too. */
+  integers(index: number, attribute = ''): readonly number[] | undefined {
+    return this.scalars(index)?.map(Number) ?? this.numbers(attribute);
+  }
+}

@@ -1,0 +1,108 @@
+// The options that onnxruntime-node's own binding honours. It never sees ours, so each is checked and passed on here.
+
+import { inspect } from 'node:util';
+import { SinterError } from '@sinter/core';
+import type { OrtRunOptions, OrtSessionOptions } from '@sinter/native';
+import type { InferenceSession } from 'onnxruntime-node';
+
+const OPTIMIZATION_LEVELS = { disabled: 0, basic: 1, extended: 2, layout: 3, all: 99 };
+const EXECUTION_MODES = { sequential: 0, parallel: 1 };
+const LOG_LEVELS = ['verbose', 'info', 'warning', 'error', 'fatal'];
+const WARNING = 2;
+const ERROR = 3;
+
+function wrong(name: string, wanted: string, value: unknown): never {
+  throw new SinterError('INVALID_SETTING', `${name} must be ${wanted}, not ${inspect(value, { depth: 0 })}`);
+}
+
+function unsupported(name: string, why: string): never {
+  throw new SinterError('UNSUPPORTED', `The 'sinter' provider does not support ${name}: ${why}`);
+}
+
+function wholeNumber(name: string, value: unknown, most: number): number | undefined {
+  const fits = typeof value === 'number' && Number.isInteger(value) && value >= 0 && value <= most;
+  return value === undefined || fits
+    ? (value as number | undefined)
+    : wrong(name, `a whole number from 0 to ${most}`, value);
+}
+
+const text = (name: string, value: unknown): string | undefined =>
+  value === undefined || typeof value === 'string' ? value : wrong(name, 'a string', value);
+
+const flag = (name: string, value: unknown): boolean | undefined =>
+  value === undefined || typeof value === 'boolean' ? value : wrong(name, 'true or false', value);
+
+const choice = (name: string, value: string, codes: Record<string, number>): number =>
+  Object.hasOwn(codes, value) ? codes[value] : wrong(name, `one of ${Object.keys(codes).join(', ')}`, value);
+
+const isObject = (value: unknown): value is Record<string, unknown> => typeof value === 'object' && value !== null;
+
+/** `{ session: { a: '1' } }` becomes `[['session.a', '1']]`. */
+function configEntries(extra: Record<string, unknown>, prefix = ''): [string, string][] {
+  return Object.entries(extra).flatMap(([key, value]): [string, string][] => {
+    if (isObject(value)) return configEntries(value, `${prefix}${key}.`);
+    return [[prefix + key, typeof value === 'string' ? value : wrong(`extra.${prefix}${key}`, 'a string', value)]];
+  });
+}
+
+function externalFiles(files: unknown): OrtSessionOptions['externalData'] {
+  if (!Array.isArray(files)) wrong('externalData', 'an array', files);
+  return files.map((file: unknown) => {
+    if (isObject(file) && typeof file.path === 'string' && file.data instanceof Uint8Array) {
+      return { path: file.path, data: file.data };
+    }
+    return wrong('each entry of externalData', '{ path: string, data: Uint8Array }', file);
+  });
+}
+
+function rejectUnsupported(options: InferenceSession.SessionOptions, config: [string, string][]): void {
+  if (options.optimizedModelFilePath) {
+    unsupported(
+      'optimizedModelFilePath',
+      "ONNX Runtime cannot save a compiled partition. Save with the 'cpu' provider.",
+    );
+  }
+  const location = options.preferredOutputLocation ?? 'cpu';
+  if ((isObject(location) ? Object.values(location) : [location]).some((place) => place !== 'cpu')) {
+    unsupported("a preferredOutputLocation other than 'cpu'", 'outputs are always copied to the host.');
+  }
+  if (config.some(([key, value]) => key === 'session.use_env_allocators' && value === '1')) {
+    unsupported('extra.session.use_env_allocators', 'each session has an allocator of its own.');
+  }
+}
+
+/** The severity that `ort.env.logLevel` names. */
+export function severityOf(logLevel = 'warning'): number {
+  return choice('env.logLevel', logLevel, Object.fromEntries(LOG_LEVELS.map((name, code) => [name, code])));
+}
+
+export function sessionOptionsOf(options: InferenceSession.SessionOptions, severity: number): OrtSessionOptions {
+  const extra = options.extra ?? {};
+  const config = configEntries(isObject(extra) ? extra : wrong('extra', 'an object', extra));
+  rejectUnsupported(options, config);
+  flag('enableMemPattern', options.enableMemPattern); // Only a hint about speed; it is always off.
+  const profiling = flag('enableProfiling', options.enableProfiling);
+  return {
+    intraOpThreads: wholeNumber('intraOpNumThreads', options.intraOpNumThreads, 2 ** 31 - 1) ?? 0,
+    interOpThreads: wholeNumber('interOpNumThreads', options.interOpNumThreads, 2 ** 31 - 1) ?? 0,
+    optimizationLevel: choice('graphOptimizationLevel', options.graphOptimizationLevel ?? 'all', OPTIMIZATION_LEVELS),
+    executionMode: choice('executionMode', options.executionMode ?? 'sequential', EXECUTION_MODES),
+    cpuArena: flag('enableCpuMemArena', options.enableCpuMemArena) ?? true,
+    logId: text('logId', options.logId) ?? '',
+    // ONNX Runtime warns of every model that two providers share. `explain` says that better.
+    logSeverity:
+      wholeNumber('logSeverityLevel', options.logSeverityLevel, 4) ?? (severity === WARNING ? ERROR : severity),
+    profilePrefix: profiling
+      ? (text('profileFilePrefix', options.profileFilePrefix) ?? 'onnxruntime_profile_')
+      : undefined,
+    config,
+    externalData: externalFiles(options.externalData ?? []),
+  };
+}
+
+export function runOptionsOf(options: InferenceSession.RunOptions): OrtRunOptions {
+  return {
+    tag: text('tag', options.tag) ?? '',
+    logSeverity: wholeNumber('logSeverityLevel', options.logSeverityLevel, 4) ?? -1,
+  };
+}

@@ -1,0 +1,58 @@
+// Remembers what was claimed, to say where each node runs and where each input and output belongs.
+
+import { ORT_PROVIDER, type OrtGraph, type OrtModel } from '@sinter/native';
+import type { Refusal } from './claim.js';
+
+/** Where one node runs. */
+export interface NodeReport {
+  readonly op: string;
+  /** Its name in the model, which may be empty. */
+  readonly name: string;
+  readonly provider: 'sinter' | 'cpu';
+  /** Why it was left to the CPU provider. */
+  readonly reason?: string;
+}
+
+const keyOf = ({ op, name }: { op: string; name: string }): string => `${op}:${name}`;
+
+export class Placement {
+  /** Names need not be unique, so each has a list. A graph may be offered several times, so later entries count. */
+  private readonly reasons = new Map<string, string[]>();
+  private readonly readOnHost = new Set<string>();
+  private readonly readOnDevice = new Set<string>();
+  private readonly madeOnDevice = new Set<string>();
+
+  noteRefusals(refusals: readonly Refusal[]): void {
+    for (const { node, reason } of refusals) {
+      const reasons = this.reasons.get(keyOf(node)) ?? [];
+      reasons.push(reason);
+      this.reasons.set(keyOf(node), reasons);
+      for (const name of [...node.inputs, ...node.implicitInputs]) this.readOnHost.add(name);
+    }
+  }
+
+  notePartition({ inputs, outputs }: OrtGraph): void {
+    for (const name of inputs) this.readOnDevice.add(name);
+    for (const name of outputs) this.madeOnDevice.add(name);
+  }
+
+  // These two only save copies: ONNX Runtime moves any tensor that is not where its node needs it.
+
+  feedsDevice(input: string): boolean {
+    return this.readOnDevice.has(input) && !this.readOnHost.has(input);
+  }
+
+  endsOnDevice(output: string): boolean {
+    return this.madeOnDevice.has(output) && !this.readOnHost.has(output);
+  }
+
+  /** ONNX Runtime's own record says where the nodes are. Only the reasons come from the claims. */
+  report({ placements }: OrtModel): NodeReport[] {
+    const reportOn = ({ op, name, provider }: OrtModel['placements'][number]): NodeReport => {
+      if (provider === ORT_PROVIDER) return { op, name, provider: 'sinter' };
+      const reason = this.reasons.get(keyOf({ op, name }))?.pop() ?? 'ONNX Runtime kept it on the CPU';
+      return { op, name, provider: 'cpu', reason };
+    };
+    return placements.toReversed().map(reportOn).reverse();
+  }
+}

@@ -1,0 +1,90 @@
+import type { HostArray, Precision, StepReport, Value } from '@sinter/core';
+import type { OrtGraph, OrtHooks, OrtTensor } from '@sinter/native';
+import type { Runtime } from '@sinter/runtime';
+import { claim } from './claim.js';
+import { DeviceTensors } from './device-tensors.js';
+import { Partition } from './partition.js';
+import { Placement } from './placement.js';
+
+type Results = { token: number; shape: readonly number[] }[];
+
+/** The execution provider of one session: it answers what ONNX Runtime asks. */
+export class Provider implements OrtHooks {
+  readonly tensors: DeviceTensors;
+  readonly placement = new Placement();
+  /** While above 0, each program is tuned before it runs. */
+  warmups = 0;
+  /** The first error while loading. Only its message would survive the trip through ONNX Runtime. */
+  failure: unknown;
+  private readonly partitions: Partition[] = [];
+
+  constructor(
+    readonly runtime: Runtime,
+    readonly precision: Precision,
+  ) {
+    this.tensors = new DeviceTensors(runtime);
+  }
+
+  claim(graph: OrtGraph): number[][] {
+    const { groups, refusals } = this.loading(() => claim(graph));
+    this.placement.noteRefusals(refusals);
+    return groups;
+  }
+
+  compile(graph: OrtGraph): number {
+    this.placement.notePartition(graph);
+    return this.partitions.push(this.loading(() => new Partition(this.runtime, this.precision, graph))) - 1;
+  }
+
+  compute({ partition: id, inputs }: { partition: number; inputs: OrtTensor[] }): Results | Promise<Results> {
+    const partition = this.partitions[id];
+    const peeked = this.holding(inputs, (values) =>
+      values.map((value, i) => (partition.isHostInput[i] ? this.runtime.peek(value) : undefined)),
+    );
+    const isMissing = (i: number): boolean => partition.isHostInput[i] && !peeked[i];
+    if (!inputs.some((_, i) => isMissing(i))) return this.run(partition, inputs, peeked);
+    const fetched = Promise.all(inputs.map(async (input, i) => (isMissing(i) ? this.tensors.read(input) : peeked[i])));
+    return fetched.then((elements) => this.run(partition, inputs, elements));
+  }
+
+  copy({ from, to }: { from: OrtTensor; to: OrtTensor }): Promise<void> | undefined {
+    return this.tensors.copy(from, to);
+  }
+
+  move(from: number, to: number): void {
+    this.tensors.move(from, to);
+  }
+
+  steps(): StepReport[] {
+    return this.partitions.flatMap((partition) => partition.explain());
+  }
+
+  dispose(): void {
+    for (const partition of this.partitions.splice(0)) partition.dispose();
+    this.tensors.clear();
+  }
+
+  private run(partition: Partition, inputs: OrtTensor[], elements: (HostArray | undefined)[]): Results {
+    const results = this.holding(inputs, (values) => partition.run(values, elements, this.warmups > 0));
+    return results.map((value) => ({ token: this.tensors.add(value), shape: value.shape }));
+  }
+
+  private holding<T>(tensors: readonly OrtTensor[], use: (values: Value[]) => T): T {
+    const values: Value[] = [];
+    try {
+      for (const tensor of tensors) values.push(this.tensors.hold(tensor));
+      return use(values);
+    } finally {
+      for (const value of values) this.runtime.release(value);
+    }
+  }
+
+  private loading<T>(step: () => T): T {
+    try {
+      return step();
+    } catch (error) {
+      this.failure ??= error;
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,67 @@
+// Runs a model on Sinter and on the stock CPU provider, and compares the two.
+
+import { decode } from '@sinter/core';
+import * as ort from 'onnxruntime-node';
+import { expect, onTestFinished } from 'vitest';
+import { explain, register } from '../index.js';
+import { single } from './models.js';
+
+register(ort);
+
+async function released(creating) {
+  const session = await creating;
+  onTestFinished(() => session.release());
+  return session;
+}
+
+/** A session in full precision that is released when the test ends. */
+export function onSinter(model, provider = {}, options = {}) {
+  const executionProviders = [{ name: 'sinter', precision: 'fp32', ...provider }];
+  return released(ort.InferenceSession.create(model, { executionProviders, logSeverityLevel: 4, ...options }));
+}
+
+export const onCpu = (model, options = {}) =>
+  released(ort.InferenceSession.create(model, { executionProviders: ['cpu'], logSeverityLevel: 4, ...options }));
+
+export const numbersOf = ({ type, data }) => (type === 'string' ? data : [...decode(data, type)]);
+
+const TOLERANCES = { float16: 2e-3, float32: 2e-5, float64: 1e-12 };
+
+/** Each float is within a tolerance of its own size, or of 1 if that is larger. All else is exact. */
+export function expectNumbers(actual, expected, tolerance = TOLERANCES.float32) {
+  const isClose = (x, i) => Math.abs(x - expected[i]) <= tolerance * Math.max(1, Math.abs(expected[i]));
+  const settled = actual.map((x, i) => (Number.isFinite(expected[i]) && isClose(x, i) ? expected[i] : x));
+  expect(settled).toEqual(expected);
+}
+
+export function expectOutputs(actual, expected) {
+  expect(Object.keys(actual).sort()).toEqual(Object.keys(expected).sort());
+  for (const [name, { type, dims }] of Object.entries(expected)) {
+    expect({ name, type: actual[name].type, dims: actual[name].dims }).toEqual({ name, type, dims });
+    expectNumbers(numbersOf(actual[name]), numbersOf(expected[name]), TOLERANCES[type] ?? 0);
+  }
+}
+
+/** Gives the Sinter session, once it has matched the CPU provider on every set of feeds. */
+export async function expectParity(model, feedSets, provider = { strict: true }, options = {}) {
+  const [session, reference] = [await onSinter(model, provider, options), await onCpu(model, options)];
+  for (const feeds of [feedSets].flat()) expectOutputs(await session.run(feeds), await reference.run(feeds));
+  return session;
+}
+
+/** Without ONNX Runtime's optimiser, which would fold or remove some nodes before Sinter saw them. */
+export const AS_WRITTEN = { graphOptimizationLevel: 'disabled' };
+
+/** Takes the arguments of `single`. */
+export async function expectOpParity(op, operands, attributes, options) {
+  const { model, feeds } = single(op, operands, attributes, options);
+  const session = await expectParity(model, feeds, { strict: true }, AS_WRITTEN);
+  expect(explain(session).nodes).toEqual([{ op, name: options?.outputs?.[0] ?? 'y', provider: 'sinter' }]);
+}
+
+/** Takes the arguments of `single`, and gives Sinter's result. */
+export async function runOp(op, operands, attributes = {}, options = {}) {
+  const { model, feeds } = single(op, operands, attributes, options);
+  const session = await onSinter(model, { strict: true }, AS_WRITTEN);
+  return (await session.run(feeds)).y;
+}
