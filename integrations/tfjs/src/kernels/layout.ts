@@ -1,0 +1,94 @@
+import {
+  cast,
+  concat,
+  narrow,
+  pad,
+  reverse,
+  sizeOf,
+  slice,
+  sliceAt,
+  split,
+  squeeze,
+  stack,
+  tile,
+  transpose,
+  type Value,
+} from '@sinter/core';
+import {
+  backend_util,
+  type ConcatAttrs,
+  type ExpandDimsAttrs,
+  type PackAttrs,
+  type PadV2Attrs,
+  type ReshapeAttrs,
+  type ReverseAttrs,
+  type SliceAttrs,
+  type SplitVAttrs,
+  slice_util,
+  type TensorInfo,
+  type TileAttrs,
+  type TransposeAttrs,
+  type UnpackAttrs,
+  util,
+} from '@tensorflow/tfjs-core';
+import type { Inputs, KernelContext, KernelTable, TensorKernel } from '../kernel.js';
+import { widerOf } from './dtypes.js';
+
+/** Kernels that give their input's data a new shape. They serve every dtype, and record nothing. */
+export const ALIASES: Readonly<Record<string, TensorKernel>> = {
+  Identity: ({ x }, _, backend) => backend.alias(x as TensorInfo, (x as TensorInfo).shape),
+  Reshape: (tensors, attrs: ReshapeAttrs, backend) => {
+    const x = tensors.x as TensorInfo;
+    const size = sizeOf(x.shape);
+    const shape = util.inferFromImplicitShape(attrs.shape, size);
+    if (sizeOf(shape) !== size) {
+      const counts = `has ${sizeOf(shape)} elements and the old shape (${x.shape}) has ${size} elements`;
+      throw new Error(`Reshape: the new shape (${shape}) ${counts}`);
+    }
+    return backend.alias(x, shape);
+  },
+  ExpandDims: (tensors, { dim }: ExpandDimsAttrs, backend) => {
+    const x = tensors.input as TensorInfo;
+    const rank = x.shape.length;
+    if (dim < -rank - 1 || dim > rank) throw new Error(`ExpandDims: axis ${dim} is not in [${-rank - 1}, ${rank}]`);
+    return backend.alias(x, x.shape.toSpliced(dim < 0 ? rank + dim + 1 : dim, 0, 1));
+  },
+};
+
+/**
+ * Whole rows of data that exists already are a batch, and the next step takes other rows. Any other slice, such as a
+ * gate's part of a product, is the same each step and fuses best with a fixed start.
+ */
+function isBatch(x: Value, size: readonly number[], context: KernelContext): boolean {
+  if (x.rank === 0 || size[0] === x.shape[0] || sizeOf(size) === 0) return false;
+  const wholeRows = size.every((length, axis) => axis === 0 || length === x.shape[axis]);
+  return wholeRows && context.backend.isEvaluatedData(context.tensors.x as TensorInfo);
+}
+
+function partsOf(inputs: Inputs): Value[] {
+  const parts = Object.values(inputs);
+  const dtype = parts.map((part) => part.dtype).reduce(widerOf);
+  return parts.map((part) => cast(part, dtype));
+}
+
+export const LAYOUT: KernelTable = {
+  Transpose: ({ x }, { perm }: TransposeAttrs) => transpose(x, perm),
+  Reverse: ({ x }, { dims }: ReverseAttrs) => (x.rank === 0 ? x : reverse(x, util.parseAxisParam(dims, [...x.shape]))),
+  Tile: ({ x }, { reps }: TileAttrs) => tile(x, reps),
+  PadV2: ({ x }, { paddings, constantValue }: PadV2Attrs) => pad(x, paddings, constantValue),
+  Concat: (inputs, { axis }: ConcatAttrs) => concat(partsOf(inputs), axis),
+  Pack: (inputs, { axis }: PackAttrs) => stack(partsOf(inputs), axis),
+  Unpack: ({ value }, { axis }: UnpackAttrs) =>
+    Array.from({ length: value.shape.at(axis) as number }, (_, i) => squeeze(narrow(value, axis, i, 1), [axis])),
+  SplitV: ({ x }, { numOrSizeSplits, axis }: SplitVAttrs, context) => {
+    const [along] = util.parseAxisParam(axis, [...x.shape]);
+    return split(x, along, backend_util.prepareSplitSize(context.tensors.x as TensorInfo, numOrSizeSplits, along));
+  },
+  Slice: ({ x }, attrs: SliceAttrs, context) => {
+    const tensor = context.tensors.x as TensorInfo;
+    const [begin, size] = slice_util.parseSliceParams(tensor, attrs.begin, attrs.size);
+    slice_util.assertParamsValid(tensor, begin, size);
+    if (!isBatch(x, size, context)) return slice(x, begin, size);
+    return sliceAt(x, 0, context.scalar(begin[0], 'int32'), size[0]);
+  },
+};
