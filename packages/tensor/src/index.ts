@@ -1,0 +1,17 @@
+export { type DType, SinterError, type StepReport } from '@sinter/core';
+export type { RuntimeStats, Settings, TimedStepReport } from '@sinter/runtime';
+export { type Compiled, compile } from './compile.js';
+export { configure, type DeviceInfo, device, explain, profile, stats, synchronize } from './device.js';
+export * from './ops/activations.js';
+export * from './ops/creation.js';
+export * from './ops/elementwise.js';
+export type { Layout } from './ops/layout.js';
+export * from './ops/normalization.js';
+export * from './ops/products.js';
+export * from './ops/reductions.js';
+export * from './ops/shapes.js';
+export * from './ops/windows.js';
+export type { Operand } from './record.js';
+export { loadSafetensors } from './safetensors/load.js';
+export { dispose, scope } from './scope.js';
+export { Tensor, type TensorData } from './tensor.js';

@@ -1,0 +1,125 @@
+import * as core from '@sinter/core';
+import { type DType, type HostArray, invalid, type Scalar, show } from '@sinter/core';
+import { checkDtype, checkList, checkOptions, checkScalar, isScalar } from '../arguments.js';
+import { currentRuntime } from '../device.js';
+import { record } from '../record.js';
+import { kindOf, Tensor, type TensorData } from '../tensor.js';
+
+/** What `tensor` reads: a single element, a typed array, or arrays of either that are nested evenly. */
+export type TensorSource = number | bigint | boolean | TensorData | Uint8ClampedArray | readonly TensorSource[];
+
+/** How `tensor` reads its data. */
+export interface TensorOptions {
+  /** A shape with as many elements as the data has. By default it follows the nesting. */
+  readonly shape?: readonly number[];
+  /** By default a typed array keeps its type, numbers are float32, big integers int64 and booleans bool. */
+  readonly dtype?: DType;
+}
+
+const DTYPE_OF_ARRAY: Readonly<Record<string, DType | undefined>> = {
+  Int8Array: 'int8',
+  Uint8Array: 'uint8',
+  Uint8ClampedArray: 'uint8',
+  Int16Array: 'int16',
+  Uint16Array: 'uint16',
+  Int32Array: 'int32',
+  Uint32Array: 'uint32',
+  BigInt64Array: 'int64',
+  BigUint64Array: 'uint64',
+  Float32Array: 'float32',
+  Float64Array: 'float64',
+};
+
+// The tag, unlike `instanceof`, also knows a Buffer and an array from another realm.
+const dtypeOfArray = (data: unknown): DType | undefined =>
+  ArrayBuffer.isView(data) ? DTYPE_OF_ARRAY[(data as HostArray)[Symbol.toStringTag]] : undefined;
+
+const isRow = (data: unknown): data is ArrayLike<unknown> => Array.isArray(data) || dtypeOfArray(data) !== undefined;
+
+const MOST_AXES = 32;
+
+interface Elements {
+  readonly numbers: ArrayLike<Scalar>;
+  readonly shape: readonly number[];
+  readonly dtype: DType;
+}
+
+function flatten(data: unknown): Elements {
+  const shape: number[] = [];
+  let first = data;
+  let dtype: DType | undefined;
+  for (; isRow(first); first = first[0]) {
+    if (shape.push(first.length) > MOST_AXES) invalid('tensor', `the arrays are nested more than ${MOST_AXES} deep`);
+    dtype = dtypeOfArray(first);
+  }
+  const numbers: Scalar[] = [];
+  const path: number[] = [];
+  const visit = (item: unknown): void => {
+    const length = shape[path.length];
+    if (length === undefined && (isScalar(item) || typeof item === 'boolean')) {
+      numbers.push(typeof item === 'boolean' ? Number(item) : item);
+      return;
+    }
+    if (!isRow(item) || item.length !== length) {
+      const found = isRow(item) ? `an array of ${item.length}` : kindOf(item);
+      const wanted = length === undefined ? 'a number' : `an array of ${length}`;
+      invalid('tensor', `data${path.map((i) => `[${i}]`).join('')} is ${found}, where ${wanted} is needed`);
+    }
+    for (let i = 0; i < length; i++) {
+      path.push(i);
+      visit(item[i]);
+      path.pop();
+    }
+  };
+  visit(data);
+  dtype ??= typeof first === 'boolean' ? 'bool' : typeof first === 'bigint' ? 'int64' : 'float32';
+  return { numbers, shape, dtype };
+}
+
+function convert(numbers: ArrayLike<Scalar>, dtype: DType): HostArray {
+  if (dtypeOfArray(numbers) === dtype) return numbers as HostArray;
+  if (!core.isFloat(dtype)) for (let i = 0; i < numbers.length; i++) checkScalar('tensor', numbers[i], dtype);
+  return core.encode(numbers, dtype);
+}
+
+/**
+ * Copies numbers to the device. An array in place of the options is the shape. A number that an integer dtype cannot
+ * hold is an error.
+ *
+ * @example
+ * sn.tensor([[1, 2], [3, 4]]);
+ * sn.tensor(new Float32Array(6), [2, 3]);
+ * sn.tensor([0, 2], { dtype: 'int32' });
+ */
+export function tensor(data: TensorSource, options: TensorOptions | readonly number[] = {}): Tensor {
+  const chosen = (Array.isArray(options) ? { shape: options } : options) as TensorOptions;
+  checkOptions('tensor', chosen, ['shape', 'dtype']);
+  const [own, array] = [dtypeOfArray(data), data as HostArray];
+  const found: Elements = own ? { numbers: array, shape: [array.length], dtype: own } : flatten(data);
+  const shape = checkList('tensor', 'shape', chosen.shape ?? found.shape);
+  const dtype = checkDtype('tensor', chosen.dtype ?? found.dtype);
+  core.checkShape('tensor', shape);
+  if (core.sizeOf(shape) !== found.numbers.length) {
+    invalid(
+      'tensor',
+      `the shape ${show(shape)} has ${core.sizeOf(shape)} elements but the data has ${found.numbers.length}`,
+    );
+  }
+  const runtime = currentRuntime();
+  return new Tensor(runtime, runtime.fromHost(convert(found.numbers, dtype), shape, dtype));
+}
+
+const constant = (op: string, shape: readonly number[], value: number, dtype: DType): Tensor =>
+  record(op, [], () => core.full(checkList(op, 'shape', shape), value, checkDtype(op, dtype)));
+
+/** A tensor of zeros. */
+export const zeros = (shape: readonly number[], dtype: DType = 'float32'): Tensor => constant('zeros', shape, 0, dtype);
+
+/** A tensor of ones. */
+export const ones = (shape: readonly number[], dtype: DType = 'float32'): Tensor => constant('ones', shape, 1, dtype);
+
+/** A tensor that holds `value` everywhere. */
+export const full = (shape: readonly number[], value: number | bigint, dtype: DType = 'float32'): Tensor =>
+  record('full', [], (from) =>
+    core.broadcastTo(from.number(value, checkDtype('full', dtype)), checkList('full', 'shape', shape)),
+  );

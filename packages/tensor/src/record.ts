@@ -1,0 +1,68 @@
+import { type DType, literal, type Scalar, SinterError, show, type Value } from '@sinter/core';
+import type { Runtime } from '@sinter/runtime';
+import { checkScalar, isScalar } from './arguments.js';
+import { currentRuntime } from './device.js';
+import { handleOf, Tensor } from './tensor.js';
+
+/** A tensor, or a plain number that takes the dtype of the tensor beside it. */
+export type Operand = Tensor | number | bigint;
+
+/** Turns the arguments of one op into values of the graph. */
+export class Recording {
+  private readonly temporaries: Value[] = [];
+
+  constructor(
+    private readonly op: string,
+    readonly runtime: Runtime,
+  ) {}
+
+  tensor(given: Tensor): Value {
+    return handleOf(this.op, given).value;
+  }
+
+  /** Outside `compile` a number is data, so that one which changes from call to call compiles nothing new. */
+  number(given: Scalar, dtype: DType): Value {
+    const x = checkScalar(this.op, given, dtype);
+    return this.runtime.tracing ? literal(x, dtype) : this.temporary(this.runtime.scalar(x, dtype));
+  }
+
+  operands(...given: Operand[]): Value[] {
+    const dtype = given.find((operand) => operand instanceof Tensor)?.dtype ?? 'float32';
+    return given.map((operand) => (isScalar(operand) ? this.number(operand, dtype) : this.tensor(operand)));
+  }
+
+  /** Releases a held value once the op is recorded. */
+  temporary(value: Value): Value {
+    this.temporaries.push(value);
+    return value;
+  }
+
+  end(): void {
+    for (const value of this.temporaries) this.runtime.release(value);
+  }
+}
+
+/** An error from a part of a composite op names that part, which the user never called. */
+function inUsersTerms(error: unknown, op: string, operands: readonly unknown[]): unknown {
+  if (!(error instanceof SinterError) || error.message.startsWith(`${op}:`)) return error;
+  const types = operands.flatMap((x) => (x instanceof Tensor ? [x.dtype + show(x.shape)] : []));
+  const given = types.length > 0 ? `; it was given ${types.join(', ')}` : '';
+  return new SinterError(error.code, `${op}: ${error.message.replace(/^\w+: /, '')}${given}`, { cause: error });
+}
+
+/** Records one op on the device of the first tensor among `operands`. */
+export function record(op: string, operands: readonly unknown[], build: (from: Recording) => Value): Tensor {
+  const runtime = operands.find((operand) => operand instanceof Tensor)?.handle.runtime ?? currentRuntime();
+  const recording = new Recording(op, runtime);
+  try {
+    return new Tensor(runtime, runtime.hold(build(recording)));
+  } catch (error) {
+    throw inUsersTerms(error, op, operands);
+  } finally {
+    recording.end();
+  }
+}
+
+/** Records an op that takes one tensor. */
+export const recordOn = (op: string, x: Tensor, build: (value: Value) => Value): Tensor =>
+  record(op, [x], (from) => build(from.tensor(x)));

@@ -1,0 +1,61 @@
+import { invalid } from '@sinter/core';
+import type { Runtime } from '@sinter/runtime';
+import { assignOwner, scopes, Tensor } from './tensor.js';
+
+/** Every tensor that can be reached through arrays, maps, sets and the properties of objects. */
+function tensorsIn(root: unknown): Set<Tensor> {
+  const found = new Set<Tensor>();
+  const reached = new Set([root]);
+  for (const item of reached) {
+    if (item instanceof Tensor) found.add(item);
+    else if (typeof item === 'object' && item !== null && !ArrayBuffer.isView(item)) {
+      const children = item instanceof Map || item instanceof Set ? item.values() : Object.values(item);
+      for (const child of children) if (typeof child === 'object') reached.add(child);
+    }
+  }
+  return found;
+}
+
+/**
+ * Calls `work`, and disposes every tensor that it made except those in its result, however deeply they are nested.
+ * When the outermost scope ends, its work is sent to the device as one program.
+ *
+ * `work` must be synchronous. It may return `tensor.data()`, since a read outlives its tensor.
+ *
+ * @example
+ * const y = sn.scope(() => sn.relu(sn.add(sn.matmul(x, w), b)));
+ */
+export function scope<Result>(work: () => Result): Result {
+  if (typeof work !== 'function' || work.constructor.name === 'AsyncFunction') {
+    invalid('scope', 'it takes a synchronous function, because it ends as soon as the function returns');
+  }
+  const made: Tensor[] = [];
+  let kept: Set<Tensor> | undefined;
+  scopes.push(made);
+  try {
+    const result = work();
+    kept = tensorsIn(result);
+    return result;
+  } finally {
+    scopes.pop();
+    close(made, kept);
+  }
+}
+
+function close(made: readonly Tensor[], kept: ReadonlySet<Tensor> | undefined): void {
+  const runtimes = new Set<Runtime>();
+  for (const tensor of made) {
+    runtimes.add(tensor.handle.runtime);
+    if (!kept?.has(tensor)) tensor.dispose();
+    else if (!tensor.disposed) assignOwner(tensor);
+  }
+  for (const runtime of runtimes) {
+    if (scopes.length === 0) runtime.boundary();
+    else runtime.pause();
+  }
+}
+
+/** Disposes a tensor, or every tensor in nested arrays, maps, sets and objects. */
+export function dispose(tensors: unknown): void {
+  for (const tensor of tensorsIn(tensors)) tensor.dispose();
+}
