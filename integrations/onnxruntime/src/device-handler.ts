@@ -30,6 +30,7 @@ export async function createDeviceHandler(
   runtime: Runtime,
   { precision, strict }: Settings,
 ): Promise<Handler> {
+  if (source.length === 0) invalid('create', 'the model is empty');
   const severity = severityOf(ort.env.logLevel);
   const sessionOptions = sessionOptionsOf(options, severity);
   const provider = new Provider(runtime, precision);
@@ -147,7 +148,7 @@ class DeviceHandler implements Handler {
       });
       return Object.fromEntries(targets.map(([name], i) => [name, tensors[i]]));
     } finally {
-      for (const { tensor } of feeds) if (tensor.token) this.loaded.provider.move(tensor.token, 0);
+      for (const { tensor } of feeds) if (tensor.token) provider.move(tensor.token, 0);
     }
   }
 

@@ -49,6 +49,7 @@ describe.for([
     ['throw', 1],
     ['exitInWorker', 7],
     ['exitWithWorker', 7],
+    ['exitInDownload', 7],
   ])('neither hangs nor crashes in mid-run: %s', ([scenario, status]) => {
     const { ending, stderr } = runChild(scenario, path);
     expect(ending, stderr).toBe(status);

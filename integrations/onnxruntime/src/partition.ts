@@ -117,6 +117,7 @@ export class Partition {
     const key = inputs.map(({ shape }, i) => `${shape}:${elements[i] ? bytesOf(elements[i]) : ''}`).join(';');
     const program = this.programs.obtain(key, () => this.specialise(inputs, elements));
     this.latest = program;
+    if (!program.known.includes(undefined)) return program.known.map((value) => this.runtime.hold(value as Value));
     if (tune) program.compiled.warmup();
     const computed = program.compiled.run(inputs.filter((_, i) => !this.isHostInput[i])).reverse();
     return program.known.map((value) => (value ? this.runtime.hold(value) : (computed.pop() as Value)));

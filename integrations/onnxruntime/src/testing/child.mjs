@@ -5,6 +5,7 @@
 import { once } from 'node:events';
 import { isMainThread, parentPort, Worker, workerData } from 'node:worker_threads';
 import { explain, register } from '@sinter/onnxruntime';
+import { findRuntime } from '@sinter/runtime';
 import * as ort from 'onnxruntime-node';
 
 const [scenario, path] = isMainThread ? process.argv.slice(2) : workerData;
@@ -23,6 +24,15 @@ async function keepBusy() {
   for (let i = 0; i < 12; i++) repeat(() => session.run(feeds));
   repeat(() => create().then((other) => other.release()));
   await new Promise((resolve) => setTimeout(resolve, Math.random() * 20));
+}
+
+/** Resolves once a run is waiting for a download that never ends. */
+async function stall() {
+  const session = await create();
+  await new Promise((resolve) => {
+    findRuntime().device.downloadAsync = () => new Promise(() => resolve());
+    session.run(feeds);
+  });
 }
 
 async function busyWorker(inner) {
@@ -64,6 +74,15 @@ const scenarios = {
   },
   async exitWithWorker() {
     await busyWorker('serve');
+    process.exit(7);
+  },
+  async serveStalled() {
+    await stall();
+    parentPort.postMessage('busy');
+  },
+  async exitInDownload() {
+    await (await busyWorker('serveStalled')).terminate();
+    await stall();
     process.exit(7);
   },
   async noGpu() {
