@@ -50,9 +50,9 @@ class ReferenceExecutable implements Executable {
   profile(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): number[] {
     const { buffers, steps, arenaBytes } = this.program;
     const arena = poisoned(arenaBytes);
-    const memory = buffers.map(({ place, bytes }) => {
-      if (place.kind === 'arena') return arena.subarray(place.offset, place.offset + bytes);
-      return memoryOf((place.kind === 'input' ? inputs : outputs)[place.index]);
+    const memory = buffers.map(({ place, capacity }) => {
+      if (place.kind === 'arena') return arena.subarray(place.offset, place.offset + capacity);
+      return memoryOf((place.kind === 'input' ? inputs : outputs)[place.index]).subarray(0, capacity);
     });
     return steps.map((step, index) => {
       const start = performance.now();

@@ -1,0 +1,21 @@
+import type { Case } from './case.js';
+import { ELEMENTWISE_CASES } from './elementwise-cases.js';
+import { FUSION_CASES } from './fusion-cases.js';
+import { INDEXING_CASES } from './indexing-cases.js';
+import { PRODUCT_CASES } from './product-cases.js';
+import { REDUCTION_CASES } from './reduction-cases.js';
+import { VIEW_CASES } from './view-cases.js';
+
+export * from './case.js';
+export * from './harness.js';
+export { randomGraph } from './random-graph.js';
+
+/** Every primitive and dtype, for testing a device against `evaluate`. A name starts with its subject. */
+export const CASES: readonly Case[] = [
+  ...ELEMENTWISE_CASES,
+  ...VIEW_CASES,
+  ...REDUCTION_CASES,
+  ...INDEXING_CASES,
+  ...PRODUCT_CASES,
+  ...FUSION_CASES,
+];
