@@ -1,4 +1,4 @@
-import { arrayTypeOf, type DType, type HostArray, reshape, SinterError, type Value } from '@sinter/core';
+import { arrayTypeOf, type Complex, type DType, type HostArray, reshape, SinterError, type Value } from '@sinter/core';
 import type { Runtime } from '@sinter/runtime';
 import {
   type BackendTimingInfo,
@@ -15,12 +15,6 @@ import {
 import { insideTidy } from './boundaries.js';
 
 export const BACKEND_NAME = 'sinter';
-
-/** A complex64 tensor: two float32 values of one shape. */
-export interface Complex {
-  readonly real: Value;
-  readonly imag: Value;
-}
 
 /** What a dataId stands for. Tensors that share it may differ in shape. */
 interface Entry {
@@ -82,6 +76,12 @@ export class SinterBackend extends KernelBackend {
 
   complexFor(tensor: TensorInfo): Complex {
     return { real: this.valueFor(tensor), imag: reshape(this.entryOf(tensor.dataId).imag as Value, tensor.shape) };
+  }
+
+  /** The elements of a numeric tensor if the host has them. They must not be changed. */
+  peek(tensor: TensorInfo): HostArray | undefined {
+    const { value } = this.entryOf(tensor.dataId);
+    return value && this.runtime.peek(value);
   }
 
   /** Whether the tensor's elements exist already, and are not those of a weight. */

@@ -4,6 +4,7 @@ import {
   convData,
   convFilter,
   moveAxis,
+  narrow,
   reshape,
   type Shape,
   toChannelsFirst,
@@ -81,11 +82,18 @@ function forward(x: Value, filter: Value, attrs: ConvAttrs): Value {
   return conv(crop(enter(x, attrs), options), filtersFirst(filter), options);
 }
 
+/** A transposed convolution may be asked for less than its input would give. tfjs then ignores the rest of the input. */
+const reachedPart = (dy: Value, { places }: Geometry): Value =>
+  places.reduce((part, count, axis) => narrow(part, 1 + axis, 0, Math.min(count, part.shape[1 + axis])), dy);
+
 function inputGradient(dy: Value, filter: Value, attrs: ConvAttrs): Value {
   const { inputShape } = attrs;
   const options = describe(inputShape, filter.shape, attrs);
   const shape = [inputShape[0], ...options.spatial, inputShape[isChannelsFirst(attrs) ? 1 : inputShape.length - 1]];
-  return leave(uncrop(convData(enter(dy, attrs), filtersFirst(filter), shape, options), options), attrs);
+  return leave(
+    uncrop(convData(reachedPart(enter(dy, attrs), options), filtersFirst(filter), shape, options), options),
+    attrs,
+  );
 }
 
 function filterGradient(x: Value, dy: Value, filterShape: Shape, attrs: ConvAttrs): Value {

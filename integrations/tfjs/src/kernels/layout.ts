@@ -1,29 +1,42 @@
 import {
+  batchToSpace,
   cast,
   concat,
+  depthToSpace,
+  mirrorPad,
   narrow,
+  type Pads,
   pad,
+  reshape,
   reverse,
   sizeOf,
   slice,
   sliceAt,
+  spaceToBatch,
   split,
   squeeze,
   stack,
   tile,
+  toChannelsFirst,
+  toChannelsLast,
   transpose,
   type Value,
 } from '@sinter/core';
 import {
+  type BatchToSpaceNDAttrs,
   backend_util,
   type ConcatAttrs,
+  type DepthToSpaceAttrs,
   type ExpandDimsAttrs,
+  type MirrorPadAttrs,
   type PackAttrs,
   type PadV2Attrs,
   type ReshapeAttrs,
   type ReverseAttrs,
   type SliceAttrs,
+  type SpaceToBatchNDAttrs,
   type SplitVAttrs,
+  type StridedSliceAttrs,
   slice_util,
   type TensorInfo,
   type TileAttrs,
@@ -65,6 +78,8 @@ function isBatch(x: Value, size: readonly number[], context: KernelContext): boo
   return wholeRows && context.backend.isEvaluatedData(context.tensors.x as TensorInfo);
 }
 
+const pairsOf = (lists: readonly number[][]): Pads => lists.map(([before, after]) => [before, after]);
+
 function partsOf(inputs: Inputs): Value[] {
   const parts = Object.values(inputs);
   const dtype = parts.map((part) => part.dtype).reduce(widerOf);
@@ -77,7 +92,7 @@ export const LAYOUT: KernelTable = {
   Tile: ({ x }, { reps }: TileAttrs) => tile(x, reps),
   PadV2: ({ x }, { paddings, constantValue }: PadV2Attrs) => pad(x, paddings, constantValue),
   Concat: (inputs, { axis }: ConcatAttrs) => concat(partsOf(inputs), axis),
-  Pack: (inputs, { axis }: PackAttrs) => stack(partsOf(inputs), axis),
+  Pack: (inputs, { axis }: PackAttrs) => stack(Object.values(inputs), axis),
   Unpack: ({ value }, { axis }: UnpackAttrs) =>
     Array.from({ length: value.shape.at(axis) as number }, (_, i) => squeeze(narrow(value, axis, i, 1), [axis])),
   SplitV: ({ x }, { numOrSizeSplits, axis }: SplitVAttrs, context) => {
@@ -91,4 +106,18 @@ export const LAYOUT: KernelTable = {
     if (!isBatch(x, size, context)) return slice(x, begin, size);
     return sliceAt(x, 0, context.scalar(begin[0], 'int32'), size[0]);
   },
+  StridedSlice: ({ x }, attrs: StridedSliceAttrs) => {
+    const { beginMask, endMask, ellipsisMask, newAxisMask, shrinkAxisMask } = attrs;
+    const masks = [beginMask, endMask, ellipsisMask, newAxisMask, shrinkAxisMask] as const;
+    const info = slice_util.sliceInfo([...x.shape], attrs.begin, attrs.end, attrs.strides, ...masks);
+    if (info.isIdentity) return reshape(x, info.finalShape);
+    const sizes = info.strides.map((step, axis) => Math.max(0, Math.ceil((info.end[axis] - info.begin[axis]) / step)));
+    return reshape(slice(x, info.begin, sizes, info.strides), info.finalShape);
+  },
+  MirrorPad: ({ x }, { paddings, mode }: MirrorPadAttrs) => mirrorPad(x, paddings, mode),
+  SpaceToBatchND: ({ x }, { blockShape, paddings }: SpaceToBatchNDAttrs) =>
+    spaceToBatch(x, blockShape, pairsOf(paddings)),
+  BatchToSpaceND: ({ x }, { blockShape, crops }: BatchToSpaceNDAttrs) => batchToSpace(x, blockShape, pairsOf(crops)),
+  DepthToSpace: ({ x }, { blockSize, dataFormat }: DepthToSpaceAttrs) =>
+    dataFormat === 'NCHW' ? toChannelsFirst(depthToSpace(toChannelsLast(x), blockSize)) : depthToSpace(x, blockSize),
 };

@@ -1,7 +1,31 @@
-import { all, any, argmax, argmin, max, mean, min, prod, type Reduction, sum, type Value } from '@sinter/core';
-import { type ArgMaxAttrs, type MaxAttrs, type SumAttrs, util } from '@tensorflow/tfjs-core';
+import {
+  all,
+  any,
+  argmax,
+  argmin,
+  cast,
+  cumulative,
+  max,
+  mean,
+  min,
+  prod,
+  type Reduction,
+  searchSorted,
+  sum,
+  topK,
+  type Value,
+} from '@sinter/core';
+import {
+  type ArgMaxAttrs,
+  type CumsumAttrs,
+  type MaxAttrs,
+  type SearchSortedAttrs,
+  type SumAttrs,
+  type TopKAttrs,
+  util,
+} from '@tensorflow/tfjs-core';
 import type { KernelTable, Lowering } from '../kernel.js';
-import { asFloat, asNumber } from './dtypes.js';
+import { asFloat, asNumber, widerOf } from './dtypes.js';
 import { withoutNaN } from './pooling.js';
 
 const axesOf = (x: Value, axis: number | number[]): number[] => util.parseAxisParam(axis, x.shape as number[]);
@@ -21,4 +45,16 @@ export const REDUCTIONS: KernelTable = {
   Any: reducing(any),
   ArgMax: ({ x }, { axis }: ArgMaxAttrs) => argmax(withoutNaN(x), axesOf(x, axis).slice(0, 1)),
   ArgMin: ({ x }, { axis }: ArgMaxAttrs) => argmin(withoutNaN(x, Infinity), axesOf(x, axis).slice(0, 1)),
+
+  Cumsum: ({ x }, attrs: CumsumAttrs) => cumulative('sum', asNumber(x), attrs.axis, attrs),
+  Cumprod: ({ x }, attrs: CumsumAttrs) => cumulative('prod', asNumber(x), attrs.axis, attrs),
+
+  TopK: ({ x }, { k }: TopKAttrs) => {
+    const { values, indices } = topK(x, k);
+    return [values, indices];
+  },
+  SearchSorted: ({ sortedSequence, values }, { side }: SearchSortedAttrs) => {
+    const dtype = widerOf(sortedSequence.dtype, values.dtype);
+    return searchSorted(cast(sortedSequence, dtype), cast(values, dtype), side);
+  },
 };
