@@ -12,6 +12,8 @@ export interface Settings {
   readonly strict: boolean;
   /** Evaluates each op at once, so that a failure is thrown by the op that caused it. For debugging. */
   readonly eager: boolean;
+  /** Lets Sinter run TensorFlow.js's built-in layers and optimisers whole. Without it they run kernel by kernel. */
+  readonly helpers: boolean;
   /** Where compiled kernels and tuning choices are kept. */
   readonly cacheDir: string;
   /** Folders to search first for NVIDIA's libraries, separated as in `PATH`. */
@@ -52,6 +54,7 @@ const DEFINITIONS: { readonly [Name in keyof Settings]: Definition<Settings[Name
   },
   strict: flag,
   eager: flag,
+  helpers: { ...flag, initial: () => true },
   cacheDir: text('a folder', () => join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'sinter')),
   libraryPath: text('a list of folders', () => ''),
 };

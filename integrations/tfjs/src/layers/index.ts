@@ -1,0 +1,19 @@
+import { type Helper, installHelper } from './helper.js';
+import { NOISE_HELPERS } from './noise.js';
+import { batchNormalization, layerNormalization } from './normalization.js';
+import { convolution, dense } from './products.js';
+import { recurrentLayers } from './recurrent.js';
+
+// Pooling, LRN and the other convolutions need none: each is one kernel already, and so is its gradient.
+const HELPERS: readonly Helper[] = [
+  dense,
+  convolution,
+  batchNormalization,
+  layerNormalization,
+  recurrentLayers,
+  ...NOISE_HELPERS,
+];
+
+export function installHelpers(): void {
+  for (const helper of HELPERS) installHelper(helper);
+}
