@@ -1,0 +1,165 @@
+// Measures a model's inference through one face.
+
+import type { Reference } from '../baselines/cpu-provider.js';
+import { FACES, type FaceName, type Runner, type Span } from '../faces/face.js';
+import { rowsOf } from '../models/images.js';
+import { ranked, relativeError } from '../parity.js';
+import { longestStall, type Repeats, repeat, timingOf } from '../timing.js';
+import type { Case, Context, HostTime, Measurement } from './case.js';
+import type { LabelledWorkload, Workloads } from './workloads.js';
+
+export interface Inference {
+  readonly face: FaceName;
+  readonly span: Span;
+  /** One image takes milliseconds, even on the slowest path. */
+  readonly small?: boolean;
+  /** Whether to measure the longest stall of the event loop. */
+  readonly stalls?: boolean;
+}
+
+export interface InferenceMeasurement extends Measurement {
+  /** Of the first image. */
+  readonly logits: Float32Array;
+  /** Against the face's own host alone, on the first image. */
+  readonly hostError: number;
+}
+
+const ON_GPU: Repeats = { warm: 5, least: 30, most: 50, budget: 1000 };
+const ON_REFERENCE_DEVICE: Repeats = { warm: 1, least: 3, most: 3, budget: 0 };
+const STALL_RUNS: Repeats = { warm: 0, least: 3, most: 20, budget: 300 };
+
+const usesTfjsCpu = ({ face, small }: Inference, { hostTimes }: Context): boolean =>
+  face === 'tfjs' && (hostTimes === 'all' || (hostTimes === 'quick' && small === true));
+
+export async function prepareInference(
+  inference: Inference,
+  workload: LabelledWorkload,
+  context: Context,
+): Promise<void> {
+  const { baselines } = context;
+  await Promise.all([usesTfjsCpu(inference, context) && baselines.tfjsCpu(workload), baselines.reference(workload)]);
+}
+
+interface Runs extends Pick<Measurement, 'time' | 'stall'> {
+  /** The logits of each batch that was run. */
+  readonly results: readonly Float32Array[];
+}
+
+async function runOnce(runner: Runner): Promise<Runs> {
+  const time = timingOf([await runner.run(0)]);
+  return { time, results: [await runner.logits()] };
+}
+
+/** The results come after the timing, so they are those of the tuned and replayed program. */
+async function runWarm(runner: Runner, batches: number, repeats: Repeats, stalls = false): Promise<Runs> {
+  await runner.warmup();
+  const run = (turn: number): Promise<number> => runner.run(turn % batches);
+  const time = await repeat(run, repeats);
+  const stall = stalls ? await longestStall(run, STALL_RUNS) : undefined;
+  const results: Float32Array[] = [];
+  for (let batch = 0; batch < batches; batch++) {
+    await runner.run(batch);
+    results.push(await runner.logits());
+  }
+  return { time, stall, results };
+}
+
+function worstError(
+  results: readonly Float32Array[],
+  { model, batches }: LabelledWorkload,
+  reference: Reference,
+): number {
+  const shape = [batches[0].shape[0], model.architecture.classes];
+  const errors = results.map((data, batch) => {
+    if (data.length !== shape[0] * shape[1]) throw new Error(`${data.length} logits came back, not [${shape}]`);
+    return relativeError(rowsOf({ shape, data }, reference.rows).data, reference.logits[batch]);
+  });
+  return Math.max(...errors);
+}
+
+interface HostResult {
+  readonly host?: HostTime;
+  /** Of the first image, if the host is not the CPU provider. */
+  readonly logits?: readonly number[];
+  readonly notes: readonly string[];
+}
+
+async function hostResult(inference: Inference, workload: LabelledWorkload, context: Context): Promise<HostResult> {
+  if (usesTfjsCpu(inference, context)) {
+    const { time, logits, cached, measuredAt } = await context.baselines.tfjsCpu(workload);
+    const when = cached ? `on this machine at ${measuredAt}` : 'in a worker, while the run was being prepared';
+    const size = workload.batches[0].shape[0];
+    const scaled = size > 1 ? "; a batch's time is that times its size" : '';
+    const notes = [`tfjs's cpu backend was checked and timed on one image, ${when}${scaled}.`];
+    return { host: { path: 'tfjs cpu backend', milliseconds: time.median * size }, logits, notes };
+  }
+  if (inference.face === 'tfjs' || context.hostTimes === 'none') return { notes: [] };
+  const { time, stall } = await context.baselines.cpuProvider(workload);
+  const path = 'ONNX Runtime CPU provider';
+  return { host: { path, milliseconds: time.median, stall: inference.stalls ? stall : undefined }, notes: [] };
+}
+
+function checkClass(logits: Float32Array, { expected }: LabelledWorkload): string[] {
+  const found = expected?.labels[ranked(logits)[0].index];
+  return expected && found !== expected.label ? [`the top class is ${found}, not ${expected.label}`] : [];
+}
+
+export async function measureInference(
+  inference: Inference,
+  workload: LabelledWorkload,
+  context: Context,
+): Promise<InferenceMeasurement> {
+  const reference = await context.baselines.reference(workload);
+  const { host, logits: hostLogits, notes: hostNotes } = await hostResult(inference, workload, context);
+  const open = await FACES[inference.face]();
+  const runner = await open(workload, inference.span);
+  try {
+    const once = !context.onGpu && !inference.small;
+    const repeats = context.onGpu ? ON_GPU : ON_REFERENCE_DEVICE;
+    const { time, stall, results } = once
+      ? await runOnce(runner)
+      : await runWarm(runner, workload.batches.length, repeats, inference.stalls);
+
+    const { classes } = workload.model.architecture;
+    const logits = results[0].slice(0, classes);
+    const hostError = relativeError(logits, hostLogits ?? reference.logits[0].subarray(0, classes));
+    const notes = [...hostNotes];
+    if (once) notes.push('On the reference device a large model runs once, and its time includes compiling.');
+    if (reference.rows.length < workload.batches[0].shape[0]) {
+      notes.push(
+        `The error is taken on ${reference.rows.length} evenly spaced rows of each of ${results.length} batches.`,
+      );
+    }
+    const error = Math.max(worstError(results, workload, reference), hostError);
+    const steps = context.profile ? runner.profile() : undefined;
+    return { error, time, stall, host, problems: checkClass(logits, workload), notes, steps, logits, hostError };
+  } finally {
+    await runner.dispose();
+  }
+}
+
+interface InferenceCase extends Inference, Omit<Case, 'prepare' | 'measure' | 'name'> {
+  /** The start of the case's name, which the face and the precision complete. */
+  readonly subject: string;
+  readonly workload: (workloads: Workloads) => LabelledWorkload | Promise<LabelledWorkload>;
+}
+
+export function inferenceCase(row: InferenceCase): Case {
+  const { subject, face, precision, needsGpu, peer, goal, workload } = row;
+  return {
+    name: `${subject}-${face}-${precision}`,
+    precision,
+    needsGpu,
+    peer,
+    goal,
+    prepare: async (context) => prepareInference(row, await workload(context.workloads), context),
+    async measure(context) {
+      const {
+        logits: _,
+        hostError: __,
+        ...measurement
+      } = await measureInference(row, await workload(context.workloads), context);
+      return measurement;
+    },
+  };
+}

@@ -1,0 +1,82 @@
+// Every case. A new kind of case, such as training, is a function like `inferenceCase` that gives a `Case`.
+
+import { PRECISIONS, type Precision } from '@sinter/core';
+import type { Peer } from '../baselines/peers.js';
+import { FACE_NAMES } from '../faces/face.js';
+import type { Architecture } from '../models/model.js';
+import { RESNET_50 } from '../models/resnet.js';
+import type { Case } from './case.js';
+import { inferenceCase } from './inference.js';
+import type { Workloads } from './workloads.js';
+
+/** Odd sizes, so that channels need padding and strides do not divide the image. */
+export const SMALL_BASIC: Architecture = { block: 'basic', depths: [1, 2, 1], width: 6, classes: 37, side: 45 };
+export const SMALL_BOTTLENECK: Architecture = {
+  block: 'bottleneck',
+  depths: [2, 1, 1],
+  width: 8,
+  classes: 40,
+  side: 32,
+};
+
+const everyFaceAndPrecision = FACE_NAMES.flatMap((face) => PRECISIONS.map((precision) => ({ face, precision })));
+
+const small = [SMALL_BASIC, SMALL_BOTTLENECK].flatMap((architecture) =>
+  everyFaceAndPrecision.map((row) =>
+    inferenceCase({
+      ...row,
+      subject: `small-${architecture.block}`,
+      workload: (workloads) => workloads.seeded(architecture, 3),
+      span: 'host to host',
+      small: true,
+    }),
+  ),
+);
+
+const photo = everyFaceAndPrecision.map((row) =>
+  inferenceCase({
+    ...row,
+    subject: 'photo-resnet18',
+    workload: (workloads) => workloads.photo(),
+    span: 'host to host',
+  }),
+);
+
+const resnet50 = [
+  { batch: 1, timesCpuProvider: 10 },
+  { batch: 64, timesCpuProvider: 80 },
+].flatMap(({ batch, timesCpuProvider }) => {
+  const subject = `infer-resnet50-${batch}`;
+  const shared = { subject, workload: (workloads: Workloads) => workloads.seeded(RESNET_50, batch), needsGpu: true };
+  const peer = (precision: Precision, way: Peer['way']): Peer => ({ case: `${subject}-${precision}`, way });
+  return [
+    ...(['tf32', 'fp16'] as const).map((precision) =>
+      inferenceCase({
+        ...shared,
+        face: 'tensor',
+        precision,
+        span: 'on the device',
+        peer: peer(precision, 'compiled_graph'),
+        goal: { against: 'peer', ratio: 0.95 },
+      }),
+    ),
+    inferenceCase({
+      ...shared,
+      face: 'onnxruntime',
+      precision: 'tf32',
+      span: 'host to host',
+      stalls: true,
+      goal: { against: 'host', ratio: timesCpuProvider },
+    }),
+    inferenceCase({
+      ...shared,
+      face: 'tfjs',
+      precision: 'tf32',
+      span: 'on the device',
+      peer: peer('tf32', 'eager'),
+      goal: { against: 'peer', ratio: 1 },
+    }),
+  ];
+});
+
+export const CASES: readonly Case[] = [...small, ...photo, ...resnet50];
