@@ -1,5 +1,29 @@
-import { type Device, SinterError } from '@sinter/core';
+import { type Device, messageOf, SinterError } from '@sinter/core';
+import { cudaAddon } from '@sinter/native';
+import { CudaDevice } from './device.js';
+import { openDriver, openLibraries } from './libraries.js';
 
-export function openCudaDevice(options: { index: number; cacheDir: string; libraryPath: string }): Device {
-  throw new SinterError('NO_GPU', `GPU ${options.index} cannot be opened: the CUDA device is not built yet`);
+export interface CudaOptions {
+  /** Among the GPUs that `CUDA_VISIBLE_DEVICES` leaves. */
+  readonly index: number;
+  readonly cacheDir: string;
+  readonly libraryPath: string;
+}
+
+/** The oldest compute capability that CUDA 13 compiles for. */
+const LEAST_ARCHITECTURE = 75;
+
+/** Opens a GPU, or throws a `NO_GPU` error that gives the cause and the cure. */
+export function openCudaDevice({ index, cacheDir, libraryPath }: CudaOptions): Device {
+  try {
+    const addon = cudaAddon();
+    const driver = openDriver(addon);
+    const count = addon.countGpus();
+    if (index >= count) throw new Error(`there is no GPU ${index}: ${count} can be seen. Check CUDA_VISIBLE_DEVICES.`);
+    const { name, architecture } = addon.describeGpu(index);
+    if (architecture < LEAST_ARCHITECTURE) throw new Error(`${name} is too old: compute capability 7.5 is needed.`);
+    return new CudaDevice(addon, index, openLibraries(addon, driver, libraryPath), cacheDir);
+  } catch (cause) {
+    throw cause instanceof SinterError ? cause : new SinterError('NO_GPU', messageOf(cause), { cause });
+  }
 }

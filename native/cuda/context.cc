@@ -1,0 +1,109 @@
+#include "context.h"
+
+#include <limits>
+#include <stdexcept>
+
+namespace sinter {
+namespace {
+
+CUdevice DeviceAt(int index) {
+  CUdevice device = 0;
+  Check(Driver().cuDeviceGet(&device, index), "finding the GPU");
+  return device;
+}
+
+}  // namespace
+
+int CountDevices() {
+  int count = 0;
+  Check(Driver().cuDeviceGetCount(&count), "counting GPUs");
+  return count;
+}
+
+DeviceInfo DescribeDevice(int index) {
+  const char* action = "describing the GPU";
+  CUdevice device = DeviceAt(index);
+  DeviceInfo info;
+  char name[256] = {};
+  Check(Driver().cuDeviceGetName(name, sizeof name - 1, device), action);
+  Check(Driver().cuDeviceGetAttribute(&info.major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device), action);
+  Check(Driver().cuDeviceGetAttribute(&info.minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device), action);
+  Check(Driver().cuDeviceTotalMem(&info.memory, device), action);
+  info.name = name;
+  return info;
+}
+
+Context::Context(int index) {
+  CUdevice device = DeviceAt(index);
+  CUcontext context = nullptr;
+  Check(Driver().cuDevicePrimaryCtxRetain(&context, device), "opening the GPU");
+  context_ = Owned<CUcontext>(context, [device](CUcontext) { Driver().cuDevicePrimaryCtxRelease(device); });
+  Enter();
+  stream_ = Make("creating a stream", Driver().cuStreamDestroy, Driver().cuStreamCreate, CU_STREAM_NON_BLOCKING);
+
+  CUmemPoolProps properties{};
+  properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  properties.location.id = device;
+  pool_ = Make("creating a memory pool", Driver().cuMemPoolDestroy, Driver().cuMemPoolCreate, &properties);
+  // By default a pool gives its memory back at every synchronisation.
+  cuuint64_t keep = std::numeric_limits<cuuint64_t>::max();
+  Check(Driver().cuMemPoolSetAttribute(pool_.get(), CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep), "setting up the pool");
+}
+
+Context::~Context() {
+  Drain();
+  // A pool outlives its destruction for as long as any of its memory is allocated.
+  for (CUdeviceptr address : allocated_) Driver().cuMemFreeAsync(address, stream());
+  Drain();
+}
+
+void Context::Enter() const { Check(Driver().cuCtxSetCurrent(context_.get()), "selecting the GPU"); }
+
+cublasLtHandle_t Context::cublasLt() {
+  if (!cublasLt_) cublasLt_ = Make("starting cuBLASLt", CublasLt().cublasLtDestroy, CublasLt().cublasLtCreate);
+  return cublasLt_.get();
+}
+
+cudnnHandle_t Context::cudnn() {
+  if (!cudnn_) {
+    auto handle = Make("starting cuDNN", Cudnn().cudnnDestroy, Cudnn().cudnnCreate);
+    Check(Cudnn().cudnnSetStream(handle.get(), stream()), "giving cuDNN its stream");
+    cudnn_ = std::move(handle);
+  }
+  return cudnn_.get();
+}
+
+CUdeviceptr Context::Allocate(size_t bytes) {
+  CUdeviceptr address = 0;
+  CUresult status = Driver().cuMemAllocFromPoolAsync(&address, bytes, pool_.get(), stream());
+  if (status == CUDA_ERROR_OUT_OF_MEMORY) return 0;
+  Check(status, "allocating GPU memory");
+  allocated_.insert(address);
+  return address;
+}
+
+void Context::Free(CUdeviceptr address) {
+  if (allocated_.erase(address) == 0) throw std::invalid_argument("that address is not allocated");
+  Check(Driver().cuMemFreeAsync(address, stream()), "freeing GPU memory");
+}
+
+void Context::Trim() {
+  Synchronize();
+  Check(Driver().cuMemPoolTrimTo(pool_.get(), 0), "trimming the pool");
+}
+
+uint64_t Context::Reserved() const {
+  cuuint64_t bytes = 0;
+  Check(Driver().cuMemPoolGetAttribute(pool_.get(), CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes), "sizing the pool");
+  return bytes;
+}
+
+void Context::Synchronize() const { Check(Driver().cuStreamSynchronize(stream()), "waiting for the GPU"); }
+
+void Context::Drain() const noexcept {
+  Driver().cuCtxSetCurrent(context_.get());
+  Driver().cuStreamSynchronize(stream());
+}
+
+}  // namespace sinter

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "task.h"
+
+namespace sinter {
+
+// A graph for cuDNN's graph API. Its addresses are the inputs, the last operation's output, and the workspace.
+struct CudnnGraph {
+  struct Tensor {
+    std::vector<int64_t> sizes, strides;
+    std::string dtype;
+  };
+
+  struct Operation {
+    // "conv", "convData", "convFilter", "add" or "relu".
+    std::string kind;
+    // Positions among the graph's inputs followed by the outputs of earlier operations.
+    std::vector<int64_t> inputs;
+    Tensor output;
+    std::vector<int64_t> strides, dilations, before, after;
+    std::optional<float> ceiling;
+  };
+
+  std::vector<Tensor> inputs;
+  std::vector<Operation> operations;
+  std::string computeType;
+};
+
+// The list is empty if cuDNN has no engine for the graph.
+std::shared_ptr<Choices> PlanCudnnGraph(std::shared_ptr<Context> context, const CudnnGraph& graph);
+
+}  // namespace sinter

@@ -1,0 +1,80 @@
+#include "descriptions.h"
+
+#include "values.h"
+
+namespace sinter {
+namespace {
+
+CudnnGraph::Tensor ReadTensor(Napi::Value value) {
+  return {Integers(Field(value, "sizes")), Integers(Field(value, "strides")), Text(Field(value, "dtype"))};
+}
+
+CudnnGraph::Operation ReadOperation(Napi::Value value) {
+  CudnnGraph::Operation operation;
+  operation.kind = Text(Field(value, "kind"));
+  operation.inputs = Integers(Field(value, "inputs"));
+  operation.output = ReadTensor(Field(value, "output"));
+  if (auto sliding = Field(value, "sliding"); !sliding.IsUndefined()) {
+    operation.strides = Integers(Field(sliding, "strides"));
+    operation.dilations = Integers(Field(sliding, "dilations"));
+    operation.before = Integers(Field(sliding, "before"));
+    operation.after = Integers(Field(sliding, "after"));
+  }
+  if (auto ceiling = Field(value, "ceiling"); !ceiling.IsUndefined()) {
+    operation.ceiling = ceiling.As<Napi::Number>().FloatValue();
+  }
+  return operation;
+}
+
+Launch ReadLaunch(Napi::Value value) {
+  Launch launch{Handle<Task>::Get(Field(value, "task")), ListOf(Field(value, "slots"), Count), {}};
+  launch.arguments.words.resize(launch.slots.size());
+  if (auto grid = Field(value, "grid"); !grid.IsUndefined()) {
+    for (int64_t size : Integers(Field(grid, "sizes"))) launch.arguments.words.push_back(size);
+    size_t blocks = Count(Field(grid, "blocks")), threads = Count(Field(grid, "threads"));
+    if (blocks > INT32_MAX || threads > 1024) throw std::invalid_argument("the grid is too large");
+    launch.arguments.blocks = blocks;
+    launch.arguments.threads = threads;
+  }
+  return launch;
+}
+
+}  // namespace
+
+Matmul ReadMatmul(Napi::Value value) {
+  auto integer = [&](const char* name) { return Integer(Field(value, name)); };
+  auto flag = [&](const char* name) { return Flag(Field(value, name)); };
+  Matmul matmul{};
+  matmul.m = integer("m");
+  matmul.n = integer("n");
+  matmul.k = integer("k");
+  matmul.batch = integer("batch");
+  matmul.transposeA = flag("transposeA");
+  matmul.transposeB = flag("transposeB");
+  matmul.strideA = integer("strideA");
+  matmul.strideB = integer("strideB");
+  matmul.dtype = Text(Field(value, "dtype"));
+  matmul.tf32 = flag("tf32");
+  matmul.bias = flag("bias");
+  matmul.residual = flag("residual");
+  matmul.relu = flag("relu");
+  matmul.workspaceLimit = Count(Field(value, "workspaceLimit"));
+  matmul.choices = static_cast<int>(integer("choices"));
+  return matmul;
+}
+
+CudnnGraph ReadCudnnGraph(Napi::Value value) {
+  return {ListOf(Field(value, "inputs"), ReadTensor), ListOf(Field(value, "operations"), ReadOperation),
+          Text(Field(value, "computeType"))};
+}
+
+Sequence ReadSequence(Napi::Value value) { return ListOf(value, ReadLaunch); }
+
+Addresses ReadAddresses(Napi::Value value) {
+  auto [data, size] = ElementsOf<double>(value, napi_float64_array);
+  Addresses addresses(size);
+  for (size_t i = 0; i < size; ++i) addresses[i] = Integer(data[i]);
+  return addresses;
+}
+
+}  // namespace sinter

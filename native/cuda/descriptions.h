@@ -1,0 +1,18 @@
+// Reads the descriptions that native/src/cuda.ts declares.
+
+#pragma once
+
+#include <napi.h>
+
+#include "cudnn_graph.h"
+#include "matmul.h"
+#include "sequence.h"
+
+namespace sinter {
+
+Matmul ReadMatmul(Napi::Value value);
+CudnnGraph ReadCudnnGraph(Napi::Value value);
+Sequence ReadSequence(Napi::Value value);
+Addresses ReadAddresses(Napi::Value value);
+
+}  // namespace sinter

@@ -1,0 +1,69 @@
+// NVIDIA's libraries, opened at run time. Each is opened once for the process and never closed.
+
+#pragma once
+
+#include <cublasLt.h>
+#include <cuda.h>
+#include <cudnn.h>
+#include <nvrtc.h>
+
+#include <string>
+
+// CUDA 13's header renames this to a symbol that older drivers lack. The old one has the same signature.
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float*, CUevent, CUevent);
+
+namespace sinter {
+
+// clang-format off
+#define SINTER_DRIVER(X) \
+  X(cuInit) X(cuDriverGetVersion) X(cuGetErrorName) X(cuGetErrorString) \
+  X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName) X(cuDeviceGetAttribute) X(cuDeviceTotalMem) \
+  X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuCtxSetCurrent) \
+  X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamBeginCapture) X(cuStreamEndCapture) \
+  X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize) X(cuEventElapsedTime) \
+  X(cuMemPoolCreate) X(cuMemPoolDestroy) X(cuMemPoolSetAttribute) X(cuMemPoolGetAttribute) X(cuMemPoolTrimTo) \
+  X(cuMemAllocFromPoolAsync) X(cuMemFreeAsync) X(cuMemHostAlloc) X(cuMemFreeHost) \
+  X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) \
+  X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuLaunchKernel) \
+  X(cuGraphDestroy) X(cuGraphInstantiateWithFlags) X(cuGraphExecDestroy) X(cuGraphLaunch)
+
+#define SINTER_NVRTC(X) \
+  X(nvrtcVersion) X(nvrtcGetErrorString) X(nvrtcCreateProgram) X(nvrtcDestroyProgram) X(nvrtcCompileProgram) \
+  X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog) X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN)
+
+#define SINTER_CUBLAS_LT(X) \
+  X(cublasLtGetVersion) X(cublasLtGetStatusName) X(cublasLtCreate) X(cublasLtDestroy) X(cublasLtMatmul) \
+  X(cublasLtMatmulDescCreate) X(cublasLtMatmulDescDestroy) X(cublasLtMatmulDescSetAttribute) \
+  X(cublasLtMatrixLayoutCreate) X(cublasLtMatrixLayoutDestroy) X(cublasLtMatrixLayoutSetAttribute) \
+  X(cublasLtMatmulPreferenceCreate) X(cublasLtMatmulPreferenceDestroy) X(cublasLtMatmulPreferenceSetAttribute) \
+  X(cublasLtMatmulAlgoGetHeuristic) X(cublasLtMatmulAlgoConfigGetAttribute)
+
+#define SINTER_CUDNN(X) \
+  X(cudnnGetVersion) X(cudnnGetErrorString) X(cudnnCreate) X(cudnnDestroy) X(cudnnSetStream)
+
+#define SINTER_FIELD(name) decltype(&::name) name;
+struct DriverApi { SINTER_DRIVER(SINTER_FIELD) };
+struct NvrtcApi { SINTER_NVRTC(SINTER_FIELD) };
+struct CublasLtApi { SINTER_CUBLAS_LT(SINTER_FIELD) };
+struct CudnnApi { SINTER_CUDNN(SINTER_FIELD) };
+#undef SINTER_FIELD
+// clang-format on
+
+// Opens "driver", "cudart", "nvrtc", "cublasLt" or "cudnn", or a "support" library that one of them will look up by
+// name. Returns the library's version, or 0. A kind that is already open stays as it is.
+double OpenLibrary(const std::string& kind, const std::string& path);
+
+// Each throws if its library has not been opened.
+const DriverApi& Driver();
+const NvrtcApi& Nvrtc();
+const CublasLtApi& CublasLt();
+const CudnnApi& Cudnn();
+
+// Each throws unless the status is success.
+void Check(CUresult status, const char* action);
+void Check(nvrtcResult status, const char* action);
+void Check(cublasStatus_t status, const char* action);
+void Check(cudnnStatus_t status, const char* action);
+
+}  // namespace sinter

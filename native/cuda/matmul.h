@@ -1,0 +1,22 @@
+#pragma once
+
+#include "task.h"
+
+namespace sinter {
+
+// D = epilogue(op(A) · op(B) + C + bias) in cuBLASLt's column-major terms. Its addresses are A, B, then the bias and C
+// if it has them, then D and the workspace.
+struct Matmul {
+  int64_t m, n, k, batch;
+  bool transposeA, transposeB;
+  // Elements from one matrix of the batch to the next.
+  int64_t strideA, strideB;
+  std::string dtype;
+  bool tf32, bias, residual, relu;
+  uint64_t workspaceLimit;
+  int choices;
+};
+
+std::shared_ptr<Choices> PlanMatmul(std::shared_ptr<Context> context, const Matmul& matmul);
+
+}  // namespace sinter

@@ -1,0 +1,94 @@
+#include "staging.h"
+
+#include <cstring>
+
+#include "parallel.h"
+
+namespace sinter {
+namespace {
+
+// The driver puts a copy this small into the stream itself, and returns without waiting.
+constexpr size_t kInlineBytes = 64 << 10;
+constexpr size_t kSegmentBytes = 64 << 20;
+constexpr size_t kChunkBytes = 1 << 20;
+constexpr size_t kMostSpareBytes = 256 << 20;
+// Beyond this many blocks in flight, an upload waits for the oldest.
+constexpr size_t kMostInFlight = 4;
+constexpr size_t kMostThreads = 8;
+
+// Copies on several threads, and calls `arrived(offset, bytes)` for each chunk in order.
+template <typename Arrived>
+void CopyInChunks(char* to, const char* from, size_t bytes, Arrived arrived) {
+  size_t chunks = (bytes + kChunkBytes - 1) / kChunkBytes;
+  auto sizeOf = [&](size_t i) { return std::min(kChunkBytes, bytes - i * kChunkBytes); };
+  RunInParallel(
+      chunks, std::min(kMostThreads, chunks / 2),
+      [&](size_t i) { std::memcpy(to + i * kChunkBytes, from + i * kChunkBytes, sizeOf(i)); },
+      [&](size_t i) { arrived(i * kChunkBytes, sizeOf(i)); });
+}
+
+}  // namespace
+
+Staging::Block Staging::Acquire(size_t bytes) {
+  size_t capacity = 4096;
+  while (capacity < bytes) capacity = capacity < kSegmentBytes ? 2 * capacity : capacity + kSegmentBytes;
+
+  auto fits = [&](const Block& block) { return block.capacity == capacity; };
+  auto oldest = std::find_if(spare_.begin(), spare_.end(), fits);
+  if (oldest != spare_.end()) {
+    size_t count = std::count_if(oldest, spare_.end(), fits);
+    if (count >= kMostInFlight || Driver().cuEventQuery(oldest->idle.get()) == CUDA_SUCCESS) {
+      Check(Driver().cuEventSynchronize(oldest->idle.get()), "waiting for a copy");
+      Block block = std::move(*oldest);
+      spare_.erase(oldest);
+      spareBytes_ -= capacity;
+      return block;
+    }
+  }
+  auto memory = Make("allocating pinned memory", Driver().cuMemFreeHost, Driver().cuMemHostAlloc, capacity, 0u);
+  return {std::move(memory), capacity, MakeEvent()};
+}
+
+void Staging::Recycle(Block block) {
+  spareBytes_ += block.capacity;
+  spare_.push_back(std::move(block));
+  while (spareBytes_ > kMostSpareBytes) {
+    Check(Driver().cuEventSynchronize(spare_.front().idle.get()), "waiting for a copy");
+    spareBytes_ -= spare_.front().capacity;
+    spare_.pop_front();
+  }
+}
+
+void Staging::Upload(CUdeviceptr address, const char* data, size_t bytes) {
+  auto send = [&](size_t offset, const char* from, size_t count) {
+    Check(Driver().cuMemcpyHtoDAsync(address + offset, from, count, context_->stream()), "copying to the GPU");
+  };
+  if (bytes <= kInlineBytes) {
+    if (bytes > 0) send(0, data, bytes);
+    return;
+  }
+  for (size_t start = 0; start < bytes; start += kSegmentBytes) {
+    size_t length = std::min(kSegmentBytes, bytes - start);
+    Block block = Acquire(length);
+    char* pinned = static_cast<char*>(block.memory.get());
+    CopyInChunks(pinned, data + start, length,
+                 [&](size_t offset, size_t count) { send(start + offset, pinned + offset, count); });
+    Check(Driver().cuEventRecord(block.idle.get(), context_->stream()), "recording an event");
+    Recycle(std::move(block));
+  }
+}
+
+Staging::Download Staging::BeginDownload(CUdeviceptr address, size_t bytes) {
+  Block block = Acquire(bytes);
+  Check(Driver().cuMemcpyDtoHAsync(block.memory.get(), address, bytes, context_->stream()), "copying from the GPU");
+  Check(Driver().cuEventRecord(block.idle.get(), context_->stream()), "recording an event");
+  return {std::move(block), bytes};
+}
+
+void Staging::FinishDownload(Download download, char* into) {
+  Check(Driver().cuEventSynchronize(download.block.idle.get()), "waiting for the GPU");
+  CopyInChunks(into, static_cast<const char*>(download.block.memory.get()), download.bytes, [](size_t, size_t) {});
+  Recycle(std::move(download.block));
+}
+
+}  // namespace sinter

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "context.h"
+
+namespace sinter {
+
+// The arguments of one launch. Each is a 64-bit word: addresses first, then any sizes.
+struct Arguments {
+  std::vector<uint64_t> words;
+  unsigned blocks = 0;
+  unsigned threads = 0;
+
+  void* Pointer(size_t index) const { return reinterpret_cast<void*>(words.at(index)); }
+};
+
+// Something that can be queued on a context's stream: a generated kernel, or a library's plan.
+class Task {
+ public:
+  explicit Task(std::shared_ptr<Context> context) : context_(std::move(context)) {}
+  virtual ~Task() = default;
+  virtual void Launch(const Arguments& arguments) const = 0;
+  // The bytes that its last address, the workspace, must have.
+  virtual size_t workspace() const { return 0; }
+
+ protected:
+  std::shared_ptr<Context> context_;
+};
+
+// The ways in which a library offers to compute one operation, best guess first.
+class Choices {
+ public:
+  struct Entry {
+    std::string name;
+    // What the library says of its arithmetic and its cost.
+    std::vector<std::string> notes;
+  };
+
+  virtual ~Choices() = default;
+  virtual std::vector<Entry> List() const = 0;
+  // Returns null if the entry turns out not to support the operation.
+  virtual std::shared_ptr<Task> Build(size_t index) = 0;
+};
+
+}  // namespace sinter

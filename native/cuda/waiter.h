@@ -1,0 +1,30 @@
+#pragma once
+
+#include <napi.h>
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "context.h"
+
+namespace sinter {
+
+// Waits for the stream on a thread of its own, and tells JavaScript each time that it passes a mark.
+class Waiter {
+ public:
+  // `listener` is called once for each mark, in order, with an error message if the GPU failed.
+  Waiter(std::shared_ptr<Context> context, Napi::Function listener);
+  ~Waiter();
+
+  // Marks the end of the work queued so far. The process stays alive until the listener has heard of it.
+  void Mark(Napi::Env env);
+
+ private:
+  // Shared with Node, which may close the channel before or after the waiter is destroyed.
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace sinter

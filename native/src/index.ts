@@ -1,0 +1,3 @@
+export * from './addon.js';
+export * from './cuda.js';
+export * from './ort.js';

@@ -1,0 +1,33 @@
+import type { StepReport } from '@sinter/core';
+import type { Launch } from '@sinter/native';
+import type { Kernel } from '../kernels/index.js';
+
+/** One way to run a step. Operands are positions among the step's inputs, then its outputs, then its scratch. */
+export interface Candidate {
+  readonly engine: StepReport['engine'];
+  readonly name: string;
+  /** A library's call, which comes before the kernels. */
+  readonly call?: Launch;
+  readonly kernels: readonly Kernel[];
+  readonly scratch: number;
+}
+
+/** A candidate that has not been built yet, and may turn out not to work. */
+export interface Offer {
+  readonly name: string;
+  /** Building it runs a compiler, so it is not a first guess. */
+  readonly slowToBuild?: boolean;
+  build(): Candidate | undefined;
+}
+
+/** Offers of one kind, best guess first. Listing them asks a library, so it waits until they are wanted. */
+export interface Family {
+  /** Every offer's name starts with this, and a space. */
+  readonly name: string;
+  /** How many of its offers the tuner tries. */
+  readonly tries: number;
+  offers(): Offer[];
+}
+
+/** The most scratch that a library's candidate may ask for. */
+export const MOST_WORKSPACE = 2 ** 30;

@@ -1,0 +1,210 @@
+import {
+  type Argument,
+  alignUp,
+  type DeviceBuffer,
+  describeStep,
+  type Executable,
+  messageOf,
+  type Program,
+  SinterError,
+  type StepReport,
+  standsAlone,
+} from '@sinter/core';
+import type { Launch } from '@sinter/native';
+import type { Chooser, Chosen } from './chooser.js';
+import type { Kernel } from './kernels/index.js';
+import type { GpuBuffer } from './pool.js';
+import { placeInArena, Replay, type Resources, type Schedule } from './replay.js';
+import { RunBlock } from './run-block.js';
+import type { Tuner } from './tuner.js';
+
+/** A program is captured at this run, and tuned from that one on. */
+const CAPTURE_AT = 3;
+const TUNE_FROM = 16;
+/** Tuning goes on in slices of about this long, one for each run, so that no run stalls for long. */
+const SLICE_MILLISECONDS = 20;
+/** Kernels that are compiled side by side in one slice. */
+const SLICE_KERNELS = 16;
+/** A buffer that has not moved for this many runs is taken to have settled. It doubles each time that one does. */
+const SETTLING_RUNS = 32;
+
+export interface Workshop extends Resources {
+  readonly chooser: Chooser;
+  readonly tuner: Tuner;
+}
+
+/** A program on the GPU. It runs at once on guesses, is replayed as a CUDA graph if it repeats, and is tuned if it is hot. */
+export class CudaExecutable implements Executable {
+  private chosen: readonly Chosen[];
+  private readonly improved: Chosen[] = [];
+  private schedule: Schedule;
+  private replay: Replay | undefined;
+  private captureFailed = false;
+  private tuned: boolean;
+  private runs = 0;
+
+  /** The program's inputs and outputs are its first buffers. For each: whether it is a scalar, and when it last moved. */
+  private isScalar: readonly boolean[] = [];
+  private readonly movedAt: number[] = [];
+  private settlingRuns = SETTLING_RUNS;
+  private readonly addresses: Float64Array;
+  private block: RunBlock | undefined;
+
+  constructor(
+    private readonly workshop: Workshop,
+    private readonly program: Program,
+  ) {
+    this.addresses = new Float64Array(program.buffers.length + 1);
+    this.chosen = program.steps.map((step, i) => this.forStep(i, () => workshop.chooser.guess(step, program)));
+    this.tuned = this.chosen.every(({ final }) => final);
+    this.schedule = this.makeSchedule();
+  }
+
+  run(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): void {
+    if (++this.runs >= TUNE_FROM && !this.tuned) this.tune(performance.now() + SLICE_MILLISECONDS);
+    const block = this.bind(inputs, outputs);
+    const replay = this.runs >= CAPTURE_AT && this.schedule.launches.length > 1 ? this.currentReplay(block) : undefined;
+    if (replay) {
+      replay.run(this.addresses);
+      return;
+    }
+    const { addon, handle } = this.workshop.gpu;
+    this.prepareDirectRun(block);
+    try {
+      addon.run(handle, this.schedule.launches, this.addresses);
+    } catch (error) {
+      // Steps can run twice, so going through them one by one finds the one to name.
+      for (const i of this.chosen.keys()) this.forStep(i, () => addon.run(handle, this.launchesOf(i), this.addresses));
+      throw error;
+    }
+  }
+
+  profile(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): number[] {
+    this.prepareDirectRun(this.bind(inputs, outputs));
+    return this.chosen.map((_, i) =>
+      this.forStep(i, () => this.workshop.tuner.time(this.launchesOf(i), this.addresses)),
+    );
+  }
+
+  optimise(): void {
+    if (!this.tuned) this.tune(Infinity);
+  }
+
+  describe(): StepReport[] {
+    return this.chosen.map(({ candidate, final }, i) => ({
+      ...describeStep(this.program.steps[i].body),
+      engine: candidate.engine,
+      detail: `${candidate.name}${final ? '' : ', not tuned yet'}`,
+    }));
+  }
+
+  dispose(): void {
+    this.dropReplay();
+    this.block?.dispose();
+  }
+
+  /** Names the step in whatever error `work` throws. */
+  private forStep<Result>(index: number, work: () => Result): Result {
+    try {
+      return work();
+    } catch (cause) {
+      const { ops, shapes } = describeStep(this.program.steps[index].body);
+      const code = cause instanceof SinterError ? cause.code : 'DEVICE';
+      throw new SinterError(code, `${ops}: ${messageOf(cause)} (${shapes})`, { cause });
+    }
+  }
+
+  private launchesOf(index: number): Launch[] {
+    const { inputs, outputs } = this.program.steps[index];
+    const slots = [...inputs, ...outputs, this.program.buffers.length];
+    const launches = this.workshop.tuner.launchesOf(this.chosen[index].candidate);
+    return launches.map((launch) => ({ ...launch, slots: launch.slots.map((operand) => slots[operand]) }));
+  }
+
+  private makeSchedule(): Schedule {
+    const { buffers, arenaBytes } = this.program;
+    const candidates = this.chosen.map(({ candidate }) => candidate);
+    this.workshop.kernels.prepare(candidates.flatMap(({ kernels }) => kernels));
+    const launches = candidates.flatMap((_, i) => this.launchesOf(i));
+    const touched = new Set(launches.flatMap(({ grid, slots }) => (grid ? [] : slots)));
+    return {
+      launches,
+      bytes: arenaBytes + alignUp(candidates.reduce((most, { scratch }) => Math.max(most, scratch), 0)),
+      pinned: [...touched].filter((id) => id < buffers.length && buffers[id].place.kind !== 'arena'),
+    };
+  }
+
+  /** Improves steps until the deadline. The program goes on as it was until the last of them is done. */
+  private tune(deadline: number): void {
+    const { chooser, kernels } = this.workshop;
+    const { steps } = this.program;
+    const fresh: Kernel[] = [];
+    const inTime = (): boolean => performance.now() < deadline && (deadline === Infinity || fresh.length < SLICE_KERNELS);
+    for (let i = this.improved.length; i < steps.length && inTime(); i++) {
+      const current = this.chosen[i];
+      this.improved.push(current.final ? current : this.forStep(i, () => chooser.improve(steps[i], current)));
+      if (!current.final) fresh.push(...this.improved[i].candidate.kernels);
+    }
+    kernels.prepare(fresh);
+    if (this.improved.length < steps.length) return;
+    this.chosen = this.improved;
+    this.schedule = this.makeSchedule();
+    this.tuned = true;
+    this.dropReplay();
+  }
+
+  /** Notes where this run's inputs and outputs are. */
+  private bind(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): RunBlock {
+    const { addresses, movedAt } = this;
+    if (!this.block) {
+      const scalarBytes = [...inputs, ...outputs].map((given) => (ArrayBuffer.isView(given) ? given.byteLength : 0));
+      const alone = this.program.steps.filter(({ body }) => standsAlone(body.nodes[body.outputs[0]].op));
+      const { gpu, pool } = this.workshop;
+      this.block = new RunBlock(gpu, pool, scalarBytes, new Set(alone.flatMap((step) => step.inputs)));
+      this.isScalar = scalarBytes.map((bytes) => bytes > 0);
+    }
+    for (let id = 0; id < inputs.length + outputs.length; id++) {
+      const given = id < inputs.length ? inputs[id] : outputs[id - inputs.length];
+      const address = ArrayBuffer.isView(given) ? this.block.setScalar(id, given) : (given as GpuBuffer).address;
+      if (addresses[id] !== address && addresses[id] !== 0) movedAt[id] = this.runs;
+      addresses[id] = address;
+    }
+    return this.block;
+  }
+
+  private prepareDirectRun(block: RunBlock): void {
+    placeInArena(this.program, this.workshop.pool.arenaFor(this.schedule.bytes), this.addresses);
+    block.upload();
+  }
+
+  private currentReplay(block: RunBlock): Replay | undefined {
+    if (this.captureFailed) return undefined;
+    const isMoving = (id: number): boolean => this.runs - this.movedAt[id] < this.settlingRuns;
+    const fits = this.replay?.fits(this.addresses);
+    if (fits && this.replay?.moving.every(isMoving)) return this.replay;
+    const moving = this.schedule.pinned.filter(isMoving);
+    if (fits) this.settlingRuns *= 2;
+    this.dropReplay();
+    try {
+      this.replay = new Replay(
+        this.workshop,
+        this.program,
+        this.schedule,
+        block,
+        this.addresses,
+        this.isScalar,
+        moving,
+      );
+    } catch (error) {
+      this.captureFailed = true;
+      const warning = `A program could not be captured as a CUDA graph, and runs step by step: ${messageOf(error)}`;
+      process.emitWarning(warning, { code: 'SINTER_NO_CAPTURE' });
+    }
+    return this.replay;
+  }
+
+  private dropReplay(): void {
+    this.replay?.dispose();
+    this.replay = undefined;
+  }
+}

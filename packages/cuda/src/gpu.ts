@@ -1,0 +1,10 @@
+import type { CudaAddon, GpuHandle, GpuInfo } from '@sinter/native';
+import type { Versions } from './libraries.js';
+
+/** One open GPU, and the addon that reaches it. */
+export interface Gpu {
+  readonly addon: CudaAddon;
+  readonly handle: GpuHandle;
+  readonly info: GpuInfo;
+  readonly versions: Versions;
+}

@@ -1,0 +1,158 @@
+import { type DType, isHalf, type OpOf, SinterError, type Value } from '@sinter/core';
+import { type Bound, fixed, type Index, Indices, isMultiple, keyOfIndex, shifted, variable } from './indices.js';
+import { emitReductions } from './reductions.js';
+import { castCode, computeType, elementwiseCode, fromStorage, literalCode, storageType, toStorage } from './scalars.js';
+import { broadcastPositions, emitConcat, emitFold, emitGather, emitPad, emitUnfold, viewPositions } from './views.js';
+import type { Writer } from './writer.js';
+
+/**
+ * Writes the code that computes elements of a fused graph. A thread works on several elements at a time, its lanes, so
+ * every method takes one row-major position for each lane and gives one name for each.
+ */
+export class Emitter {
+  readonly indices: Indices;
+  /** For a name that holds a 16-bit float, the name of its bits. */
+  private readonly bits = new Map<string, string>();
+
+  constructor(
+    readonly writer: Writer,
+    private readonly parameters: readonly Value[],
+  ) {
+    this.indices = new Indices(writer);
+  }
+
+  emit(value: Value, positions: readonly Index[]): string[] {
+    const keys = positions.map((position) => this.keyOf(value, position));
+    const isNew = (key: string, lane: number): boolean => keys.indexOf(key) === lane && !this.writer.recall(key);
+    const missing = positions.filter((_, lane) => isNew(keys[lane], lane));
+    if (missing.length > 0) this.bind(value, missing, this.compute(value, missing));
+    return keys.map((key) => this.writer.recall(key) as string);
+  }
+
+  /** Says that elements of `value` already have names. */
+  bind(value: Value, positions: readonly Index[], names: readonly string[]): void {
+    for (const [lane, position] of positions.entries()) this.writer.remember(this.keyOf(value, position), names[lane]);
+  }
+
+  /** Names the result of an op, rounded as its dtype demands. */
+  result(expression: string, dtype: DType): string {
+    if (!isHalf(dtype)) return this.writer.constant(computeType(dtype), expression);
+    return this.unpack(this.writer.constant('u16', toStorage(expression, dtype)), dtype);
+  }
+
+  /** Stores elements of `value` at the neighbouring `positions`, the first of which is aligned. */
+  store(pointer: string, value: Value, positions: readonly Index[], names: readonly string[]): void {
+    const stored = names.map((name) => this.bits.get(name) ?? toStorage(name, value.dtype));
+    const type = `Pack<${storageType(value.dtype)}, ${names.length}>`;
+    this.writer.line(`*(${type}*)(${pointer} + (${this.indices.code(positions[0])})) = {{${stored.join(', ')}}};`);
+  }
+
+  /** Runs `body` for each index below `count`. */
+  loop(count: number, unroll: boolean, body: (index: Index) => void): void {
+    const { writer } = this;
+    if (count === 1) {
+      body(fixed(0));
+      return;
+    }
+    const name = writer.freshName();
+    if (writer.specialised) writer.line(`#pragma unroll ${unroll ? count : 1}`);
+    writer.block(`for (${writer.indexType} ${name} = 0; ${name} < ${writer.size(count)}; ++${name})`, () =>
+      body(variable(name, 0, count - 1)),
+    );
+  }
+
+  /** Runs `body` for the lanes whose bounds hold, with their indices narrowed. Lanes that are tested alike go together. */
+  guard(bounds: readonly (readonly Bound[])[], body: (lanes: number[], indices: Index[][]) => void): void {
+    const groups = new Map<string, { lanes: number[]; indices: Index[][] }>();
+    bounds.forEach((list, lane) => {
+      const narrowed = list.map((bound) => this.indices.narrow(bound));
+      if (!narrowed.every((bound) => bound !== undefined)) return;
+      const test = narrowed.flatMap(({ tests }) => tests).join(' && ');
+      const group = groups.get(test) ?? { lanes: [], indices: [] };
+      group.lanes.push(lane);
+      group.indices.push(narrowed.map(({ index }) => index));
+      groups.set(test, group);
+    });
+    for (const [test, { lanes, indices }] of groups) {
+      if (test === '') body(lanes, indices);
+      else this.writer.block(`if (${test})`, () => body(lanes, indices));
+    }
+  }
+
+  private keyOf(value: Value, position: Index): string {
+    return `${value.serial} at ${keyOfIndex(position)}`;
+  }
+
+  private unpack(stored: string, dtype: DType): string {
+    const name = this.writer.constant(computeType(dtype), fromStorage(stored, dtype));
+    if (isHalf(dtype)) this.bits.set(name, stored);
+    return name;
+  }
+
+  private load(value: Value, positions: readonly Index[]): string[] {
+    const [first] = positions;
+    const count = positions.length;
+    const adjacent = positions.every((position, lane) => keyOfIndex(position) === keyOfIndex(shifted(first, lane)));
+    if (count > 1 && !(adjacent && (count & (count - 1)) === 0 && isMultiple(first, count))) {
+      const half = Math.ceil(count / 2);
+      return [...this.load(value, positions.slice(0, half)), ...this.load(value, positions.slice(half))];
+    }
+    const type = `Pack<${storageType(value.dtype)}, ${count}>`;
+    const address = `p${this.parameters.indexOf(value)} + (${this.indices.code(first)})`;
+    const pack = this.writer.constant(type, `*(const ${type}*)(${address})`);
+    return positions.map((_, lane) => this.unpack(`${pack}.at[${lane}]`, value.dtype));
+  }
+
+  private random(key: Value, position: Index): string {
+    const [counter, word] = this.indices.divide(position, 4).map((index) => this.indices.code(index));
+    const words = this.writer.constant('Pack<u32, 4>', `philox(${counter}, ${this.emit(key, [fixed(0), fixed(1)])})`);
+    return this.result(`(${words}.at[${word}] >> 8) * ${literalCode(2 ** -24, 'float32')}`, 'float32');
+  }
+
+  private elementwise({ name }: OpOf<'elementwise'>, value: Value, positions: readonly Index[]): string[] {
+    const operands = value.inputs.map((input) => this.emit(input, broadcastPositions(this, value, input, positions)));
+    const { dtype } = value.inputs[value.inputs.length - 1];
+    return positions.map((_, lane) => {
+      const names = operands.map((lanes) => lanes[lane]);
+      return this.result(elementwiseCode(name, names, dtype), value.dtype);
+    });
+  }
+
+  private compute(value: Value, positions: readonly Index[]): string[] {
+    const { op, dtype } = value;
+    const [x] = value.inputs;
+    switch (op.kind) {
+      case 'parameter':
+        return this.load(value, positions);
+      case 'literal':
+        return positions.map(() => this.writer.constant(computeType(dtype), literalCode(op.value, dtype)));
+      case 'iota':
+        return positions.map((position) => this.result(this.indices.code(position), dtype));
+      case 'random':
+        return positions.map((position) => this.random(x, position));
+      case 'elementwise':
+        return this.elementwise(op, value, positions);
+      case 'cast':
+        return this.emit(x, positions).map((name) => this.result(castCode(name, x.dtype, dtype), dtype));
+      case 'reshape':
+      case 'broadcast':
+      case 'transpose':
+      case 'slice':
+        return this.emit(x, viewPositions(this, op, value, positions));
+      case 'pad':
+        return emitPad(this, op, value, positions);
+      case 'concat':
+        return emitConcat(this, op, value, positions);
+      case 'unfold':
+        return emitUnfold(this, op, value, positions);
+      case 'fold':
+        return emitFold(this, op, value, positions);
+      case 'gather':
+        return emitGather(this, op, value, positions);
+      case 'reduce':
+        return emitReductions(this, [value], positions)[0];
+      default:
+        throw new SinterError('UNSUPPORTED', `${op.kind} cannot be part of a fused kernel`);
+    }
+  }
+}

@@ -1,0 +1,42 @@
+import {
+  applyEpilogue,
+  byteLengthOf,
+  decomposeProduct,
+  type Graph,
+  isProduct,
+  parameter,
+  type TensorType,
+  type Value,
+} from '@sinter/core';
+import { fusedKernel } from './fused.js';
+import { argsortKernels, scanKernel, scatterKernel } from './standalone.js';
+import type { Kernel } from './writer.js';
+
+export { extentOf } from './fused.js';
+export { PRELUDE } from './prelude.js';
+export { type Kernel, THREADS } from './writer.js';
+
+export function copyKernel(type: TensorType, from: number, to: number): Kernel {
+  const source = parameter(type);
+  return { ...fusedKernel({ parameters: [source], outputs: [source] }, false), operands: [from, to] };
+}
+
+/** Applies a product's epilogue in place, to an output that holds the bare product. */
+export function epilogueKernel(product: Value, specialised: boolean): Kernel {
+  const bare = parameter(product);
+  const terms = product.inputs.slice(2);
+  const kernel = fusedKernel({ parameters: [bare, ...terms], outputs: [applyEpilogue(product, bare)] }, specialised);
+  const output = product.inputs.length;
+  return { ...kernel, operands: [output, ...terms.map((_, i) => 2 + i), output] };
+}
+
+/** Kernels that compute any step with no library, and the bytes of scratch that they need. */
+export function kernelsFor(body: Graph, specialised: boolean): { kernels: Kernel[]; scratch: number } {
+  const [value] = body.outputs;
+  const { op } = value;
+  if (op.kind === 'argsort') return { kernels: argsortKernels(op, value), scratch: byteLengthOf(value) };
+  if (op.kind === 'scan') return { kernels: [scanKernel(op, value)], scratch: 0 };
+  if (op.kind === 'scatter') return { kernels: [copyKernel(value, 0, 3), scatterKernel(op, value)], scratch: 0 };
+  const graph = isProduct(op) ? { parameters: body.parameters, outputs: [decomposeProduct(value)] } : body;
+  return { kernels: [fusedKernel(graph, specialised)], scratch: 0 };
+}

@@ -1,0 +1,77 @@
+/**
+ * What every generated kernel starts with. It includes no header. The parts that only a GPU can run are behind
+ * `__CUDA_ARCH__`; the tests' host shim supplies its own.
+ */
+export const PRELUDE = `
+typedef signed char i8;
+typedef unsigned char u8;
+typedef short i16;
+typedef unsigned short u16;
+typedef int i32;
+typedef unsigned int u32;
+typedef long long i64;
+typedef unsigned long long u64;
+#define FN __device__ __forceinline__
+
+template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack { T at[N]; };
+
+#ifdef __CUDA_ARCH__
+FN float from_f16(u16 bits) { float x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits)); return x; }
+FN u16 to_f16(float x) { u16 bits; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x)); return bits; }
+#endif
+FN float from_bf16(u16 bits) { return __uint_as_float((u32)bits << 16); }
+FN u16 to_bf16(float x) {
+#if __CUDA_ARCH__ >= 800
+  u16 bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return bits;
+#else
+  const u32 bits = __float_as_uint(x);
+  return x != x ? 0x7fff : (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+#endif
+}
+
+// An odd address is one more than the place where the real address is kept. It lets a CUDA graph follow a buffer.
+template <class T> FN T* resolve(u64 address) {
+  T* pointer = (T*)(address & 1 ? *(const u64*)(address - 1) : address);
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
+}
+
+template <class T> FN T maximum(T a, T b) { return a > b || a != a ? a : b; }
+template <class T> FN T minimum(T a, T b) { return a < b || a != a ? a : b; }
+template <class T> FN T quotient(T a, T b) { return b == 0 ? 0 : T(-1) < 0 && b == T(-1) ? T(0 - (u64)a) : a / b; }
+template <class T> FN T remainder_of(T a, T b) { return b == 0 || (T(-1) < 0 && b == T(-1)) ? 0 : a % b; }
+template <class T> FN T shift_left(T a, T b) { return (u64)b < 8 * sizeof(T) ? T((u64)a << b) : 0; }
+template <class T> FN T shift_right(T a, T b) { return (u64)b < 8 * sizeof(T) ? a >> b : a < 0 ? T(-1) : 0; }
+template <class T> FN T power(T base, T exponent) {
+  if (exponent < 0) return base == 1 || base == T(-1) ? (exponent & 1 ? base : 1) : 0;
+  u64 result = 1;
+  for (u64 square = base, left = exponent; left; left >>= 1, square *= square) if (left & 1) result *= square;
+  return T(result);
+}
+template <class T, class F> FN T saturate(F x, T low, T high) {
+  return x != x ? 0 : x <= (F)low ? low : x >= (F)high ? high : (T)x;
+}
+
+template <class T> struct Ranked { T value; i32 at; };
+template <class T> FN Ranked<T> better(Ranked<T> a, Ranked<T> b, bool wins) {
+  const bool aIsNan = a.value != a.value, bIsNan = b.value != b.value;
+  return (a.value == b.value || (aIsNan && bIsNan) ? b.at < a.at : bIsNan || wins) ? b : a;
+}
+template <class T> FN Ranked<T> argmax(Ranked<T> a, Ranked<T> b) { return better(a, b, b.value > a.value); }
+template <class T> FN Ranked<T> argmin(Ranked<T> a, Ranked<T> b) { return better(a, b, b.value < a.value); }
+
+FN Pack<u32, 4> philox(u64 counter, u32 k0, u32 k1) {
+  u32 a = (u32)counter, b = (u32)(counter >> 32), c = 0, d = 0;
+#pragma unroll
+  for (int round = 0; round < 10; ++round, k0 += 0x9e3779b9u, k1 += 0xbb67ae85u) {
+    const u64 first = (u64)0xd2511f53u * a, second = (u64)0xcd9e8d57u * c;
+    a = (u32)(second >> 32) ^ b ^ k0;
+    c = (u32)(first >> 32) ^ d ^ k1;
+    b = (u32)second;
+    d = (u32)first;
+  }
+  return {{a, b, c, d}};
+}
+`;

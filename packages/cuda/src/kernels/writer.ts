@@ -1,0 +1,94 @@
+import type { DType } from '@sinter/core';
+import { storageType } from './scalars.js';
+
+export const THREADS = 256;
+
+/** A kernel has room for 512 arguments, and its buffers take some. */
+const MOST_SIZES = 160;
+
+/** One launch of a generated kernel. Its arguments are addresses, then `sizes`. */
+export interface Kernel {
+  /** Everything after the prelude. */
+  readonly source: string;
+  /** Positions among a step's inputs, then its outputs, then its scratch. */
+  readonly operands: readonly number[];
+  readonly sizes: readonly number[];
+  readonly blocks: number;
+}
+
+/** Collects a kernel's statements, and remembers what has a name in the scopes that are open. */
+export class Writer {
+  private readonly lines: string[] = [];
+  private readonly scopes: Map<string, string>[] = [new Map()];
+  private readonly sizes: number[] = [];
+  private names = 0;
+
+  /** A `specialised` kernel has its sizes in its source. Any other takes them as arguments, and serves many shapes. */
+  constructor(
+    readonly specialised: boolean,
+    readonly indexType: 'i32' | 'i64',
+  ) {}
+
+  size(value: number): string {
+    const index = this.sizes.indexOf(value);
+    if (this.specialised || Math.abs(value) <= 1 || (index < 0 && this.sizes.length === MOST_SIZES)) {
+      return `${value}${this.indexType === 'i64' ? 'll' : ''}`;
+    }
+    return index < 0 ? this.argument(value) : `s${index}`;
+  }
+
+  /** A size that has an argument of its own, whatever its value. */
+  argument(value: number): string {
+    return `s${this.sizes.push(value) - 1}`;
+  }
+
+  line(statement: string): void {
+    this.lines.push('  '.repeat(this.scopes.length) + statement);
+  }
+
+  block(header: string, body: () => void): void {
+    this.line(`${header} {`);
+    this.scopes.push(new Map());
+    body();
+    this.scopes.pop();
+    this.line('}');
+  }
+
+  recall(key: string): string | undefined {
+    return this.scopes.findLast((scope) => scope.has(key))?.get(key);
+  }
+
+  remember(key: string, name: string): string {
+    this.scopes[this.scopes.length - 1].set(key, name);
+    return name;
+  }
+
+  freshName(): string {
+    return `v${this.names++}`;
+  }
+
+  variable(type: string, initial: string): string {
+    const name = this.freshName();
+    this.line(`${type} ${name} = ${initial};`);
+    return name;
+  }
+
+  /** A name for the expression, declared unless one is in scope. It must not mention a variable that still changes. */
+  constant(type: string, expression: string): string {
+    const key = `${type} ${expression}`;
+    return this.recall(key) ?? this.remember(key, this.variable(`const ${type}`, expression));
+  }
+
+  /** Wraps the statements as a kernel whose buffers are `p0`, `p1` and so on. */
+  finish(buffers: readonly DType[], blocks: number, operands: readonly number[] = buffers.map((_, i) => i)): Kernel {
+    const parameters = [...buffers.map((_, i) => `u64 a${i}`), ...this.sizes.map((_, i) => `i64 n${i}`)];
+    const source = [
+      `extern "C" __global__ void __launch_bounds__(${THREADS}) run(${parameters.join(', ')}) {`,
+      ...buffers.map(storageType).map((type, i) => `  ${type}* const p${i} = resolve<${type}>(a${i});`),
+      ...this.sizes.map((_, i) => `  const ${this.indexType} s${i} = n${i};`),
+      ...this.lines,
+      '}',
+    ].join('\n');
+    return { source, operands, sizes: this.sizes, blocks };
+  }
+}

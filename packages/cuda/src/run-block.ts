@@ -1,0 +1,70 @@
+import { ALIGNMENT, alignUp, bytesOf, type HostArray } from '@sinter/core';
+import type { Gpu } from './gpu.js';
+import type { GpuBuffer, Pool } from './pool.js';
+
+/**
+ * The little data that changes between runs of a program: its scalars, and where its inputs and outputs are. It has a
+ * fixed address, and is uploaded in one copy when any of it has changed.
+ */
+export class RunBlock {
+  private readonly buffer: GpuBuffer;
+  private readonly bytes: Uint8Array;
+  private readonly words: Uint32Array;
+  private readonly scalarOffsets = new Map<number, number>();
+  private stale: boolean;
+
+  /**
+   * `scalarBytes` has, for each of the program's inputs and outputs, its size if it is a scalar and 0 if not. Those in
+   * `forLibraries` are aligned as any other buffer is, because the libraries' plans assume it.
+   */
+  constructor(
+    private readonly gpu: Gpu,
+    private readonly pool: Pool,
+    scalarBytes: readonly number[],
+    forLibraries: ReadonlySet<number>,
+  ) {
+    let end = 8 * scalarBytes.length;
+    for (const [index, bytes] of scalarBytes.entries()) {
+      if (bytes === 0) continue;
+      const offset = alignUp(end, forLibraries.has(index) ? ALIGNMENT : 16);
+      this.scalarOffsets.set(index, offset);
+      end = offset + bytes;
+    }
+    this.bytes = new Uint8Array(alignUp(end, 16));
+    this.words = new Uint32Array(this.bytes.buffer);
+    this.buffer = pool.allocate(this.bytes.length);
+    this.stale = this.scalarOffsets.size > 0;
+  }
+
+  /** Stores a scalar, and gives its address. */
+  setScalar(index: number, data: HostArray): number {
+    const offset = this.scalarOffsets.get(index) as number;
+    const bytes = bytesOf(data);
+    for (let i = 0; i < bytes.length; i++) {
+      this.stale ||= this.bytes[offset + i] !== bytes[i];
+      this.bytes[offset + i] = bytes[i];
+    }
+    return this.buffer.address + offset;
+  }
+
+  setAddress(index: number, address: number): void {
+    const [low, high] = [address >>> 0, Math.floor(address / 2 ** 32)];
+    this.stale ||= this.words[2 * index] !== low || this.words[2 * index + 1] !== high;
+    this.words[2 * index] = low;
+    this.words[2 * index + 1] = high;
+  }
+
+  /** What a generated kernel takes in place of an address, to look it up here when it runs. */
+  referenceTo(index: number): number {
+    return this.buffer.address + 8 * index + 1;
+  }
+
+  upload(): void {
+    if (this.stale) this.gpu.addon.upload(this.gpu.handle, this.buffer.address, this.bytes);
+    this.stale = false;
+  }
+
+  dispose(): void {
+    this.pool.free(this.buffer);
+  }
+}

@@ -1,0 +1,31 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll } from 'vitest';
+import { CudaDevice } from '../device.js';
+import { openCudaDevice } from '../index.js';
+import { hostAddon } from './host-addon.js';
+
+const root = mkdtempSync(join(tmpdir(), 'sinter-test-'));
+afterAll(() => rmSync(root, { recursive: true, force: true }));
+
+export const emptyFolder = () => mkdtempSync(join(root, 'folder-'));
+
+export const hostDevice = ({ cacheDir = emptyFolder(), ...options } = {}) =>
+  new CudaDevice(hostAddon(options), 0, { driver: 0, nvrtc: 0, cublasLt: 0 }, cacheDir);
+
+export const gpuDevice = ({ cacheDir = emptyFolder() } = {}) =>
+  openCudaDevice({ index: 0, cacheDir, libraryPath: process.env.SINTER_LIBRARY_PATH ?? '' });
+
+/** Under `SINTER_DEVICE=cuda`, a GPU that cannot be opened fails the tests instead of skipping them. */
+export const hasGpu = (() => {
+  try {
+    return Boolean(gpuDevice());
+  } catch (error) {
+    if (error.code !== 'NO_GPU' || process.env.SINTER_DEVICE?.startsWith('cuda')) throw error;
+    return false;
+  }
+})();
+
+/** The host always, and the GPU where there is one. */
+export const DEVICES = [{ where: 'host', open: hostDevice }, ...(hasGpu ? [{ where: 'GPU', open: gpuDevice }] : [])];

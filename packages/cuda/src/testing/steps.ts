@@ -1,0 +1,44 @@
+import { arrayTypeOf, byteLengthOf, bytesOf, compileGraph, describeStep, inflate } from '@sinter/core';
+import { evaluate } from '@sinter/cpu';
+import { dataOf, expectClose, graphOf } from '../../../cpu/src/testing/cases.js';
+
+/** Every step that a case compiles to, with the data that the reference gives it and makes of it. */
+export function stepsOf(testCase, precision = 'fp32') {
+  const { prepare, main } = compileGraph(graphOf(testCase), precision);
+  const steps = [];
+  const run = ({ program, inputs }, available) => {
+    const contents = inputs.map((index) => available[index]);
+    for (const step of program.steps) {
+      const body = inflate(step.body);
+      const data = step.inputs.map((id) => contents[id]);
+      const expected = evaluate(body, data);
+      for (const [i, id] of step.outputs.entries()) contents[id] = expected[i];
+      const { ops, shapes } = describeStep(step.body);
+      steps.push({ body, data, expected, label: `${ops} (${shapes})` });
+    }
+    return contents.filter((_, id) => program.buffers[id].place.kind === 'output');
+  };
+  const given = dataOf(testCase);
+  run(main, [...given, ...(prepare ? run(prepare, given) : [])]);
+  return steps;
+}
+
+/** Runs a candidate on buffers of exactly the step's sizes, so that a memory checker sees any access beyond them. */
+export function checkCandidate(device, { body, data, expected, label }, candidate, tolerance) {
+  const { addon, handle } = device.workshop.gpu;
+  const sizes = [...[...body.parameters, ...body.outputs].map(byteLengthOf), Math.max(candidate.scratch, 1)];
+  const addresses = sizes.map((bytes) => addon.allocate(handle, bytes));
+  try {
+    for (const [i, bytes] of sizes.slice(0, -1).entries()) {
+      addon.upload(handle, addresses[i], data[i] ? bytesOf(data[i]) : new Uint8Array(bytes).fill(0xff));
+    }
+    addon.run(handle, device.workshop.tuner.launchesOf(candidate), Float64Array.from(addresses));
+    body.outputs.forEach(({ dtype, size }, i) => {
+      const actual = new (arrayTypeOf(dtype))(size);
+      device.download({ address: addresses[data.length + i] }, bytesOf(actual));
+      expectClose(actual, expected[i], dtype, tolerance, `${label} by ${candidate.name}, output ${i}`);
+    });
+  } finally {
+    for (const address of addresses) addon.free(handle, address);
+  }
+}
