@@ -84,15 +84,18 @@ class ReferenceExecutable implements Executable {
 export class ReferenceDevice implements Device {
   readonly kind = 'cpu';
   readonly description = 'the reference device (CPU)';
+  private readonly live = new WeakSet<DeviceBuffer>();
   private used = 0;
 
   allocate(bytes: number): DeviceBuffer {
     const buffer: HostBuffer = { capacity: bytes, bytes: poisoned(bytes) };
+    this.live.add(buffer);
     this.used += bytes;
     return buffer;
   }
 
   free(buffer: DeviceBuffer): void {
+    if (!this.live.delete(buffer)) throw new SinterError('DEVICE', 'a buffer was freed twice, or on another device');
     this.used -= buffer.capacity;
     memoryOf(buffer).fill(POISON);
   }
@@ -102,6 +105,9 @@ export class ReferenceDevice implements Device {
   }
 
   download(buffer: DeviceBuffer, into: Uint8Array): void {
+    if (into.length > buffer.capacity) {
+      throw new SinterError('DEVICE', `${into.length} bytes cannot be read from a buffer of ${buffer.capacity}`);
+    }
     into.set(memoryOf(buffer).subarray(0, into.length));
   }
 

@@ -1,10 +1,19 @@
 import {
   arrayTypeOf,
+  bytesOf,
+  checkShape,
   type Device,
+  type DType,
   type HostArray,
+  invalid,
   isFloat,
   type Op,
+  parameter,
+  type Shape,
   SinterError,
+  show,
+  sizeOf,
+  type TensorType,
   traverse,
   type Value,
 } from '@sinter/core';
@@ -13,7 +22,10 @@ import { Cell, cellOf, type Ledger, type Site } from './ledger.js';
 import { Storage } from './storage.js';
 
 /** Integer and bool tensors up to this many elements are computed on the host when their inputs are there. */
-export const HOST_ELEMENTS = 1024;
+const HOST_ELEMENTS = 1024;
+
+/** Integer data up to this size stays on the host as well, because it is so often sliced into indices. */
+const HOST_INTEGER_BYTES = 1 << 20;
 
 const RESHAPE: Op = { kind: 'reshape' };
 
@@ -22,7 +34,7 @@ const isSettled = (value: Value): boolean => {
   return cell !== undefined && (cell.alive || cell.storage !== undefined);
 };
 
-export const siteOfData = (value: Value, storage: Storage): Site =>
+const siteOfData = (value: Value, storage: Storage): Site =>
   storage.host && !isFloat(value.dtype) ? 'host' : 'device';
 
 function siteOf(value: Value): Site {
@@ -61,7 +73,49 @@ export class Admission {
     private readonly ledger: Ledger,
   ) {}
 
-  admit(root: Value): void {
+  /** A held value with a copy of `data`. */
+  fromHost(data: HostArray, shape: Shape, dtype: DType): Value {
+    checkShape('tensor', shape);
+    const ArrayType = arrayTypeOf(dtype);
+    if (data.length !== sizeOf(shape) || data.BYTES_PER_ELEMENT !== ArrayType.BYTES_PER_ELEMENT) {
+      invalid('tensor', `a ${data.constructor.name} of ${data.length} elements is not a ${dtype}${show(shape)}`);
+    }
+    const storage = new Storage(this.device, data.byteLength);
+    if (data.length <= HOST_ELEMENTS || (!isFloat(dtype) && data.byteLength <= HOST_INTEGER_BYTES)) {
+      storage.host = new ArrayType(data.length);
+      if (data instanceof ArrayType) storage.host.set(data as never);
+      else bytesOf(storage.host).set(bytesOf(data));
+    } else {
+      storage.upload(data);
+    }
+    return this.wrap({ shape: [...shape], dtype }, storage);
+  }
+
+  /** A held value whose elements are `storage`. */
+  wrap(type: TensorType, storage: Storage): Value {
+    const value = parameter(type);
+    const cell = new Cell(this.ledger);
+    cell.storage = storage;
+    cell.site = siteOfData(value, storage);
+    value.record = cell;
+    this.ledger.addHandle(value);
+    return value;
+  }
+
+  /** Adds a handle to `value`, first taking in whatever is new on the way to it. */
+  hold(value: Value): Value {
+    if (cellOf(value)?.alive) checkUsable(value, this.ledger);
+    else this.admit(value);
+    this.ledger.addHandle(value);
+    return value;
+  }
+
+  /** Gives elements to a value whose site is not the device. */
+  settleOnHost(value: Value): void {
+    this.adopt(value, this.hostStorage(computeOnHost(value)));
+  }
+
+  private admit(root: Value): void {
     for (const value of traverse([root], isSettled)) {
       if (isSettled(value) || value.op.kind === 'parameter') checkUsable(value, this.ledger);
       else this.enter(value);
@@ -95,7 +149,7 @@ export class Admission {
 
   private keepOnHost(value: Value): void {
     const { site, storage } = cellOf(value);
-    if (site === 'host' && !storage) this.adopt(value, this.hostStorage(computeOnHost(value)));
+    if (site === 'host' && !storage) this.settleOnHost(value);
   }
 
   private hostStorage(data: HostArray): Storage {

@@ -1,4 +1,5 @@
-import { behindReshapes, byteLengthOf, traverse, type Value } from '@sinter/core';
+import { behindReshapes, byteLengthOf, invalid, SinterError, traverse, type Value } from '@sinter/core';
+import { type Admission, checkUsable } from './admission.js';
 import { cellOf, type Ledger } from './ledger.js';
 import type { PlanContext } from './plan.js';
 import { PlanCache } from './plan-cache.js';
@@ -15,6 +16,7 @@ export class Evaluator {
   constructor(
     private readonly context: PlanContext,
     private readonly ledger: Ledger,
+    private readonly admission: Admission,
   ) {
     this.plans = new PlanCache(context);
   }
@@ -29,23 +31,43 @@ export class Evaluator {
     }
   }
 
+  /** Computes live values if need be, and gives their storage. It throws if one is poisoned by a failed program. */
+  resolve(values: readonly Value[]): Storage[] {
+    for (const value of values) {
+      const { trace, alive } = checkUsable(value, this.ledger);
+      if (trace) invalid('compile', 'a tensor cannot be read while the function is traced: it has no elements yet');
+      if (!alive) throw new SinterError('DISPOSED', 'a tensor was used after it was disposed');
+    }
+    this.sendFor(values);
+    return values.map((value) => {
+      const storage = storageOf(value);
+      if (storage.error !== undefined) throw storage.error;
+      return storage;
+    });
+  }
+
   /**
    * Computes `values` for a read, and leaves other held values lazy. What an earlier read has already computed once is
    * kept this time, so that a loop of reads does not repeat its whole past. A failure is thrown and changes nothing.
    */
-  sendFor(values: readonly Value[]): void {
+  private sendFor(values: readonly Value[]): void {
     const targets = new Set(values.filter(isPending));
     if (targets.size === 0) return;
     const needed = traverse([...targets]).filter(isPending);
     for (const value of needed) {
       if (cellOf(value).covered) continue;
-      for (const input of value.inputs) if (isPending(input) && cellOf(input).covered) targets.add(input);
+      for (const input of value.inputs) {
+        // A call has no elements of its own, so the result that is picked from it is kept instead.
+        if (isPending(input) && cellOf(input).covered) targets.add(input.op.kind === 'call' ? value : input);
+      }
     }
     this.send([...targets]);
     for (const value of needed) cellOf(value).covered = value.inputs.length > 0;
   }
 
   private send(targets: readonly Value[]): void {
+    // Values that were recorded from these count on the host having their elements.
+    for (const value of targets) if (cellOf(value).site !== 'device') this.admission.settleOnHost(value);
     const sources = targets.map(behindReshapes);
     const outputs = [...new Set(sources)].filter(isPending);
     const results = outputs.length > 0 ? this.run(outputs) : [];

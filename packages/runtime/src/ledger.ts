@@ -55,7 +55,7 @@ export class Ledger {
     const cell = cellOf(value);
     if (--cell.handles > 0) return;
     if (!cell.storage) this.pending.delete(value);
-    else if (cell.weight) cell.storage.weight = false;
+    else if (cell.weight) cell.storage.weightMarks--;
     cell.weight = false;
     if (!cell.alive) this.spread(value, -1);
     else if (cell.storage) this.pendingBytes += cell.storage.bytes;
@@ -73,7 +73,7 @@ export class Ledger {
     value.op = PARAMETERS.input;
     value.inputs = NO_INPUTS;
     cell.storage = storage;
-    storage.weight ||= cell.weight;
+    if (cell.weight) storage.weightMarks++;
   }
 
   /** Passes on to its inputs that `root` has come alive, or has died. */

@@ -72,6 +72,7 @@ export class Plan {
   run(inputs: readonly Storage[]): Storage[] {
     const { device, observer, statuses } = this.context;
     const { prepare, main } = this.compilation;
+    statuses.makeRoom();
     const prepared = prepare && this.transform?.apply(prepare.inputs.map((index) => inputs[index]));
     const args = main.inputs.map((index): Argument => {
       if (index >= inputs.length) return prepared?.[index - inputs.length] as DeviceBuffer;

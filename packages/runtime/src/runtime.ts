@@ -2,35 +2,28 @@ import {
   arrayTypeOf,
   byteLengthOf,
   bytesOf,
-  checkShape,
   type Device,
   type DType,
   encode,
-  extract,
   type HostArray,
   invalid,
-  isFloat,
   type MemoryReport,
   type Precision,
-  parameter,
   type Scalar,
   type Shape,
   SinterError,
   type StepReport,
-  show,
-  sizeOf,
   type TensorType,
-  traverse,
   type Value,
 } from '@sinter/core';
-import { Admission, checkUsable, computeOnHost, HOST_ELEMENTS, siteOfData } from './admission.js';
-import { CompiledFunction } from './compiled-function.js';
+import { Admission, checkUsable } from './admission.js';
+import type { CompiledFunction } from './compiled-function.js';
 import { Evaluator } from './evaluator.js';
-import { Cell, cellOf, Ledger, type Trace } from './ledger.js';
-import { type Observer, Plan, PlanContext } from './plan.js';
+import { cellOf, Ledger } from './ledger.js';
+import { type Observer, PlanContext } from './plan.js';
+import { Reader } from './reader.js';
 import { settings } from './settings.js';
-import { failureOf } from './status.js';
-import { Storage } from './storage.js';
+import { Tracer } from './tracer.js';
 
 /** Pending work is sent at the next `pause` beyond `soft`, and at the next op beyond `hard`. */
 export interface Caps {
@@ -39,9 +32,6 @@ export interface Caps {
 }
 
 const CAPS: Caps = { soft: { nodes: 1 << 15, bytes: 2 ** 30 }, hard: { nodes: 1 << 17, bytes: 2 ** 32 } };
-
-/** Integer data up to this size stays on the host as well, because it is so often sliced into indices. */
-const HOST_INTEGER_BYTES = 1 << 20;
 
 export interface RuntimeStats {
   readonly programsCompiled: number;
@@ -66,8 +56,9 @@ export class Runtime {
   private readonly context: PlanContext;
   private readonly admission: Admission;
   private readonly evaluator: Evaluator;
+  private readonly reader: Reader;
+  private readonly tracer: Tracer;
   private readonly fallbacks = new Map<string, number>();
-  private traces = 0;
   private taskEnd: NodeJS.Immediate | undefined;
 
   constructor(
@@ -76,12 +67,14 @@ export class Runtime {
   ) {
     this.context = new PlanContext(device);
     this.admission = new Admission(device, this.ledger);
-    this.evaluator = new Evaluator(this.context, this.ledger);
+    this.evaluator = new Evaluator(this.context, this.ledger, this.admission);
+    this.reader = new Reader(this.context, this.ledger, this.evaluator);
+    this.tracer = new Tracer(this.context, this.ledger, this.admission, this.evaluator);
   }
 
   /** True inside `compile`, where a face should inline a compiled function instead of running it. */
   get tracing(): boolean {
-    return this.traces > 0;
+    return this.tracer.active;
   }
 
   owns(value: Value): boolean {
@@ -90,20 +83,7 @@ export class Runtime {
 
   /** A held value with a copy of `data`. Such values are inputs of a program, and never part of its key. */
   fromHost(data: HostArray, shape: Shape, dtype: DType): Value {
-    checkShape('tensor', shape);
-    const ArrayType = arrayTypeOf(dtype);
-    if (data.length !== sizeOf(shape) || data.BYTES_PER_ELEMENT !== ArrayType.BYTES_PER_ELEMENT) {
-      invalid('tensor', `a ${data.constructor.name} of ${data.length} elements is not a ${dtype}${show(shape)}`);
-    }
-    const storage = new Storage(this.device, data.byteLength);
-    if (data.length <= HOST_ELEMENTS || (!isFloat(dtype) && data.byteLength <= HOST_INTEGER_BYTES)) {
-      storage.host = new ArrayType(data.length);
-      if (data instanceof ArrayType) storage.host.set(data as never);
-      else bytesOf(storage.host).set(bytesOf(data));
-    } else {
-      storage.upload(data);
-    }
-    return this.wrap({ shape: [...shape], dtype }, storage);
+    return this.admission.fromHost(data, shape, dtype);
   }
 
   /** A held scalar that is data: use it for a number that changes from step to step. */
@@ -113,9 +93,7 @@ export class Runtime {
 
   /** Adds a handle to `value`, which is computed by the next boundary unless all its handles are released first. */
   hold(value: Value): Value {
-    if (cellOf(value)?.alive) checkUsable(value, this.ledger);
-    else this.admission.admit(value);
-    this.ledger.addHandle(value);
+    this.admission.hold(value);
     if (this.ledger.pending.size === 0 || this.tracing) return value;
     if (settings().eager) this.holdEagerly(value);
     else if (this.exceeds(this.caps.hard)) this.boundary();
@@ -133,8 +111,8 @@ export class Runtime {
   /** Says that a held value will be used again and again, so that transforms of it are done once and kept. */
   markWeight(value: Value): Value {
     const cell = checkUsable(value, this.ledger);
+    if (cell.storage && !cell.weight) cell.storage.weightMarks++;
     cell.weight = true;
-    if (cell.storage) cell.storage.weight = true;
     return value;
   }
 
@@ -150,19 +128,13 @@ export class Runtime {
 
   /** The elements of a held value if the host has them without the device's help. They must not be changed. */
   peek(value: Value): HostArray | undefined {
-    const { storage, site } = checkUsable(value, this.ledger);
-    return storage ? storage.host : site === 'device' ? undefined : computeOnHost(value);
+    return this.reader.peek(value);
   }
 
   /** The elements of a held value, in a new array. It sends only the work that the value needs, and blocks. */
   read(value: Value): HostArray {
     const data = new (arrayTypeOf(value.dtype))(value.size);
-    const storage = this.copyOrResolve(value, bytesOf(data));
-    if (!storage) return data;
-    this.device.download(storage.onDevice(), bytesOf(data));
-    if (storage.status?.run.open) this.context.statuses.fetch();
-    const failure = failureOf(storage.status);
-    if (failure) throw failure;
+    this.reader.read(value, bytesOf(data));
     return data;
   }
 
@@ -176,27 +148,20 @@ export class Runtime {
   /** As `readAsync`, into memory that the caller keeps valid until the promise settles. */
   async readInto(value: Value, into: Uint8Array): Promise<void> {
     if (into.length !== byteLengthOf(value)) invalid('read', `${into.length} bytes cannot hold ${byteLengthOf(value)}`);
-    const storage = this.copyOrResolve(value, into);
-    if (!storage) return;
-    const { status } = storage;
-    const copied = this.device.downloadAsync(storage.onDevice(), into);
-    const checked = status?.run.open ? this.context.statuses.fetchAsync() : undefined;
-    // The caller may free `into` once this settles, so the copy is awaited even if the status fails first.
-    await Promise.all([copied, checked]).finally(() => copied);
-    const failure = failureOf(status);
-    if (failure) throw failure;
+    await this.reader.readAsync(value, into);
   }
 
   /** Sends all pending work, and blocks until the device has done it. */
   synchronize(): void {
     this.boundary();
     this.device.synchronize();
+    this.context.statuses.fetch();
   }
 
   /** As `synchronize`, but waits off the JavaScript thread. */
-  finished(): Promise<void> {
+  async finished(): Promise<void> {
     this.boundary();
-    return this.device.finished();
+    await Promise.all([this.device.finished(), this.context.statuses.fetchAsync()]);
   }
 
   /**
@@ -209,26 +174,7 @@ export class Runtime {
     precision: Precision = settings().precision,
   ): CompiledFunction {
     this.boundary();
-    const token: Trace = { open: true };
-    const inputs = types.map((type) => this.standIn(type, token));
-    const held = [...inputs];
-    this.traces++;
-    try {
-      const outputs = trace(inputs);
-      for (const output of outputs) held.push(this.hold(output));
-      const others = traverse(outputs).filter((value) => value.op.kind === 'parameter' && !inputs.includes(value));
-      const captured = this.resolve(others);
-      const roleAt = (index: number) => (index < inputs.length ? 'input' : 'weight');
-      const graph = extract([...inputs, ...others], outputs, (value, index) => parameter(value, roleAt(index)));
-      const typesOf = (values: readonly Value[]): TensorType[] => values.map(({ shape, dtype }) => ({ shape, dtype }));
-      const linkage = { resolve: this.resolve.bind(this), wrap: this.wrap.bind(this) };
-      const plan = new Plan(this.context, graph, precision);
-      return new CompiledFunction(linkage, plan, typesOf(inputs), typesOf(outputs), captured);
-    } finally {
-      this.traces--;
-      token.open = false;
-      for (const value of held) this.ledger.dropHandle(value);
-    }
+    return this.tracer.compile(trace, types, precision);
   }
 
   /** Calls `work`, and says what ran each step of the programs that it sent or left pending. */
@@ -279,11 +225,7 @@ export class Runtime {
 
   private holdEagerly(value: Value): void {
     try {
-      const [storage] = this.resolve([value]);
-      this.device.synchronize();
-      this.context.statuses.fetch();
-      const failure = failureOf(storage.status);
-      if (failure) throw failure;
+      this.reader.verify(value);
     } catch (error) {
       this.ledger.dropHandle(value);
       throw error;
@@ -300,44 +242,5 @@ export class Runtime {
     } finally {
       this.context.observer = outer;
     }
-  }
-
-  private standIn({ shape, dtype }: TensorType, trace: Trace): Value {
-    checkShape('compile', shape);
-    const value = parameter({ shape: [...shape], dtype });
-    value.record = Object.assign(new Cell(this.ledger), { trace });
-    this.ledger.addHandle(value);
-    return value;
-  }
-
-  private wrap(type: TensorType, storage: Storage): Value {
-    const value = parameter(type);
-    const cell = new Cell(this.ledger);
-    cell.storage = storage;
-    cell.site = siteOfData(value, storage);
-    value.record = cell;
-    this.ledger.addHandle(value);
-    return value;
-  }
-
-  private resolve(values: readonly Value[]): Storage[] {
-    for (const value of values) {
-      const { trace, alive } = checkUsable(value, this.ledger);
-      if (trace) invalid('compile', 'a tensor cannot be read while the function is traced: it has no elements yet');
-      if (!alive) throw new SinterError('DISPOSED', 'a tensor was used after it was disposed');
-    }
-    this.evaluator.sendFor(values);
-    return values.map((value) => {
-      const storage = cellOf(value).storage as Storage;
-      if (storage.error !== undefined) throw storage.error;
-      return storage;
-    });
-  }
-
-  /** Fills `into` if the host has the elements. Otherwise it gives the storage to download. */
-  private copyOrResolve(value: Value, into: Uint8Array): Storage | undefined {
-    const known = this.peek(value);
-    if (known) into.set(bytesOf(known));
-    return known ? undefined : this.resolve([value])[0];
   }
 }

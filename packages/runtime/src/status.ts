@@ -52,9 +52,13 @@ export class StatusLog {
 
   constructor(private readonly device: Device) {}
 
+  /** Comes before a run, because it may fail, and then the run's outputs would have no owner. */
+  makeRoom(): void {
+    if (this.runs.length >= MOST_OPEN) this.fetch();
+  }
+
   add(run: RunStatus): void {
     this.runs.push(run);
-    if (this.runs.length > MOST_OPEN) this.fetch();
   }
 
   fetch(): void {

@@ -12,7 +12,8 @@ export class Storage {
   error: unknown;
   /** Set while it is not known whether the checks on the way to this passed. */
   status: StatusLink | undefined;
-  weight = false;
+  /** How many of the held values that share this are marked as weights. */
+  weightMarks = 0;
   private references = 0;
   private watchers: Set<() => void> | undefined;
 
@@ -22,7 +23,7 @@ export class Storage {
   ) {}
 
   get role(): Role {
-    if (this.weight) return 'weight';
+    if (this.weightMarks > 0) return 'weight';
     return this.host && this.bytes <= SCALAR_BYTES ? 'scalar' : 'input';
   }
 

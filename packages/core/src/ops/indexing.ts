@@ -1,4 +1,5 @@
-import { add, and, less, lessEqual, where } from '../primitives/elementwise.js';
+import { invalid } from '../errors.js';
+import { add, and, cast, less, lessEqual, where } from '../primitives/elementwise.js';
 import { check, gather } from '../primitives/indexing.js';
 import { iota } from '../primitives/sources.js';
 import { axisOf, show } from '../shape.js';
@@ -23,6 +24,11 @@ export function take(x: Value, indices: Value, along: number): Value {
 /** `length` elements of an axis from a position that is data, so one program serves every position. */
 export function sliceAt(x: Value, along: number, start: Value, length: number): Value {
   const axis = axisOf('slice', along, x.rank);
+  if (start.size !== 1 || start.rank > 1) invalid('slice', `the start must be one number, not ${show(start.shape)}`);
   const message = `slice: ${length} elements from the given start leave axis ${axis} of ${show(x.shape)}`;
-  return check(gather(x, add(iota(length), start), axis), allWithin(start, x.shape[axis] - length + 1), message);
+  return check(
+    gather(x, add(cast(iota(length), start.dtype), start), axis),
+    allWithin(start, x.shape[axis] - length + 1),
+    message,
+  );
 }

@@ -1,0 +1,68 @@
+import * as s from '@sinter/core';
+import { describe, expect, test } from 'vitest';
+import { sharedScope, watchedScope } from './testing/scope.js';
+
+const BYTES = 64 * 64 * 4;
+
+/** The scale folds into the weights, which takes a transform. */
+const layer = (scope, rows, w, scale) => scope.read(s.mul(s.matmul(scope.filled([rows, 64], 1), w), scale));
+
+function weights(scope, fill) {
+  return [scope.filled([64, 64], fill), scope.filled([64], 2)].map((value) => scope.runtime.markWeight(value));
+}
+
+describe('a transform of weights', () => {
+  const transforms = (scope, device) => device.counts.runs - scope.runs;
+
+  test('runs once, for all input shapes', () => {
+    const [scope, device] = watchedScope();
+    const model = weights(scope, 1);
+    for (const rows of [1, 2, 3, 1, 2]) expect(layer(scope, rows, ...model)).toEqual(Array(rows * 64).fill(128));
+    expect([scope.compiled, transforms(scope, device)]).toEqual([3, 1]);
+  });
+
+  test('is freed with any of its weights, and done again for the new one', () => {
+    const [scope, device] = watchedScope();
+    const [w, scale] = weights(scope, 1);
+    layer(scope, 1, w, scale);
+    const used = scope.used;
+    scope.release(scale);
+    expect(used - scope.used).toBe(BYTES + 256);
+    expect(layer(scope, 1, w, scope.runtime.markWeight(scope.filled([64], 3)))[0]).toBe(192);
+    expect([scope.compiled, transforms(scope, device)]).toEqual([1, 2]);
+  });
+
+  test('is kept for each of two models that take turns', () => {
+    const [scope, device] = watchedScope();
+    const models = [weights(scope, 1), weights(scope, 2)];
+    expect([0, 1, 0, 1].map((i) => layer(scope, 1, ...models[i])[0])).toEqual([128, 256, 128, 256]);
+    expect(transforms(scope, device)).toBe(2);
+  });
+
+  test('keeps a bounded number of results, each right', () => {
+    const scope = sharedScope();
+    const models = Array.from({ length: 20 }, (_, i) => weights(scope, i));
+    const before = scope.used;
+    for (const i of [...models.keys(), ...models.keys()]) expect(layer(scope, 1, ...models[i])[0]).toBe(128 * i);
+    expect(scope.used - before).toBeLessThan(12 * BYTES);
+  });
+
+  test('is not made for a weight that the step itself replaces', () => {
+    const [scope, device] = watchedScope();
+    let w = scope.runtime.markWeight(scope.filled([2000], 1));
+    for (let i = 0; i < 3; i++) {
+      w = scope.runtime.markWeight(scope.rebind(w, s.sub(s.mul(w, 3), scope.tensor([1]))));
+      scope.runtime.boundary();
+    }
+    expect([scope.read(w)[0], scope.compiled, transforms(scope, device)]).toEqual([14, 1, 0]);
+  });
+
+  test('survives the release of another marked view of the weight', () => {
+    const [scope, device] = watchedScope();
+    const [w, scale] = weights(scope, 1);
+    layer(scope, 1, w, scale);
+    scope.release(scope.runtime.markWeight(scope.hold(s.reshape(w, [4096]))));
+    layer(scope, 1, w, scale);
+    expect([scope.compiled, transforms(scope, device)]).toEqual([1, 1]);
+  });
+});

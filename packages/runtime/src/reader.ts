@@ -1,0 +1,60 @@
+import { bytesOf, type HostArray, type Value } from '@sinter/core';
+import { checkUsable, computeOnHost } from './admission.js';
+import type { Evaluator } from './evaluator.js';
+import type { Ledger } from './ledger.js';
+import type { PlanContext } from './plan.js';
+import { failureOf, type StatusLink } from './status.js';
+import type { Storage } from './storage.js';
+
+function throwIfFailed(status: StatusLink | undefined): void {
+  const failure = failureOf(status);
+  if (failure) throw failure;
+}
+
+/** Brings the elements of held values to the host, or throws what has poisoned them. */
+export class Reader {
+  constructor(
+    private readonly context: PlanContext,
+    private readonly ledger: Ledger,
+    private readonly evaluator: Evaluator,
+  ) {}
+
+  peek(value: Value): HostArray | undefined {
+    const { storage, site } = checkUsable(value, this.ledger);
+    return storage ? storage.host : site === 'device' ? undefined : computeOnHost(value);
+  }
+
+  read(value: Value, into: Uint8Array): void {
+    const storage = this.copyOrResolve(value, into);
+    if (!storage) return;
+    this.context.device.download(storage.onDevice(), into);
+    if (storage.status?.run.open) this.context.statuses.fetch();
+    throwIfFailed(storage.status);
+  }
+
+  async readAsync(value: Value, into: Uint8Array): Promise<void> {
+    const storage = this.copyOrResolve(value, into);
+    if (!storage) return;
+    const { status } = storage;
+    const copied = this.context.device.downloadAsync(storage.onDevice(), into);
+    const checked = status?.run.open ? this.context.statuses.fetchAsync() : undefined;
+    // The caller may free `into` once this settles, so the copy is awaited even if the status fails first.
+    await Promise.all([copied, checked]).finally(() => copied);
+    throwIfFailed(status);
+  }
+
+  /** Throws whatever a read would, without copying the elements. */
+  verify(value: Value): void {
+    const [storage] = this.evaluator.resolve([value]);
+    this.context.device.synchronize();
+    this.context.statuses.fetch();
+    throwIfFailed(storage.status);
+  }
+
+  /** Fills `into` if the host has the elements. Otherwise it gives the storage to download. */
+  private copyOrResolve(value: Value, into: Uint8Array): Storage | undefined {
+    const known = this.peek(value);
+    if (known) into.set(bytesOf(known));
+    return known ? undefined : this.evaluator.resolve([value])[0];
+  }
+}
