@@ -7,6 +7,7 @@ import { UserError } from '../command.js';
 import type { Model } from '../models/model.js';
 import { RESNET_18 } from '../models/resnet.js';
 import { userPath, writeAtomically } from '../paths.js';
+import { DATA_SETS, fetchFile } from './data-sets.js';
 import { fromHub, fromWheel } from './download.js';
 import { decodePhoto } from './photo.js';
 import { IMAGENET_LABELS, RESNET_18_WEIGHTS, SAMPLE_PHOTO } from './pins.js';
@@ -17,7 +18,12 @@ export interface Assets {
   labels(): Promise<string[]>;
   /** The sample photo's RGB bytes, at the model's size. */
   photo(): Promise<Uint8Array>;
+  /** A file of one of `DATA_SETS`. */
+  file(set: string, name: string): Promise<Uint8Array>;
 }
+
+/** The name of the set that holds `FILES`. */
+export const RESNET_SET = 'resnet18';
 
 const FILES = { model: 'resnet18.safetensors', labels: 'labels.json', photo: 'photo.rgb' };
 
@@ -33,17 +39,19 @@ export const FETCHED: Assets = {
     return Array.from({ length: RESNET_18.classes }, (_, index) => id2label[index].split(',')[0]);
   },
   photo: async () => decodePhoto(await fromWheel(SAMPLE_PHOTO), RESNET_18.side, SAMPLE_PHOTO.file),
+  file: fetchFile,
 };
 
 function inFolder(folder: string): Assets {
-  function reject(problem: string): never {
-    throw new UserError(`${problem}. Write the folder with: node conformance/dist/offline.js ${folder}`);
+  function reject(problem: string, set = RESNET_SET): never {
+    throw new UserError(`${problem}. Write the folder with: node conformance/dist/offline.js ${folder} ${set}`);
   }
-  const read = (file: string): Promise<Buffer> =>
-    readFile(join(folder, file)).catch((error) => reject(messageOf(error)));
+  const read = (file: string, set?: string): Promise<Buffer> =>
+    readFile(join(folder, file)).catch((error) => reject(messageOf(error), set));
   return {
     model: async () => modelOf(await read(FILES.model)),
     labels: async () => JSON.parse(String(await read(FILES.labels))),
+    file: (set, name) => read(name, set),
     async photo() {
       const pixels = await read(FILES.photo);
       return pixels.length === 3 * RESNET_18.side ** 2 ? pixels : reject(`${FILES.photo} has the wrong size`);
@@ -57,7 +65,11 @@ export function assetsFrom(folder = process.env.CONFORMANCE_ASSETS): Assets {
 }
 
 /** Fills a folder that `assetsFrom` can read with no network and no image decoder. */
-export async function writeAssets(folder: string): Promise<void> {
+export async function writeAssets(folder: string, set = RESNET_SET): Promise<void> {
+  if (set !== RESNET_SET) {
+    for (const name of Object.keys(DATA_SETS[set])) writeAtomically(join(folder, name), await fetchFile(set, name));
+    return;
+  }
   writeAtomically(join(folder, FILES.model), halvedWeights((await FETCHED.model()).weights));
   writeAtomically(join(folder, FILES.labels), JSON.stringify(await FETCHED.labels()));
   writeAtomically(join(folder, FILES.photo), await FETCHED.photo());

@@ -30,7 +30,11 @@ const SILENCE_MILLISECONDS = 120_000;
 const sha256Of = (bytes: Uint8Array): string => createHash('sha256').update(bytes).digest('hex');
 
 /** The pinned bytes, from the cache if they are there and whole. */
-async function cached(pin: HubFile | WheelFile, folder: string, obtain: () => Promise<Buffer>): Promise<Buffer> {
+export async function cached(
+  pin: Pick<HubFile, 'file' | 'sha256'>,
+  folder: string,
+  obtain: () => Promise<Buffer>,
+): Promise<Buffer> {
   const path = join(folder, `${pin.sha256.slice(0, 12)}-${basename(pin.file)}`);
   const kept = existsSync(path) ? readFileSync(path) : undefined;
   if (kept && sha256Of(kept) === pin.sha256) return kept;

@@ -7,6 +7,7 @@ import type { Architecture } from '../models/model.js';
 import { RESNET_50 } from '../models/resnet.js';
 import type { Case } from './case.js';
 import { inferenceCase } from './inference.js';
+import { TFJS_CASES } from './tfjs-table.js';
 import type { Workloads } from './workloads.js';
 
 /** Odd sizes, so that channels need padding and strides do not divide the image. */
@@ -79,4 +80,4 @@ const resnet50 = [
   ];
 });
 
-export const CASES: readonly Case[] = [...small, ...photo, ...resnet50];
+export const CASES: readonly Case[] = [...small, ...photo, ...resnet50, ...TFJS_CASES];

@@ -23,7 +23,7 @@ export class Workloads {
   private readonly models = new Map<Architecture, { model: Model; byBatch: Map<number, Workload> }>();
   private trained: Promise<LabelledWorkload> | undefined;
 
-  constructor(private readonly assets: Assets) {}
+  constructor(readonly assets: Assets) {}
 
   seeded(architecture: Architecture, batch: number): Workload {
     const entry = this.models.get(architecture) ?? { model: seededModel(architecture), byBatch: new Map() };

@@ -2,7 +2,6 @@ import { create, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import { bytesOf } from '@sinter/core';
 import {
   type AttributeProtoSchema,
-  GraphProtoSchema,
   AttributeProto_AttributeType as Kind,
   ModelProtoSchema,
   type NodeProtoSchema,
@@ -63,7 +62,7 @@ function encode({ architecture, weights }: Model): Uint8Array {
   resnet(architecture, layers, INPUT);
 
   const { side, classes } = architecture;
-  const graph = create(GraphProtoSchema, {
+  const graph = {
     name: 'resnet',
     node: nodes,
     input: [batchOf(INPUT, [3, side, side])],
@@ -72,9 +71,9 @@ function encode({ architecture, weights }: Model): Uint8Array {
       name,
       dataType: TensorProto_DataType.FLOAT,
       dims: shape.map(BigInt),
-      rawData: bytesOf(data),
+      rawData: bytesOf(data) as Uint8Array<ArrayBuffer>,
     })),
-  });
+  };
   return toBinary(
     ModelProtoSchema,
     create(ModelProtoSchema, { irVersion: 8n, opsetImport: [{ version: 17n }], graph }),
