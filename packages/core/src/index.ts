@@ -14,6 +14,7 @@ export * from './ops/cumulative.js';
 export * from './ops/einsum.js';
 export * from './ops/fourier.js';
 export * from './ops/gathers.js';
+export * from './ops/cross-entropy.js';
 export * from './ops/indexing.js';
 export * from './ops/layout.js';
 export * from './ops/matmul.js';

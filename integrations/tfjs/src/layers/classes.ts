@@ -27,14 +27,14 @@ type Listener = (prototype: object) => void;
 
 const prototypes = new Map<string, object>();
 const names = new Map<object, string>();
-const listeners = new Map<string, Listener>();
+const listeners = new Map<string, Listener[]>();
 
 /** tfjs-layers registers its classes as it is imported, so a later class of the same name is a user's. */
 function meet(name: string, prototype: object): void {
   if (prototypes.has(name)) return;
   prototypes.set(name, prototype);
   names.set(prototype, name);
-  listeners.get(name)?.(prototype);
+  for (const listener of listeners.get(name) ?? []) listener(prototype);
 }
 
 /** Follows tfjs's register of classes: those that are there now, and those that an import adds later. */
@@ -50,7 +50,7 @@ export function watchClasses(): void {
 
 /** Calls `listener` with the prototype of the class that tfjs-layers has under `name`, once there is one. */
 export function whenRegistered<Instance>(name: string, listener: (prototype: Instance) => void): void {
-  listeners.set(name, listener as Listener);
+  listeners.set(name, [...(listeners.get(name) ?? []), listener as Listener]);
   const prototype = prototypes.get(name);
   if (prototype) listener(prototype as Instance);
 }

@@ -35,14 +35,17 @@ export function collectVerdicts(work: () => void): Verdict[] {
   }
 }
 
-function reasonAgainst(helper: Helper, layer: Layer, inputs: Tensor[], options: CallOptions): string | undefined {
+/** Why no helper can take the input `x` now, if that is so. */
+export function whyNoHelper(x: Tensor, anyOrder = false): string | undefined {
   if (!settings().helpers) return "the setting 'helpers' is off";
-  if (inputs.length !== 1) return `the layer was given ${inputs.length} inputs`;
-  const [x] = inputs;
   if (x.dtype !== 'float32') return `the input is ${x.dtype}`;
   if (x.size === 0) return 'the input is empty';
-  if (!helper.anyOrder && engine().state.gradientDepth > 1) return 'a gradient of its gradient may be taken';
-  return helper.declines(layer, x, options);
+  return !anyOrder && engine().state.gradientDepth > 1 ? 'a gradient of its gradient may be taken' : undefined;
+}
+
+function reasonAgainst(helper: Helper, layer: Layer, inputs: Tensor[], options: CallOptions): string | undefined {
+  if (inputs.length !== 1) return `the layer was given ${inputs.length} inputs`;
+  return whyNoHelper(inputs[0], helper.anyOrder) ?? helper.declines(layer, inputs[0], options);
 }
 
 /** Replaces `call` on each of the helper's classes, which reaches layers that exist already and loaded ones too. */

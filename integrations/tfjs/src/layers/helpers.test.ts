@@ -223,6 +223,17 @@ describe('declining', () => {
     await expectAsStock(() => history(modelOf(SEQUENCE, make), sample(SEQUENCE)));
   });
 
+  test('a second gradient that reaches back to a layer applied before it is refused', () => {
+    const layer = layers.dense({ units: 2 });
+    const slopeOf = (x) => {
+      const y = layer.apply(x);
+      return tf
+        .grad(() => y.sum())(x)
+        .sum();
+    };
+    expect(() => tf.grad(slopeOf)(sample([2, 2]))).toThrow('cannot be differentiated again');
+  });
+
   test("bad input gets tfjs's error", () => {
     const run = () => layers.lstm({ units: 2 }).apply(sample(SEQUENCE), { initialState: [sample([2, 2])] });
     expect(run).toThrow('not compatible with cell.stateSize');

@@ -1,4 +1,6 @@
 import { type Helper, installHelper } from './helper.js';
+import { installLoops } from './loops.js';
+import { installLosses } from './losses.js';
 import { NOISE_HELPERS } from './noise.js';
 import { batchNormalization, layerNormalization } from './normalization.js';
 import { convolution, dense } from './products.js';
@@ -16,4 +18,6 @@ const HELPERS: readonly Helper[] = [
 
 export function installHelpers(): void {
   for (const helper of HELPERS) installHelper(helper);
+  installLosses();
+  installLoops();
 }

@@ -1,4 +1,4 @@
-import { call, type Value } from '@sinter/core';
+import { call, SinterError, type Value } from '@sinter/core';
 import { engine, type Tensor } from '@tensorflow/tfjs-core';
 import { defineKernel, type Inputs, type KernelContext } from '../kernel.js';
 
@@ -72,6 +72,10 @@ export function runOperation(operation: Operation, variables: Tensors, constants
   node.inputs = differentiated;
   node.saved = [{ dispose }];
   node.gradient = (dys) => {
+    if (engine().isTapeOn()) {
+      const cure = "Apply the layer inside the inner function, or turn the setting 'helpers' off";
+      throw new SinterError('UNSUPPORTED', `${operation.name}: its gradient cannot be differentiated again. ${cure}`);
+    }
     const wanted = Object.keys(differentiated);
     const given = dys.flatMap((dy, output) => (dy ? [output] : []));
     const build = (values: readonly Value[]): Value[] => {

@@ -1,7 +1,6 @@
 import { SinterError } from '@sinter/core';
 import { settings } from '@sinter/runtime';
-import { dispose, engine, Optimizer, type Tensor, tidy } from '@tensorflow/tfjs-core';
-import { whenRegistered } from '../layers/classes.js';
+import { engine, Optimizer, tidy } from '@tensorflow/tfjs-core';
 import { activeBackend } from '../registration.js';
 
 let inStep = false;
@@ -34,31 +33,11 @@ function refuseFloat16(): void {
   throw new SinterError('UNSUPPORTED', `minimize: small gradients vanish under the precision 'fp16'. ${cure}`);
 }
 
-type TrainFunction = (batch: Tensor[]) => Tensor[];
-
-interface Model {
-  fitLoop(train: TrainFunction, ...rest: unknown[]): unknown;
-}
-
-/** Makes each step of `minimize` and of `fit` one program, whatever the optimiser. */
+/** Makes each step of `minimize` one program, whatever the optimiser. */
 export function installSteps(): void {
   const { minimize } = Optimizer.prototype;
   Optimizer.prototype.minimize = function (this: Optimizer, ...args) {
     refuseFloat16();
     return asOneStep(() => minimize.apply(this, args));
   };
-
-  whenRegistered<Model>('Model', (prototype) => {
-    const { fitLoop } = prototype;
-    prototype.fitLoop = function (this: Model, train, ...rest) {
-      // `fit` gathers each batch for this one call. Disposing of it early keeps it out of the program's outputs.
-      const step: TrainFunction = (batch) =>
-        asOneStep(() => {
-          const results = train(batch);
-          dispose(batch);
-          return results;
-        });
-      return fitLoop.call(this, activeBackend() ? step : train, ...rest);
-    };
-  });
 }

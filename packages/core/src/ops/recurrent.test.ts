@@ -1,0 +1,31 @@
+import { expect, test } from 'vitest';
+import { parameter } from '../value.js';
+import { recurrent, recurrentGradients } from './recurrent.js';
+
+const of = (...shape) => parameter({ shape, dtype: 'float32' });
+const lstm = {
+  cell: 'lstm',
+  activation: 'tanh',
+  gateActivation: 'sigmoid',
+  backwards: false,
+  x: of(2, 5, 3),
+  kernel: of(3, 16),
+  recurrentKernel: of(4, 16),
+} as const;
+
+test('results and gradients have the shapes of the layer', () => {
+  const { sequence, states } = recurrent(lstm);
+  expect([sequence, ...states].map(({ shape }) => `${shape}`)).toEqual(['2,5,4', '2,4', '2,4']);
+  const { x, kernel, recurrentKernel, bias, states: initial } = recurrentGradients(lstm, { sequence, states: [] });
+  const shapes = [x, kernel, recurrentKernel, bias, ...initial].map(({ shape }) => `${shape}`);
+  expect(shapes).toEqual(['2,5,3', '3,16', '4,16', '16', '2,4', '2,4']);
+});
+
+test.each([
+  [{ x: of(2, 0, 3) }, 'lstm: it takes [batch, time, features], not [2,0,3]'],
+  [{ cell: 'gru' }, 'gru: the kernel must be [3,12], not [3,16]'],
+  [{ mask: of(5, 2) }, 'the mask must be [2,5], not [5,2]'],
+  [{ states: [of(2, 4)] }, 'it takes 2 initial states, not 1'],
+])('what does not fit is named: %#', (change, message) => {
+  expect(() => recurrent({ ...lstm, ...change })).toThrow(message);
+});
