@@ -12,10 +12,14 @@ describe('compiled programs give what `evaluate` gives', () => {
   });
 
   test('random graphs', () => {
-    const count = Number(process.env.RANDOM_GRAPHS ?? 400);
+    const count = Number(process.env.RANDOM_GRAPHS ?? 300);
     for (let seed = 0; seed < count; seed++) {
       expect
-        .soft(() => checkCase(device, randomGraph(seed), { seed, precision: seed % 2 ? 'fp32' : 'tf32' }), `${seed}`)
+        .soft(
+          () =>
+            checkCase(device, randomGraph(seed, seed % 10 ? 24 : 150), { seed, precision: seed % 2 ? 'fp32' : 'tf32' }),
+          `${seed}`,
+        )
         .not.toThrow();
     }
   });

@@ -1,7 +1,7 @@
 import type { Scalar } from '../dtype.js';
 import { invalid } from '../errors.js';
 import { broadcastTo, concat, pad, reshape, slice, transpose } from '../primitives/views.js';
-import { axesUpTo, axisOf, show } from '../shape.js';
+import { axesUpTo, axisOf, sameShape, show } from '../shape.js';
 import type { Value } from '../value.js';
 
 export const expandDims = (x: Value, axis: number): Value =>
@@ -58,12 +58,20 @@ export function split(x: Value, axis: number, lengths: readonly number[]): Value
 }
 
 export function stack(values: readonly Value[], axis: number): Value {
-  const parts = values.map((value) => expandDims(value, axis));
+  if (values.length === 0) invalid('stack', 'it needs at least one tensor');
+  const [first] = values;
+  const odd = values.find(({ shape, dtype }) => dtype !== first.dtype || !sameShape(shape, first.shape));
+  if (odd) invalid('stack', `${first.dtype}${show(first.shape)} and ${odd.dtype}${show(odd.shape)} differ`);
+  const at = axisOf('stack', axis, first.rank + 1);
+  const parts = values.map((value) => expandDims(value, at));
   return concat(parts, axis);
 }
 
 export function tile(x: Value, repeats: readonly number[]): Value {
   if (repeats.length !== x.rank) invalid('tile', `${show(repeats)} needs one count for each axis of ${show(x.shape)}`);
+  if (!repeats.every((count) => Number.isInteger(count) && count >= 0)) {
+    invalid('tile', `${show(repeats)} must be whole numbers, zero or more`);
+  }
   const spaced = x.shape.flatMap((size) => [1, size]);
   const repeated = x.shape.flatMap((size, axis) => [repeats[axis], size]);
   const joined = x.shape.map((size, axis) => repeats[axis] * size);

@@ -28,13 +28,13 @@ export function batchNorm(x: Value, { mean, variance, scale, offset, epsilon }: 
 
 export const softmax = (x: Value, axis = -1): Value =>
   inFullWidth(x, (wide) => {
-    const powers = exp(sub(wide, max(wide, [axis], true)));
+    const powers = exp(sub(wide, max(wide, [axisOf('softmax', axis, x.rank)], true)));
     return div(powers, sum(powers, [axis], true));
   });
 
 export const logSoftmax = (x: Value, axis = -1): Value =>
   inFullWidth(x, (wide) => {
-    const shifted = sub(wide, max(wide, [axis], true));
+    const shifted = sub(wide, max(wide, [axisOf('logSoftmax', axis, x.rank)], true));
     return sub(shifted, log(sum(exp(shifted), [axis], true)));
   });
 

@@ -1,8 +1,8 @@
-import { accumulatorOf } from '../dtype.js';
+import { accumulatorOf, isBig, isInteger } from '../dtype.js';
 import type { Reducer } from '../op.js';
 import { cast, div, sub } from '../primitives/elementwise.js';
 import { reduce } from '../primitives/reductions.js';
-import { axesUpTo, sizeOf } from '../shape.js';
+import { axesUpTo, axisOf, sizeOf } from '../shape.js';
 import type { Value } from '../value.js';
 import { square } from './arithmetic.js';
 import { squeeze } from './layout.js';
@@ -30,8 +30,12 @@ export const all: Reduction = (x, axes, keepDims) => min(cast(x, 'bool'), axes, 
 export const inFullWidth = (x: Value, compute: (wide: Value) => Value): Value =>
   cast(compute(cast(x, accumulatorOf(x.dtype))), x.dtype);
 
-export const mean: Reduction = (x, axes = axesUpTo(x.rank), keepDims = false) =>
-  inFullWidth(x, (wide) => div(sum(wide, axes, keepDims), sizeOf(axes.map((axis) => x.shape.at(axis) as number))));
+/** Integers are summed in 64 bits, where neither their sum nor their count wraps. Their mean rounds towards zero. */
+export const mean: Reduction = (x, axes = axesUpTo(x.rank), keepDims = false) => {
+  const count = sizeOf(axes.map((axis) => x.shape[axisOf('mean', axis, x.rank)]));
+  const wide = isInteger(x.dtype) && !isBig(x.dtype) ? 'int64' : accumulatorOf(x.dtype);
+  return cast(div(sum(cast(x, wide), axes, keepDims), count), x.dtype);
+};
 
 /** The biased variance, taken about the mean so that a large mean cancels nothing. */
 export const variance: Reduction = (x, axes, keepDims) =>

@@ -60,7 +60,8 @@ function canInline(value: Value, accesses: readonly Access[]): boolean {
  */
 export function fuse(outputs: readonly Value[]): Group[] {
   const required = new Set(outputs.map(behindReshapes));
-  const accessesOf = new Map<Value, Access[]>();
+  // Every group has a path 0, and any other path belongs to one group, so either tells an access from the others.
+  const accessesOf = new Map<Value, Map<Group | number, Access>>();
   const groups: Group[] = [];
   let paths = 0;
 
@@ -72,17 +73,14 @@ export function fuse(outputs: readonly Value[]): Group[] {
     for (const input of value.inputs) {
       const path = pointwise && input.size === value.size ? access.path : ++paths;
       const repeats = access.repeats || (input.size < value.size && kind !== 'pad' && kind !== 'concat');
-      const known = accessesOf.get(input) ?? [];
-      if (known.length === 0) accessesOf.set(input, known);
-      // A parameter may have thousands of users, and is never inlined, so its list need not be free of repeats.
-      const listed =
-        input.op.kind !== 'parameter' && known.some((old) => old.path === path && old.group === access.group);
-      if (!listed && input.op.kind !== 'literal') known.push({ group: access.group, path, repeats });
+      if (input.op.kind === 'literal') continue;
+      const known = accessesOf.get(input) ?? new Map<Group | number, Access>();
+      accessesOf.set(input, known.set(path === 0 ? access.group : path, { group: access.group, path, repeats }));
     }
   };
 
   for (const value of inOrder(outputs).reverse()) {
-    const accesses = accessesOf.get(value) ?? [];
+    const accesses = [...(accessesOf.get(value)?.values() ?? [])];
     accessesOf.delete(value);
     const isParameter = value.op.kind === 'parameter';
     if (!isParameter && !required.has(value) && (value.op.kind === 'reshape' || canInline(value, accesses))) {

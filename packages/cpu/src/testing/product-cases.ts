@@ -251,7 +251,8 @@ export const PRODUCT_CASES: readonly Case[] = [
         const convolved = s.toChannelsFirst(s.conv(s.toChannelsLast(y), s.toChannelsLast(w), options));
         return s.batchNorm(convolved, { mean, variance, scale: variance, offset: mean, epsilon: 1e-5 });
       };
-      return s.mean(s.relu(s.add(layer(s.relu(layer(x, first, SAME)), second, {}), x)), [2, 3]);
+      const hidden = s.relu(layer(x, first, SAME));
+      return s.mean(s.relu(s.add(layer(hidden, second, {}), hidden)), [2, 3]);
     },
   ),
 ];

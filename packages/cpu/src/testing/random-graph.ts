@@ -30,11 +30,11 @@ class Generator {
     this.dtype = this.pick(['float32', 'float32', 'float32', 'float32', 'float32', 'float64', 'int32']);
   }
 
-  outputs(): Value[] {
+  outputs(mostSteps: number): Value[] {
     const steps = [this.view, this.view, this.unary, this.binary, this.binary, this.reduction, this.product];
     const rare = [this.windows, this.indexing, this.join, this.join];
     this.items.push(this.fresh(this.shape()));
-    for (let left = 3 + this.below(22); left > 0; left--) {
+    for (let left = 3 + this.below(mostSteps - 2); left > 0; left--) {
       const x = this.chance(0.6) ? this.items[this.items.length - 1] : this.pick(this.items);
       const item = this.pick(this.chance(0.2) ? rare : steps).call(this, x);
       if (item.value.size <= MOST_ELEMENTS && item.value.rank <= 6) this.items.push(this.tamed(item));
@@ -239,13 +239,13 @@ class Generator {
   }
 }
 
-/** A random graph of up to some tens of ops. It is well conditioned in fp32; most of its outputs are exact. */
-export function randomGraph(seed: number): Case {
+/** A random graph of up to `mostSteps` steps, each a few ops. It is well conditioned in fp32; most of its outputs are exact. */
+export function randomGraph(seed: number, mostSteps = 24): Case {
   const inputs: CaseInput[] = [];
   new Generator(seed, (input) => {
     inputs.push(input);
     return s.parameter(input, input.role);
-  }).outputs();
-  const build = (...values: Value[]): Value[] => new Generator(seed, () => values.shift() as Value).outputs();
+  }).outputs(mostSteps);
+  const build = (...values: Value[]): Value[] => new Generator(seed, () => values.shift() as Value).outputs(mostSteps);
   return { name: `random graph ${seed}`, inputs, build };
 }

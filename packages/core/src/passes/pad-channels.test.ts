@@ -1,0 +1,20 @@
+import { expect, test } from 'vitest';
+import * as s from '../index.js';
+import { checked, graphFor, tensor } from '../testing/graphs.js';
+import { padChannels } from './pad-channels.js';
+import { applyPrecision } from './precision.js';
+
+test.each([
+  ['tf32', 'float32', 3, 1, 4],
+  ['tf32', 'float32', 5, 1, 8],
+  ['tf32', 'float32', 12, 1, 12],
+  ['fp32', 'float16', 3, 1, 4],
+  ['fp32', 'bfloat16', 12, 1, 16],
+  ['fp32', 'float32', 3, 1, 3],
+  ['tf32', 'float64', 3, 1, 3],
+  ['tf32', 'float32', 6, 2, 6],
+])('under %s, %s with %i channels in %i groups gets %i', (precision, dtype, channels, groups, expected) => {
+  const y = s.conv(tensor([2, 5, channels], dtype), tensor([2, 3, channels / groups], dtype), { groups });
+  const [{ inputs }] = checked(padChannels, applyPrecision(graphFor(y), precision)).outputs;
+  expect(inputs.map(({ shape }) => shape[2])).toEqual([expected, expected / groups]);
+});

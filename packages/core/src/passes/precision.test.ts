@@ -1,0 +1,43 @@
+import { expect, test } from 'vitest';
+import * as s from '../index.js';
+import { checked, graphFor, opsOf, tensor } from '../testing/graphs.js';
+import { applyPrecision } from './precision.js';
+import { simplify } from './simplify.js';
+
+const productsOf = ({ outputs }) =>
+  s
+    .inOrder(outputs)
+    .filter(({ op }) => s.isProduct(op))
+    .map(({ op, dtype }) => `${op.math} ${dtype}`);
+const square = (dtype = 'float32') => tensor([8, 8], dtype);
+
+test.each([
+  ['fp32', 'exact float32', 0],
+  ['tf32', 'tf32 float32', 0],
+  ['fp16', 'exact float16', 1e-3],
+  ['bf16', 'exact bfloat16', 8e-3],
+])('%s settles all four products', (precision, expected, tolerance) => {
+  const [x, w] = [tensor([2, 4, 3]), tensor([3, 1, 3])];
+  const graph = graphFor(
+    s.matmul(square(), square()),
+    s.conv(x, w),
+    s.convData(x, w, x.shape),
+    s.convFilter(x, x, w.shape),
+  );
+  expect(productsOf(checked((g) => applyPrecision(g, precision), graph, { tolerance }))).toEqual(
+    Array(4).fill(expected),
+  );
+});
+
+test.each(s.PRECISIONS)('%s leaves exact products, other dtypes and other ops', (precision) => {
+  const products = ['float64', 'int32'].map((dtype) => s.matmul(square(dtype), square(dtype)));
+  const graph = graphFor(...products, s.softmax(s.matmul(square(), square(), { exact: true })));
+  const after = checked((g) => applyPrecision(g, precision), graph, { tolerance: 0 });
+  expect([productsOf(after), opsOf(after)]).toEqual([['exact float64', 'exact int32', 'exact float32'], opsOf(graph)]);
+});
+
+test('activations stay in 16 bits from one product to the next', () => {
+  const graph = graphFor(s.matmul(s.matmul(square(), square()), square()));
+  const after = checked((g) => simplify(applyPrecision(simplify(g), 'fp16')), graph, { tolerance: 2e-3 });
+  expect(opsOf(after)).toEqual(['cast', 'cast', 'matmul', 'cast', 'matmul', 'cast']);
+});
