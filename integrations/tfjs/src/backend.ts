@@ -23,7 +23,7 @@ interface Entry {
   readonly value: Value | undefined;
   readonly imag: Value | undefined;
   readonly strings: Uint8Array[] | undefined;
-  /** `lasting` data was written outside any scope, as the weights of a graph model are. */
+  /** `lasting` data was written outside any tidy, as the weights of a graph model are. */
   readonly origin: 'computed' | 'written' | 'lasting';
   weight: boolean;
 }
@@ -125,7 +125,7 @@ export class SinterBackend extends KernelBackend {
   }
 
   override move(dataId: object, values: BackendValues, shape: number[], dtype: DataType, references: number): void {
-    const origin = engine().state.activeScope ? 'written' : 'lasting';
+    const origin = insideTidy() ? 'written' : 'lasting';
     if (dtype === 'string') {
       this.store(dataId, references, origin, undefined, undefined, values as Uint8Array[]);
     } else if (dtype === 'complex64') {

@@ -1,4 +1,4 @@
-import { type DType, type HostArray, type Shape, Value } from '@sinter/core';
+import { call, type DType, type HostArray, type Shape, Value } from '@sinter/core';
 import type { Runtime } from '@sinter/runtime';
 import {
   engine,
@@ -98,6 +98,22 @@ export function lowered(name: string, lowering: Lowering, otherwise: TensorKerne
     } finally {
       context.release();
     }
+  };
+}
+
+/**
+ * Records a lowering of many nodes as one. It then runs once for each set of attributes and input types, so it must
+ * not take data from its context, or make checks.
+ */
+export function recordedWhole(name: string, lowering: Lowering): Lowering {
+  return (inputs, attrs, context) => {
+    const keys = Object.keys(inputs);
+    const build = (values: readonly Value[]): Value[] => {
+      const named = Object.fromEntries(keys.map((key, i) => [key, values[i]]));
+      return [lowering(named, attrs, context)].flat();
+    };
+    const results = call([name, keys, attrs], Object.values(inputs), build);
+    return results.length === 1 ? results[0] : results;
   };
 }
 

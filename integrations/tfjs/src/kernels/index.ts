@@ -4,6 +4,7 @@ import {
   type Lowering,
   lowered,
   numbersOnly,
+  recordedWhole,
   registerTensorKernel,
   type TensorKernel,
 } from '../kernel.js';
@@ -22,17 +23,21 @@ import { RESIZING } from './resize.js';
 import { SOURCES } from './sources.js';
 import { WARPING } from './warping.js';
 
+/** Kernels with so many nodes or so much geometry that finding their recording beats making it. */
+const whole = (table: KernelTable): KernelTable =>
+  Object.fromEntries(Object.entries(table).map(([name, lowering]) => [name, recordedWhole(name, lowering)]));
+
 const LOWERINGS: KernelTable = {
   ...ACTIVATIONS,
   ...ARITHMETIC,
-  ...CONVOLUTIONS,
+  ...whole(CONVOLUTIONS),
   ...INDEXING,
   ...LAYOUT,
-  ...NORMALIZATION,
-  ...POOLING,
-  ...PRODUCTS,
+  ...whole(NORMALIZATION),
+  ...whole(POOLING),
+  ...whole(PRODUCTS),
   ...REDUCTIONS,
-  ...RESIZING,
+  ...whole(RESIZING),
   ...SOURCES,
   ...WARPING,
 };

@@ -3,6 +3,7 @@ import {
   cast,
   concat,
   depthToSpace,
+  gather,
   mirrorPad,
   narrow,
   type Pads,
@@ -78,6 +79,17 @@ function isBatch(x: Value, size: readonly number[], context: KernelContext): boo
   return wholeRows && context.backend.isEvaluatedData(context.tensors.x as TensorInfo);
 }
 
+/** Listing this many rows costs less than recording the arithmetic that counts them. */
+const MOST_LISTED_ROWS = 1024;
+
+/** Rows whose bounds are already checked, with the first one's position as data. */
+function rowsFrom(x: Value, first: number, count: number, context: KernelContext): Value {
+  if (count > MOST_LISTED_ROWS) return sliceAt(x, 0, context.scalar(first, 'int32'), count);
+  const rows = new Int32Array(count);
+  for (let i = 0; i < count; i++) rows[i] = first + i;
+  return gather(x, context.data(rows, [count], 'int32'), 0);
+}
+
 const pairsOf = (lists: readonly number[][]): Pads => lists.map(([before, after]) => [before, after]);
 
 function partsOf(inputs: Inputs): Value[] {
@@ -104,7 +116,7 @@ export const LAYOUT: KernelTable = {
     const [begin, size] = slice_util.parseSliceParams(tensor, attrs.begin, attrs.size);
     slice_util.assertParamsValid(tensor, begin, size);
     if (!isBatch(x, size, context)) return slice(x, begin, size);
-    return sliceAt(x, 0, context.scalar(begin[0], 'int32'), size[0]);
+    return rowsFrom(x, begin[0], size[0], context);
   },
   StridedSlice: ({ x }, attrs: StridedSliceAttrs) => {
     const { beginMask, endMask, ellipsisMask, newAxisMask, shrinkAxisMask } = attrs;

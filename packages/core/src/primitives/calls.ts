@@ -1,14 +1,42 @@
 import { invalid } from '../errors.js';
 import { flatten, type Graph, inflate, rewrite } from '../graph.js';
 import { Lru } from '../lru.js';
-import type { OpOf } from '../op.js';
+import { keyOf, type OpOf, sameData } from '../op.js';
+import { sameShape } from '../shape.js';
 import { parameter, Value } from '../value.js';
 import { result } from './sources.js';
 
-const bodies = new Lru<string, OpOf<'call'>>(1024);
+/** A name, or any plain data. */
+type Key = string | object;
+
+interface Traced {
+  readonly key: Key;
+  readonly op: OpOf<'call'>;
+}
+
+/** Bodies by a hash of their inputs' shapes. Spelling the shapes out as text would cost more than a small body does. */
+const bodies = new Lru<number, Traced[]>(1024);
+const MOST_PER_HASH = 64;
+
+function hashOf(inputs: readonly Value[]): number {
+  let hash = inputs.length;
+  for (const { shape } of inputs) {
+    for (let axis = 0; axis < shape.length; axis++) hash = Math.imul(hash ^ shape[axis], 0x01000193) >> 1;
+  }
+  return hash;
+}
+
+function takes({ body }: OpOf<'call'>, inputs: readonly Value[]): boolean {
+  if (body.parameters.length !== inputs.length) return false;
+  for (let i = 0; i < inputs.length; i++) {
+    const { shape, dtype } = body.nodes[body.parameters[i]];
+    if (dtype !== inputs[i].dtype || !sameShape(shape, inputs[i].shape)) return false;
+  }
+  return true;
+}
 
 function trace(
-  key: string,
+  key: Key,
   inputs: readonly Value[],
   build: (inputs: readonly Value[]) => readonly Value[],
 ): OpOf<'call'> {
@@ -17,7 +45,7 @@ function trace(
   if (
     body.nodes.some(({ op }, position) => op.kind === 'check' || (op.kind === 'parameter' && position >= inputs.length))
   ) {
-    invalid('call', `the body of '${key}' must use only its inputs, and make no checks`);
+    invalid('call', `the body of ${keyOf(key)} must use only its inputs, and make no checks`);
   }
   return { kind: 'call', body };
 }
@@ -27,13 +55,16 @@ function trace(
  * input types, so `key` must name everything else that it depends on. The compiler inlines calls before all else.
  */
 export function call(
-  key: string,
+  key: Key,
   inputs: readonly Value[],
   build: (inputs: readonly Value[]) => readonly Value[],
 ): Value[] {
-  let signature = key;
-  for (const { dtype, shape } of inputs) signature += ` ${dtype} ${shape}`;
-  const op = bodies.obtain(signature, () => trace(key, inputs, build));
+  const known = bodies.obtain(hashOf(inputs), () => []);
+  let op = known.find((traced) => sameData(traced.key, key) && takes(traced.op, inputs))?.op;
+  if (!op) {
+    op = trace(key, inputs, build);
+    if (known.push({ key: structuredClone(key), op }) > MOST_PER_HASH) known.shift();
+  }
   const node = new Value(op, [...inputs], [], 'float32');
   return op.body.outputs.map((position, output) => {
     const { shape, dtype } = op.body.nodes[position];
