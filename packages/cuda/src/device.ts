@@ -50,7 +50,7 @@ export class CudaDevice implements Device {
     const gpu = { addon, handle, info: addon.describeGpu(index), versions };
     const pool = new Pool(gpu);
     const kernels = new KernelCache(gpu, new DiskCache(join(cacheDir, 'kernels')));
-    const tuner = new Tuner(gpu, pool, kernels);
+    const tuner = new Tuner({ gpu, pool, kernels });
     const chooser = new Chooser(gpu, tuner, new DiskCache(join(cacheDir, 'tuning')));
     this.workshop = { gpu, pool, kernels, tuner, chooser };
     this.description = describe(gpu);

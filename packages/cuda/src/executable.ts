@@ -139,7 +139,8 @@ export class CudaExecutable implements Executable {
     const { chooser, kernels } = this.workshop;
     const { steps } = this.program;
     const fresh: Kernel[] = [];
-    const inTime = (): boolean => performance.now() < deadline && (deadline === Infinity || fresh.length < SLICE_KERNELS);
+    const inTime = (): boolean =>
+      performance.now() < deadline && (deadline === Infinity || fresh.length < SLICE_KERNELS);
     for (let i = this.improved.length; i < steps.length && inTime(); i++) {
       const current = this.chosen[i];
       this.improved.push(current.final ? current : this.forStep(i, () => chooser.improve(steps[i], current)));

@@ -1,10 +1,8 @@
-import { byteLengthOf, cast, type Graph, iota, mul, sin, type Value } from '@sinter/core';
+import { describeStep, flatten, type Graph } from '@sinter/core';
 import type { Launch } from '@sinter/native';
 import type { Candidate, Family } from './candidates/candidate.js';
-import type { Gpu } from './gpu.js';
-import type { KernelCache } from './kernel-cache.js';
-import { kernelsFor } from './kernels/index.js';
-import type { GpuBuffer, Pool } from './pool.js';
+import { Probe } from './probe.js';
+import type { Resources } from './replay.js';
 
 /** Each timing repeats its launches for about this long, within a limit. */
 const TIMING_MILLISECONDS = 0.5;
@@ -19,14 +17,10 @@ export interface Timed {
 
 /** Times candidates. It works on buffers of its own, so it cannot disturb a user's data. */
 export class Tuner {
-  constructor(
-    private readonly gpu: Gpu,
-    private readonly pool: Pool,
-    private readonly kernels: KernelCache,
-  ) {}
+  constructor(private readonly resources: Resources) {}
 
   launchesOf({ call, kernels }: Candidate): Launch[] {
-    return [...(call ? [call] : []), ...kernels.map((kernel) => this.kernels.launchOf(kernel))];
+    return [...(call ? [call] : []), ...kernels.map((kernel) => this.resources.kernels.launchOf(kernel))];
   }
 
   /**
@@ -34,7 +28,7 @@ export class Tuner {
    * CUDA graph, because a launch from the host takes longer than a small kernel.
    */
   time(launches: readonly Launch[], addresses: Float64Array, giveUpBeyond = Infinity): number {
-    const { addon, handle } = this.gpu;
+    const { addon, handle } = this.resources.gpu;
     const timeRepeated = (repeats: number): number => {
       const replay = addon.capture(handle, launches, addresses, repeats);
       try {
@@ -50,40 +44,40 @@ export class Tuner {
     return repeats > 1 && once < giveUpBeyond ? timeRepeated(repeats) : once;
   }
 
-  /** The candidates that work, fastest first. */
+  /** The candidates that run and give the right result, fastest first. */
   race(body: Graph, families: readonly Family[]): Timed[] {
+    const { gpu, pool, kernels } = this.resources;
     const candidates = families.flatMap((family) => buildSome(family));
-    this.kernels.prepare(candidates.flatMap(({ kernels }) => kernels));
-    const buffers: GpuBuffer[] = [];
+    kernels.prepare(candidates.flatMap((candidate) => candidate.kernels));
+    const probe = new Probe(this.resources, body);
     try {
-      for (const value of [...body.parameters, ...body.outputs]) buffers.push(this.pool.allocate(byteLengthOf(value)));
-      for (const [i, value] of body.parameters.entries()) this.fill(value, buffers[i]);
       const timed: Timed[] = [];
       for (const candidate of candidates) {
+        const operands = probe.operands();
         const best = Math.min(...timed.map(({ milliseconds }) => milliseconds));
+        let milliseconds: number;
         try {
-          const addresses = Float64Array.of(
-            ...buffers.map(({ address }) => address),
-            this.pool.arenaFor(candidate.scratch),
-          );
-          timed.push({ candidate, milliseconds: this.time(this.launchesOf(candidate), addresses, 0.01 + 2 * best) });
+          const addresses = Float64Array.of(...operands, pool.arenaFor(candidate.scratch));
+          milliseconds = this.time(this.launchesOf(candidate), addresses, 0.01 + 2 * best);
         } catch {
           // A candidate that is refused, or has no room, drops out. A failure of the GPU itself is thrown here.
-          this.gpu.addon.synchronize(this.gpu.handle);
+          gpu.addon.synchronize(gpu.handle);
+          continue;
         }
+        if (probe.isRight()) timed.push({ candidate, milliseconds });
+        else warnOfMiscomputing(body, candidate);
       }
       return timed.sort((a, b) => a.milliseconds - b.milliseconds);
     } finally {
-      for (const buffer of buffers) this.pool.free(buffer);
+      probe.dispose();
     }
   }
+}
 
-  /** Zeros draw less power than real data, and so run at other speeds. */
-  private fill(value: Value, buffer: GpuBuffer): void {
-    const noise = cast(mul(sin(cast(iota(value.size), 'float32')), 0.25), value.dtype);
-    const [kernel] = kernelsFor({ parameters: [], outputs: [noise] }, false).kernels;
-    this.gpu.addon.run(this.gpu.handle, [this.kernels.launchOf(kernel)], Float64Array.of(buffer.address));
-  }
+function warnOfMiscomputing(body: Graph, { name }: Candidate): void {
+  const { ops, shapes } = describeStep(flatten(body));
+  const warning = `${name} miscomputes ${ops} (${shapes}), and is left out of tuning. Please report this.`;
+  process.emitWarning(warning, { code: 'SINTER_WRONG_ENGINE' });
 }
 
 function buildSome({ tries, offers }: Family): Candidate[] {

@@ -2,6 +2,7 @@ import type { Graph } from '../graph.js';
 import { propagateChannelsLast } from '../passes/channels-last.js';
 import { mergeCommonSubexpressions } from '../passes/common-subexpressions.js';
 import { fuseEpilogues } from '../passes/epilogues.js';
+import { evenFilterPads } from '../passes/even-pads.js';
 import { foldBatchNorm } from '../passes/fold-batch-norm.js';
 import { hoistWeights } from '../passes/hoist-weights.js';
 import { padChannels } from '../passes/pad-channels.js';
@@ -34,6 +35,7 @@ const PASSES: readonly Pass[] = [
   padChannels,
   splitReductions,
   simplify,
+  evenFilterPads,
   mergeCommonSubexpressions,
 ];
 

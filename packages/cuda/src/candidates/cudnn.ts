@@ -70,6 +70,8 @@ const warned = new WeakSet<Gpu>();
 export function cudnnLibrary(gpu: Gpu, product: Value): Library | undefined {
   const { cudnn } = gpu.versions;
   if (cudnn === undefined || product.op.kind === 'matmul') return undefined;
+  // See `evenFilterPads`.
+  if (product.op.kind === 'convFilter' && product.op.pads.some(([before, after]) => before !== after)) return undefined;
   if (isSuspect(cudnn, product) && !warned.has(gpu)) {
     warned.add(gpu);
     const convolution = `${product.dtype}${show(product.shape)}`;

@@ -9,17 +9,22 @@ const TOLERANCES = { tf32: 2e-3, float16: 2e-3, bfloat16: 1.6e-2 };
 
 const products = CASES.filter(({ name }) => /^(matmul|conv|product)/.test(name));
 
-describe.skipIf(!hasGpu).each(['fp32', 'tf32', 'fp16', 'bf16'])('every candidate that the tuner may pick, in %s', (precision) => {
-  const device = hasGpu && gpuDevice();
+describe.skipIf(!hasGpu).each(['fp32', 'tf32', 'fp16', 'bf16'])(
+  'every candidate that the tuner may pick, in %s',
+  (precision) => {
+    const device = hasGpu && gpuDevice();
 
-  test.each(products.map((testCase) => [testCase.name, testCase]))('%s', (_, testCase) => {
-    const steps = stepsOf(testCase, precision).filter(({ body }) => hasRivals(body));
-    for (const step of steps) {
-      const [{ op, dtype }] = step.body.outputs;
-      const timed = device.workshop.tuner.race(step.body, familiesFor(device.workshop.gpu, step.body, false));
-      expect(timed.filter(({ candidate }) => candidate.call).length, `libraries for ${step.label}`).toBeGreaterThan(0);
-      const tolerance = TOLERANCES[op.math] ?? TOLERANCES[dtype] ?? testCase.tolerance;
-      for (const { candidate } of timed) checkCandidate(device, step, candidate, tolerance);
-    }
-  });
-});
+    test.each(products.map((testCase) => [testCase.name, testCase]))('%s', (_, testCase) => {
+      const steps = stepsOf(testCase, precision).filter(({ body }) => hasRivals(body));
+      for (const step of steps) {
+        const [{ op, dtype }] = step.body.outputs;
+        const timed = device.workshop.tuner.race(step.body, familiesFor(device.workshop.gpu, step.body, false));
+        expect(timed.filter(({ candidate }) => candidate.call).length, `libraries for ${step.label}`).toBeGreaterThan(
+          0,
+        );
+        const tolerance = TOLERANCES[op.math] ?? TOLERANCES[dtype] ?? testCase.tolerance;
+        for (const { candidate } of timed) checkCandidate(device, step, candidate, tolerance);
+      }
+    });
+  },
+);

@@ -1,19 +1,24 @@
-import { describe, test } from 'vitest';
+import { beforeAll, describe, test } from 'vitest';
 import { CASES, randomGraph } from '../../../cpu/src/testing/cases.js';
 import { generatedCandidate } from '../candidates/families.js';
 import { DEVICES } from '../testing/devices.js';
 import { checkCandidate, stepsOf } from '../testing/steps.js';
 
-const cases = [...CASES, ...Array.from({ length: 60 }, (_, seed) => randomGraph(seed))];
+const cases = [...CASES, ...Array.from({ length: 60 }, (_, seed) => randomGraph(seed))].map((testCase) => ({
+  ...testCase,
+  runs: stepsOf(testCase).flatMap((step) =>
+    [false, true].map((specialised) => ({ step, candidate: generatedCandidate(step.body, specialised) })),
+  ),
+}));
 
 describe.each(DEVICES)('generated kernels on the $where', ({ open }) => {
-  const device = open();
+  let device;
+  beforeAll(() => {
+    device = open();
+    device.workshop.kernels.prepare(cases.flatMap(({ runs }) => runs.flatMap(({ candidate }) => candidate.kernels)));
+  }, 600_000);
 
-  test.each(cases.map((testCase) => [testCase.name, testCase]))('%s', (_, testCase) => {
-    const runs = stepsOf(testCase).flatMap((step) =>
-      [false, true].map((specialised) => ({ step, candidate: generatedCandidate(step.body, specialised) })),
-    );
-    device.workshop.kernels.prepare(runs.flatMap(({ candidate }) => candidate.kernels));
-    for (const { step, candidate } of runs) checkCandidate(device, step, candidate, testCase.tolerance);
+  test.each(cases.map((testCase) => [testCase.name, testCase]))('%s', (_, { runs, tolerance }) => {
+    for (const { step, candidate } of runs) checkCandidate(device, step, candidate, tolerance);
   });
 });

@@ -24,7 +24,9 @@ test.each([
   const kernels = steps.flatMap(({ body }) => kernelsFor(inflate(body), form === 'specialised').kernels);
   const sources = [...new Set(kernels.map(({ source }) => PRELUDE + source))];
   expect(sources.length).toBeGreaterThan(100);
-  expect(addon.compile(sources, compileOptions(architecture)).filter((result) => typeof result === 'string')).toEqual([]);
+  expect(addon.compile(sources, compileOptions(architecture)).filter((result) => typeof result === 'string')).toEqual(
+    [],
+  );
 });
 
 test('a source that does not compile gives the complaint', () => {

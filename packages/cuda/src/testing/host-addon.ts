@@ -40,7 +40,14 @@ export function hostAddon({ memory = 2 ** 30 } = {}) {
     for (const { task, slots, grid } of launches) {
       const words = slots.map((slot) => addresses[slot]);
       if (task.matmul) multiply(task.matmul, words);
-      else host.launch(task.entry, grid.blocks, grid.threads, BigInt64Array.from([...words, ...grid.sizes], BigInt), +task.barriers);
+      else
+        host.launch(
+          task.entry,
+          grid.blocks,
+          grid.threads,
+          BigInt64Array.from([...words, ...grid.sizes], BigInt),
+          +task.barriers,
+        );
     }
   }
 
@@ -86,7 +93,12 @@ export function hostAddon({ memory = 2 ** 30 } = {}) {
     mark: () => setImmediate(listener),
     planMatmul(_, matmul) {
       counts.planned++;
-      return matmul.dtype === 'float32' ? [{ name: 'slow', matmul, milliseconds: 2 }, { name: 'quick', matmul, milliseconds: 1 }] : [];
+      return matmul.dtype === 'float32'
+        ? [
+            { name: 'slow', matmul, milliseconds: 2 },
+            { name: 'quick', matmul, milliseconds: 1 },
+          ]
+        : [];
     },
     listChoices: (_, choices) => choices.map(({ name }) => ({ name, notes: [] })),
     buildChoice: (_, choices, index) => choices[index],

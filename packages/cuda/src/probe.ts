@@ -1,0 +1,109 @@
+import {
+  arrayTypeOf,
+  byteLengthOf,
+  bytesOf,
+  cast,
+  decode,
+  decomposeProduct,
+  type Graph,
+  gather,
+  type HostArray,
+  iota,
+  type ProductOp,
+  parameter,
+  random,
+  reshape,
+  sub,
+  type Value,
+} from '@sinter/core';
+import { kernelsFor } from './kernels/index.js';
+import type { GpuBuffer } from './pool.js';
+import type { Resources } from './replay.js';
+
+const SAMPLES = 512;
+
+/** Several roundings of the narrowest type involved. An engine that miscomputes is off by far more. */
+function toleranceFor({ op, dtype }: Value): number {
+  if (dtype === 'bfloat16') return 5e-2;
+  return dtype === 'float16' || (op as ProductOp).math === 'tf32' ? 1e-2 : 1e-3;
+}
+
+/** Both ends, where padding is read, and points between them that follow no stride. */
+function positionsIn(size: number): BigInt64Array {
+  return BigInt64Array.from({ length: SAMPLES }, (_, i) => {
+    const spread = Math.floor((((i * (Math.sqrt(5) - 1)) / 2) % 1) * size);
+    return BigInt([i, size - 1 - (i % size), spread, spread][i % 4] % size);
+  });
+}
+
+/** Buffers of noise on which a step's candidates are timed, and checked against generated code at sampled elements. */
+export class Probe {
+  private readonly buffers: GpuBuffer[] = [];
+  private expected: HostArray | undefined;
+
+  constructor(
+    private readonly resources: Resources,
+    private readonly body: Graph,
+  ) {}
+
+  /** The addresses of the step's inputs and its output, which is filled with noise again at each call. */
+  operands(): number[] {
+    const values = [...this.body.parameters, ...this.body.outputs];
+    for (const [i, value] of values.entries()) {
+      if (this.buffers[i] && i < this.body.parameters.length) continue;
+      this.buffers[i] ??= this.resources.pool.allocate(byteLengthOf(value));
+      // Zeros would draw less power than real data, and so run at other speeds.
+      const noise = sub(random(cast(iota(2), 'uint32'), [value.size]), 0.5);
+      this.launch({ parameters: [], outputs: [cast(noise, value.dtype)] }, [this.buffers[i]]);
+    }
+    return this.buffers.map(({ address }) => address);
+  }
+
+  /** Whether the output now holds the right result. */
+  isRight(): boolean {
+    const { parameters, outputs } = this.body;
+    const [value] = outputs;
+    this.expected ??= this.sample(decomposeProduct(value), parameters, this.buffers.slice(0, -1));
+    const output = parameter(value);
+    const actual = this.sample(output, [output], this.buffers.slice(-1));
+    let [error, norm] = [0, 0];
+    for (let i = 0; i < SAMPLES; i++) {
+      error = Math.hypot(error, Number(actual[i]) - Number(this.expected[i]));
+      norm = Math.hypot(norm, Number(this.expected[i]));
+    }
+    return error <= toleranceFor(value) * norm;
+  }
+
+  dispose(): void {
+    for (const buffer of this.buffers) this.resources.pool.free(buffer);
+  }
+
+  private launch(graph: Graph, buffers: readonly GpuBuffer[]): void {
+    const { gpu, kernels } = this.resources;
+    const launches = kernelsFor(graph, false).kernels.map((kernel) => kernels.launchOf(kernel));
+    gpu.addon.run(
+      gpu.handle,
+      launches,
+      Float64Array.from(buffers, ({ address }) => address),
+    );
+  }
+
+  /** Computes `value` at the sampled positions alone. */
+  private sample(value: Value, parameters: readonly Value[], buffers: readonly GpuBuffer[]): HostArray {
+    const { gpu, pool } = this.resources;
+    const positions = parameter({ shape: [SAMPLES], dtype: 'int64' });
+    const samples = gather(reshape(value, [-1]), positions, 0);
+    const data = new (arrayTypeOf(value.dtype))(SAMPLES);
+    const both = pool.allocate(2 * byteLengthOf(positions));
+    try {
+      const results = { ...both, address: both.address + byteLengthOf(positions) };
+      gpu.addon.upload(gpu.handle, both.address, bytesOf(positionsIn(value.size)));
+      this.launch({ parameters: [...parameters, positions], outputs: [samples] }, [...buffers, both, results]);
+      const download = gpu.addon.beginDownload(gpu.handle, results.address, data.byteLength);
+      gpu.addon.finishDownload(gpu.handle, download, bytesOf(data));
+      return decode(data, value.dtype);
+    } finally {
+      pool.free(both);
+    }
+  }
+}
