@@ -12,6 +12,8 @@ export interface Rule {
   readonly hostInputs?: readonly number[];
   /** It looks at nothing but its input's shape. */
   readonly shapeOnly?: true;
+  /** For the manual: the nodes that `refuse` turns down. */
+  readonly except?: string;
   /** Why this node must be left to the CPU provider, if it must. */
   refuse?(node: OfferedNode): string | false;
   lower(node: LoweredNode): Value | Value[];
@@ -52,6 +54,10 @@ export class NodeAttributes {
     return (this.attribute(name) as string | undefined) || otherwise;
   }
 
+  texts(name: string): readonly string[] | undefined {
+    return this.attribute(name) as string[] | undefined;
+  }
+
   tensor(name: string): OrtTensor | undefined {
     return this.attribute(name) as OrtTensor | undefined;
   }
@@ -82,6 +88,12 @@ export class OfferedNode extends NodeAttributes {
   /** Undefined if that input is left out. */
   input(index: number): OrtValueInfo | undefined {
     return this.values.get(this.node.inputs[index]);
+  }
+
+  /** The elements of an input that is a constant of the model. */
+  constant(index: number): Scalar[] | undefined {
+    const constant = this.input(index)?.constant;
+    return constant && scalarsOf(constant);
   }
 
   get dtype(): DType {

@@ -3,7 +3,7 @@ import { ACTIVATIONS } from './activations.js';
 import { ARITHMETIC } from './arithmetic.js';
 import { CONVOLUTION } from './convolution.js';
 import { INDEXING } from './indexing.js';
-import type { Rule } from './node.js';
+import type { Rule, Rules } from './node.js';
 import { NORMALIZATION } from './normalization.js';
 import { POOLING } from './pooling.js';
 import { PRODUCTS } from './products.js';
@@ -11,16 +11,24 @@ import { REDUCTIONS } from './reductions.js';
 import { SHAPES } from './shapes.js';
 
 /** The newest opset that the rules were written for. A later version of an operator may mean something else. */
-export const NEWEST_OPSET = 25;
+export const NEWEST_OPSET = 27;
 
-/** The rules for ONNX's default domain. */
-export const RULES: ReadonlyMap<string, Rule> = new Map(
-  [ACTIVATIONS, ARITHMETIC, CONVOLUTION, INDEXING, NORMALIZATION, POOLING, PRODUCTS, REDUCTIONS, SHAPES].flatMap(
-    (rules) => Object.entries(rules),
-  ),
-);
+/** Every table of rules, under its heading in the manual. A key outside the default domain is `domain.Op`. */
+export const SUBJECTS: Readonly<Record<string, Rules>> = {
+  Convolution: CONVOLUTION,
+  Pooling: POOLING,
+  Products: PRODUCTS,
+  Normalisation: NORMALIZATION,
+  Activations: ACTIVATIONS,
+  Arithmetic: ARITHMETIC,
+  Reductions: REDUCTIONS,
+  Shapes: SHAPES,
+  Indexing: INDEXING,
+};
 
-export const ruleFor = ({ domain, op }: OrtNode): Rule | undefined => (domain === '' ? RULES.get(op) : undefined);
+export const RULES: ReadonlyMap<string, Rule> = new Map(Object.values(SUBJECTS).flatMap(Object.entries));
+
+export const ruleFor = ({ domain, op }: OrtNode): Rule | undefined => RULES.get(domain ? `${domain}.${op}` : op);
 
 /** The names of the values that a node's rule reads on the host. */
 export const hostInputsOf = (node: OrtNode): string[] =>
