@@ -24,7 +24,9 @@ export interface InferenceMeasurement extends Measurement {
   readonly hostError: number;
 }
 
-const ON_GPU: Repeats = { warm: 5, least: 30, most: 50, budget: 1000 };
+/** V8 takes hundreds of calls to optimise a host's code, and the times are of the steady state. peers.py does the same. */
+const SETTLING: Repeats = { warm: 0, least: 5, most: 300, budget: 1000 };
+const ON_GPU: Repeats = { warm: 0, least: 30, most: 50, budget: 1000 };
 const ON_REFERENCE_DEVICE: Repeats = { warm: 1, least: 3, most: 3, budget: 0 };
 const STALL_RUNS: Repeats = { warm: 0, least: 3, most: 20, budget: 300 };
 
@@ -51,10 +53,11 @@ async function runOnce(runner: Runner): Promise<Runs> {
 }
 
 /** The results come after the timing, so they are those of the tuned and replayed program. */
-async function runWarm(runner: Runner, batches: number, repeats: Repeats, stalls = false): Promise<Runs> {
+async function runWarm(runner: Runner, batches: number, onGpu: boolean, stalls = false): Promise<Runs> {
   await runner.warmup();
   const run = (turn: number): Promise<number> => runner.run(turn % batches);
-  const time = await repeat(run, repeats);
+  if (onGpu) await repeat(run, SETTLING);
+  const time = await repeat(run, onGpu ? ON_GPU : ON_REFERENCE_DEVICE);
   const stall = stalls ? await longestStall(run, STALL_RUNS) : undefined;
   const results: Float32Array[] = [];
   for (let batch = 0; batch < batches; batch++) {
@@ -115,10 +118,9 @@ export async function measureInference(
   const runner = await open(workload, inference.span);
   try {
     const once = !context.onGpu && !inference.small;
-    const repeats = context.onGpu ? ON_GPU : ON_REFERENCE_DEVICE;
     const { time, stall, results } = once
       ? await runOnce(runner)
-      : await runWarm(runner, workload.batches.length, repeats, inference.stalls);
+      : await runWarm(runner, workload.batches.length, context.onGpu, inference.stalls);
 
     const { classes } = workload.model.architecture;
     const logits = results[0].slice(0, classes);
