@@ -7,6 +7,7 @@
 
 import { createRequire } from 'node:module';
 import { parseArgs } from 'node:util';
+import { cast, reshape, take } from '@sinter/core';
 import Jasmine from 'jasmine';
 import { SKIPS } from './skips.mjs';
 
@@ -31,6 +32,31 @@ sinter.configure({ precision: 'fp32', strict: false });
 if (!sinter.stats()) sinter.configure({ device: 'cpu' });
 const { runtime } = specs.engine().findBackend('sinter');
 console.log(`tfjs-core's suite on ${runtime.device.description}, part ${shard} of ${shards}`);
+
+// The device's own count of bytes includes what its cached programs keep, so the runtime's buffers are listed here.
+const buffers = new Set();
+const { device } = runtime;
+const [allocate, free] = [device.allocate.bind(device), device.free.bind(device)];
+/** @param {number} bytes */
+device.allocate = (bytes) => {
+  const buffer = allocate(bytes);
+  buffers.add(buffer);
+  return buffer;
+};
+/** @param {object} buffer */
+device.free = (buffer) => {
+  buffers.delete(buffer);
+  free(buffer);
+};
+
+/** The flags of index checks stay on the device until some checked result is read. */
+function fetchFlags() {
+  const zero = runtime.scalar(0, 'float32');
+  const checked = runtime.hold(take(reshape(zero, [1]), cast(zero, 'int32'), 0));
+  runtime.read(checked);
+  runtime.release(checked);
+  runtime.release(zero);
+}
 
 const runner = new Jasmine();
 runner.loadConfig({ random: false });
@@ -90,8 +116,8 @@ const { failedExpectations } = await runner.execute();
 report('outside any spec', failedExpectations);
 for (const name of unseen) report(name, [{ message: 'skips.mjs lists it, but there is no such spec' }]);
 // tfjs has reset its engine by now, so nothing may be left on the device.
-const { used } = runtime.stats().memory;
-if (used > 0) report('after the last spec', [{ message: `${used} bytes are still in use on the device` }]);
+fetchFlags();
+if (buffers.size > 0) report('after the last spec', [{ message: `${buffers.size} device buffers were never freed` }]);
 
 for (const line of skipped) console.log(`skipped ${line}`);
 console.log(`${counts.passed} passed, ${counts.failed} failed, ${skipped.length} skipped`);

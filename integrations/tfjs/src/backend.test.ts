@@ -17,13 +17,16 @@ test('import and require share one engine, on which Sinter is the backend', () =
 
 describe('data', () => {
   test('is counted exactly, and freed with its last tensor', () => {
-    synchronize();
+    const compute = (a: tf.Tensor, b: tf.Tensor) => tf.tidy(() => a.square().add(b));
+    // A cached program may keep a little memory of its own, so it is made before the count.
+    const rehearsal = tf.tidy(() => tf.variable(sample([64, 64])));
+    tf.dispose([compute(rehearsal, rehearsal), rehearsal]);
     const [ids, bytes] = [backend().numDataIds(), bytesOnDevice()];
     const x = sample([64, 64]);
     const shared = [x.clone(), x.reshape([-1]), x.expandDims(0), tf.variable(x)];
     expect(backend().refCount(x.dataId)).toBe(5);
     expect(backend().numDataIds()).toBe(ids + 1);
-    const y = tf.tidy(() => x.square().add(shared[3]));
+    const y = compute(x, shared[3]);
     tf.dispose([x, ...shared]);
     expect(backend().refCount(x.dataId)).toBe(0);
     expect(bytesOnDevice()).toBeGreaterThan(bytes);
