@@ -21,6 +21,7 @@ export interface Step {
 
 /** Plain data that every device can run. */
 export interface Program {
+  /** The inputs in order, then the outputs, then what lies in the arena. */
   readonly buffers: readonly ProgramBuffer[];
   readonly steps: readonly Step[];
   readonly arenaBytes: number;
