@@ -5,6 +5,7 @@
 
 A case is MODE-MODEL-BATCH-PRECISION, such as infer-resnet50-64-fp16. Inputs and outputs stay on the GPU; a time is the
 wall clock from the call to the end of its GPU work. The way "compiled_graph" is torch.compile replayed as a CUDA graph.
+A training step is averaged over a run that waits for the GPU only at its end, as a step of tfjs's fit is.
 """
 import json
 import os
@@ -42,14 +43,49 @@ def resnet50(batch):
             torch.randn(batch, 3, 224, 224).contiguous(memory_format=layout))
 
 
+def mnist(batch):
+    nn = torch.nn
+    return (nn.Sequential(nn.Conv2d(1, 32, 3), nn.ReLU(), nn.Conv2d(32, 64, 3), nn.ReLU(), nn.MaxPool2d(2),
+                          nn.Flatten(), nn.Linear(9216, 128), nn.ReLU(), nn.Linear(128, 10)),
+            torch.randn(batch, 1, 28, 28))
+
+
+class Lstm(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.rnn, self.head = torch.nn.LSTM(256, 512, 2, batch_first=True), torch.nn.Linear(512, 10)
+
+    def forward(self, x):
+        return self.head(self.rnn(x)[0][:, -1])
+
+
+def lstm(batch):
+    return Lstm(), torch.randn(batch, 100, 256)
+
+
 def infer(model, x, precision):
     dtype = DTYPES[precision]
     model, x = model.eval().to(dtype), x.to(dtype)
     return lambda net: torch.no_grad()(lambda: net(x)), model
 
 
-MODELS = {"resnet50": resnet50}
-MODES = {"infer": infer}
+def train(model, x, precision):
+    labels = torch.randint(0, 10, (len(x),)).cuda()
+    optimizer = torch.optim.Adam(model.parameters(), fused=True, capturable=True)
+
+    def of(net):
+        def step():
+            optimizer.zero_grad()
+            with torch.autocast("cuda", DTYPES[precision], enabled=precision != "tf32"):
+                loss = torch.nn.functional.cross_entropy(net(x), labels)
+            loss.backward()
+            optimizer.step()
+        return step
+    return of, model
+
+
+MODELS = {"resnet50": resnet50, "mnist": mnist, "lstm": lstm}
+MODES = {"infer": infer, "train": train}
 
 
 def steps(case):
@@ -71,24 +107,33 @@ def graphed(step):
     return graph.replay
 
 
-def median_ms(step):
+def median_ms(step, runs, steps_per_run):
     for _ in range(5):
         step()
-    times = []
-    for _ in range(50):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
+    # Sinter's cases settle for as long, for the sake of V8's compiler.
+    deadline = time.perf_counter() + 1
+    for _ in range(300):
         step()
         torch.cuda.synchronize()
+        if time.perf_counter() > deadline:
+            break
+    times = []
+    for _ in range(runs):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(steps_per_run):
+            step()
+        torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e3
+    return statistics.median(times) * 1e3 / steps_per_run
 
 
 def measure(case, way):
     torch._dynamo.reset()
     of, model = steps(case)
     ways = {"eager": lambda: of(model), "compiled_graph": lambda: graphed(of(torch.compile(model, dynamic=False)))}
-    return median_ms(ways[way]())
+    runs, steps_per_run = (3, 40) if case.startswith("train") else (50, 1)
+    return median_ms(ways[way](), runs, steps_per_run)
 
 
 def serve():

@@ -2,6 +2,7 @@
 
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
+import type { RuntimeStats } from '@sinter/runtime';
 import * as tf from '@tensorflow/tfjs';
 import { openSinter, type SinterTfjs } from '../faces/tfjs-backends.js';
 import { type Network, noiseFor } from '../models/training.js';
@@ -18,17 +19,20 @@ const ALLOWANCES = {
   'device bytes in use': 0,
   'device bytes reserved': 0,
   'heap and buffer bytes': 2 ** 21,
-  'resident bytes': 2 ** 25,
+  'other resident bytes': 2 ** 25,
 };
 
 type Sample = Record<keyof typeof ALLOWANCES, number>;
 
 const SAMPLES = 10;
 const BATCH = 4;
+/** Status words pile up on the device and are freed together, so a sample takes the peak of this many steps. */
+const PEAK_STEPS = 64;
 
 /** Unlike a plain callback, a subclass is given the step's loss unread. */
 class Sampler extends tf.Callback {
   readonly samples: Sample[] = [];
+  private readonly recent: RuntimeStats['memory'][] = [];
   private readonly collectGarbage: () => void;
 
   constructor(
@@ -42,21 +46,22 @@ class Sampler extends tf.Callback {
   }
 
   override async onBatchEnd(batch: number): Promise<void> {
+    const stats = this.sinter.stats();
+    if (!stats) throw new Error('Sinter has no device');
+    this.recent[batch % PEAK_STEPS] = stats.memory;
     const since = batch + 1 - this.from;
     if (since < 0 || since % this.every !== 0) return;
     // Buffers that one collection finds dead are counted as freed by the next.
     this.collectGarbage();
     this.collectGarbage();
-    const stats = this.sinter.stats();
-    if (!stats) throw new Error('Sinter has no device');
-    const { heapUsed, external, rss } = process.memoryUsage();
+    const { heapUsed, heapTotal, external, rss } = process.memoryUsage();
     this.samples.push({
       'compiled programs': stats.programsCompiled,
       tensors: tf.memory().numTensors,
-      'device bytes in use': stats.memory.used,
-      'device bytes reserved': stats.memory.reserved,
+      'device bytes in use': Math.max(...this.recent.map(({ used }) => used)),
+      'device bytes reserved': Math.max(...this.recent.map(({ reserved }) => reserved)),
       'heap and buffer bytes': heapUsed + external,
-      'resident bytes': rss,
+      'other resident bytes': rss - heapTotal,
     });
   }
 }

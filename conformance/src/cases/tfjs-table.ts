@@ -41,7 +41,8 @@ const SPEEDS: readonly (Omit<FitSpeed, 'subject'> & { readonly model: string })[
     epochs: 2,
     reduced: {
       network: { kind: 'resnet', architecture: { ...RESNET_50, depths: [2, 1], width: 8, classes: 16, side: 32 } },
-      batchSize: 4,
+      // In a smaller batch, one switched ReLU or maximum can move the gradients by more than tf32's tolerance.
+      batchSize: 16,
       description: 'three blocks in two stages, an eighth of the channels, 16 classes and images of 32 × 32',
     },
   },
@@ -49,10 +50,10 @@ const SPEEDS: readonly (Omit<FitSpeed, 'subject'> & { readonly model: string })[
 
 const speeds = SPEEDS.flatMap(({ model, ...row }) => {
   const subject = `train-${model}-${row.batchSize}`;
-  const { network, batchSize } = row.reduced;
+  const { network } = row.reduced;
   const small = `train-small-${network.kind}`;
   return [
-    fitSpeedCase({ ...row, subject: small, network, batchSize, stepsPerEpoch: 2, epochs: 2 }),
+    fitSpeedCase({ ...row, subject: small, network, batchSize: 4, stepsPerEpoch: 2, epochs: 2 }),
     fitSpeedCase({
       ...row,
       subject,
