@@ -23,7 +23,7 @@ import { cellOf, Ledger } from './ledger.js';
 import { type Observer, PlanContext } from './plan.js';
 import { Reader } from './reader.js';
 import { settings } from './settings.js';
-import { Tracer } from './tracer.js';
+import { type Recording, type Traceable, Tracer } from './tracer.js';
 
 /** Pending work is sent at the next `pause` beyond `soft`, and at the next op beyond `hard`. */
 export interface Caps {
@@ -169,12 +169,20 @@ export class Runtime {
    * become weights of the result, and must still be held when it returns.
    */
   compile(
-    trace: (inputs: readonly Value[]) => readonly Value[],
+    trace: Traceable,
     types: readonly TensorType[],
     precision: Precision = settings().precision,
   ): CompiledFunction {
     this.boundary();
     return this.tracer.compile(trace, types, precision);
+  }
+
+  /**
+   * As `compile`, for a host whose own code is slow to run again: the result stays lazy and takes the weights as inputs.
+   * It gives nothing if the work makes checks, draws random numbers, or uses device data that is not among its inputs.
+   */
+  record(trace: Traceable, types: readonly TensorType[]): Recording | undefined {
+    return this.tracer.record(trace, types);
   }
 
   /** Calls `work`, and says what ran each step of the programs that it sent or left pending. */

@@ -55,7 +55,8 @@ export const ARITHMETIC: KernelTable = {
   Cos: floating(core.cos),
   Cosh: floating(core.cosh),
   Erf: floating(core.erf),
-  Exp: ({ x }) => core.exp(asFloat(x)),
+  // tfjs's suite wants the exponential of an integer correctly rounded, which a GPU's float32 one is not.
+  Exp: ({ x }) => (x.dtype === 'float32' ? core.exp(x) : cast(core.exp(cast(x, 'float64')), 'float32')),
   Expm1: floating(core.expm1),
   Log: floating(core.log),
   Log1p: floating(core.log1p),

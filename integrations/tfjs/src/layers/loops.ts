@@ -2,14 +2,15 @@ import { concat, dispose, engine, slice, type Tensor, tidy } from '@tensorflow/t
 import { asOneStep } from '../optimizers/steps.js';
 import { activeBackend } from '../registration.js';
 import { whenRegistered } from './classes.js';
+import { type Network, predictRecorded } from './recorded-model.js';
 
 type BatchFunction = (batch: Tensor[]) => Tensor[];
 type Loop = (run: BatchFunction, ...rest: unknown[]) => unknown;
 
-interface Model {
+interface Model extends Network {
   fitLoop: Loop;
   testLoop: Loop;
-  predictLoop(inputs: Tensor | Tensor[], batchSize?: number, ...rest: unknown[]): Tensor | Tensor[];
+  predictLoop(inputs: Tensor | Tensor[], batchSize?: number, verbose?: boolean): Tensor | Tensor[];
 }
 
 /** Up to this many batches of `predict` make one program, which saves launches. More would be slow to compile. */
@@ -28,20 +29,23 @@ const batchByBatch = (loop: Loop): Loop =>
   };
 
 const predictingByBatch = (loop: Model['predictLoop']): Model['predictLoop'] =>
-  function (this: Model, inputs, batchSize = 32, ...rest) {
+  function (this: Model, inputs, batchSize = 32, verbose = false) {
     const list = Array.isArray(inputs) ? inputs : [inputs];
-    const [count] = list[0].shape;
-    if (count <= MOST_UNROLLED * batchSize || !activeBackend() || engine().isTapeOn()) {
-      return loop.call(this, inputs, batchSize, ...rest);
-    }
-    const predictFrom = (start: number): Tensor[] => {
-      const batch = list.map((x) => slice(x, start, Math.min(batchSize, count - start)));
-      return [loop.call(this, batch, batchSize, ...rest)].flat();
-    };
+    const backend = activeBackend();
+    const count = list[0].shape[0];
+    const usual = count > 0 && !verbose && list.every(({ shape }) => shape[0] === count);
+    if (!backend || !usual || engine().isTapeOn()) return loop.call(this, inputs, batchSize, verbose);
+    const predict = (batch: Tensor[]): Tensor[] => [loop.call(this, batch, batchSize, verbose)].flat();
+    const predictFrom = (start: number): Tensor[] =>
+      tidy(() => {
+        const batch = list.map((x) => (count <= batchSize ? x : slice(x, start, Math.min(batchSize, count - start))));
+        return predictRecorded(backend, this, batch, predict);
+      });
     return tidy(() => {
       const parts: Tensor[][] = [];
-      for (let start = 0; start < count; start += batchSize)
-        parts.push(asOneStep(() => tidy(() => predictFrom(start))));
+      for (let start = 0; start < count; start += batchSize) {
+        parts.push(count > MOST_UNROLLED * batchSize ? asOneStep(() => predictFrom(start)) : predictFrom(start));
+      }
       const outputs = parts[0].map((_, output) => concat(parts.map((part) => part[output])));
       return outputs.length === 1 ? outputs[0] : outputs;
     });

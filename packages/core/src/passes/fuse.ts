@@ -32,21 +32,27 @@ const VIEWS: readonly Op['kind'][] = ['reshape', 'broadcast', 'transpose', 'slic
 export const standsAlone = (op: Op): boolean =>
   isProduct(op) || op.kind === 'scan' || op.kind === 'argsort' || op.kind === 'scatter';
 
-/** True if computing `value` again moves no more bytes than loading it would. */
-function isCheap(value: Value): boolean {
-  const { op, inputs } = value;
-  if (op.kind === 'cast') return bytesPer(value.dtype) > bytesPer(inputs[0].dtype);
-  if (op.kind !== 'elementwise' || !ELEMENTWISE[op.name].cheap) return false;
-  return new Set(inputs.filter((input) => input.size === value.size && input.op.kind !== 'literal')).size <= 1;
+/** The values that are cheap ops on a single tensor, so that computing one again moves no more bytes than loading it. */
+function cheapValues(order: readonly Value[]): Set<Value> {
+  const origins = new Map<Value, Value>();
+  for (const value of order) {
+    const { op, inputs } = value;
+    const widens = op.kind === 'cast' && bytesPer(value.dtype) > bytesPer(inputs[0].dtype);
+    if (!widens && (op.kind !== 'elementwise' || !ELEMENTWISE[op.name].cheap)) continue;
+    const large = inputs.filter((input) => input.size === value.size && input.op.kind !== 'literal');
+    const [origin = value, another] = new Set(large.map((input) => origins.get(input) ?? input));
+    if (!another) origins.set(value, origin);
+  }
+  return new Set(origins.keys());
 }
 
-function canInline(value: Value, accesses: readonly Access[]): boolean {
+function canInline(value: Value, accesses: readonly Access[], cheap: ReadonlySet<Value>): boolean {
   const { op } = value;
   if (standsAlone(op)) return false;
   if (op.kind === 'literal' || op.kind === 'iota') return true;
   if (accesses.some(({ group }) => group.cost > MOST_COST)) return false;
   if (VIEWS.includes(op.kind)) return true;
-  if (isCheap(value) && accesses.length <= MOST_RECOMPUTES) return true;
+  if (cheap.has(value) && accesses.length <= MOST_RECOMPUTES) return true;
   if (accesses.length > 1) return false;
   const [{ group, path, repeats }] = accesses;
   if (op.kind === 'reduce') return path === 0 && group.reduction === undefined;
@@ -63,6 +69,8 @@ export function fuse(outputs: readonly Value[]): Group[] {
   // Every group has a path 0, and any other path belongs to one group, so either tells an access from the others.
   const accessesOf = new Map<Value, Map<Group | number, Access>>();
   const groups: Group[] = [];
+  const order = inOrder(outputs);
+  const cheap = cheapValues(order);
   let paths = 0;
 
   const passOn = (value: Value, access: Access): void => {
@@ -79,11 +87,11 @@ export function fuse(outputs: readonly Value[]): Group[] {
     }
   };
 
-  for (const value of inOrder(outputs).reverse()) {
+  for (const value of order.reverse()) {
     const accesses = [...(accessesOf.get(value)?.values() ?? [])];
     accessesOf.delete(value);
     const isParameter = value.op.kind === 'parameter';
-    if (!isParameter && !required.has(value) && (value.op.kind === 'reshape' || canInline(value, accesses))) {
+    if (!isParameter && !required.has(value) && (value.op.kind === 'reshape' || canInline(value, accesses, cheap))) {
       for (const access of accesses) passOn(value, access);
       continue;
     }

@@ -65,6 +65,11 @@ export function call(
     op = trace(key, inputs, build);
     if (known.push({ key: structuredClone(key), op }) > MOST_PER_HASH) known.shift();
   }
+  return applyCall(op, inputs);
+}
+
+/** The results of a call's body on `inputs`, which have the types of its parameters. */
+export function applyCall(op: OpOf<'call'>, inputs: readonly Value[]): Value[] {
   const node = new Value(op, [...inputs], [], 'float32');
   return op.body.outputs.map((position, output) => {
     const { shape, dtype } = op.body.nodes[position];

@@ -85,7 +85,8 @@ const EXPRESSIONS: Readonly<Record<ElementwiseName, Expression>> = {
   rsqrt: math('rsqrt'),
   sin: math('sin'),
   cos: math('cos'),
-  tan: math('tan'),
+  // Near its poles, tanf's few units in the last place are a large absolute error.
+  tan: ([a]) => `tan((double)${a})`,
   asin: math('asin'),
   acos: math('acos'),
   atan: math('atan'),
