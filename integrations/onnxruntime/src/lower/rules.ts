@@ -1,13 +1,28 @@
 import type { OrtNode } from '@sinter/native';
 import { ACTIVATIONS } from './activations.js';
 import { ARITHMETIC } from './arithmetic.js';
+import { ATTENTION } from './attention.js';
+import { BLOCKS } from './blocks.js';
+import { LOSSES } from './losses.js';
+import { PATTERNS } from './patterns.js';
+import { RECURRENT } from './recurrent.js';
+import { RESIZING } from './resize.js';
+import { SAMPLING } from './sampling.js';
+import { SCATTER } from './scatter.js';
+import { SIGNALS } from './signals.js';
 import { CONVOLUTION } from './convolution.js';
+import { FUSED_LAYERS } from './fused-layers.js';
+import { GROUP_QUERY_ATTENTION } from './group-query-attention.js';
 import { INDEXING } from './indexing.js';
+import { MULTI_HEAD_ATTENTION } from './multi-head-attention.js';
 import type { Rule, Rules } from './node.js';
 import { NORMALIZATION } from './normalization.js';
 import { POOLING } from './pooling.js';
 import { PRODUCTS } from './products.js';
+import { QUANTIZATION } from './quantization.js';
+import { QUANTIZED_PRODUCTS } from './quantized-products.js';
 import { REDUCTIONS } from './reductions.js';
+import { ROTARY } from './rotary.js';
 import { SHAPES } from './shapes.js';
 
 /** The newest opset that the rules were written for. A later version of an operator may mean something else. */
@@ -24,6 +39,17 @@ export const SUBJECTS: Readonly<Record<string, Rules>> = {
   Reductions: REDUCTIONS,
   Shapes: SHAPES,
   Indexing: INDEXING,
+  'Gathers and scatters': SCATTER,
+  Patterns: PATTERNS,
+  Blocks: BLOCKS,
+  Resizing: RESIZING,
+  Sampling: SAMPLING,
+  'Recurrent layers': RECURRENT,
+  Signals: SIGNALS,
+  Losses: LOSSES,
+  Attention: { ...ATTENTION, ...MULTI_HEAD_ATTENTION, ...GROUP_QUERY_ATTENTION, ...ROTARY },
+  'Fused layers': FUSED_LAYERS,
+  Quantisation: { ...QUANTIZATION, ...QUANTIZED_PRODUCTS },
 };
 
 export const RULES: ReadonlyMap<string, Rule> = new Map(Object.values(SUBJECTS).flatMap(Object.entries));

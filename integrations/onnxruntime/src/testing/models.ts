@@ -21,7 +21,19 @@ export function noise(dims, { low = -1, high = 1, type = 'float32' } = {}) {
   return tensor(type, values, dims);
 }
 
-const FLOAT_ATTRIBUTES = ['alpha', 'beta', 'bias', 'epsilon', 'gamma', 'max', 'min', 'value'];
+const FLOAT_ATTRIBUTES = [
+  'mask_filter_value',
+  'scale',
+  'softcap',
+  'alpha',
+  'beta',
+  'bias',
+  'epsilon',
+  'gamma',
+  'max',
+  'min',
+  'value',
+];
 
 function tensorProto(name, { type, dims, data, externalFile }) {
   const head = { name, dataType: typeCodeOf(type), dims: dims.map(BigInt) };
@@ -89,7 +101,7 @@ export function single(op, operands, attributes = {}, { opset = 21, outputs = ['
     return `x${index}`;
   });
   const nodes = [node(op, names, outputs, attributes)];
-  return { feeds, model: model({ opset, inputs: feeds, constants, nodes, outputs }) };
+  return { feeds, model: model({ opset, inputs: feeds, constants, nodes, outputs: outputs.filter(Boolean) }) };
 }
 
 /** A node that Sinter leaves to the CPU provider. It computes x · sigmoid(1.702 x). */

@@ -56,7 +56,9 @@ export const AS_WRITTEN = { graphOptimizationLevel: 'disabled' };
 export async function expectOpParity(op, operands, attributes, options) {
   const { model, feeds } = single(op, operands, attributes, options);
   const session = await expectParity(model, feeds, { strict: true }, AS_WRITTEN);
-  expect(explain(session).nodes).toEqual([{ op, name: options?.outputs?.[0] ?? 'y', provider: 'sinter' }]);
+  expect(explain(session).nodes).toEqual([
+    { op: op.split('@')[0], name: options?.outputs?.[0] ?? 'y', provider: 'sinter' },
+  ]);
 }
 
 /** Takes the arguments of `single`, and gives Sinter's result. */

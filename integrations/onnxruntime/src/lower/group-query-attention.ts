@@ -1,0 +1,121 @@
+// com.microsoft's GroupQueryAttention, the attention of most exported language models.
+
+import {
+  add,
+  allWithin,
+  and,
+  attention,
+  check,
+  full,
+  gather,
+  invalid,
+  iota,
+  less,
+  lessEqual,
+  literal,
+  mul,
+  narrow,
+  padAxis,
+  reshape,
+  show,
+  split,
+  sub,
+  transpose,
+  type Value,
+  where,
+} from '@sinter/core';
+import { joinHeads, scaleOf, splitHeads } from './heads.js';
+import type { LoweredNode, OfferedNode, Rules } from './node.js';
+import { positionsOf, rotateAt } from './rotary.js';
+
+const INPUTS = { pastKey: 3, pastValue: 4, lastKeys: 5, total: 6, cos: 7, sin: 8, positions: 9, bias: 10, sink: 11 };
+
+function operandsOf(node: LoweredNode): Value[] {
+  const [heads, groups] = [node.number('num_heads', 0), node.number('kv_num_heads', 0)];
+  const [query, key, value] = node.inputs;
+  if (key && value) return [splitHeads(query, heads), splitHeads(key, groups), splitHeads(value, groups)];
+  return split(splitHeads(query, heads + 2 * groups), 1, [heads, groups, groups]);
+}
+
+/** For each sequence, [batch, 1], how many keys it has before the new ones. A first prompt is padded at its end. */
+function startsOf(lastKeys: Value, length: number, total: number, room: number): Value {
+  if (length === total) return full(lastKeys.shape, 0, 'int32');
+  const starts = sub(lastKeys, length - 1);
+  const most = Math.min(room, total - length);
+  return check(starts, allWithin(starts, most + 1), `attention: seqlens_k must leave 0 to ${most} keys in the past`);
+}
+
+/** A cache of `capacity` positions: each sequence's past, then its new entries, then zeros. */
+function cacheOf(past: Value | undefined, fresh: Value, starts: Value, capacity: number): Value {
+  const [batch, heads, length, depth] = fresh.shape;
+  const rows = reshape(transpose(fresh, [0, 2, 1, 3]), [batch * length, heads, depth]);
+  const offsets = sub(iota(capacity), starts);
+  const moved = transpose(gather(rows, add(offsets, reshape(mul(iota(batch), length), [batch, 1])), 0), [0, 2, 1, 3]);
+  const at = reshape(offsets, [batch, 1, capacity, 1]);
+  const written = where(less(at, length), moved, 0);
+  return past ? where(less(at, 0), padAxis(past, 2, 0, capacity - past.shape[2]), written) : written;
+}
+
+function sinkOf(node: LoweredNode): Value | undefined {
+  const sink = node.optional(INPUTS.sink);
+  if (sink) return reshape(sink, [sink.size, 1, 1]);
+  return node.number('smooth_softmax') === 1 ? literal(0, 'float32') : undefined;
+}
+
+function lower(node: LoweredNode): Value[] {
+  const [query, key, value] = operandsOf(node);
+  const [batch, , length] = query.shape;
+  const given = node.inputs[INPUTS.lastKeys];
+  const [total] = node.integers(INPUTS.total) as number[];
+  if (given.size !== batch) invalid('attention', `seqlens_k must be [${batch}], not ${show(given.shape)}`);
+  if (!(total >= length)) invalid('attention', `total_sequence_length is ${total}, but ${length} tokens are new`);
+  const [pastKey, pastValue] = [node.optional(INPUTS.pastKey), node.optional(INPUTS.pastValue)];
+  const room = pastKey?.shape[2] ?? 0;
+  const lastKeys = reshape(given, [batch, 1]);
+  const starts = startsOf(lastKeys, length, total, room);
+  const places = add(starts, iota(length));
+
+  const turn = (x: Value): Value => {
+    if (!node.flag('do_rotary')) return x;
+    const [cos, sin, ids] = [INPUTS.cos, INPUTS.sin, INPUTS.positions].map((index) => node.optional(index));
+    if (!cos || !sin) invalid('attention', 'do_rotary needs cos_cache and sin_cache');
+    return rotateAt(x, [cos, sin], ids ? positionsOf(ids, length) : places, node.flag('rotary_interleaved'));
+  };
+  const capacity = Math.max(total, room);
+  const caches = [cacheOf(pastKey, turn(key), starts, capacity), cacheOf(pastValue, value, starts, capacity)];
+  const [k, v] = caches.map((cache) => narrow(cache, 2, 0, total));
+
+  const window = node.number('local_window_size', -1);
+  const inSequence = lessEqual(iota(total), reshape(lastKeys, [batch, 1, 1, 1]));
+  const behind = sub(reshape(places, [batch, 1, length, 1]), iota(total));
+  const bias = node.optional(INPUTS.bias);
+  const y = attention(turn(query), k, v, {
+    scale: scaleOf(node),
+    softcap: node.number('softcap', 0),
+    bias: bias && narrow(bias, -1, 0, total),
+    mask: window < 0 ? inSequence : and(inSequence, less(behind, window)),
+    causal: true,
+    offset: reshape(starts, [batch, 1, 1, 1]),
+    sink: sinkOf(node),
+    emptyRows: 'zero',
+  });
+  return [joinHeads(y), ...caches];
+}
+
+function refuse(node: OfferedNode): string | false {
+  if (node.flag('qk_output')) return 'its scores are asked for';
+  if (!node.flag('causal', true)) return 'it is not causal';
+  if (node.flag('sliding_window_cache')) return 'its cache slides';
+  const isQuantized = ['k', 'v'].some((part) => node.text(`${part}_quant_type`, 'NONE') !== 'NONE');
+  if (isQuantized || node.input(12) || node.input(13)) return 'its cache is quantised';
+  return Boolean(node.input(14) || node.input(15)) && 'it normalises its queries and keys';
+}
+
+export const GROUP_QUERY_ATTENTION: Rules = {
+  'com.microsoft.GroupQueryAttention': {
+    except: 'with the `qk` output, a quantised or sliding cache, norms of its own, or no causal mask',
+    hostInputs: [INPUTS.total],
+    refuse,
+    lower,
+  },
+};

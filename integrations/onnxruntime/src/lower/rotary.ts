@@ -1,0 +1,49 @@
+import { add, cast, expandDims, invalid, iota, narrow, reshape, rotate, show, take, type Value } from '@sinter/core';
+import { joinHeads, splitHeads } from './heads.js';
+import type { LoweredNode, Rules } from './node.js';
+
+/** Turns `x`, [batch, heads, length, depth], by the rows of two tables at `positions`, [batch or 1, length]. */
+export function rotateAt(x: Value, tables: readonly Value[], positions: Value, interleaved: boolean): Value {
+  const [cos, sin] = tables.map((table) => expandDims(take(table, positions, 0), 1));
+  return rotate(x, cos, sin, interleaved);
+}
+
+/** The positions of `length` tokens, from com.microsoft's `position_ids`: those of each token, or only the first. */
+export function positionsOf(ids: Value, length: number): Value {
+  if (ids.size === 1) return add(cast(iota(length), ids.dtype), reshape(ids, [1, 1]));
+  if (ids.rank !== 2) invalid('rotate', `position_ids must be one number or [batch, length], not ${show(ids.shape)}`);
+  return ids;
+}
+
+/** A table may be wider than the pairs that are turned. */
+const cut = (table: Value, width: number): Value => narrow(table, -1, 0, Math.floor(width / 2));
+
+function onHeads(node: LoweredNode, heads: number, turn: (x: Value, width: number) => Value): Value {
+  const [given] = node.inputs;
+  const x = given.rank === 4 ? given : splitHeads(given, heads);
+  const y = turn(x, node.number('rotary_embedding_dim') || x.shape[3]);
+  return given.rank === 4 ? y : joinHeads(y);
+}
+
+export const ROTARY: Rules = {
+  RotaryEmbedding: {
+    lower: (node) =>
+      onHeads(node, node.number('num_heads', 0), (x, width) => {
+        const [cos, sin] = node.inputs.slice(1, 3).map((table) => cut(table, width));
+        const [positions, interleaved] = [node.optional(3), node.flag('interleaved')];
+        if (positions) return rotateAt(x, [cos, sin], positions, interleaved);
+        return rotate(x, expandDims(cos, 1), expandDims(sin, 1), interleaved);
+      }),
+  },
+  'com.microsoft.RotaryEmbedding': {
+    except: 'with a packed batch',
+    refuse: (node) => node.flag('is_packed_batching') && 'its batch is packed',
+    lower(node) {
+      const [given, ids, cos, sin] = node.inputs;
+      const heads = node.number('num_heads') || given.shape[2] / (2 * cos.shape[1]);
+      return onHeads(node, heads, (x, width) =>
+        rotateAt(x, [cut(cos, width), cut(sin, width)], positionsOf(ids, x.shape[2]), node.flag('interleaved')),
+      );
+    },
+  },
+};

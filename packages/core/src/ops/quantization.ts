@@ -1,0 +1,117 @@
+import type { DType } from '../dtype.js';
+import { invalid } from '../errors.js';
+import { add, and, cast, div, mul, round, shiftRight, sub, where, xor } from '../primitives/elementwise.js';
+import type { ConvOptions } from '../primitives/products.js';
+import { full, iota, literal } from '../primitives/sources.js';
+import { pad, reshape, transpose } from '../primitives/views.js';
+import { slidingOf, spatialOf, unfold } from '../primitives/windows.js';
+import { show, sizeOf } from '../shape.js';
+import type { Value } from '../value.js';
+import { expandDims, squeeze } from './layout.js';
+import { matmul } from './matmul.js';
+import { sum } from './statistics.js';
+
+/** Integers that stand for (data − zero) times some scale. `zero` broadcasts against `data`, and defaults to 0. */
+export interface Quantized {
+  readonly data: Value;
+  readonly zero?: Value;
+}
+
+/** Rounds floats that are already in steps of the scale, ties to even, then adds `zero` and saturates. */
+export function roundToSteps(steps: Value, zero: Value | undefined, dtype: DType): Value {
+  const rounded = round(steps);
+  return cast(zero ? add(rounded, cast(zero, rounded.dtype)) : rounded, dtype);
+}
+
+export const quantize = (x: Value, scale: Value, zero: Value | undefined, dtype: DType): Value =>
+  roundToSteps(div(cast(x, 'float32'), cast(scale, 'float32')), zero, dtype);
+
+/** (data − zero) · scale, in float32. */
+export function dequantize({ data, zero }: Quantized, scale: Value): Value {
+  const steps = zero ? sub(cast(data, 'int32'), cast(zero, 'int32')) : data;
+  return mul(cast(steps, 'float32'), cast(scale, 'float32'));
+}
+
+/** Spreads the bytes of the last axis into their fields of `bits` bits, lowest first. */
+export function unpackBits(bytes: Value, bits: number): Value {
+  if (bytes.dtype !== 'uint8' || bytes.rank === 0 || ![1, 2, 4, 8].includes(bits)) {
+    invalid('unpackBits', `${bytes.dtype}${show(bytes.shape)} cannot be split into fields of ${bits} bits`);
+  }
+  if (bits === 8) return bytes;
+  const shifts = cast(mul(iota(8 / bits), bits), 'uint8');
+  const fields = and(shiftRight(expandDims(bytes, -1), shifts), 2 ** bits - 1);
+  return reshape(fields, bytes.shape.with(-1, (bytes.shape[bytes.rank - 1] * 8) / bits));
+}
+
+/** The same differences in int8, which is what Tensor Cores take. */
+function signed(op: string, { data, zero }: Quantized): Quantized {
+  if ((data.dtype !== 'int8' && data.dtype !== 'uint8') || (zero && zero.dtype !== data.dtype)) {
+    invalid(
+      op,
+      `it takes int8 or uint8 with a zero point of that type, not ${data.dtype} and ${zero?.dtype ?? 'none'}`,
+    );
+  }
+  if (data.dtype === 'int8') return { data, zero };
+  const lowered = (x: Value): Value => cast(xor(x, 128), 'int8');
+  return { data: lowered(data), zero: zero ? lowered(zero) : literal(-128, 'int8') };
+}
+
+/**
+ * (a − its zero) × (b − its zero) in int32, exactly, with `matmul`'s broadcasting. `a` may have a zero point for each
+ * row, [..., M, 1], and `b` one for each column, [..., 1, N]. They are applied outside the product, which stays in int8.
+ */
+export function integerMatmul(a: Quantized, b: Quantized): Value {
+  if (a.data.rank === 1)
+    return squeeze(integerMatmul({ ...a, data: expandDims(a.data, 0) }, b), [b.data.rank > 1 ? -2 : -1]);
+  if (b.data.rank === 1) return squeeze(integerMatmul(a, { ...b, data: expandDims(b.data, 1) }), [-1]);
+  if ((a.zero?.shape.at(-1) ?? 1) !== 1 || (b.zero?.shape.at(-2) ?? 1) !== 1) {
+    invalid(
+      'integerMatmul',
+      `a zero point varies along the inner axis (${show(a.data.shape)} × ${show(b.data.shape)})`,
+    );
+  }
+  const [left, right] = [signed('integerMatmul', a), signed('integerMatmul', b)];
+  const [x, w] = [cast(left.data, 'int32'), cast(right.data, 'int32')];
+  const [xZero, wZero] = [left.zero, right.zero].map((zero) => zero && cast(zero, 'int32'));
+  let y = matmul(x, w);
+  if (wZero) y = sub(y, mul(sum(x, [-1], true), wZero));
+  if (!xZero) return y;
+  const columnSums = sum(w, [-2], true);
+  return sub(y, mul(xZero, wZero ? sub(columnSums, mul(wZero, x.shape[x.rank - 1])) : columnSums));
+}
+
+/** `conv` of (x − its zero) by (filter − its zero) in int32, exactly. `x` has one zero point, and the filters one or one each. */
+export function integerConv(x: Quantized, filter: Quantized, options: ConvOptions = {}): Value {
+  const { groups = 1 } = options;
+  const [{ shape }, filterShape] = [x.data, filter.data.shape];
+  const reject = (problem: string): never =>
+    invalid('integerConv', `${problem} (input ${show(shape)}, filter ${show(filterShape)})`);
+  const [filters, channels] = [filterShape[0], filterShape[filterShape.length - 1]];
+  if (shape.length < 3 || shape.length !== filterShape.length)
+    reject('the input and the filter need one rank, 3 or more');
+  if (!Number.isInteger(filters / groups) || channels * groups !== shape.at(-1)) {
+    reject(`the channels do not split into ${groups} groups`);
+  }
+  if ((x.zero?.size ?? 1) !== 1 || ![1, filters].includes(filter.zero?.size ?? 1)) {
+    reject('the input takes one zero point, and the filters one or one each');
+  }
+  const window = spatialOf(filterShape);
+  const { strides, dilations, pads } = slidingOf('integerConv', window, options);
+
+  // Padding stands for 0, so it holds the zero point, which may be data.
+  const zero = x.zero && reshape(x.zero, []);
+  const around = [[0, 0], ...pads, [0, 0]] as const;
+  const plain = pad(x.data, around);
+  const padded = zero && plain !== x.data ? where(pad(full(shape, 1, 'bool'), around), plain, zero) : plain;
+  const windows = unfold(padded, window, { strides, dilations });
+  const places = windows.shape.slice(0, shape.length - 1);
+
+  const [rows, taps, each] = [sizeOf(places), sizeOf(window), filters / groups];
+  const byGroup = transpose(reshape(windows, [rows, taps, groups, channels]), [2, 0, 1, 3]);
+  const weights = transpose(reshape(filter.data, [groups, each, taps * channels]), [0, 2, 1]);
+  const y = integerMatmul(
+    { data: reshape(byGroup, [groups, rows, taps * channels]), zero },
+    { data: weights, zero: filter.zero && reshape(filter.zero, filter.zero.size === 1 ? [] : [groups, 1, each]) },
+  );
+  return reshape(transpose(y, [1, 0, 2]), [...places, filters]);
+}
