@@ -2,7 +2,7 @@
 //
 //   node scripts/setup.mjs [--tests] [--native]
 //
-// --tests   also fetches NVRTC and clang-format
+// --tests   also fetches NVRTC, clang-format and ONNX's node tests
 // --native  stops before building the TypeScript
 
 import fs from 'node:fs';
@@ -10,7 +10,7 @@ import path from 'node:path';
 import { parseArgs } from 'node:util';
 import { buildAddons, buildPackages, installPackages } from './setup/builds.mjs';
 import { ROOT, reportFailure, requirePrograms, SetupError } from './setup/commands.mjs';
-import { fetchClangFormat, fetchHeaders, fetchNvrtc } from './setup/downloads.mjs';
+import { fetchClangFormat, fetchHeaders, fetchNvrtc, fetchOnnxNodeTests } from './setup/downloads.mjs';
 
 function checkPlatform() {
   const [major, minor] = process.versions.node.split('.').map(Number);
@@ -30,6 +30,7 @@ reportFailure(() => {
   if (values.tests) {
     fetchNvrtc();
     fetchClangFormat();
+    fetchOnnxNodeTests();
   }
   buildAddons();
   if (!values.native) buildPackages();

@@ -4,7 +4,7 @@ import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { CACHE, ROOT, requirePrograms, run, SetupError } from './commands.mjs';
-import { CLANG_FORMAT, CUDNN_FRONTEND, HEADERS, NVRTC, RATTLER } from './pins.mjs';
+import { CLANG_FORMAT, CUDNN_FRONTEND, HEADERS, NVRTC, ONNX_NODE_TESTS, RATTLER } from './pins.mjs';
 import { announce, makeFolder } from './steps.mjs';
 
 /**
@@ -80,6 +80,14 @@ export function fetchNvrtc() {
   makeFolder(path.join(CACHE, 'nvrtc'), NVRTC, (target, scratch) => {
     announce('fetching NVRTC, with which the tests compile kernels');
     unpackConda(NVRTC, path.join(target, 'lib'), scratch);
+  });
+}
+
+/** Fills .cache/onnx-node-tests. */
+export function fetchOnnxNodeTests() {
+  makeFolder(path.join(CACHE, 'onnx-node-tests'), ONNX_NODE_TESTS, (target, scratch) => {
+    announce("fetching ONNX's node tests");
+    unpackConda(ONNX_NODE_TESTS, target, scratch);
   });
 }
 

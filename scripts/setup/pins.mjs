@@ -69,3 +69,15 @@ export const NVRTC = [
     take: `${CUDA}/lib`,
   },
 ];
+
+/**
+ * The last release that ships its node tests as files.
+ * @type {CondaPackage[]}
+ */
+export const ONNX_NODE_TESTS = [
+  {
+    file: 'linux-64/onnx-1.22.0-py311hfd40112_2.conda',
+    sha256: '7ecac4bd3efb8bac208314f140d1f5c8ccc5b0993f2d3eebeced78b2911ea7a9',
+    take: 'lib/python3.11/site-packages/onnx/backend/test/data/node',
+  },
+];

@@ -1,6 +1,8 @@
 import {
   abs,
+  accumulatorOf,
   add,
+  cast,
   div,
   elu,
   gelu,
@@ -9,7 +11,10 @@ import {
   hardSigmoid,
   hardSwish,
   inFullWidth,
+  isBig,
+  isFloat,
   leakyRelu,
+  less,
   maximum,
   minimum,
   mul,
@@ -18,6 +23,7 @@ import {
   reshape,
   sigmoid,
   softplus,
+  sub,
   tanh,
   type Value,
   where,
@@ -48,7 +54,18 @@ export const ACTIVATIONS: Rules = {
   LeakyRelu: activation((x, node) => leakyRelu(x, node.number('alpha', 0.01))),
   ThresholdedRelu: activation((x, node) => where(greater(x, node.number('alpha', 1)), x, 0)),
   Elu: activation((x, node) => elu(x, node.number('alpha', 1))),
+  Shrink: {
+    lower(node) {
+      const [x] = node.inputs;
+      const [limit, bias] = [node.number('lambd', 0.5), node.number('bias', 0)];
+      const wide = cast(x, isFloat(x.dtype) ? accumulatorOf(x.dtype) : 'float64');
+      return cast(where(less(wide, -limit), add(wide, bias), where(greater(wide, limit), sub(wide, bias), 0)), x.dtype);
+    },
+    except: '64-bit integers',
+    refuse: (node) => isBig(node.dtype) && 'its input holds 64-bit integers',
+  },
   Celu: {
+    except: 'an alpha that is not positive',
     refuse: (node) => node.number('alpha', 1) <= 0 && 'its alpha is not positive',
     ...activation((x, node) => mul(elu(div(x, node.number('alpha', 1))), node.number('alpha', 1))),
   },

@@ -1,5 +1,6 @@
 import * as core from '@sinter/core';
 import { accumulatorOf, cast, isFloat, type Value } from '@sinter/core';
+import { dtypeOf } from '../element-types.js';
 import type { Rule, Rules } from './node.js';
 
 const unary = (apply: (x: Value) => Value): Rule => ({ lower: ({ inputs: [x] }) => apply(x) });
@@ -28,6 +29,11 @@ function average(values: readonly Value[]): Value {
   return cast(core.div(total, values.length), dtype);
 }
 
+const SHIFTS = new Map([
+  ['LEFT', core.shiftLeft],
+  ['RIGHT', core.shiftRight],
+]);
+
 export const ARITHMETIC: Rules = {
   Abs: unary(core.abs),
   Neg: unary(core.neg),
@@ -51,7 +57,7 @@ export const ARITHMETIC: Rules = {
   Asinh: unary(core.asinh),
   Acosh: unary(core.acosh),
   Atanh: unary(core.atanh),
-  Erf: { ...unary(core.erf), refuse: (node) => !isFloat(node.dtype) && 'its input holds integers' },
+  Erf: { ...unary(core.erf), except: 'integers', refuse: (node) => !isFloat(node.dtype) && 'its input holds integers' },
 
   Add: binary(core.add),
   Sub: binary(core.sub),
@@ -74,11 +80,36 @@ export const ARITHMETIC: Rules = {
   Greater: binary(core.greater),
   GreaterOrEqual: binary(core.greaterEqual),
   IsNaN: unary(core.isNotANumber),
+  IsInf: {
+    lower(node) {
+      const [x] = node.inputs;
+      const detects = (attribute: string, infinity: number): Value =>
+        node.flag(attribute, true) ? core.equal(x, infinity) : core.full(x.shape, 0, 'bool');
+      return core.or(detects('detect_positive', Infinity), detects('detect_negative', -Infinity));
+    },
+  },
   Not: unary(core.not),
   And: binary(core.and),
   Or: binary(core.or),
   Xor: binary(core.xor),
   Where: { lower: ({ inputs: [condition, a, b] }) => core.where(condition, a, b) },
+  BitwiseNot: unary(core.not),
+  BitwiseAnd: binary(core.and),
+  BitwiseOr: binary(core.or),
+  BitwiseXor: binary(core.xor),
+  BitShift: {
+    refuse: (node) => !SHIFTS.has(node.text('direction', '')) && `its direction is '${node.text('direction', '')}'`,
+    lower: (node) => (SHIFTS.get(node.text('direction', '')) as typeof core.shiftLeft)(node.inputs[0], node.inputs[1]),
+  },
 
+  BitCast: {
+    except: 'to or from floats, and to bool',
+    refuse(node) {
+      const to = dtypeOf(node.number('to')) as core.DType;
+      const wraps = !isFloat(node.dtype) && core.isInteger(to) && core.bytesPer(to) === core.bytesPer(node.dtype);
+      return to !== node.dtype && !wraps && `it reads the bits of ${node.dtype} as ${to}`;
+    },
+    lower: (node) => cast(node.inputs[0], node.outputDtype),
+  },
   Cast: { since: 6, lower: (node) => cast(node.inputs[0], node.outputDtype) },
 };

@@ -14,7 +14,7 @@ import {
   type Value,
 } from '@sinter/core';
 import type { LoweredNode, OfferedNode, Rules } from './node.js';
-import { autoPadOf, explicitSliding, refuseSliding, type Sliding, slidingFor } from './sliding.js';
+import { autoPadOf, explicitSliding, refuseSliding, SLIDING_LIMITS, type Sliding, slidingFor } from './sliding.js';
 
 function refuse(node: OfferedNode): string | false {
   const rank = (node.input(1)?.shape ?? node.input(0)?.shape)?.length;
@@ -31,8 +31,7 @@ function windowOf(node: LoweredNode): Shape {
 }
 
 /** Takes the channels-last result of a convolution to the node's output. */
-function finish(node: LoweredNode, y: Value): Value {
-  const bias = node.optional(2);
+export function finishConvolution(y: Value, bias: Value | undefined): Value {
   if (bias && !sameShape(bias.shape, y.shape.slice(-1))) {
     invalid('conv', `the bias must have one element for each of the ${y.shape.at(-1)} output channels`);
   }
@@ -70,17 +69,18 @@ function transposedConv(node: LoweredNode): Value {
   const shape = [x.shape[0], ...computed, filter.shape[1] * groups];
   const y = convData(toChannelsLast(x), toChannelsLast(filter), shape, { strides, dilations, pads, groups });
   const zeros: Pads = sizes.map((size, axis) => [0, size - computed[axis]]);
-  return finish(node, pad(y, [[0, 0], ...zeros, [0, 0]]));
+  return finishConvolution(pad(y, [[0, 0], ...zeros, [0, 0]]), node.optional(2));
 }
 
 export const CONVOLUTION: Rules = {
   Conv: {
+    except: SLIDING_LIMITS,
     refuse,
     lower(node) {
       const [x, filter] = node.inputs;
       const options = { ...slidingFor(node, windowOf(node)), groups: node.number('group', 1) };
-      return finish(node, conv(toChannelsLast(x), toChannelsLast(filter), options));
+      return finishConvolution(conv(toChannelsLast(x), toChannelsLast(filter), options), node.optional(2));
     },
   },
-  ConvTranspose: { refuse, lower: transposedConv },
+  ConvTranspose: { except: SLIDING_LIMITS, refuse, lower: transposedConv },
 };

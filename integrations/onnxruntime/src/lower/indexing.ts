@@ -1,8 +1,21 @@
-import { axesUpTo, axisOf, fromEnd, gather, invalid, narrow, pad, show, split, take, type Value } from '@sinter/core';
+import {
+  axesUpTo,
+  axisOf,
+  fromEnd,
+  gather,
+  invalid,
+  narrow,
+  pad,
+  padAxis,
+  show,
+  split,
+  take,
+  type Value,
+} from '@sinter/core';
 import type { LoweredNode, Rules } from './node.js';
 import { pairPads } from './sliding.js';
 
-function distinctAxes(op: string, named: readonly number[], rank: number): number[] {
+export function distinctAxes(op: string, named: readonly number[], rank: number): number[] {
   const axes = named.map((axis) => axisOf(op, axis, rank));
   if (new Set(axes).size < axes.length) invalid(op, `the axes ${show(named)} repeat`);
   return axes;
@@ -79,6 +92,18 @@ function parts(node: LoweredNode): Value[] {
   return split(x, axis, new Array<number>(count).fill(length).with(-1, size - length * (count - 1)));
 }
 
+function centred(node: LoweredNode): Value {
+  const [x] = node.inputs;
+  const sizes = node.integers(1) ?? [];
+  const axes = distinctAxes('centerCropPad', node.numbers('axes') ?? axesUpTo(x.rank), x.rank);
+  if (sizes.length !== axes.length) invalid('centerCropPad', `${show(sizes)} must be ${axes.length} sizes`);
+  return axes.reduce((y, axis, i) => {
+    const change = sizes[i] - x.shape[axis];
+    const before = Math.floor(Math.abs(change) / 2);
+    return change < 0 ? narrow(y, axis, before, sizes[i]) : padAxis(y, axis, before, change - before);
+  }, x);
+}
+
 export const INDEXING: Rules = {
   Gather: {
     lower(node) {
@@ -89,6 +114,7 @@ export const INDEXING: Rules = {
   },
   Slice: { hostInputs: [1, 2, 3, 4], lower: sliced },
   Split: { since: 2, hostInputs: [1], lower: parts },
+  CenterCropPad: { hostInputs: [1], lower: centred },
   Pad: {
     since: 2,
     hostInputs: [1, 2, 3],

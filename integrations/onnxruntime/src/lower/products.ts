@@ -1,12 +1,15 @@
-import { add, broadcastTo, invalid, isFloat, matmul, mul, type Value } from '@sinter/core';
+import { add, broadcastTo, determinant, invalid, isFloat, matmul, mul, numpyEinsum, type Value } from '@sinter/core';
 import type { Rules } from './node.js';
 
 const scaled = (x: Value, factor: number): Value => (factor === 1 ? x : mul(x, factor));
 
 export const PRODUCTS: Rules = {
   MatMul: { lower: ({ inputs: [a, b] }) => matmul(a, b) },
+  Einsum: { lower: (node) => numpyEinsum(node.text('equation', ''), node.inputs) },
+  Det: { lower: ({ inputs: [x] }) => determinant(x) },
   Gemm: {
     since: 7,
+    except: 'integers',
     refuse: (node) => !isFloat(node.dtype) && 'it multiplies integers',
     lower(node) {
       const [a, b] = node.inputs;

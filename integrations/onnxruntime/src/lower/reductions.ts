@@ -5,27 +5,35 @@ import {
   argmin,
   axesUpTo,
   axisOf,
+  type Combiner,
   cast,
+  cumulative,
   exp,
   inFullWidth,
+  invalid,
   isFloat,
   less,
   log,
   max,
   mean,
   min,
+  moveAxis,
+  neg,
+  not,
   prod,
   type Reduction,
   reshape,
   reverse,
+  show,
   sqrt,
   square,
   sub,
   sum,
+  topK,
   type Value,
   where,
 } from '@sinter/core';
-import type { Rule, Rules } from './node.js';
+import type { LoweredNode, Rule, Rules } from './node.js';
 
 const reducing = (reduction: Reduction): Rule => ({
   hostInputs: [1],
@@ -40,6 +48,7 @@ const reducing = (reduction: Reduction): Rule => ({
 
 const reducingFloats = (reduction: Reduction): Rule => ({
   ...reducing(reduction),
+  except: 'integers',
   refuse: (node) => !isFloat(node.dtype) && 'its input holds integers',
 });
 
@@ -60,6 +69,28 @@ const locating = (reduction: Reduction): Rule => ({
   },
 });
 
+const running = (combiner: Combiner): Rule => ({
+  hostInputs: [1],
+  lower(node) {
+    const axes = node.integers(1) ?? [];
+    if (axes.length !== 1) invalid('cumulative', `it takes one axis, not ${show(axes)}`);
+    const options = { exclusive: node.flag('exclusive'), reverse: node.flag('reverse') };
+    return inFullWidth(node.inputs[0], (wide) => cumulative(combiner, wide, axes[0], options));
+  },
+});
+
+function extremes(node: LoweredNode): Value[] {
+  const [x] = node.inputs;
+  const axis = axisOf('topK', node.number('axis', -1), x.rank);
+  const counts = node.since < 10 ? [node.number('k', 0)] : (node.integers(1) ?? []);
+  if (counts.length !== 1) invalid('topK', `K must be one number, not ${show(counts)}`);
+  // Negating the lowest integer would overflow, and flipping its bits does not.
+  const mirror = isFloat(x.dtype) ? neg : not;
+  const ordered = (y: Value): Value => (node.flag('largest', true) ? y : mirror(y));
+  const { values, indices } = topK(ordered(moveAxis(x, axis, -1)), counts[0]);
+  return [ordered(values), cast(indices, 'int64')].map((y) => moveAxis(y, -1, axis));
+}
+
 export const REDUCTIONS: Rules = {
   ReduceSum: reducing(sum),
   ReduceMean: reducing(mean),
@@ -73,4 +104,7 @@ export const REDUCTIONS: Rules = {
   ReduceLogSumExp: reducingFloats(logSumExp),
   ArgMax: locating(argmax),
   ArgMin: locating(argmin),
+  CumSum: running('sum'),
+  CumProd: running('prod'),
+  TopK: { hostInputs: [1], lower: extremes },
 };

@@ -35,9 +35,9 @@ export const SHAPES: Rules = {
   Identity: { lower: ({ inputs: [x] }) => x },
   Dropout: {
     since: 7,
+    except: 'training mode',
     refuse(node) {
-      const training = node.input(2);
-      const isOff = !training || (training.constant !== undefined && scalarsOf(training.constant)[0] === 0);
+      const isOff = !node.input(2) || node.constant(2)?.[0] === 0;
       return !isOff && 'it may be in training mode';
     },
     // Before opset 10, the mask has the input's type.

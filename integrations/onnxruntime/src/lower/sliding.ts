@@ -13,6 +13,8 @@ const AUTO_PADS = ['NOTSET', 'VALID', 'SAME_UPPER', 'SAME_LOWER'];
 
 export const autoPadOf = (node: NodeAttributes): string => node.text('auto_pad', 'NOTSET');
 
+export const SLIDING_LIMITS = 'more than 3 spatial axes, or negative pads';
+
 export function refuseSliding(node: NodeAttributes, spatialAxes: number | undefined): string | false {
   if (!AUTO_PADS.includes(autoPadOf(node))) return `auto_pad is '${autoPadOf(node)}'`;
   if (node.numbers('pads')?.some((count) => count < 0)) return 'it has negative pads';

@@ -1,0 +1,111 @@
+// Interpolation of any order, in any number of dimensions. The taps are an axis that is summed, so each is one kernel.
+
+import { accumulatorOf } from '../dtype.js';
+import {
+  abs,
+  add,
+  and,
+  cast,
+  floor,
+  less,
+  lessEqual,
+  minimum,
+  mul,
+  rem,
+  round,
+  sub,
+  where,
+} from '../primitives/elementwise.js';
+import { gather } from '../primitives/indexing.js';
+import { full, iota } from '../primitives/sources.js';
+import { reshape } from '../primitives/views.js';
+import { spatialOf } from '../primitives/windows.js';
+import { axesUpTo, axisOf, sizeOf } from '../shape.js';
+import type { Value } from '../value.js';
+import { clamp } from './arithmetic.js';
+import { indexTypeFor } from './gathers.js';
+import { expandDims } from './layout.js';
+import { inFullWidth, sum } from './statistics.js';
+
+export type Interpolation = 'nearest' | 'linear' | 'cubic';
+
+/**
+ * What lies outside an image: zeros, its nearest edge, or its mirror image. `reflect` mirrors it about the centres of
+ * its outer pixels, and `symmetric` about their edges.
+ */
+export type Extension = 'zeros' | 'edge' | 'reflect' | 'symmetric';
+
+/** Keys's cubic kernel as two polynomials in the distance, highest power first: up to 1, and from 1 to 2. */
+export const cubicKernel = (a: number): readonly [near: number[], far: number[]] => [
+  [a + 2, -(a + 3), 0, 1],
+  [a, -5 * a, 8 * a, -4 * a],
+];
+
+/** Replaces an axis by weighted sums of its elements. `indices` and `weights` are [length, taps]. */
+export function filterAxis(x: Value, along: number, indices: Value, weights: Value): Value {
+  const axis = axisOf('filterAxis', along, x.rank);
+  const spread = reshape(weights, [...weights.shape, ...x.shape.slice(axis + 1).fill(1)]);
+  return inFullWidth(x, (wide) => sum(mul(gather(wide, indices, axis), cast(spread, wide.dtype)), [axis + 1]));
+}
+
+const polynomial = (x: Value, [first, ...rest]: readonly number[]): Value =>
+  rest.reduce((total, coefficient) => add(mul(total, x), coefficient), full([], first, x.dtype));
+
+/** The whole positions that each position draws on, along a new last axis, and their weights. */
+function tapsOf(positions: Value, interpolation: Interpolation): { at: Value; weights?: Value } {
+  const centre = expandDims(positions, -1);
+  if (interpolation === 'nearest') return { at: round(centre) };
+  const count = interpolation === 'linear' ? 2 : 4;
+  const steps = cast(sub(iota(count), count / 2 - 1), positions.dtype);
+  const distance = abs(sub(sub(centre, floor(centre)), steps));
+  const at = add(floor(centre), steps);
+  if (interpolation === 'linear') return { at, weights: sub(1, distance) };
+  const [near, far] = cubicKernel(-0.75).map((piece) => polynomial(distance, piece));
+  return { at, weights: where(lessEqual(distance, 1), near, far) };
+}
+
+/** Brings whole positions within an axis. They stay floats, so that a far one cannot overflow. */
+function extended(at: Value, length: number, extension: Extension): Value {
+  if (extension === 'zeros' || extension === 'edge' || length === 1) return clamp(at, 0, length - 1);
+  const shift = extension === 'symmetric' ? 0.5 : 0;
+  const period = 2 * (length - 1) + 4 * shift;
+  const phase = rem(abs(add(at, shift)), period);
+  return sub(minimum(phase, sub(period, phase)), shift);
+}
+
+/**
+ * Samples each image of [N, ...spatial, C] at its own points, giving [N, points, C]. `positions` holds one [N, points]
+ * for each spatial axis, in pixels, and in at least 32 bits.
+ */
+export function sampleImages(
+  images: Value,
+  positions: readonly Value[],
+  interpolation: Interpolation,
+  extension: Extension,
+): Value {
+  const spatial = spatialOf(images.shape);
+  const [batch, points] = positions[0].shape;
+  const pixels = reshape(images, [batch * sizeOf(spatial), images.shape[images.rank - 1]]);
+  const indexType = indexTypeFor(pixels.shape[0]);
+  const ones = spatial.map(() => 1);
+
+  // Each spatial axis has an axis of taps: [N, points, ...taps].
+  let rows = cast(reshape(iota(batch), [batch, 1, ...ones]), indexType);
+  let inside = full([], 1, 'bool');
+  let weights: Value | undefined;
+  for (const [axis, length] of spatial.entries()) {
+    const taps = tapsOf(positions[axis], interpolation);
+    const placed = (x: Value): Value => reshape(x, [batch, points, ...ones.with(axis, x.shape[2])]);
+    const at = placed(taps.at);
+    rows = add(mul(rows, length), cast(extended(at, length, extension), indexType));
+    inside = and(inside, and(lessEqual(0, at), less(at, length)));
+    if (taps.weights) weights = weights ? mul(weights, placed(taps.weights)) : placed(taps.weights);
+  }
+
+  const found = gather(pixels, rows, 0);
+  const values = extension === 'zeros' ? where(expandDims(inside, -1), found, 0) : found;
+  if (!weights) return reshape(values, [batch, points, pixels.shape[1]]);
+  const dtype = accumulatorOf(images.dtype);
+  const terms = mul(cast(values, dtype), cast(expandDims(weights, -1), dtype));
+  return cast(sum(terms, axesUpTo(2 + spatial.length).slice(2)), images.dtype);
+}
