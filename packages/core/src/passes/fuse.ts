@@ -3,6 +3,7 @@ import { behindReshapes, inOrder } from '../graph.js';
 import { isProduct, type Op } from '../op.js';
 import { ELEMENTWISE } from '../primitives/elementwise.js';
 import type { Value } from '../value.js';
+import { Recomputation } from './recomputation.js';
 
 /** Values that one step computes. Only `stored` ones reach memory, and they all have one size. */
 export interface Group {
@@ -46,14 +47,29 @@ function cheapValues(order: readonly Value[]): Set<Value> {
   return new Set(origins.keys());
 }
 
-function canInline(value: Value, accesses: readonly Access[], cheap: ReadonlySet<Value>): boolean {
+/** Whether a cheap value is best computed by each of its readers, however many there are. */
+function isNearlyFree({ op, inputs, size }: Value): boolean {
+  // Every weight's update reads an optimiser's scalars, and a batch norm reads its widened input many times.
+  if (size === 1) return inputs.every((input) => input.inputs.length === 0);
+  return op.kind === 'cast' && isProduct(behindReshapes(inputs[0]).op);
+}
+
+function canInline(
+  value: Value,
+  accesses: readonly Access[],
+  cheap: ReadonlySet<Value>,
+  recomputation: Recomputation,
+): boolean {
   const { op } = value;
   if (standsAlone(op)) return false;
   if (op.kind === 'literal' || op.kind === 'iota') return true;
   if (accesses.some(({ group }) => group.cost > MOST_COST)) return false;
   if (VIEWS.includes(op.kind)) return true;
-  if (cheap.has(value) && accesses.length <= MOST_RECOMPUTES) return true;
-  if (accesses.length > 1) return false;
+  if (cheap.has(value) && (accesses.length <= MOST_RECOMPUTES || isNearlyFree(value))) return true;
+  if (accesses.length > 1) {
+    const plain = accesses.length <= MOST_RECOMPUTES && accesses.every(({ repeats }) => !repeats);
+    return plain && recomputation.pays(value, accesses.length);
+  }
   const [{ group, path, repeats }] = accesses;
   if (op.kind === 'reduce') return path === 0 && group.reduction === undefined;
   return !repeats || (value.size === 1 && op.kind !== 'fold');
@@ -71,6 +87,11 @@ export function fuse(outputs: readonly Value[]): Group[] {
   const groups: Group[] = [];
   const order = inOrder(outputs);
   const cheap = cheapValues(order);
+  for (const { op, inputs } of order)
+    if (standsAlone(op)) for (const input of inputs) required.add(behindReshapes(input));
+  const isStored = (value: Value): boolean =>
+    value.op.kind === 'parameter' || standsAlone(value.op) || required.has(value);
+  const recomputation = new Recomputation(order, isStored);
   let paths = 0;
 
   const passOn = (value: Value, access: Access): void => {
@@ -91,7 +112,11 @@ export function fuse(outputs: readonly Value[]): Group[] {
     const accesses = [...(accessesOf.get(value)?.values() ?? [])];
     accessesOf.delete(value);
     const isParameter = value.op.kind === 'parameter';
-    if (!isParameter && !required.has(value) && (value.op.kind === 'reshape' || canInline(value, accesses, cheap))) {
+    if (
+      !isParameter &&
+      !required.has(value) &&
+      (value.op.kind === 'reshape' || canInline(value, accesses, cheap, recomputation))
+    ) {
       for (const access of accesses) passOn(value, access);
       continue;
     }
@@ -101,10 +126,7 @@ export function fuse(outputs: readonly Value[]): Group[] {
     const group: Group = { stored: [value], reads: new Map(), cost: 0 };
     groups.push(group);
     if (standsAlone(value.op)) {
-      for (const input of value.inputs.map(behindReshapes)) {
-        required.add(input);
-        group.reads.set(input, false);
-      }
+      for (const input of value.inputs) group.reads.set(behindReshapes(input), false);
     } else {
       passOn(value, { group, path: 0, repeats: false });
     }

@@ -3,6 +3,9 @@ import { sameShape } from '../shape.js';
 import type { Value } from '../value.js';
 import { type Group, MOST_COST, standsAlone } from './fuse.js';
 
+/** How many of the latest readers of an input are tried as partners. */
+const MOST_SIBLINGS = 4;
+
 function sameReduction(a: Value, b: Value): boolean {
   const axesOf = ({ op }: Value): readonly number[] => (op as OpOf<'reduce'>).axes;
   return sameShape(a.inputs[0].shape, b.inputs[0].shape) && sameData(axesOf(a), axesOf(b));
@@ -32,14 +35,16 @@ function absorb(into: Group, group: Group): void {
 export function mergeGroups(groups: readonly Group[]): Group[] {
   const positions = new Map<Group, number>();
   const producers = new Map<Value, Group>();
-  const lastReaders = new Map<Value, Group>();
+  // The results of one step count as one input, so the second halves of two split reductions join as the first did.
+  const originOf = (value: Value): Value | Group => producers.get(value) ?? value;
+  const lastReaders = new Map<Value | Group, Group[]>();
   const consumed = new Set<Group>();
 
   groups.forEach((group, position) => {
     const sources = [...group.reads.keys()];
     const needs = sources.flatMap((value) => producers.get(value) ?? []);
     const siblings = sources.flatMap((value) =>
-      value.size >= Math.max(2, group.stored[0].size) ? (lastReaders.get(value) ?? []) : [],
+      value.size >= Math.max(2, group.stored[0].size) ? (lastReaders.get(originOf(value)) ?? []) : [],
     );
     const at = (other: Group): number => positions.get(other) as number;
     const canMoveUp = (other: Group): boolean => needs.every((need) => at(need) <= at(other));
@@ -52,7 +57,11 @@ export function mergeGroups(groups: readonly Group[]): Group[] {
     if (partner) absorb(partner, group);
     for (const need of needs) if (need !== home) consumed.add(need);
     for (const value of group.stored) producers.set(value, home);
-    for (const value of sources) if (!standsAlone(group.stored[0].op)) lastReaders.set(value, home);
+    if (standsAlone(group.stored[0].op)) return;
+    for (const origin of sources.map(originOf)) {
+      const others = lastReaders.get(origin)?.filter((reader) => reader !== home) ?? [];
+      lastReaders.set(origin, [home, ...others].slice(0, MOST_SIBLINGS));
+    }
   });
   return [...positions].sort((a, b) => a[1] - b[1]).map(([group]) => group);
 }
