@@ -72,9 +72,14 @@ class Partition : public OrtNodeComputeInfo {
 
 void Claim(Client& client, Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) try {
   std::vector<std::vector<int64_t>> groups;
+  std::vector<int64_t> singles;
   client.Ask(
       "claim", [&](Napi::Env env, Loans& loans) { return DescribeGraph(env, graph, Ort::ConstNode(nullptr), loans); },
-      [&](Napi::Value answer) { groups = FromArray(answer, ReadIntegers); });
+      [&](Napi::Value answer) {
+        auto claim = answer.As<Napi::Object>();
+        groups = FromArray(claim["groups"], ReadIntegers);
+        singles = ReadIntegers(claim["singles"]);
+      });
 
   auto nodes = graph.GetNodes();
   // ONNX Runtime then frees its copy of the weights, once Compile has seen them.
@@ -84,6 +89,9 @@ void Claim(Client& client, Ort::ConstGraph graph, OrtEpGraphSupportInfo* support
     for (int64_t index : group) members.push_back(nodes.at(index));
     Ort::ThrowOnError(
         Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(support, members.data(), members.size(), &options));
+  }
+  for (int64_t index : singles) {
+    Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddSingleNode(support, nodes.at(index)));
   }
 } catch (const std::exception& error) {
   client.claim_failure = error.what();
@@ -98,6 +106,18 @@ std::shared_ptr<Partition> Build(Client& client, Ort::ConstGraph graph, Ort::Con
   return std::make_shared<Partition>(client, id);
 }
 
+// ONNX Runtime's own If, with its results left on the device. It matches a kernel whose range of versions holds the
+// node's only if that range is closed; TypeScript decides which versions to claim.
+void AddIfKernel(Ort::KernelRegistry& kernels) {
+  constexpr int kLastVersion = 1000;
+  auto create = [](void*, const OrtKernelInfo* info, OrtKernelImpl** kernel) {
+    return Ort::GetEpApi().CreateIfKernel(info, kernel);
+  };
+  Ort::KernelDefBuilder builder;
+  builder.SetDomain("").SetOperatorType("If").SetSinceVersion(1, kLastVersion).SetExecutionProvider(kProviderName);
+  Ort::ThrowOnError(kernels.AddKernel(builder.SetInputMemType(0, OrtMemTypeCPUInput).Build(), create, nullptr));
+}
+
 Provider& Self(OrtEp* provider) { return *static_cast<Provider*>(provider); }
 
 }  // namespace
@@ -105,6 +125,7 @@ Provider& Self(OrtEp* provider) { return *static_cast<Provider*>(provider); }
 Provider::Provider(std::shared_ptr<Client> owner)
     : OrtEp{}, client(std::move(owner)), kernels(CopyKernels(client.get())) {
   ort_version_supported = ORT_API_VERSION;
+  AddIfKernel(kernels);
   GetName = [](const OrtEp*) noexcept { return kProviderName; };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
     return Guard([&] { Claim(*Self(self).client, Ort::ConstGraph(graph), support); });

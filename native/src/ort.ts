@@ -56,10 +56,18 @@ export interface OrtGraph {
   readonly values: readonly OrtValueInfo[];
 }
 
+/** Positions in a graph's nodes. */
+export interface OrtClaim {
+  /** Each is fused into one partition. */
+  readonly groups: readonly (readonly number[])[];
+  /** Nodes for the kernels that the addon registers, which is to say If. */
+  readonly singles: readonly number[];
+}
+
 /** What ONNX Runtime asks of a provider. Any `data` is its own memory, and is detached once the hook has answered. */
 export interface OrtHooks {
-  /** Offers the main graph or a subgraph, perhaps more than once. Gives the groups of node positions to fuse. */
-  claim(graph: OrtGraph): number[][];
+  /** Offers the main graph or a subgraph, perhaps more than once. */
+  claim(graph: OrtGraph): OrtClaim;
   /** Gives a number by which `compute` will name this group. */
   compile(graph: OrtGraph): number;
   compute(question: {

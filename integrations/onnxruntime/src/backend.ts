@@ -1,20 +1,21 @@
-import { SinterError } from '@sinter/core';
-import { findRuntime, type Settings, settings, settingsWith, whyNoGpu } from '@sinter/runtime';
+import { invalid, SinterError } from '@sinter/core';
+import { findRuntime, type Settings, settingsWith, whyNoGpu } from '@sinter/runtime';
 import type { Backend, InferenceSession } from 'onnxruntime-node';
 import { createCpuHandler } from './cpu-handler.js';
 import { createDeviceHandler } from './device-handler.js';
 import type { Handler, OnnxRuntime } from './handler.js';
+import { OutputLocations } from './options.js';
 
 /** An entry of `executionProviders`. Each setting that it leaves out is the process's. */
 export interface ProviderOptions extends Partial<Pick<Settings, 'device' | 'precision' | 'strict'>> {
   readonly name: 'sinter';
   /** Which GPU to use. */
   readonly deviceId?: number;
+  /** Outputs whose names match stay on the device, unless `preferredOutputLocation` places them. */
+  readonly keepOnDevice?: RegExp;
 }
 
-function settingsFor(entry: string | ProviderOptions): Settings {
-  if (typeof entry === 'string') return settings();
-  const { name: _, deviceId, ...changes } = entry;
+function settingsFor({ name: _, keepOnDevice: __, deviceId, ...changes }: ProviderOptions): Settings {
   const chosen = settingsWith(changes);
   if (deviceId === undefined) return chosen;
   if (!Number.isInteger(deviceId) || deviceId < 0) {
@@ -27,12 +28,15 @@ function settingsFor(entry: string | ProviderOptions): Settings {
 
 const handlers = new WeakSet<Handler>();
 
-export function createBackend(ort: OnnxRuntime): Backend {
+function createBackend(ort: OnnxRuntime): Backend {
   async function create(model: string | Uint8Array, options: InferenceSession.SessionOptions): Promise<Handler> {
     // ONNX Runtime has removed every entry but ours.
-    const chosen = settingsFor((options.executionProviders?.[0] ?? 'sinter') as string | ProviderOptions);
+    const [given = 'sinter'] = options.executionProviders ?? [];
+    const entry = (typeof given === 'string' ? { name: given } : given) as ProviderOptions;
+    const chosen = settingsFor(entry);
+    const locations = new OutputLocations(options.preferredOutputLocation, entry.keepOnDevice);
     const runtime = findRuntime(chosen);
-    if (runtime) return createDeviceHandler(ort, model, options, runtime, chosen);
+    if (runtime) return createDeviceHandler(ort, model, options, { runtime, settings: chosen, locations });
     const cause = whyNoGpu() as string;
     if (chosen.strict)
       throw new SinterError('NO_GPU', `The model would run on the CPU, which strict forbids: ${cause}`);
@@ -48,6 +52,20 @@ export function createBackend(ort: OnnxRuntime): Backend {
       return handler;
     },
   };
+}
+
+const registered = new WeakSet<OnnxRuntime['registerBackend']>();
+
+/**
+ * Adds the execution provider `sinter` to onnxruntime-node. Only sessions that name it first in `executionProviders`
+ * use it. Calling this again does nothing.
+ */
+export function register(ort: OnnxRuntime): void {
+  if (typeof ort?.registerBackend !== 'function') invalid('register', "it takes the module 'onnxruntime-node'");
+  if (registered.has(ort.registerBackend)) return;
+  // A negative priority keeps it from sessions that name no provider.
+  ort.registerBackend('sinter', createBackend(ort), -1);
+  registered.add(ort.registerBackend);
 }
 
 /** InferenceSession has no public way to reach its handler. */

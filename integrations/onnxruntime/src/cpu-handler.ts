@@ -9,7 +9,8 @@ export async function createCpuHandler(
   options: InferenceSession.SessionOptions,
   { cause, precision }: { cause: string; precision: Precision },
 ): Promise<Handler> {
-  const session = await ort.InferenceSession.create(model as Uint8Array, { ...options, executionProviders: ['cpu'] });
+  const { preferredOutputLocation: _, ...onHost } = options;
+  const session = await ort.InferenceSession.create(model as Uint8Array, { ...onHost, executionProviders: ['cpu'] });
   return {
     inputNames: session.inputNames,
     outputNames: session.outputNames,

@@ -101,7 +101,8 @@ describe('options', () => {
     [{}, { graphOptimizationLevel: 'toString' }, /graphOptimizationLevel must be one of/],
     [{}, { extra: { session: { a: 1 } } }, /extra.session.a must be a string/],
     [{}, { externalData: ['w.bin'] }, /externalData must be \{ path/],
-    [{}, { preferredOutputLocation: { y: 'gpu-buffer' } }, /does not support a preferredOutputLocation/],
+    [{}, { preferredOutputLocation: { y: 'texture' } }, /preferredOutputLocation must be one of/],
+    [{ keepOnDevice: 'y' }, {}, /keepOnDevice must be a regular expression/],
     [{}, { optimizedModelFilePath: 'out.onnx' }, /does not support optimizedModelFilePath/],
   ])('are rejected: %j %j', ([provider, options, message]) =>
     expect(onSinter(residualNetwork(), provider, options)).rejects.toThrow(message),

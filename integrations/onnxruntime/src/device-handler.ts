@@ -2,12 +2,14 @@ import { invalid, SinterError } from '@sinter/core';
 import { type OrtFeed, type OrtModel, type OrtRunOptions, OrtSession, type OrtValueInfo } from '@sinter/native';
 import type { Runtime, Settings } from '@sinter/runtime';
 import type { InferenceSession, OnnxValue, SessionHandler, Tensor } from 'onnxruntime-node';
-import { dtypeOf, elementsOf, typeNameOf } from './element-types.js';
+import { dtypeOf, elementsOf, typeCodeOf, typeNameOf } from './element-types.js';
 import { Gate } from './gate.js';
+import { type GpuBuffer, gpuBufferOf, holdAs } from './gpu-tensors.js';
 import type { Explanation, Handler, OnnxRuntime } from './handler.js';
-import { describeTensor, OutputReader } from './host-tensors.js';
+import { describeTensor } from './host-tensors.js';
 import { labelOf } from './lower/rules.js';
-import { runOptionsOf, sessionOptionsOf, severityOf } from './options.js';
+import { type OutputLocations, runOptionsOf, sessionOptionsOf, severityOf } from './options.js';
+import { type Fetch, OutputReader } from './outputs.js';
 import type { NodeReport } from './placement.js';
 import { Provider } from './provider.js';
 
@@ -22,13 +24,18 @@ function metadataOf({ name, type, shape = [] }: OrtValueInfo): InferenceSession.
   return { name, isTensor: true, type: typeNameOf(type) as Tensor.Type, shape };
 }
 
+interface Choices {
+  readonly runtime: Runtime;
+  readonly settings: Settings;
+  readonly locations: OutputLocations;
+}
+
 /** Loads a model into the ONNX Runtime that `ort` has loaded, with Sinter as its first provider. */
 export async function createDeviceHandler(
   ort: OnnxRuntime,
   source: string | Uint8Array,
   options: InferenceSession.SessionOptions,
-  runtime: Runtime,
-  { precision, strict }: Settings,
+  { runtime, settings: { precision, strict }, locations }: Choices,
 ): Promise<Handler> {
   if (source.length === 0) invalid('create', 'the model is empty');
   const severity = severityOf(ort.env.logLevel);
@@ -45,7 +52,7 @@ export async function createDeviceHandler(
     for (const node of nodes) {
       if (node.reason) runtime.fallback(strict ? labelOf(node) : node.op, node.reason, strict);
     }
-    const reader = new OutputReader(ort.Tensor, provider.tensors);
+    const reader = new OutputReader(ort.Tensor, provider, locations.among(model.outputs.map(({ name }) => name)));
     return new DeviceHandler({ session, provider, model, nodes, reader, free });
   } catch (error) {
     free();
@@ -86,14 +93,22 @@ class DeviceHandler implements Handler {
   ): Promise<SessionHandler.ReturnType> {
     this.checkAlive();
     const runOptions = runOptionsOf(options);
-    const given = this.inputNames.map((name) => feeds[name]);
-    return this.gate.run(() => this.execute(given, Object.entries(fetches), runOptions));
+    const wanted = Object.entries(fetches).map(([name, target]) => this.fetchOf(name, target));
+    const given: OrtFeed[] = [];
+    try {
+      // Feeds on the device are held at once, so that the user may dispose of them while the run waits.
+      for (const input of this.loaded.model.inputs) given.push(this.feedOf(input, feeds[input.name]));
+      return await this.gate.run(() => this.execute(given, wanted, runOptions));
+    } finally {
+      for (const { tensor } of given) if (tensor.token) this.loaded.provider.move(tensor.token, 0);
+    }
   }
 
   async warmup(feeds: SessionHandler.FeedsType): Promise<void> {
     this.loaded.provider.warmups++;
     try {
-      await this.run(feeds, Object.fromEntries(this.outputNames.map((name) => [name, null])), {});
+      const outputs = await this.run(feeds, Object.fromEntries(this.outputNames.map((name) => [name, null])), {});
+      for (const output of Object.values(outputs)) output.dispose();
     } finally {
       this.loaded.provider.warmups--;
     }
@@ -129,37 +144,55 @@ class DeviceHandler implements Handler {
    * call back into JavaScript, and no copy beyond the upload and the download.
    */
   private async execute(
-    given: readonly OnnxValue[],
-    targets: readonly [string, OnnxValue | null][],
+    given: readonly OrtFeed[],
+    wanted: readonly Fetch[],
     options: OrtRunOptions,
   ): Promise<SessionHandler.ReturnType> {
-    const { session, provider, model, reader } = this.loaded;
-    for (const [name, target] of targets) if (target) describeTensor(`the preallocated output '${name}'`, target);
-    const fetches = targets.map(([name]) => ({ name, onDevice: provider.placement.endsOnDevice(name) }));
+    const { session, provider, reader } = this.loaded;
+    const fetches = wanted.map(({ name }) => ({ name, onDevice: provider.placement.endsOnDevice(name) }));
     const feeds: OrtFeed[] = [];
     try {
-      for (const [i, input] of model.inputs.entries()) feeds.push(this.feedOf(input, given[i]));
-      const results = await session.run(feeds, fetches, options, (outputs) =>
-        Promise.allSettled(targets.map(([name, target], i) => reader.read(name, outputs[i], target))),
-      );
-      const tensors = results.map((result) => {
-        if (result.status === 'rejected') throw result.reason;
-        return result.value;
-      });
-      return Object.fromEntries(targets.map(([name], i) => [name, tensors[i]]));
+      for (const feed of given) feeds.push(this.placed(feed));
+      return await session.run(feeds, fetches, options, (outputs) => reader.readAll(wanted, outputs));
     } finally {
-      for (const { tensor } of feeds) if (tensor.token) provider.move(tensor.token, 0);
+      for (const [i, feed] of feeds.entries()) if (feed !== given[i]) provider.move(feed.tensor.token ?? 0, 0);
     }
   }
 
-  private feedOf({ name, type }: OrtValueInfo, value: OnnxValue): OrtFeed {
-    const tensor = describeTensor(`input '${name}'`, value);
-    if (type !== undefined && type !== tensor.type) {
-      invalid('run', `input '${name}' must be ${typeNameOf(type)}, not ${value.type}`);
+  private bufferOf(label: string, tensor: OnnxValue): GpuBuffer | undefined {
+    const buffer = gpuBufferOf('run', label, tensor);
+    if (buffer && buffer.runtime !== this.loaded.provider.runtime) {
+      invalid('run', `${label} is on another device than the session: ${buffer.runtime.device.description}`);
     }
+    return buffer;
+  }
+
+  private fetchOf(name: string, target: OnnxValue | null): Fetch {
+    if (!target) return { name, target };
+    const label = `the preallocated output '${name}'`;
+    const buffer = this.bufferOf(label, target);
+    if (!buffer) describeTensor(label, target);
+    return { name, target, buffer };
+  }
+
+  /** A feed that is on the device gets a token, which the caller frees. */
+  private feedOf({ name, type }: OrtValueInfo, value: OnnxValue): OrtFeed {
+    const label = `input '${name}'`;
+    const buffer = this.bufferOf(label, value);
+    const tensor = buffer ? { type: typeCodeOf(value.type), shape: [...value.dims] } : describeTensor(label, value);
+    if (type !== undefined && type !== tensor.type) {
+      invalid('run', `${label} must be ${typeNameOf(type)}, not ${value.type}`);
+    }
+    if (!buffer) return { name, tensor };
+    return { name, tensor: { ...tensor, token: this.loaded.provider.tensors.add(holdAs(buffer, value)) } };
+  }
+
+  /** Uploads a feed from the host if only Sinter reads it. */
+  private placed(feed: OrtFeed): OrtFeed {
+    const { name, tensor } = feed;
     const { placement, tensors } = this.loaded.provider;
-    const dtype = dtypeOf(type);
-    if (!dtype || !tensor.data || !placement.feedsDevice(name)) return { name, tensor };
+    const dtype = dtypeOf(tensor.type);
+    if (!dtype || !tensor.data || !placement.feedsDevice(name)) return feed;
     const token = tensors.upload(elementsOf(tensor.data, dtype), tensor.shape, dtype);
     return { name, tensor: { type: tensor.type, shape: tensor.shape, token } };
   }

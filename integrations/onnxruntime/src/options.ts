@@ -1,6 +1,6 @@
 // The options that onnxruntime-node's own binding honours. It never sees ours, so each is checked and passed on here.
 
-import { inspect } from 'node:util';
+import { inspect, types } from 'node:util';
 import { SinterError } from '@sinter/core';
 import type { OrtRunOptions, OrtSessionOptions } from '@sinter/native';
 import type { InferenceSession } from 'onnxruntime-node';
@@ -62,12 +62,34 @@ function rejectUnsupported(options: InferenceSession.SessionOptions, config: [st
       "ONNX Runtime cannot save a compiled partition. Save with the 'cpu' provider.",
     );
   }
-  const location = options.preferredOutputLocation ?? 'cpu';
-  if ((isObject(location) ? Object.values(location) : [location]).some((place) => place !== 'cpu')) {
-    unsupported("a preferredOutputLocation other than 'cpu'", 'outputs are always copied to the host.');
-  }
   if (config.some(([key, value]) => key === 'session.use_env_allocators' && value === '1')) {
     unsupported('extra.session.use_env_allocators', 'each session has an allocator of its own.');
+  }
+}
+
+const LOCATIONS = { cpu: 0, 'cpu-pinned': 0, 'gpu-buffer': 1 };
+
+/** Which outputs stay on the device. */
+export class OutputLocations {
+  private readonly all: boolean | undefined;
+  private readonly byName = new Map<string, boolean>();
+
+  constructor(
+    preferred: InferenceSession.SessionOptions['preferredOutputLocation'],
+    private readonly pattern: RegExp | undefined,
+  ) {
+    if (pattern !== undefined && !types.isRegExp(pattern)) wrong('keepOnDevice', 'a regular expression', pattern);
+    const stays = (location: unknown): boolean =>
+      choice('preferredOutputLocation', location as string, LOCATIONS) === 1;
+    if (isObject(preferred)) this.byName = new Map(Object.entries(preferred).map(([name, at]) => [name, stays(at)]));
+    else if (preferred !== undefined) this.all = stays(preferred);
+  }
+
+  /** Those of a model's outputs that stay. */
+  among(outputs: readonly string[]): Set<string> {
+    // A name that the model lacks is passed over, since transformers.js lists every cache that it might have.
+    const matches = (name: string): boolean => this.pattern !== undefined && name.search(this.pattern) >= 0;
+    return new Set(outputs.filter((name) => this.byName.get(name) ?? this.all ?? matches(name)));
   }
 }
 

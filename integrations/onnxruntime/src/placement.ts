@@ -1,6 +1,6 @@
 // Remembers what was claimed, to say where each node runs and where each input and output belongs.
 
-import { ORT_PROVIDER, type OrtGraph, type OrtModel } from '@sinter/native';
+import { ORT_PROVIDER, type OrtGraph, type OrtModel, type OrtNode } from '@sinter/native';
 import type { Refusal } from './claim.js';
 
 /** Where one node runs. */
@@ -29,6 +29,13 @@ export class Placement {
       this.reasons.set(keyOf(node), reasons);
       for (const name of [...node.inputs, ...node.implicitInputs]) this.readOnHost.add(name);
     }
+  }
+
+  /** An If reads its condition on the host, and hands all else to its branches. */
+  noteBranch({ inputs, implicitInputs, outputs }: OrtNode): void {
+    for (const name of inputs) this.readOnHost.add(name);
+    for (const name of implicitInputs) this.readOnDevice.add(name);
+    for (const name of outputs) this.madeOnDevice.add(name);
   }
 
   notePartition({ inputs, outputs }: OrtGraph): void {

@@ -59,22 +59,6 @@ describe('between providers', () => {
     await expectParity(graph, [{ x }, { x: noise([3]) }]);
   });
 
-  it('runs the branches of an If', async () => {
-    const branch = (op) => ({ nodes: [node(op, ['a', 'w'], op)], outputs: [op] });
-    const nodes = [
-      node('Exp', 'x', 'a'),
-      node('If', 'which', 'b', { then_branch: branch('Add'), else_branch: branch('Mul') }),
-      node('Neg', 'b', 'y'),
-    ];
-    const feedSets = [1, 0, 1].map((which) => ({ x: noise([2, 3]), which: tensor('bool', [which], []) }));
-    const session = await expectParity(
-      model({ inputs: feedSets[0], constants: { w: noise([3]) }, nodes }),
-      feedSets,
-      {},
-    );
-    expect(explain(session).nodes.filter(({ provider }) => provider === 'cpu')).toMatchObject([{ op: 'If' }]);
-  });
-
   it.for([0, 1, 4])('runs the body of a Loop %i times', async (count) => {
     const body = {
       inputs: { i: longs([0], []), going: tensor('bool', [1], []), state: noise([3]) },

@@ -1,6 +1,7 @@
 import type { HostArray, Precision, StepReport, Value } from '@sinter/core';
-import type { OrtGraph, OrtHooks, OrtTensor } from '@sinter/native';
+import type { OrtClaim, OrtGraph, OrtHooks, OrtTensor } from '@sinter/native';
 import type { Runtime } from '@sinter/runtime';
+import { branchesOf } from './branches.js';
 import { claim } from './claim.js';
 import { DeviceTensors } from './device-tensors.js';
 import { Partition } from './partition.js';
@@ -25,10 +26,12 @@ export class Provider implements OrtHooks {
     this.tensors = new DeviceTensors(runtime);
   }
 
-  claim(graph: OrtGraph): number[][] {
+  claim(graph: OrtGraph): OrtClaim {
     const { groups, refusals } = this.loading(() => claim(graph));
-    this.placement.noteRefusals(refusals);
-    return groups;
+    const branches = branchesOf(graph);
+    this.placement.noteRefusals(refusals.filter(({ node }) => !branches.has(node)));
+    for (const node of branches) this.placement.noteBranch(node);
+    return { groups, singles: [...branches].map((node) => graph.nodes.indexOf(node)) };
   }
 
   compile(graph: OrtGraph): number {

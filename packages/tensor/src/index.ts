@@ -1,5 +1,5 @@
 export { type DType, SinterError, type StepReport } from '@sinter/core';
-export type { RuntimeStats, Settings, TimedStepReport } from '@sinter/runtime';
+export type { RuntimeStats, Settings, Shared, TimedStepReport } from '@sinter/runtime';
 export { type Compiled, compile } from './compile.js';
 export { configure, type DeviceInfo, device, explain, profile, stats, synchronize } from './device.js';
 export * from './ops/activations.js';
@@ -14,4 +14,5 @@ export * from './ops/windows.js';
 export type { Operand } from './record.js';
 export { loadSafetensors } from './safetensors/load.js';
 export { dispose, scope } from './scope.js';
+export { fromShared, share } from './sharing.js';
 export { Tensor, type TensorData } from './tensor.js';

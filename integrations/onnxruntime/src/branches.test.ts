@@ -1,0 +1,58 @@
+import { findRuntime } from '@sinter/runtime';
+import * as ort from 'onnxruntime-node';
+import { expect, it, onTestFinished, vi } from 'vitest';
+import { explain } from './index.js';
+import { floats, model, node, noise, onHost, tensor } from './testing/models.js';
+import { AS_WRITTEN, expectParity } from './testing/sessions.js';
+
+const branch = (...nodes) => ({ nodes, outputs: nodes.at(-1).output });
+const choice = (condition, output, yes, no) => node('If', condition, output, { then_branch: yes, else_branch: no });
+const turns = () => [1, 0, 1, 0].map((which) => ({ x: noise([40, 50]), which: tensor('bool', [which], []) }));
+
+it.for([11, 16, 21, 25])('runs an If of opset %i with nothing passing through the host', async (opset) => {
+  const nodes = [
+    node('Exp', 'x', 'a'),
+    choice('which', 'b', branch(node('Add', ['a', 'w'], 'sum')), branch(node('Mul', ['a', 'x'], 'product'))),
+    node('Neg', 'b', 'y'),
+  ];
+  const feedSets = turns();
+  const graph = model({ opset, inputs: feedSets[0], constants: { w: noise([40, 50]) }, nodes });
+  const session = await expectParity(graph, feedSets);
+  const [reads, uploads] = ['readInto', 'fromHost'].map((method) => vi.spyOn(findRuntime(), method));
+  onTestFinished(() => vi.restoreAllMocks());
+  await session.run(feedSets[0]);
+  expect([uploads.mock.calls.length, reads.mock.calls.length]).toEqual([1, 1]);
+});
+
+it('takes a computed condition, nested branches, and branches that only pass a value on', async () => {
+  const inner = choice('which', 'c', branch(node('Identity', 'x', 'same')), branch(node('Identity', 'w', 'fixed')));
+  const nodes = [
+    node('ReduceSum', 'x', 'total', { keepdims: 0 }),
+    node('Less', ['total', 'zero'], 'negative'),
+    choice('negative', 'y', branch(inner), branch(node('Neg', 'x', 'minus'))),
+  ];
+  const feedSets = [-2, 1].flatMap((low) =>
+    turns().map((feeds) => ({ ...feeds, x: noise([40, 50], { low, high: low + 1 }) })),
+  );
+  const constants = { w: noise([40, 50]), zero: floats([0], []) };
+  await expectParity(model({ inputs: feedSets[0], constants, nodes }), feedSets, { strict: true }, AS_WRITTEN);
+});
+
+it('lets a branch use the CPU provider', async () => {
+  const mixed = branch(onHost('x', 'a'), node('Add', ['a', 'x'], 'b'), onHost('b', 'c'));
+  const nodes = [choice('which', 'y', mixed, branch(onHost('w', 'd')))];
+  const feedSets = turns();
+  await expectParity(
+    model({ inputs: feedSets[0], constants: { w: noise([40, 50]) }, nodes }),
+    feedSets,
+    {},
+    AS_WRITTEN,
+  );
+});
+
+it('leaves an If of strings to the CPU provider', async () => {
+  const feeds = { x: new ort.Tensor('string', ['a'], [1]), which: tensor('bool', [1], []) };
+  const nodes = [choice('which', 'y', branch(node('Identity', 'x', 'a')), branch(node('Identity', 'x', 'b')))];
+  const session = await expectParity(model({ inputs: feeds, nodes }), feeds, {});
+  expect(explain(session).nodes).toContainEqual(expect.objectContaining({ op: 'If', provider: 'cpu' }));
+});

@@ -1,0 +1,95 @@
+// ONNX Runtime's tensors whose location is 'gpu-buffer': each is a hold on a value of the runtime's.
+
+import { invalid, reshape, SinterError, sameShape, show, type Value } from '@sinter/core';
+import { type Holder, type Runtime, Shared } from '@sinter/runtime';
+import type { OnnxValue, Tensor } from 'onnxruntime-node';
+import type { OnnxRuntime } from './handler.js';
+
+/** What stands in a tensor's `gpuBuffer`. */
+export class GpuBuffer implements Holder {
+  released = false;
+
+  /** Takes over a hold on `value`. */
+  constructor(
+    readonly runtime: Runtime,
+    public value: Value,
+  ) {}
+
+  /** Values never change, so a preallocated output is filled by taking over a hold on another. */
+  replace(value: Value): void {
+    if (this.released) this.runtime.release(value);
+    else this.runtime.release(this.value);
+    this.value = value;
+  }
+
+  release(): void {
+    if (!this.released) this.runtime.release(this.value);
+    this.released = true;
+  }
+}
+
+const forgotten = new FinalizationRegistry<GpuBuffer>((buffer) => buffer.release());
+
+/** A tensor that takes over a hold on `value`. */
+export function gpuTensorOf(TensorClass: typeof Tensor, runtime: Runtime, value: Value): Tensor {
+  const { dtype, shape } = value;
+  if (dtype === 'bfloat16') {
+    runtime.release(value);
+    invalid('tensor', 'onnxruntime-node has no tensors of bfloat16');
+  }
+  const buffer = new GpuBuffer(runtime, value);
+  const tensor = TensorClass.fromGpuBuffer(buffer as unknown as Tensor.GpuBufferType, {
+    dataType: 'uint8',
+    dims: [...shape],
+    // The constructor turns float16's bits into a Float16Array where Node.js has one.
+    download: async () => new TensorClass(dtype, await runtime.readAsync(buffer.value), shape).data as Uint8Array,
+    dispose() {
+      forgotten.unregister(buffer);
+      buffer.release();
+    },
+  });
+  forgotten.register(tensor, buffer, buffer);
+  // `fromGpuBuffer` admits only the types that WebGPU has.
+  return Object.assign(tensor, { type: dtype });
+}
+
+/** The buffer of a tensor that is on the device, or undefined for anything else. `label` names it in errors. */
+export function gpuBufferOf(op: string, label: string, tensor: OnnxValue | undefined): GpuBuffer | undefined {
+  if (tensor?.location === 'none') throw new SinterError('DISPOSED', `${op}: ${label} has been disposed`);
+  if (tensor?.location !== 'gpu-buffer') return undefined;
+  const buffer: unknown = tensor.gpuBuffer;
+  if (!(buffer instanceof GpuBuffer)) invalid(op, `${label} is in a GPU buffer that is not Sinter's`);
+  if (buffer.released) throw new SinterError('DISPOSED', `${op}: the buffer of ${label} has been disposed`);
+  const { dtype, shape } = buffer.value;
+  if (tensor.type !== dtype) invalid(op, `${label} says that it is ${tensor.type}, but holds ${dtype}${show(shape)}`);
+  return buffer;
+}
+
+/** A new hold on a buffer's value, in the tensor's shape: transformers.js reshapes a tensor by assigning to `dims`. */
+export const holdAs = ({ runtime, value }: GpuBuffer, { dims }: OnnxValue): Value =>
+  runtime.hold(sameShape(value.shape, dims) ? value : reshape(value, dims));
+
+/**
+ * Offers the elements of a tensor whose location is 'gpu-buffer' to another of Sinter's packages, without a copy.
+ *
+ * @example
+ * const logits = sn.fromShared(share(outputs.logits));
+ */
+export function share(tensor: Tensor): Shared {
+  const buffer = gpuBufferOf('share', 'the tensor', tensor);
+  if (!buffer) invalid('share', "it takes a tensor whose location is 'gpu-buffer'; see preferredOutputLocation");
+  return new Shared(buffer, tensor);
+}
+
+/**
+ * A tensor for `session.run` over the elements that another of Sinter's packages has shared. It outlives the tensor
+ * that they came from, until its own `dispose`.
+ *
+ * @example
+ * await session.run({ x: fromShared(ort, sn.share(x)) });
+ */
+export function fromShared(ort: Pick<OnnxRuntime, 'Tensor'>, shared: Shared): Tensor {
+  if (typeof ort?.Tensor !== 'function') invalid('fromShared', "it takes the module 'onnxruntime-node' first");
+  const { runtime, value } = Shared.take('fromShared', shared);
+  return gpuTensorOf(ort.Tensor, runtime, value);
+}
