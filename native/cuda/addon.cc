@@ -16,7 +16,7 @@ using Call = const Napi::CallbackInfo&;
 
 struct Gpu {
   Gpu(int index, Napi::Function listener)
-      : context(std::make_shared<Context>(index)), staging(context), waiter(context, listener) {}
+      : context(std::make_shared<Context>(index)), staging(context, context->stream()), waiter(context, listener) {}
 
   std::shared_ptr<Context> context;
   Staging staging;
@@ -76,6 +76,10 @@ void ExportMemory(Napi::Object exports) {
     auto [data, size] = Bytes(call[2]);
     Entered(call).staging.Upload(Count(call[1]), data, size);
   });
+  Export(exports, "uploadAndMark", [](Call call) {
+    auto [data, size] = Bytes(call[2]);
+    Entered(call).waiter.Mark(call.Env(), {Count(call[1]), data, size});
+  });
   Export(exports, "beginDownload", [](Call call) {
     Gpu& gpu = Entered(call);
     PendingDownload pending{gpu.context, gpu.staging.BeginDownload(Count(call[1]), Count(call[2]))};
@@ -102,6 +106,8 @@ void ExportTasks(Napi::Object exports) {
   Export(exports, "planCudnnGraph", [](Call call) {
     return Handle<Choices>::New(call.Env(), PlanCudnnGraph(Entered(call).context, ReadCudnnGraph(call[1])));
   });
+  Export(exports, "planLayer",
+         [](Call call) { return Handle<Task>::New(call.Env(), ReadAndPlanLayer(Entered(call).context, call[1])); });
   Export(exports, "listChoices", [](Call call) {
     Entered(call);
     return ArrayOf(call.Env(), Handle<Choices>::Get(call[1])->List(), [&](const Choices::Entry& entry) {

@@ -68,6 +68,25 @@ CudnnGraph ReadCudnnGraph(Napi::Value value) {
           Text(Field(value, "computeType"))};
 }
 
+std::shared_ptr<Task> ReadAndPlanLayer(std::shared_ptr<Context> context, Napi::Value value) {
+  auto tensor = [&](const char* name) { return ReadTensor(Field(value, name)); };
+  auto list = [&](const char* name) { return Integers(Field(value, name)); };
+  auto integer = [&](const char* name) { return Integer(Field(value, name)); };
+  auto real = [&](const char* name) { return Field(value, name).As<Napi::Number>().DoubleValue(); };
+  auto flag = [&](const char* name) { return Flag(Field(value, name)); };
+  std::string kind = Text(Field(value, "kind"));
+  if (kind == "pooling") {
+    return PlanLayer(context, Pooling{tensor("input"), tensor("output"), list("window"), list("strides"), list("pads"),
+                                      flag("average")});
+  }
+  if (kind == "lrn")
+    return PlanLayer(context, Lrn{tensor("tensor"), integer("window"), real("alpha"), real("beta"), real("bias")});
+  if (kind == "batchNorm") return PlanLayer(context, BatchNorm{tensor("tensor")});
+  if (kind != "lstm") throw std::invalid_argument("cuDNN has no layer '" + kind + "'");
+  return PlanLayer(context,
+                   Lstm{integer("time"), integer("batch"), integer("features"), integer("units"), flag("tf32")});
+}
+
 Sequence ReadSequence(Napi::Value value) { return ListOf(value, ReadLaunch); }
 
 Addresses ReadAddresses(Napi::Value value) {

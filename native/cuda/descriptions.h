@@ -5,6 +5,7 @@
 #include <napi.h>
 
 #include "cudnn_graph.h"
+#include "cudnn_layers.h"
 #include "matmul.h"
 #include "sequence.h"
 
@@ -12,6 +13,7 @@ namespace sinter {
 
 Matmul ReadMatmul(Napi::Value value);
 CudnnGraph ReadCudnnGraph(Napi::Value value);
+std::shared_ptr<Task> ReadAndPlanLayer(std::shared_ptr<Context> context, Napi::Value value);
 Sequence ReadSequence(Napi::Value value);
 Addresses ReadAddresses(Napi::Value value);
 

@@ -18,10 +18,12 @@ class Kernel : public Task {
 
   void Launch(const Arguments& arguments) const override {
     if (arguments.words.size() != arguments_) throw std::invalid_argument("a kernel got the wrong number of arguments");
-    std::vector<void*> pointers;
-    for (const uint64_t& word : arguments.words) pointers.push_back(const_cast<uint64_t*>(&word));
+    // As one buffer, the words serve both a list of parameters and a single struct.
+    size_t bytes = arguments_ * sizeof(uint64_t);
+    void* buffer[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, const_cast<uint64_t*>(arguments.words.data()),
+                      CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
     Check(Driver().cuLaunchKernel(function_, arguments.blocks, 1, 1, arguments.threads, 1, 1, 0, context_->stream(),
-                                  pointers.data(), nullptr),
+                                  nullptr, buffer),
           "launching a kernel");
   }
 

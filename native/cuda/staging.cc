@@ -61,7 +61,7 @@ void Staging::Recycle(Block block) {
 
 void Staging::Upload(CUdeviceptr address, const char* data, size_t bytes) {
   auto send = [&](size_t offset, const char* from, size_t count) {
-    Check(Driver().cuMemcpyHtoDAsync(address + offset, from, count, context_->stream()), "copying to the GPU");
+    Check(Driver().cuMemcpyHtoDAsync(address + offset, from, count, stream_), "copying to the GPU");
   };
   if (bytes <= kInlineBytes) {
     if (bytes > 0) send(0, data, bytes);
@@ -73,15 +73,15 @@ void Staging::Upload(CUdeviceptr address, const char* data, size_t bytes) {
     char* pinned = static_cast<char*>(block.memory.get());
     CopyInChunks(pinned, data + start, length,
                  [&](size_t offset, size_t count) { send(start + offset, pinned + offset, count); });
-    Check(Driver().cuEventRecord(block.idle.get(), context_->stream()), "recording an event");
+    Check(Driver().cuEventRecord(block.idle.get(), stream_), "recording an event");
     Recycle(std::move(block));
   }
 }
 
 Staging::Download Staging::BeginDownload(CUdeviceptr address, size_t bytes) {
   Block block = Acquire(bytes);
-  Check(Driver().cuMemcpyDtoHAsync(block.memory.get(), address, bytes, context_->stream()), "copying from the GPU");
-  Check(Driver().cuEventRecord(block.idle.get(), context_->stream()), "recording an event");
+  Check(Driver().cuMemcpyDtoHAsync(block.memory.get(), address, bytes, stream_), "copying from the GPU");
+  Check(Driver().cuEventRecord(block.idle.get(), stream_), "recording an event");
   return {std::move(block), bytes};
 }
 

@@ -22,7 +22,7 @@ class Staging {
     size_t bytes;
   };
 
-  explicit Staging(std::shared_ptr<Context> context) : context_(std::move(context)) {}
+  Staging(std::shared_ptr<Context> context, CUstream stream) : context_(std::move(context)), stream_(stream) {}
   ~Staging() { context_->Drain(); }
 
   // Returns once `data` has been read, which may be long before the GPU has it.
@@ -36,6 +36,7 @@ class Staging {
   void Recycle(Block block);
 
   std::shared_ptr<Context> context_;
+  CUstream stream_;
   // Oldest first.
   std::list<Block> spare_;
   size_t spareBytes_ = 0;

@@ -1,5 +1,9 @@
 #include "waiter.h"
 
+#include <optional>
+
+#include "staging.h"
+
 namespace sinter {
 
 struct Waiter::State {
@@ -14,17 +18,34 @@ struct Waiter::State {
     }
   }
 
+  struct Job {
+    Owned<CUevent> mark;
+    Upload upload;
+  };
+
+  void Do(const Job& job) {
+    context->Enter();
+    if (job.upload.bytes == 0) return Check(Driver().cuEventSynchronize(job.mark.get()), "waiting for the GPU");
+    // The JavaScript thread may be capturing its own stream, so the upload needs another.
+    if (!staging) {
+      stream = Make("creating a stream", Driver().cuStreamDestroy, Driver().cuStreamCreate, CU_STREAM_NON_BLOCKING);
+      staging.emplace(context, stream.get());
+    }
+    Check(Driver().cuStreamWaitEvent(stream.get(), job.mark.get(), 0), "ordering an upload");
+    staging->Upload(job.upload.address, job.upload.data, job.upload.bytes);
+    Check(Driver().cuStreamSynchronize(stream.get()), "waiting for an upload");
+  }
+
   void Work() {
     std::unique_lock lock(mutex);
     for (;;) {
       changed.wait(lock, [&] { return stopping || !marks.empty(); });
       if (stopping) return;
-      CUevent mark = marks.front().get();
+      const Job& job = marks.front();
       lock.unlock();
       std::unique_ptr<std::string> error;
       try {
-        context->Enter();
-        Check(Driver().cuEventSynchronize(mark), "waiting for the GPU");
+        Do(job);
       } catch (const std::exception& failure) {
         error = std::make_unique<std::string>(failure.what());
       }
@@ -43,6 +64,8 @@ struct Waiter::State {
     changed.notify_one();
     if (thread.joinable()) thread.join();
     marks.clear();
+    staging.reset();
+    stream.reset();
     context.reset();
   }
 
@@ -53,7 +76,9 @@ struct Waiter::State {
   std::thread thread;
   std::mutex mutex;
   std::condition_variable changed;
-  std::deque<Owned<CUevent>> marks;
+  std::deque<Job> marks;
+  Owned<CUstream> stream;
+  std::optional<Staging> staging;
   bool stopping = false;
   // Only the JavaScript thread uses these two.
   size_t unheard = 0;
@@ -76,7 +101,7 @@ Waiter::~Waiter() {
   if (!state_->closed) state_->channel.Release();
 }
 
-void Waiter::Mark(Napi::Env env) {
+void Waiter::Mark(Napi::Env env, Upload upload) {
   State& state = *state_;
   if (state.closed) throw std::runtime_error("JavaScript is shutting down");
   if (!state.thread.joinable()) state.thread = std::thread(&State::Work, &state);
@@ -84,7 +109,7 @@ void Waiter::Mark(Napi::Env env) {
   Check(Driver().cuEventRecord(mark.get(), state.context->stream()), "recording an event");
   if (state.unheard++ == 0) state.channel.Ref(env);
   std::lock_guard lock(state.mutex);
-  state.marks.push_back(std::move(mark));
+  state.marks.push_back({std::move(mark), upload});
   state.changed.notify_one();
 }
 

@@ -18,8 +18,15 @@ class Waiter {
   Waiter(std::shared_ptr<Context> context, Napi::Function listener);
   ~Waiter();
 
-  // Marks the end of the work queued so far. The process stays alive until the listener has heard of it.
-  void Mark(Napi::Env env);
+  struct Upload {
+    CUdeviceptr address;
+    const char* data;
+    size_t bytes;
+  };
+
+  // Marks the end of the work queued so far, and of an upload after it, which the waiter's thread does. The process
+  // stays alive until the listener has heard of it, and the upload's data must too.
+  void Mark(Napi::Env env, Upload upload = {});
 
  private:
   // Shared with Node, which may close the channel before or after the waiter is destroyed.

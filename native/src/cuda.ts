@@ -81,6 +81,19 @@ export interface CudnnGraphDescription {
   readonly computeType: string;
 }
 
+/** A float32 layer of cuDNN's C API. native/cuda/cudnn_layers.h gives each one's addresses. */
+export type CudnnLayer =
+  | ({ readonly kind: 'pooling'; readonly average: boolean } & Readonly<
+      Record<'input' | 'output', CudnnTensor> & Record<'window' | 'strides' | 'pads', readonly number[]>
+    >)
+  | ({ readonly kind: 'lrn'; readonly tensor: CudnnTensor } & Readonly<
+      Record<'window' | 'alpha' | 'beta' | 'bias', number>
+    >)
+  | { readonly kind: 'batchNorm'; readonly tensor: CudnnTensor }
+  | ({ readonly kind: 'lstm'; readonly tf32: boolean } & Readonly<
+      Record<'time' | 'batch' | 'features' | 'units', number>
+    >);
+
 /** `compiles` marks an engine that runs NVRTC when it is built. */
 export type ChoiceNote =
   'tensorCore' | 'narrowsInputs' | 'narrowSums' | 'fft' | 'winograd' | 'nondeterministic' | 'compiles';
@@ -106,6 +119,8 @@ export interface CudaAddon {
   trim(gpu: GpuHandle): void;
   reserved(gpu: GpuHandle): number;
   upload(gpu: GpuHandle, address: number, data: Uint8Array): void;
+  /** Copies on another thread, then counts as a `mark`. `data` must stay alive and unchanged until that is heard. */
+  uploadAndMark(gpu: GpuHandle, address: number, data: Uint8Array): void;
   beginDownload(gpu: GpuHandle, address: number, bytes: number): DownloadHandle;
   /** Blocks unless the GPU has passed the download. */
   finishDownload(gpu: GpuHandle, download: DownloadHandle, into: Uint8Array): void;
@@ -116,6 +131,7 @@ export interface CudaAddon {
   loadKernel(gpu: GpuHandle, binary: Uint8Array, count: number): TaskHandle;
   planMatmul(gpu: GpuHandle, matmul: MatmulDescription): ChoicesHandle;
   planCudnnGraph(gpu: GpuHandle, graph: CudnnGraphDescription): ChoicesHandle;
+  planLayer(gpu: GpuHandle, layer: CudnnLayer): TaskHandle;
   listChoices(gpu: GpuHandle, choices: ChoicesHandle): Choice[];
   /** Gives nothing if the choice turns out not to support the operation. */
   buildChoice(gpu: GpuHandle, choices: ChoicesHandle, index: number): TaskHandle | undefined;

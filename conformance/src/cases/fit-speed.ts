@@ -66,30 +66,6 @@ async function checkStep(
   return { error: forward, problems, note };
 }
 
-/**
- * Does at once the tuning that a long run would spread over its first steps. `warmup` takes synchronous work, which
- * `fit` is not, but each of its steps is one outermost `tidy`.
- */
-async function tuning(sinter: SinterTfjs, fit: () => Promise<unknown>): Promise<void> {
-  const engine = tf.engine();
-  const { tidy } = engine;
-  engine.tidy = function outermost<Result extends tf.TensorContainer>(...given: Parameters<typeof tidy<Result>>) {
-    const results: Result[] = [];
-    engine.tidy = tidy;
-    try {
-      sinter.warmup(() => void results.push(Reflect.apply(tidy, engine, given)));
-    } finally {
-      engine.tidy = outermost;
-    }
-    return results[0];
-  };
-  try {
-    await fit();
-  } finally {
-    engine.tidy = tidy;
-  }
-}
-
 async function timeSteps(sinter: SinterTfjs, { network, batchSize, stepsPerEpoch, epochs }: FitSpeed) {
   const model = compiledModelOf(network);
   const { xs, ys } = noiseFor(model, 2 * batchSize, stepsPerEpoch / 2);
@@ -106,7 +82,7 @@ async function timeSteps(sinter: SinterTfjs, { network, batchSize, stepsPerEpoch
   try {
     const start = performance.now();
     await fit(1);
-    await tuning(sinter, () => fit(1));
+    await sinter.warmup(() => fit(1));
     await fit(epochs);
     const seconds = (performance.now() - start) / 1000;
     const time = await repeat(() => fit(epochs), { warm: 0, least: 3, most: 3, budget: 0 });

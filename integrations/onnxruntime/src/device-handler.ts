@@ -152,7 +152,7 @@ class DeviceHandler implements Handler {
     const fetches = wanted.map(({ name }) => ({ name, onDevice: provider.placement.endsOnDevice(name) }));
     const feeds: OrtFeed[] = [];
     try {
-      for (const feed of given) feeds.push(this.placed(feed));
+      for (const feed of given) feeds.push(await this.placed(feed));
       return await session.run(feeds, fetches, options, (outputs) => reader.readAll(wanted, outputs));
     } finally {
       for (const [i, feed] of feeds.entries()) if (feed !== given[i]) provider.move(feed.tensor.token ?? 0, 0);
@@ -188,12 +188,12 @@ class DeviceHandler implements Handler {
   }
 
   /** Uploads a feed from the host if only Sinter reads it. */
-  private placed(feed: OrtFeed): OrtFeed {
+  private async placed(feed: OrtFeed): Promise<OrtFeed> {
     const { name, tensor } = feed;
-    const { placement, tensors } = this.loaded.provider;
+    const { placement, runtime, tensors } = this.loaded.provider;
     const dtype = dtypeOf(tensor.type);
     if (!dtype || !tensor.data || !placement.feedsDevice(name)) return feed;
-    const token = tensors.upload(elementsOf(tensor.data, dtype), tensor.shape, dtype);
+    const token = tensors.add(await runtime.fromHostAsync(elementsOf(tensor.data, dtype), tensor.shape, dtype));
     return { name, tensor: { type: tensor.type, shape: tensor.shape, token } };
   }
 }

@@ -33,7 +33,7 @@ export class DeviceTensors {
     return this.lastToken;
   }
 
-  upload(data: HostArray, shape: Shape, dtype: DType): number {
+  private upload(data: HostArray, shape: Shape, dtype: DType): number {
     return this.add(this.runtime.fromHost(data, shape, dtype));
   }
 

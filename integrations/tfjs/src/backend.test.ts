@@ -124,6 +124,13 @@ test('time and profile count the work that the kernels record', async () => {
   for (const { kernelTimeMs } of kernels) expect(kernelTimeMs).toBeGreaterThan(0);
 });
 
+test('warmup waits for asynchronous work, and disposes of its result', async () => {
+  const result = tf.ones([3]);
+  await warmup(async () => result);
+  expect(result.isDisposed).toBe(true);
+  await expect(warmup(() => Promise.reject(new Error('failed')))).rejects.toThrow('failed');
+});
+
 test('warmup compiles ahead, and disposes of what the work returns', () => {
   const x = sample([7, 11]);
   const work = () => tf.tidy(() => x.sin().sum(1));
@@ -135,7 +142,6 @@ test('warmup compiles ahead, and disposes of what the work returns', () => {
   expect(tf.memory().numTensors).toBe(tensors);
   work();
   expect(stats()?.programsCompiled).toBe(warmed);
-  expect(() => warmup(async () => {})).toThrow('synchronous');
 });
 
 test('a kernel on the host is counted, and strict refuses it', () => {

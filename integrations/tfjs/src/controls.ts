@@ -6,8 +6,13 @@ import {
   type Settings,
   settingsWith,
 } from '@sinter/runtime';
-import { dispose, type TensorContainer } from '@tensorflow/tfjs-core';
+import { Tensor } from '@tensorflow/tfjs-core';
 import { activeBackend, startedBackend } from './registration.js';
+
+/** Only tensors and lists of them: `fit` gives a history, through which the whole model can be reached. */
+function disposeOfTensors(results: unknown): void {
+  for (const result of [results].flat()) if (result instanceof Tensor) result.dispose();
+}
 
 /** Changes Sinter's settings for the whole process, and returns them all. Choose the device before the first tensor. */
 export function configure(changes: Partial<Settings> = {}): Settings {
@@ -22,17 +27,14 @@ export function configure(changes: Partial<Settings> = {}): Settings {
 /**
  * Calls `work`, and does now all the compiling and tuning that repeating it would bring about. Only results that
  * outlive a `tidy`, or `work` itself, are computed: dispose of them afterwards, or return them and they are disposed.
+ * The work may be asynchronous, as `fit` is: then await the result.
  */
-export function warmup(work: () => unknown): void {
-  let results: unknown;
-  const run = (): void => {
-    results = work();
-  };
+export function warmup(work: () => Promise<unknown>): Promise<void>;
+export function warmup(work: () => unknown): void;
+export function warmup(work: () => unknown): Promise<void> | void {
   const backend = activeBackend();
-  if (backend) backend.runtime.warmup(run);
-  else run();
-  if (results instanceof Promise) throw new SinterError('INVALID_ARGUMENT', 'warmup: the work must be synchronous');
-  dispose(results as TensorContainer);
+  const results = backend ? backend.runtime.warmup(work) : work();
+  return results instanceof Promise ? results.then(disposeOfTensors) : disposeOfTensors(results);
 }
 
 /** Sends all recorded work to the GPU, and blocks until it is done. End a timing with it. */

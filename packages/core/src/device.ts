@@ -1,4 +1,5 @@
 import type { HostArray } from './dtype.js';
+import type { FusedKind } from './op.js';
 import type { Program } from './program/format.js';
 
 /** Memory on a device. It may be larger than was asked for. */
@@ -42,11 +43,15 @@ export interface Device {
   readonly kind: 'cpu' | 'cuda';
   /** The hardware and the libraries' versions, for people. */
   readonly description: string;
+  /** The fused primitives that it runs whole. The others are decomposed for it. */
+  readonly fused: readonly FusedKind[];
   allocate(bytes: number): DeviceBuffer;
   /** Work that is already queued may still use the buffer. */
   free(buffer: DeviceBuffer): void;
   /** `data` may be changed as soon as this returns. */
   upload(buffer: DeviceBuffer, data: Uint8Array): void;
+  /** Copies off the JavaScript thread. `data` must not change, nor the buffer be used, until it settles. */
+  uploadAsync(buffer: DeviceBuffer, data: Uint8Array): Promise<void>;
   download(buffer: DeviceBuffer, into: Uint8Array): void;
   /** Waits off the JavaScript thread. The buffer may be freed as soon as this returns. */
   downloadAsync(buffer: DeviceBuffer, into: Uint8Array): Promise<void>;

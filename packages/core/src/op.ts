@@ -59,6 +59,7 @@ export type Op =
   | { readonly kind: 'scatter'; readonly combiner: Combiner }
   | { readonly kind: 'check'; readonly message: string }
   | { readonly kind: 'call'; readonly body: FlatGraph }
+  | { readonly kind: 'lstm'; readonly math: MathMode }
   | { readonly kind: 'pick'; readonly output: number }
   | {
       readonly kind: 'matmul';
@@ -72,6 +73,8 @@ export type Op =
   | ({ readonly kind: 'convFilter' } & Convolution);
 
 export type OpOf<Kind extends Op['kind']> = Extract<Op, { kind: Kind }>;
+/** The primitives that stand for many simple ones. A device may run them whole. */
+export type FusedKind = 'lstm';
 export type ProductOp = OpOf<'matmul' | 'conv' | 'convData' | 'convFilter'>;
 
 export const isProduct = (op: Op): op is ProductOp =>

@@ -83,6 +83,7 @@ class ReferenceExecutable implements Executable {
 /** The reference device: slow, strict, and in plain TypeScript. It does its work as soon as it is queued. */
 export class ReferenceDevice implements Device {
   readonly kind = 'cpu';
+  readonly fused = [];
   readonly description = 'the reference device (CPU)';
   private readonly live = new WeakSet<DeviceBuffer>();
   private used = 0;
@@ -102,6 +103,10 @@ export class ReferenceDevice implements Device {
 
   upload(buffer: DeviceBuffer, data: Uint8Array): void {
     memoryOf(buffer).set(data);
+  }
+
+  async uploadAsync(buffer: DeviceBuffer, data: Uint8Array): Promise<void> {
+    this.upload(buffer, data);
   }
 
   download(buffer: DeviceBuffer, into: Uint8Array): void {

@@ -1,4 +1,5 @@
 import {
+  decomposeFused,
   decomposeProduct,
   encode,
   type Graph,
@@ -63,6 +64,8 @@ function compute(value: Value, data: readonly HostArray[]): HostArray {
       return argsort(op, value, x);
     case 'gather':
       return gather(op, value, data);
+    case 'lstm':
+      return evaluate({ parameters: value.inputs, outputs: [decomposeFused(value)] }, data)[0];
     case 'scatter':
       return scatter(op, value, data);
     default:

@@ -3,11 +3,11 @@ import type { Candidate, Family, Offer } from './candidates/candidate.js';
 import { familiesFor, generatedCandidate, hasRivals } from './candidates/families.js';
 import type { DiskCache } from './disk-cache.js';
 import type { Gpu } from './gpu.js';
-import { extentOf } from './kernels/index.js';
+import { workOf } from './kernels/index.js';
 import type { Tuner } from './tuner.js';
 
 /** A kernel over fewer elements gains nothing from having its sizes compiled in. */
-const LEAST_SPECIALISED = 1 << 14;
+const LEAST_SPECIALISED = 1 << 18;
 
 export interface Chosen {
   readonly candidate: Candidate;
@@ -62,8 +62,11 @@ export class Chooser {
     const body = bucketed(step, program);
     const chosen = this.known.obtain(keyOf(body), () => {
       const graph = inflate(body);
-      if (hasRivals(graph)) return { candidate: firstGuess(familiesFor(this.gpu, graph, false)), final: false };
-      return { candidate: generatedCandidate(graph, false), final: extentOf(graph) < LEAST_SPECIALISED };
+      if (hasRivals(this.gpu, graph)) {
+        const families = familiesFor(this.gpu, graph, false);
+        return { candidate: firstGuess(families), final: families.length === 1 && families[0].name !== 'generated' };
+      }
+      return { candidate: generatedCandidate(graph, false), final: workOf(graph) < LEAST_SPECIALISED };
     });
     return body === step.body ? chosen : { ...chosen, final: false };
   }
@@ -74,7 +77,8 @@ export class Chooser {
     const known = this.known.get(key);
     if (known?.final) return known;
     const graph = inflate(body);
-    if (!hasRivals(graph)) return this.known.set(key, { candidate: generatedCandidate(graph, true), final: true });
+    if (!hasRivals(this.gpu, graph))
+      return this.known.set(key, { candidate: generatedCandidate(graph, true), final: true });
     try {
       const [winner] = this.tuner.race(graph, familiesFor(this.gpu, graph, true));
       if (!winner) return { ...current, final: true };
@@ -92,7 +96,7 @@ export class Chooser {
 
   private recall(key: string, body: FlatGraph): Chosen | undefined {
     const graph = inflate(body);
-    const name = hasRivals(graph) ? this.disk.read(this.diskKey(key))?.toString() : undefined;
+    const name = hasRivals(this.gpu, graph) ? this.disk.read(this.diskKey(key))?.toString() : undefined;
     if (name === undefined) return undefined;
     const family = familiesFor(this.gpu, graph, true).find((family) => name.startsWith(`${family.name} `));
     const offer = family?.offers().find((offer) => offer.name === name);

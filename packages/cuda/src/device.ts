@@ -3,6 +3,7 @@ import {
   type Device,
   type DeviceBuffer,
   type Executable,
+  type FusedKind,
   type MemoryReport,
   messageOf,
   type Program,
@@ -40,13 +41,14 @@ const addressOf = (buffer: DeviceBuffer): number => (buffer as GpuBuffer).addres
 export class CudaDevice implements Device {
   readonly kind = 'cuda';
   readonly description: string;
+  readonly fused: readonly FusedKind[];
   readonly workshop: Workshop;
   /** One for each mark that the GPU has not passed, oldest first. */
-  private readonly waiting: ((error: string | undefined) => void)[] = [];
+  private readonly waiting: { hear(error?: string): void; borrowed?: Uint8Array }[] = [];
 
   constructor(addon: CudaAddon, index: number, versions: Versions, cacheDir: string) {
     const { waiting } = this;
-    const handle = addon.openGpu(index, (error) => waiting.shift()?.(error));
+    const handle = addon.openGpu(index, (error) => waiting.shift()?.hear(error));
     const gpu = { addon, handle, info: addon.describeGpu(index), versions };
     const pool = new Pool(gpu);
     const kernels = new KernelCache(gpu, new DiskCache(join(cacheDir, 'kernels')));
@@ -54,6 +56,7 @@ export class CudaDevice implements Device {
     const chooser = new Chooser(gpu, tuner, new DiskCache(join(cacheDir, 'tuning')));
     this.workshop = { gpu, pool, kernels, tuner, chooser };
     this.description = describe(gpu);
+    this.fused = versions.cudnn === undefined ? [] : ['lstm'];
   }
 
   allocate(bytes: number): DeviceBuffer {
@@ -67,6 +70,11 @@ export class CudaDevice implements Device {
   upload(buffer: DeviceBuffer, data: Uint8Array): void {
     const { addon, handle } = this.workshop.gpu;
     guarded(() => addon.upload(handle, addressOf(buffer), data));
+  }
+
+  uploadAsync(buffer: DeviceBuffer, data: Uint8Array): Promise<void> {
+    const { addon, handle } = this.workshop.gpu;
+    return this.untilPassed(() => addon.uploadAndMark(handle, addressOf(buffer), data), data);
   }
 
   download(buffer: DeviceBuffer, into: Uint8Array): void {
@@ -90,15 +98,22 @@ export class CudaDevice implements Device {
 
   finished(): Promise<void> {
     const { addon, handle } = this.workshop.gpu;
-    return new Promise((resolve, reject) => {
-      guarded(() => addon.mark(handle));
-      this.waiting.push((error) => (error === undefined ? resolve() : reject(new SinterError('DEVICE', error))));
-    });
+    return this.untilPassed(() => addon.mark(handle));
   }
 
   memory(): MemoryReport {
     const { gpu, pool } = this.workshop;
     return { used: pool.used, reserved: guarded(() => gpu.addon.reserved(gpu.handle)) };
+  }
+
+  /** Sets a mark and waits for it, keeping `borrowed` from being collected meanwhile. */
+  private untilPassed(mark: () => void, borrowed?: Uint8Array): Promise<void> {
+    return new Promise((resolve, reject) => {
+      guarded(mark);
+      const hear = (error?: string): void =>
+        error === undefined ? resolve() : reject(new SinterError('DEVICE', error));
+      this.waiting.push({ hear, borrowed });
+    });
   }
 
   /** Queues the copy to pinned memory, and gives the function that completes it. */

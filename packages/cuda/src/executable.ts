@@ -4,6 +4,7 @@ import {
   type DeviceBuffer,
   describeStep,
   type Executable,
+  inflate,
   messageOf,
   type Program,
   SinterError,
@@ -11,6 +12,8 @@ import {
   standsAlone,
 } from '@sinter/core';
 import type { Launch } from '@sinter/native';
+import { type Batch, batchesOf } from './batches.js';
+import { generatedCandidate } from './candidates/families.js';
 import type { Chooser, Chosen } from './chooser.js';
 import type { Kernel } from './kernels/index.js';
 import type { GpuBuffer } from './pool.js';
@@ -37,6 +40,7 @@ export interface Workshop extends Resources {
 export class CudaExecutable implements Executable {
   private chosen: readonly Chosen[];
   private readonly improved: Chosen[] = [];
+  private readonly batches = new Map<number, Batch>();
   private schedule: Schedule;
   private replay: Replay | undefined;
   private captureFailed = false;
@@ -55,7 +59,11 @@ export class CudaExecutable implements Executable {
     private readonly program: Program,
   ) {
     this.addresses = new Float64Array(program.buffers.length + 1);
-    this.chosen = program.steps.map((step, i) => this.forStep(i, () => workshop.chooser.guess(step, program)));
+    for (const batch of batchesOf(program)) for (const step of batch.steps) this.batches.set(step, batch);
+    this.chosen = program.steps.map((step, i) => {
+      if (this.batches.has(i)) return { candidate: generatedCandidate(inflate(step.body), false), final: true };
+      return this.forStep(i, () => workshop.chooser.guess(step, program));
+    });
     this.tuned = this.chosen.every(({ final }) => final);
     this.schedule = this.makeSchedule();
   }
@@ -91,11 +99,15 @@ export class CudaExecutable implements Executable {
   }
 
   describe(): StepReport[] {
-    return this.chosen.map(({ candidate, final }, i) => ({
-      ...describeStep(this.program.steps[i].body),
-      engine: candidate.engine,
-      detail: `${candidate.name}${final ? '' : ', not tuned yet'}`,
-    }));
+    return this.chosen.map(({ candidate, final }, i) => {
+      const batch = this.batches.get(i)?.steps;
+      const state = batch
+        ? `, ${batch.indexOf(i) + 1} of ${batch.length} in one launch`
+        : final
+          ? ''
+          : ', not tuned yet';
+      return { ...describeStep(this.program.steps[i].body), engine: candidate.engine, detail: candidate.name + state };
+    });
   }
 
   dispose(): void {
@@ -124,8 +136,12 @@ export class CudaExecutable implements Executable {
   private makeSchedule(): Schedule {
     const { buffers, arenaBytes } = this.program;
     const candidates = this.chosen.map(({ candidate }) => candidate);
-    this.workshop.kernels.prepare(candidates.flatMap(({ kernels }) => kernels));
-    const launches = candidates.flatMap((_, i) => this.launchesOf(i));
+    const { kernels } = this.workshop;
+    kernels.prepare(candidates.flatMap((candidate, i) => this.batches.get(i)?.kernel ?? candidate.kernels));
+    const launches = candidates.flatMap((_, i) => {
+      const batch = this.batches.get(i);
+      return !batch ? this.launchesOf(i) : batch.steps[0] === i ? [kernels.launchOf(batch.kernel)] : [];
+    });
     const touched = new Set(launches.flatMap(({ grid, slots }) => (grid ? [] : slots)));
     return {
       launches,

@@ -32,7 +32,11 @@ export function openNvrtc(addon: CudaAddon, path: string): number {
 
 function openCudnn(addon: CudaAddon, path: string, cudart: string): number {
   addon.openLibrary('cudart', cudart);
-  for (const part of [/^libcudnn_graph\.so\.9$/, /^libcudnn_(ops|heuristic|engines_\w+)\.so\.9$/]) {
+  for (const part of [
+    /^libcudnn_graph\.so\.9$/,
+    /^libcudnn_(ops|heuristic|engines_\w+)\.so\.9$/,
+    /^libcudnn_(adv|cnn)\.so\.9$/,
+  ]) {
     for (const sibling of siblingsOf(path, part)) addon.openLibrary('support', sibling);
   }
   return addon.openLibrary('cudnn', path);

@@ -9,6 +9,7 @@ import {
   gather,
   type HostArray,
   iota,
+  isProduct,
   type ProductOp,
   parameter,
   random,
@@ -63,7 +64,11 @@ export class Probe {
   isRight(): boolean {
     const { parameters, outputs } = this.body;
     const [value] = outputs;
-    this.expected ??= this.sample(decomposeProduct(value), parameters, this.buffers.slice(0, -1));
+    this.expected ??= this.sample(
+      isProduct(value.op) ? decomposeProduct(value) : value,
+      parameters,
+      this.buffers.slice(0, -1),
+    );
     const output = parameter(value);
     const actual = this.sample(output, [output], this.buffers.slice(-1));
     let [error, norm] = [0, 0];

@@ -27,6 +27,9 @@ const HOST_ELEMENTS = 1024;
 /** Integer data up to this size stays on the host as well, because it is so often sliced into indices. */
 const HOST_INTEGER_BYTES = 1 << 20;
 
+/** A smaller copy takes less time than handing it to another thread. */
+const LEAST_ASYNC_BYTES = 2 << 20;
+
 const RESHAPE: Op = { kind: 'reshape' };
 
 const isSettled = (value: Value): boolean => {
@@ -66,6 +69,13 @@ export function checkUsable(value: Value, ledger: Ledger): Cell {
   return cell;
 }
 
+function checkData(data: HostArray, shape: Shape, dtype: DType): void {
+  checkShape('tensor', shape);
+  if (data.length !== sizeOf(shape) || data.BYTES_PER_ELEMENT !== arrayTypeOf(dtype).BYTES_PER_ELEMENT) {
+    invalid('tensor', `a ${data.constructor.name} of ${data.length} elements is not a ${dtype}${show(shape)}`);
+  }
+}
+
 /** Takes newly recorded values into the ledger, and does at once whatever needs no device. */
 export class Admission {
   constructor(
@@ -75,11 +85,8 @@ export class Admission {
 
   /** A held value with a copy of `data`. */
   fromHost(data: HostArray, shape: Shape, dtype: DType): Value {
-    checkShape('tensor', shape);
+    checkData(data, shape, dtype);
     const ArrayType = arrayTypeOf(dtype);
-    if (data.length !== sizeOf(shape) || data.BYTES_PER_ELEMENT !== ArrayType.BYTES_PER_ELEMENT) {
-      invalid('tensor', `a ${data.constructor.name} of ${data.length} elements is not a ${dtype}${show(shape)}`);
-    }
     const storage = new Storage(this.device, data.byteLength);
     if (data.length <= HOST_ELEMENTS || (!isFloat(dtype) && data.byteLength <= HOST_INTEGER_BYTES)) {
       storage.host = new ArrayType(data.length);
@@ -89,6 +96,21 @@ export class Admission {
       storage.upload(data);
     }
     return this.wrap({ shape: [...shape], dtype }, storage);
+  }
+
+  async fromHostAsync(data: HostArray, shape: Shape, dtype: DType): Promise<Value> {
+    if (data.byteLength < LEAST_ASYNC_BYTES) return this.fromHost(data, shape, dtype);
+    checkData(data, shape, dtype);
+    const storage = new Storage(this.device, data.byteLength);
+    storage.buffer = this.device.allocate(data.byteLength);
+    const value = this.wrap({ shape: [...shape], dtype }, storage);
+    try {
+      await this.device.uploadAsync(storage.buffer, bytesOf(data));
+      return value;
+    } catch (error) {
+      this.ledger.dropHandle(value);
+      throw error;
+    }
   }
 
   /** A held value whose elements are `storage`. */

@@ -28,6 +28,8 @@ export class PlanContext {
   readonly transforms: WeightTransforms;
   readonly statuses: StatusLog;
   observer: Observer | undefined;
+  /** How many calls of `warmup` are under way. */
+  warmups = 0;
   compiled = 0;
   runs = 0;
 
@@ -56,7 +58,7 @@ export class Plan {
     this.checks = this.graph.nodes.filter(({ op }) => op.kind === 'check').length;
     this.outputBytes = [...graph.outputs.map(byteLengthOf), ...(this.checks > 0 ? [this.checks] : [])];
     this.isScalar = graph.parameters.map(({ op }) => op.kind === 'parameter' && op.role === 'scalar');
-    this.compilation = compileGraph(graph, precision);
+    this.compilation = compileGraph(graph, precision, context.device.fused);
     const { prepare, main } = this.compilation;
     this.transform = prepare && context.transforms.acquire(prepare.program, prepare.outputBytes);
     try {
@@ -79,6 +81,7 @@ export class Plan {
       return this.isScalar[index] ? (inputs[index].host as HostArray) : inputs[index].onDevice();
     });
     const buffers = withOutputs(device, this.outputBytes, (outputs) => {
+      if (this.context.warmups > 0) this.optimise();
       if (!observer?.timed) this.executable.run(args, outputs);
       observer?.ran(this, observer.timed ? this.executable.profile(args, outputs) : undefined);
     });

@@ -86,6 +86,11 @@ export class Runtime {
     return this.admission.fromHost(data, shape, dtype);
   }
 
+  /** As `fromHost`, but a large copy is made off the JavaScript thread. `data` must not change until it settles. */
+  fromHostAsync(data: HostArray, shape: Shape, dtype: DType): Promise<Value> {
+    return this.admission.fromHostAsync(data, shape, dtype);
+  }
+
   /** A held scalar that is data: use it for a number that changes from step to step. */
   scalar(value: Scalar, dtype: DType): Value {
     return this.fromHost(encode([value], dtype), [], dtype);
@@ -201,9 +206,24 @@ export class Runtime {
     return steps.flat();
   }
 
-  /** Calls `work`, and does all compiling and tuning for the programs that it sent or left pending. */
-  warmup(work: () => void): void {
-    this.observe(work, { timed: false, ran: (plan) => plan.optimise() });
+  /**
+   * Calls `work`, and does all compiling and tuning for the programs that it sent or left pending. If it gives a
+   * promise, that goes for every program that runs until the promise settles.
+   */
+  warmup<Result>(work: () => Result): Result {
+    const finish = (): void => {
+      this.boundary();
+      this.context.warmups--;
+    };
+    this.boundary();
+    this.context.warmups++;
+    let result: Result | undefined;
+    try {
+      result = work();
+      return result instanceof Promise ? (result.finally(finish) as Result) : result;
+    } finally {
+      if (!(result instanceof Promise)) finish();
+    }
   }
 
   /** A face calls this before it runs `op` on the host's CPU path. Under `strict` it throws; otherwise it counts. */

@@ -9,7 +9,7 @@ import {
   sameShape,
   show,
 } from '@sinter/core';
-import { expandDims, fill, mul, type Tensor } from '@tensorflow/tfjs-core';
+import { engine, expandDims, fill, mul, type Tensor } from '@tensorflow/tfjs-core';
 import type { Inputs } from '../kernel.js';
 import { type Activation, type CallOptions, exactClassOf, type Layer, type Weight } from './classes.js';
 import type { Helper } from './helper.js';
@@ -53,6 +53,7 @@ const initialStatesOf = (layer: RnnLayer, { initialState }: CallOptions): Tensor
 function operationOf({ cell, goBackwards, returnSequences }: RnnLayer): Operation {
   const kind = CELLS.get(exactClassOf(cell)) as RecurrentLayer['cell'];
   const [activation, gateActivation] = activationsOf(cell) as CellActivation[];
+  const differentiated = engine().isTapeOn();
   const layerOf = ({
     x,
     kernel,
@@ -70,9 +71,9 @@ function operationOf({ cell, goBackwards, returnSequences }: RnnLayer): Operatio
   });
   return {
     name: 'SinterRecurrent',
-    key: `${kind} ${activation} ${gateActivation} ${goBackwards} ${returnSequences}`,
+    key: `${kind} ${activation} ${gateActivation} ${goBackwards} ${returnSequences} ${differentiated}`,
     forward(inputs) {
-      const { sequence, states } = recurrent(layerOf(inputs));
+      const { sequence, states } = recurrent(layerOf(inputs), differentiated);
       return returnSequences ? [sequence, ...states] : [...states];
     },
     backward(inputs, dys) {

@@ -1,4 +1,7 @@
+import { evaluate, ReferenceDevice } from '@sinter/cpu';
 import { expect, test } from 'vitest';
+import { caseOf, dataOf, expectClose, graphOf, input, runCompiled } from '../../../cpu/src/testing/cases.js';
+import { compileGraph } from '../program/compile.js';
 import { parameter } from '../value.js';
 import { recurrent, recurrentGradients } from './recurrent.js';
 
@@ -28,4 +31,28 @@ test.each([
   [{ states: [of(2, 4)] }, 'it takes 2 initial states, not 1'],
 ])('what does not fit is named: %#', (change, message) => {
   expect(() => recurrent({ ...lstm, ...change })).toThrow(message);
+});
+
+test('the fused LSTM and its decomposition give what the unrolled layer does', () => {
+  const inputs = [[2, 5, 3], [3, 16], [4, 16], [16], [2, 4], [2, 4]].map((shape) => input(shape));
+  const graph = (differentiated) =>
+    graphOf(
+      caseOf('lstm', inputs, (x, kernel, recurrentKernel, bias, ...states) => {
+        const result = recurrent(
+          { ...lstm, backwards: true, x, kernel, recurrentKernel, bias, states },
+          differentiated,
+        );
+        return [result.sequence, ...result.states];
+      }),
+    );
+  const data = dataOf({ inputs });
+  const expected = evaluate(graph(true), data);
+  for (const fused of [[], ['lstm']]) {
+    const kinds = compileGraph(graph(false), 'fp32', fused).main.program.steps.map(
+      ({ body }) => body.nodes.at(-1).op.kind,
+    );
+    expect(kinds.includes('lstm')).toBe(fused.length > 0);
+    const results = runCompiled(Object.assign(new ReferenceDevice(), { fused }), graph(false), data);
+    for (const [i, actual] of results.entries()) expectClose(actual, expected[i], 'float32');
+  }
 });

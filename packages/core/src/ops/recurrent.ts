@@ -1,10 +1,10 @@
 import { invalid } from '../errors.js';
 import { add, where } from '../primitives/elementwise.js';
-import { full } from '../primitives/sources.js';
+import { full, result } from '../primitives/sources.js';
 import { concat, reshape, transpose } from '../primitives/views.js';
 import { type Shape, sameShape, show } from '../shape.js';
 import type { Value } from '../value.js';
-import { narrow, reverse, tile } from './layout.js';
+import { narrow, reverse, split, tile } from './layout.js';
 import { matmul } from './matmul.js';
 import { CELLS, type CellSetup, type CellStep } from './recurrent-cells.js';
 import { sum } from './statistics.js';
@@ -98,8 +98,49 @@ function unroll(layer: RecurrentLayer): Unrolled {
   return { rows, steps };
 }
 
-/** Runs an LSTM, a GRU or a simple recurrent layer over a sequence. */
-export function recurrent(layer: RecurrentLayer): RecurrentResult {
+/** Whether the layer has the equations of the `lstm` primitive, which are cuDNN's. */
+const isStandardLstm = ({ cell, activation, gateActivation, mask, stateDropout, x }: RecurrentLayer): boolean =>
+  cell === 'lstm' &&
+  activation === 'tanh' &&
+  gateActivation === 'sigmoid' &&
+  !mask &&
+  !stateDropout &&
+  x.dtype === 'float32';
+
+/**
+ * The `lstm` primitive takes the input [time, batch, features], the weights as one vector, the hidden state and the
+ * carry. It gives [time + 1, batch, units]: each step's hidden state, then the last carry.
+ */
+function fusedLstm(layer: RecurrentLayer): RecurrentResult {
+  checkLayer(layer);
+  const [[batch, time], [units]] = [layer.x.shape, layer.recurrentKernel.shape];
+  const matrices = [layer.kernel, layer.recurrentKernel].map((matrix) => reshape(transpose(matrix, [1, 0]), [-1]));
+  const weights = concat([...matrices, layer.bias ?? full([4 * units], 0, 'float32')], 0);
+  const states = layer.states ?? [0, 1].map(() => full([batch, units], 0, 'float32'));
+  const inputs = [swapBatchAndTime(inStepOrder(layer.x, layer)), weights, ...states];
+  const rows = result({ kind: 'lstm', math: 'auto' }, inputs, [time + 1, batch, units], 'float32');
+  return {
+    sequence: swapBatchAndTime(narrow(rows, 0, 0, time)),
+    states: [time - 1, time].map((row) => reshape(narrow(rows, 0, row, 1), [batch, units])),
+  };
+}
+
+export function decomposeLstm({ inputs: [x, weights, ...states], shape: [, batch, units] }: Value): Value {
+  const width = 4 * units;
+  const [first, second, bias] = split(weights, 0, [width * x.shape[2], width * units, width]);
+  const [kernel, recurrentKernel] = [first, second].map((matrix) => transpose(reshape(matrix, [width, -1]), [1, 0]));
+  const standard = { cell: 'lstm', activation: 'tanh', gateActivation: 'sigmoid', backwards: false } as const;
+  const { steps } = unroll({ ...standard, x: swapBatchAndTime(x), kernel, recurrentKernel, bias, states });
+  const rows = [...steps.map((step) => step.states[0]), steps[steps.length - 1].states[1]];
+  return reshape(concat(rows, 0), [-1, batch, units]);
+}
+
+/**
+ * Runs an LSTM, a GRU or a simple recurrent layer over a sequence. Say if it will be `differentiated`: the gradients
+ * then share its steps, which a fused primitive would hide.
+ */
+export function recurrent(layer: RecurrentLayer, differentiated = false): RecurrentResult {
+  if (!differentiated && isStandardLstm(layer)) return fusedLstm(layer);
   const { steps } = unroll(layer);
   const [batch, time] = layer.x.shape;
   const hidden = steps.map(({ states }) => states[0]);

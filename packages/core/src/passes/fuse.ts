@@ -31,7 +31,7 @@ const VIEWS: readonly Op['kind'][] = ['reshape', 'broadcast', 'transpose', 'slic
 
 /** These read their inputs from memory and fuse with nothing. */
 export const standsAlone = (op: Op): boolean =>
-  isProduct(op) || op.kind === 'scan' || op.kind === 'argsort' || op.kind === 'scatter';
+  isProduct(op) || op.kind === 'scan' || op.kind === 'argsort' || op.kind === 'scatter' || op.kind === 'lstm';
 
 /** The values that are cheap ops on a single tensor, so that computing one again moves no more bytes than loading it. */
 function cheapValues(order: readonly Value[]): Set<Value> {

@@ -18,6 +18,10 @@ const narrowed = (x: Value, dtype: 'float16' | 'bfloat16'): Value =>
 export function applyPrecision(graph: Graph, precision: Precision): Graph {
   return rewrite(graph, (value) => {
     const { op, inputs, shape } = value;
+    if (op.kind === 'lstm') {
+      // A recurrence is never narrowed to 16 bits, because its rounding errors add up from step to step.
+      return new Value({ ...op, math: precision === 'fp32' ? 'exact' : 'tf32' }, inputs, shape, value.dtype);
+    }
     if (!isProduct(op) || op.math !== 'auto') return value;
     if (value.dtype !== 'float32' || precision === 'fp32') {
       return new Value({ ...op, math: 'exact' }, inputs, shape, value.dtype);

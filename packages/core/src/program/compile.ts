@@ -1,6 +1,8 @@
 import type { Graph } from '../graph.js';
+import type { FusedKind } from '../op.js';
 import { propagateChannelsLast } from '../passes/channels-last.js';
 import { mergeCommonSubexpressions } from '../passes/common-subexpressions.js';
+import { decomposeUnless } from '../passes/decompose-fused.js';
 import { fuseEpilogues } from '../passes/epilogues.js';
 import { evenFilterPads } from '../passes/even-pads.js';
 import { foldBatchNorm } from '../passes/fold-batch-norm.js';
@@ -21,11 +23,12 @@ export interface Compilation {
   readonly main: Stage;
 }
 
-type Pass = (graph: Graph, precision: Precision) => Graph;
+type Pass = (graph: Graph, precision: Precision, whole: readonly FusedKind[]) => Graph;
 
 const PASSES: readonly Pass[] = [
   separateChecks,
   inlineCalls,
+  (graph, _, whole) => decomposeUnless(graph, whole),
   propagateChannelsLast,
   simplify,
   mergeCommonSubexpressions,
@@ -39,9 +42,12 @@ const PASSES: readonly Pass[] = [
   mergeCommonSubexpressions,
 ];
 
-/** Turns a graph into programs. If the graph has checks, `main` has one more output: see `separateChecks`. */
-export function compileGraph(graph: Graph, precision: Precision): Compilation {
-  const { prepare, main } = hoistWeights(PASSES.reduce((current, pass) => pass(current, precision), graph));
+/**
+ * Turns a graph into programs, for a device that runs the fused primitives in `whole`. If the graph has checks, `main`
+ * has one more output: see `separateChecks`.
+ */
+export function compileGraph(graph: Graph, precision: Precision, whole: readonly FusedKind[] = []): Compilation {
+  const { prepare, main } = hoistWeights(PASSES.reduce((current, pass) => pass(current, precision, whole), graph));
   if (prepare.outputs.length === 0) return { main: schedule(main) };
   return { prepare: { ...schedule(prepare), outputBytes: prepare.outputs.map(byteLengthOf) }, main: schedule(main) };
 }

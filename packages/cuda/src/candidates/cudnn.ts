@@ -20,7 +20,7 @@ type ConvolutionOp = OpOf<'conv' | 'convData' | 'convFilter'>;
 const INEXACT: readonly ChoiceNote[] = ['narrowsInputs', 'narrowSums', 'fft', 'winograd'];
 
 /** cuDNN names axes channels-first whatever their strides, and has no 1D convolution. */
-function tensorOf(channelsLast: Shape, dtype: DType): CudnnTensor {
+export function tensorOf(channelsLast: Shape, dtype: DType): CudnnTensor {
   const shape = channelsLast.length === 3 ? channelsLast.toSpliced(1, 0, 1) : channelsLast;
   const reorder = (list: Shape): number[] => [list[0], list[list.length - 1], ...list.slice(1, -1)];
   return { sizes: reorder(shape), strides: reorder(stridesOf(shape)), dtype };

@@ -15,7 +15,7 @@ describe.skipIf(!hasGpu).each(['fp32', 'tf32', 'fp16', 'bf16'])(
     const device = hasGpu && gpuDevice();
 
     test.each(products.map((testCase) => [testCase.name, testCase]))('%s', (_, testCase) => {
-      const steps = stepsOf(testCase, precision).filter(({ body }) => hasRivals(body));
+      const steps = stepsOf(testCase, precision).filter(({ body }) => hasRivals(device.workshop.gpu, body));
       for (const step of steps) {
         const [{ op, dtype }] = step.body.outputs;
         const timed = device.workshop.tuner.race(step.body, familiesFor(device.workshop.gpu, step.body, false));

@@ -1,9 +1,10 @@
 import { type Graph, isFloat, isProduct, type ProductOp, type Value } from '@sinter/core';
 import type { Gpu } from '../gpu.js';
 import { kernelsFor } from '../kernels/index.js';
-import type { Candidate, Family } from './candidate.js';
+import type { Candidate, Family, Offer } from './candidate.js';
 import { cublasLibrary } from './cublas.js';
 import { cudnnLibrary } from './cudnn.js';
+import { layerCandidate, layerOf } from './layers.js';
 import { libraryFamilies } from './library.js';
 
 /** Beyond this many multiplications a generated product cannot win, and takes too long to time. */
@@ -25,26 +26,33 @@ function multiplicationsOf(product: Value): number {
   return (y.size * filter.size) / filter.shape[0];
 }
 
-/** Whether a library has anything to offer for this step. */
-export const hasRivals = ({ outputs: [value] }: Graph): boolean => isProduct(value.op) && isFloat(value.dtype);
+const isFloatProduct = ({ op, dtype }: Value): boolean => isProduct(op) && isFloat(dtype);
 
-/** The families of candidates for a product of floats, best guess first. One of them needs no library. */
-export function familiesFor(gpu: Gpu, body: Graph, specialised: boolean): Family[] {
-  const [product] = body.outputs;
-  const { op } = product;
-  const libraries = [cublasLibrary(gpu, product), cudnnLibrary(gpu, product)].filter(
-    (library) => library !== undefined,
-  );
-  const families = libraries.flatMap((library) => libraryFamilies(gpu, product, library, specialised));
-  // cuDNN's fused engines for a depthwise convolution are far slower than a plain kernel.
-  const depthwise = op.kind === 'conv' && op.groups > 1 && product.inputs[1].shape.at(-1) === 1;
-  const generated: Family = {
-    name: 'generated',
-    tries: depthwise || multiplicationsOf(product) <= MOST_GENERATED_WORK ? 1 : 0,
-    offers() {
-      const candidate = generatedCandidate(body, specialised);
-      return [{ name: candidate.name, build: () => candidate }];
-    },
+/** Whether a library has anything to offer for this step. */
+export const hasRivals = (gpu: Gpu, body: Graph): boolean =>
+  isFloatProduct(body.outputs[0]) || (gpu.versions.cudnn !== undefined && layerOf(body) !== undefined);
+
+function familyOfOne(name: string, tries: number, build: () => Candidate): Family {
+  const offers = (): Offer[] => {
+    const candidate = build();
+    return [{ name: candidate.name, build: () => candidate }];
   };
-  return depthwise ? [generated, ...families] : [...families, generated];
+  return { name, tries, offers };
+}
+
+/** The families of candidates for a step that has rivals, best guess first. */
+export function familiesFor(gpu: Gpu, body: Graph, specialised: boolean): Family[] {
+  const [value] = body.outputs;
+  const { op } = value;
+  const generated = (tries: number): Family =>
+    familyOfOne('generated', tries, () => generatedCandidate(body, specialised));
+  if (!isProduct(op)) {
+    const layer = familyOfOne('cuDNN', 1, () => layerCandidate(gpu, body));
+    return op.kind === 'lstm' ? [layer] : [generated(1), layer];
+  }
+  const libraries = [cublasLibrary(gpu, value), cudnnLibrary(gpu, value)].filter((library) => library !== undefined);
+  const families = libraries.flatMap((library) => libraryFamilies(gpu, value, library, specialised));
+  // cuDNN's fused engines for a depthwise convolution are far slower than a plain kernel.
+  if (op.kind === 'conv' && op.groups > 1 && value.inputs[1].shape.at(-1) === 1) return [generated(1), ...families];
+  return [...families, generated(multiplicationsOf(value) <= MOST_GENERATED_WORK ? 1 : 0)];
 }

@@ -17,6 +17,12 @@ const ceilPowerOfTwo = (x: number): number => 2 ** Math.max(0, Math.ceil(Math.lo
 /** The size of the largest value that a graph has to index. */
 export const extentOf = ({ outputs }: Graph): number => Math.max(...traverse(outputs).map(({ size }) => size));
 
+/** How many elements a kernel goes through. */
+export function workOf({ outputs }: Graph): number {
+  const loops = traverse(outputs).filter(({ op }) => op.kind === 'reduce' || op.kind === 'fold');
+  return Math.max(outputs[0].size, ...loops.map(({ inputs }) => inputs[0].size));
+}
+
 /** The margin leaves room for padding, and for the threads beyond the last element. */
 export const indexTypeFor = (extent: number): 'i32' | 'i64' => (extent < 2 ** 30 ? 'i32' : 'i64');
 
@@ -91,7 +97,7 @@ export function fusedKernel(graph: Graph, specialised: boolean): Kernel {
   };
 
   if (teamSize === 1) {
-    const thread = writer.constant(index, `(${index})blockIdx.x * ${THREADS} + threadIdx.x`);
+    const thread = writer.constant(index, `(${index})block * ${THREADS} + threadIdx.x`);
     writer.line(`if (${thread} >= ${writer.size(teams)}) return;`);
     const positions = positionsOf(thread);
     finish(positions, reductions.length > 0 ? emitReductions(emitter, reductions, positions) : []);
@@ -99,7 +105,7 @@ export function fusedKernel(graph: Graph, specialised: boolean): Kernel {
     const fastest = writer.size(alongMemory ? teamSize : teamsInBlock);
     const [low, high] = ['%', '/'].map((operator) => writer.constant('i32', `threadIdx.x ${operator} (u32)${fastest}`));
     const [member, place] = alongMemory ? [low, high] : [high, low];
-    const team = writer.constant(index, `(${index})blockIdx.x * ${writer.size(teamsInBlock)} + ${place}`);
+    const team = writer.constant(index, `(${index})block * ${writer.size(teamsInBlock)} + ${place}`);
     // A team beyond the last repeats the last one's work, because every thread must reach the barriers.
     const positions = positionsOf(writer.constant(index, `minimum<${index}>(${team}, ${writer.size(teams)} - 1)`));
     const spacing = alongMemory ? 1 : teamsInBlock;

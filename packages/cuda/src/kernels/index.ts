@@ -12,7 +12,8 @@ import { fusedKernel } from './fused.js';
 import { argsortKernels, scanKernel, scatterKernel } from './standalone.js';
 import type { Kernel } from './writer.js';
 
-export { extentOf } from './fused.js';
+export { batchCapacity, batchKernel } from './batch.js';
+export { workOf } from './fused.js';
 export { PRELUDE } from './prelude.js';
 export { type Kernel, THREADS } from './writer.js';
 

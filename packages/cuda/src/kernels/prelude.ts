@@ -14,6 +14,7 @@ typedef unsigned long long u64;
 #define FN __device__ __forceinline__
 
 template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack { T at[N]; };
+template <int N, int Buffers, int Sizes> struct Batch { u64 addresses[N][Buffers]; i64 sizes[N][Sizes]; };
 
 #ifdef __CUDA_ARCH__
 FN float from_f16(u16 bits) { float x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits)); return x; }

@@ -18,7 +18,7 @@ interface Template {
 function instantiate({ buffers, operands, threads, sizes, body }: Template, extent: number): Kernel {
   const writer = new Writer(false, indexTypeFor(Math.max(extent, threads)));
   writer.line(`typedef ${writer.indexType} Int;`);
-  writer.line(`const Int thread = (Int)blockIdx.x * ${THREADS} + threadIdx.x;`);
+  writer.line(`const Int thread = (Int)block * ${THREADS} + threadIdx.x;`);
   for (const [name, size] of Object.entries(sizes)) writer.line(`const Int ${name} = ${writer.argument(size)};`);
   writer.line(body.trim());
   return writer.finish(buffers, Math.ceil(threads / THREADS), operands);

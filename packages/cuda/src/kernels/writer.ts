@@ -10,6 +10,8 @@ const MOST_SIZES = 160;
 export interface Kernel {
   /** Everything after the prelude. */
   readonly source: string;
+  /** The statements that follow the arguments, which are `a0`, `a1` …, `n0`, `n1` … and `block`. */
+  readonly body: string;
   /** Positions among a step's inputs, then its outputs, then its scratch. */
   readonly operands: readonly number[];
   readonly sizes: readonly number[];
@@ -82,13 +84,13 @@ export class Writer {
   /** Wraps the statements as a kernel whose buffers are `p0`, `p1` and so on. */
   finish(buffers: readonly DType[], blocks: number, operands: readonly number[] = buffers.map((_, i) => i)): Kernel {
     const parameters = [...buffers.map((_, i) => `u64 a${i}`), ...this.sizes.map((_, i) => `i64 n${i}`)];
-    const source = [
-      `extern "C" __global__ void __launch_bounds__(${THREADS}) run(${parameters.join(', ')}) {`,
+    const body = [
       ...buffers.map(storageType).map((type, i) => `  ${type}* const p${i} = resolve<${type}>(a${i});`),
       ...this.sizes.map((_, i) => `  const ${this.indexType} s${i} = n${i};`),
       ...this.lines,
-      '}',
     ].join('\n');
-    return { source, operands, sizes: this.sizes, blocks };
+    const header = `extern "C" __global__ void __launch_bounds__(${THREADS}) run(${parameters.join(', ')}) {`;
+    const source = [header, '  const u32 block = blockIdx.x;', body, '}'].join('\n');
+    return { source, body, operands, sizes: this.sizes, blocks };
   }
 }

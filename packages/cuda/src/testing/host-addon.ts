@@ -83,6 +83,10 @@ export function hostAddon({ memory = 2 ** 30 } = {}) {
     trim() {},
     reserved,
     upload: (_, address, data) => host.copy(address, data, 1),
+    uploadAndMark(_, address, data) {
+      host.copy(address, data, 1);
+      setImmediate(listener);
+    },
     beginDownload(_, address, bytes) {
       const staged = new Uint8Array(bytes);
       host.copy(address, staged, 0);

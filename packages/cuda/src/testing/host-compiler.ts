@@ -35,8 +35,9 @@ export function hostLauncher() {
 export function compileForHost(sources) {
   const kernels = sources.map((whole, i) => {
     const source = whole.slice(PRELUDE.length);
-    const count = /run\((.*)\) \{/.exec(source)[1].split(',').length;
-    const words = Array.from({ length: count }, (_, word) => `words[${word}]`);
+    const parameters = / run\((.*)\) \{/.exec(source)[1];
+    const batch = /Batch<.*>/.exec(parameters);
+    const words = batch ? `*(const ${batch[0]}*)words` : parameters.split(',').map((_, word) => `words[${word}]`);
     return `${source.replace(' run(', ` kernel${i}(`)}
 extern "C" void entry${i}(HostThread* thread, const i64* words) { current = thread; kernel${i}(${words}); }`;
   });

@@ -84,7 +84,8 @@ size_t RoundUp(size_t bytes, size_t to) { return (bytes + to - 1) / to * to; }
 napi_value Allocate(napi_env env, napi_callback_info info) {
   Call call(env, info);
   size_t bytes = RoundUp(call.Integer(0), 16), mapped = RoundUp(bytes, kPage);
-  char* start = static_cast<char*>(mmap(nullptr, mapped + kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  char* start =
+      static_cast<char*>(mmap(nullptr, mapped + kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   mprotect(start + mapped, kPage, PROT_NONE);
   std::memset(start, 0xff, mapped);
   return call.Return(reinterpret_cast<int64_t>(start + mapped - bytes));

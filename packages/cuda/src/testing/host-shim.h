@@ -16,6 +16,7 @@ static HostThread* current;
 #define __syncthreads() current->barrier()
 #define __device__
 #define __global__
+#define __grid_constant__
 #define __forceinline__ static inline
 #define __launch_bounds__(threads)
 #define __shared__ static
