@@ -24,6 +24,7 @@ def answer(**fields):
 
 try:
     import torch
+    import torch_models
     import torchvision
 except ImportError as error:
     answer(error=f"Python has no {error.name or error}")
@@ -50,23 +51,37 @@ def mnist(batch):
             torch.randn(batch, 1, 28, 28))
 
 
-class Lstm(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.rnn, self.head = torch.nn.LSTM(256, 512, 2, batch_first=True), torch.nn.Linear(512, 10)
-
-    def forward(self, x):
-        return self.head(self.rnn(x)[0][:, -1])
-
-
 def lstm(batch):
-    return Lstm(), torch.randn(batch, 100, 256)
+    return torch_models.Lstm(), torch.randn(batch, 100, 256)
+
+
+def bert(batch):
+    return torch_models.Bert(), torch.randint(0, 30000, (batch, 128))
+
+
+def gpt2(batch):
+    return torch_models.gpt2(), torch.randint(0, 30000, (batch, 32))
 
 
 def infer(model, x, precision):
     dtype = DTYPES[precision]
-    model, x = model.eval().to(dtype), x.to(dtype)
+    model, x = model.eval().to(dtype), x.to(dtype) if x.is_floating_point() else x
     return lambda net: torch.no_grad()(lambda: net(x)), model
+
+
+def decode(model, prompt, precision):
+    """A step makes one more token, and brings it to the host."""
+    def of(net):
+        ids, cache = prompt, None
+
+        @torch.no_grad()
+        def step():
+            nonlocal ids, cache
+            output = net(ids, past_key_values=cache, use_cache=True)
+            ids, cache = output.logits[:, -1:].argmax(-1), output.past_key_values
+            return ids.tolist()
+        return step
+    return of, model.eval().to(DTYPES[precision])
 
 
 def train(model, x, precision):
@@ -84,8 +99,8 @@ def train(model, x, precision):
     return of, model
 
 
-MODELS = {"resnet50": resnet50, "mnist": mnist, "lstm": lstm}
-MODES = {"infer": infer, "train": train}
+MODELS = {"resnet50": resnet50, "mnist": mnist, "lstm": lstm, "bert": bert, "gpt2": gpt2}
+MODES = {"infer": infer, "decode": decode, "train": train}
 
 
 def steps(case):

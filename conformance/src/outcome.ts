@@ -24,7 +24,7 @@ export interface Outcome extends Partial<Omit<Measurement, 'problems'>> {
   readonly goal?: Goal & { readonly met?: boolean };
 }
 
-const headOf = ({ name, precision }: Case) => ({ name, precision, tolerance: TOLERANCES[precision] });
+const headOf = ({ name, precision, tolerance = TOLERANCES[precision] }: Case) => ({ name, precision, tolerance });
 
 export const skipped = (row: Case, reason: string): Outcome => ({ ...headOf(row), status: 'skipped', reason });
 
@@ -76,7 +76,8 @@ export async function runCase(row: Case, context: Context, runtime: Runtime): Pr
 export function compared(outcome: Outcome, row: Case, peerTime: PeerTime | undefined): Outcome {
   if (!outcome.time) return outcome;
   const ratio = peerTime && 'milliseconds' in peerTime ? peerTime.milliseconds / outcome.time.median : undefined;
-  const reached = row.goal?.against === 'peer' ? ratio : outcome.speedUp;
+  const limit = (row.goal?.milliseconds ?? 0) / outcome.time.median;
+  const reached = row.goal && { peer: ratio, host: outcome.speedUp, limit }[row.goal.against];
   const met = row.goal && reached !== undefined ? outcome.status === 'passed' && reached >= row.goal.ratio : undefined;
   return {
     ...outcome,

@@ -38,13 +38,17 @@ export interface Measurement {
 
 /** A speed that the project aims for. Missing it is reported, and fails nothing. */
 export interface Goal {
-  readonly against: 'host' | 'peer';
+  readonly against: 'host' | 'peer' | 'limit';
+  /** The limit. */
+  readonly milliseconds?: number;
   readonly ratio: number;
 }
 
 export interface Case {
   readonly name: string;
   readonly precision: Precision;
+  /** For a model whose own rounding outweighs the precision's. */
+  readonly tolerance?: number;
   /** It would take minutes on the reference device. */
   readonly needsGpu?: boolean;
   readonly peer?: Peer;

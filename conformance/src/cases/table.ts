@@ -7,6 +7,7 @@ import type { Architecture } from '../models/model.js';
 import { RESNET_50 } from '../models/resnet.js';
 import type { Case } from './case.js';
 import { inferenceCase } from './inference.js';
+import { ONNX_CASES } from './onnx/table.js';
 import { TFJS_CASES } from './tfjs-table.js';
 import type { Workloads } from './workloads.js';
 
@@ -80,4 +81,4 @@ const resnet50 = [
   ];
 });
 
-export const CASES: readonly Case[] = [...small, ...photo, ...resnet50, ...TFJS_CASES];
+export const CASES: readonly Case[] = [...small, ...photo, ...resnet50, ...TFJS_CASES, ...ONNX_CASES];

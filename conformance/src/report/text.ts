@@ -40,6 +40,7 @@ function goalsOf(outcomes: readonly Outcome[]): string | undefined {
   const rows = outcomes.flatMap(({ name, time, host, speedUp, peer, goal }) => {
     if (!time || !(goal || peer)) return [];
     const peerTime = peer && 'milliseconds' in peer ? peer.milliseconds : undefined;
+    const limit = goal?.milliseconds && ['a limit', figure(goal.milliseconds), ratio(goal.milliseconds / time.median)];
     const other =
       goal?.against === 'host'
         ? [host?.path ?? 'the host', orDash(host?.milliseconds, figure), orDash(speedUp, ratio)]
@@ -47,7 +48,9 @@ function goalsOf(outcomes: readonly Outcome[]): string | undefined {
     const unmeasured = `not measured${peer && 'missing' in peer ? `: ${peer.missing}` : ''}`;
     const verdict = goal?.met === undefined ? unmeasured : goal.met ? 'met' : 'MISSED';
     const spread = `${figure(time.fastest)} to ${figure(time.slowest)}`;
-    return [[name, figure(time.median), spread, ...other, goal ? `${goal.ratio}x` : '-', goal ? verdict : '']];
+    return [
+      [name, figure(time.median), spread, ...(limit || other), goal ? `${goal.ratio}x` : '-', goal ? verdict : ''],
+    ];
   });
   const headings = ['case', 'Sinter ms', 'range', 'against', 'its ms', 'ratio', 'goal', ''];
   return rows.length > 0 ? tableOf([headings, ...rows], 'lrrlrrrl') : undefined;

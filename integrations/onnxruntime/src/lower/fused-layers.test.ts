@@ -54,7 +54,7 @@ it('EmbedLayerNormalization matches', async () => {
 
 it('the GELUs match, each in its own form', async () => {
   const x = noise([3, 8], { low: -4, high: 4 });
-  for (const op of ['Gelu', 'FastGelu']) await expectOpParity(`${op}@com.microsoft`, [x]);
+  for (const op of ['Gelu', 'FastGelu', 'QuickGelu']) await expectOpParity(`${op}@com.microsoft`, [x]);
   for (const op of ['BiasGelu', 'FastGelu']) await expectOpParity(`${op}@com.microsoft`, [x, vector()]);
   expectNumbers(numbersOf(await runOp('Gelu@com.microsoft', [floats([-3])])), [-0.00404969], 1e-6);
   expectNumbers(numbersOf(await runOp('FastGelu@com.microsoft', [floats([-3])])), [-0.00363739], 1e-6);

@@ -22,6 +22,7 @@ import {
   rsqrt,
   sameShape,
   show,
+  sigmoid,
   square,
   sum,
   take,
@@ -115,5 +116,8 @@ export const FUSED_LAYERS: Rules = {
   'com.microsoft.Gelu': afterBias(gelu),
   'com.microsoft.BiasGelu': afterBias(gelu),
   'com.microsoft.FastGelu': afterBias(geluTanh),
+  'com.microsoft.QuickGelu': {
+    lower: (node) => inFullWidth(node.inputs[0], (x) => mul(x, sigmoid(mul(x, node.number('alpha', 1.702))))),
+  },
   'com.microsoft.FusedMatMul': { lower: fusedMatmul },
 };

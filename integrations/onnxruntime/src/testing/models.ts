@@ -23,6 +23,7 @@ export function noise(dims, { low = -1, high = 1, type = 'float32' } = {}) {
 
 const FLOAT_ATTRIBUTES = [
   'mask_filter_value',
+  'offset',
   'scale',
   'softcap',
   'alpha',
@@ -33,6 +34,13 @@ const FLOAT_ATTRIBUTES = [
   'max',
   'min',
   'value',
+  'activation_alpha',
+  'activation_beta',
+  'clip',
+  'cubic_coeff_a',
+  'extrapolation_value',
+  'scales',
+  'spatial_scale',
 ];
 
 function tensorProto(name, { type, dims, data, externalFile }) {
@@ -43,6 +51,10 @@ function tensorProto(name, { type, dims, data, externalFile }) {
 
 function attributeProto([name, value]) {
   if (typeof value === 'string') return { name, type: Kind.STRING, s: new TextEncoder().encode(value) };
+  if (Array.isArray(value) && typeof value[0] === 'string') {
+    return { name, type: Kind.STRINGS, strings: value.map((text) => new TextEncoder().encode(text)) };
+  }
+  if (Array.isArray(value) && FLOAT_ATTRIBUTES.includes(name)) return { name, type: Kind.FLOATS, floats: value };
   if (Array.isArray(value)) return { name, type: Kind.INTS, ints: value.map(BigInt) };
   if (value instanceof Tensor) return { name, type: Kind.TENSOR, t: tensorProto(name, value) };
   if (typeof value === 'object') return { name, type: Kind.GRAPH, g: graphProto(value, name) };
@@ -104,5 +116,5 @@ export function single(op, operands, attributes = {}, { opset = 21, outputs = ['
   return { feeds, model: model({ opset, inputs: feeds, constants, nodes, outputs: outputs.filter(Boolean) }) };
 }
 
-/** A node that Sinter leaves to the CPU provider. It computes x · sigmoid(1.702 x). */
-export const onHost = (input, output) => node('QuickGelu@com.microsoft', input, output);
+/** A node that Sinter leaves to the CPU provider. It computes (x − 0.25) · 0.5. */
+export const onHost = (input, output) => node('Scaler@ai.onnx.ml', input, output, { offset: [0.25], scale: [0.5] });

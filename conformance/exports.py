@@ -1,0 +1,95 @@
+"""Exports a model with seeded random weights, laid out as transformers.js expects.
+
+    python exports.py MODEL FOLDER [tiny]   writes FOLDER/onnx/model.onnx, and FOLDER/config.json for gpt2
+
+It needs no network and no GPU. If a package is missing, it names it and exits with status 3.
+"""
+import os
+import sys
+
+try:
+    import onnxscript  # noqa: F401 (the exporter needs it, but would say so only later)
+    import torch
+    import torch_models
+    import transformers
+except ImportError as error:
+    print(f"Python has no {error.name or error}", file=sys.stderr)
+    sys.exit(3)
+
+OPSET = 20
+OPEN = torch.export.Dim.DYNAMIC
+
+
+def randomised(model):
+    """Biases, norms and running statistics start as zeros and ones, which would hide a fault in applying them."""
+    for name, tensor in model.state_dict().items():
+        if tensor.dim() == 1 and tensor.is_floating_point():
+            tensor.add_(torch.rand_like(tensor) * 0.2 - (0 if name.endswith("running_var") else 0.1))
+    # Under PyTorch's default, a signal fades at each convolution until the result is little but the last bias.
+    for module in model.modules():
+        if isinstance(module, (torch.nn.Conv3d, torch.nn.ConvTranspose3d)):
+            torch.nn.init.kaiming_normal_(module.weight)
+    return model.eval()
+
+
+def export(model, folder, inputs, outputs, **options):
+    path = os.path.join(folder, "onnx", "model.onnx")
+    torch.onnx.export(randomised(model), inputs, path, output_names=outputs, opset_version=OPSET, verbose=False,
+                      external_data=False, **options)
+
+
+def plain(build, example, open_axes):
+    """A model from x to y."""
+    def run(folder, tiny):
+        shapes = ({axis: OPEN for axis in open_axes},)
+        export(build(tiny), folder, (example(tiny),), ["y"], input_names=["x"], dynamic_shapes=shapes)
+    return run
+
+
+class Decoder(torch.nn.Module):
+    """GPT-2 with its cache as plain tensors: the keys, then the values, of each layer in turn."""
+
+    def __init__(self, net):
+        super().__init__()
+        self.net = net
+
+    def forward(self, ids, mask, positions, past):
+        cache = transformers.DynamicCache()
+        for layer in range(len(past) // 2):
+            cache.update(past[2 * layer], past[2 * layer + 1], layer)
+        # transformers builds its own mask differently in each release, and not always in a way that can be exported.
+        keys = torch.arange(mask.shape[1])
+        queries = torch.arange(ids.shape[1]) + past[0].shape[2]
+        visible = (keys <= queries[:, None]) & mask[:, None, None, :].bool()
+        bias = torch.where(visible, 0.0, torch.finfo(torch.float32).min)
+        logits = self.net(ids, attention_mask=bias, position_ids=positions, past_key_values=cache, use_cache=True).logits
+        return logits, *(tensor for layer in cache for tensor in layer[:2])
+
+
+def gpt2(folder, tiny):
+    net = torch_models.gpt2(tiny)
+    config = net.config
+    config.to_json_file(os.path.join(folder, "config.json"))
+    parts = [f"{layer}.{part}" for layer in range(config.n_layer) for part in ("key", "value")]
+    past = [torch.randn(1, config.n_head, 5, config.n_embd // config.n_head) for _ in parts]
+    inputs = (torch.tensor([[1, 2, 3]]), torch.ones(1, 8, dtype=torch.long), torch.tensor([[5, 6, 7]]), past)
+    export(Decoder(net), folder, inputs, ["logits", *(f"present.{part}" for part in parts)],
+           input_names=["input_ids", "attention_mask", "position_ids", *(f"past_key_values.{part}" for part in parts)],
+           dynamic_shapes=({1: OPEN}, {1: OPEN}, {1: OPEN}, [{2: OPEN} for _ in parts]))
+
+
+MODELS = {
+    "bert": plain(torch_models.Bert, lambda tiny: torch.randint(0, 30000, (2, 16)), [0, 1]),
+    "vit": plain(torch_models.Vit, lambda tiny: torch.randn(2, 3, *[32 if tiny else 224] * 2), [0]),
+    "unet3d": plain(torch_models.UNet3d, lambda tiny: torch.randn(1, 1, *[16 if tiny else 64] * 3), []),
+    "lstm": plain(torch_models.Lstm, lambda tiny: torch.randn(8, 10 if tiny else 100, 256), []),
+    "gpt2": gpt2,
+}
+
+name, folder, *size = sys.argv[1:]
+os.makedirs(os.path.join(folder, "onnx"), exist_ok=True)
+# Exports run side by side.
+torch.set_num_threads(2)
+torch.manual_seed(0)
+with torch.no_grad():
+    MODELS[name](folder, size == ["tiny"])
