@@ -39,7 +39,7 @@ class PoolingTask : public Task {
         pooling_(Make(kDescribing, Cudnn().cudnnDestroyPoolingDescriptor, Cudnn().cudnnCreatePoolingDescriptor)) {
     size_t axes = pooling.window.size();
     if (pooling.pads.size() != axes || pooling.strides.size() != axes) throw std::invalid_argument("the axes differ");
-    auto mode = pooling.average ? CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING : CUDNN_POOLING_MAX;
+    auto mode = CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING;
     Check(Cudnn().cudnnSetPoolingNdDescriptor(pooling_.get(), mode, CUDNN_PROPAGATE_NAN, Narrow(axes),
                                               Narrow(pooling.window).data(), Narrow(pooling.pads).data(),
                                               Narrow(pooling.strides).data()),

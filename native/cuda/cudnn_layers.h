@@ -6,11 +6,10 @@
 
 namespace sinter {
 
-// Its addresses are the input and the output.
+// The mean of each window, padding included. Its addresses are the input and the output.
 struct Pooling {
   CudnnGraph::Tensor input, output;
   std::vector<int64_t> window, strides, pads;
-  bool average;
 };
 
 // Its addresses are the input and the output. `alpha` is divided by the window.

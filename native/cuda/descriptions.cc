@@ -76,8 +76,8 @@ std::shared_ptr<Task> ReadAndPlanLayer(std::shared_ptr<Context> context, Napi::V
   auto flag = [&](const char* name) { return Flag(Field(value, name)); };
   std::string kind = Text(Field(value, "kind"));
   if (kind == "pooling") {
-    return PlanLayer(context, Pooling{tensor("input"), tensor("output"), list("window"), list("strides"), list("pads"),
-                                      flag("average")});
+    return PlanLayer(context,
+                     Pooling{tensor("input"), tensor("output"), list("window"), list("strides"), list("pads")});
   }
   if (kind == "lrn")
     return PlanLayer(context, Lrn{tensor("tensor"), integer("window"), real("alpha"), real("beta"), real("bias")});

@@ -83,7 +83,7 @@ export interface CudnnGraphDescription {
 
 /** A float32 layer of cuDNN's C API. native/cuda/cudnn_layers.h gives each one's addresses. */
 export type CudnnLayer =
-  | ({ readonly kind: 'pooling'; readonly average: boolean } & Readonly<
+  | ({ readonly kind: 'pooling' } & Readonly<
       Record<'input' | 'output', CudnnTensor> & Record<'window' | 'strides' | 'pads', readonly number[]>
     >)
   | ({ readonly kind: 'lrn'; readonly tensor: CudnnTensor } & Readonly<

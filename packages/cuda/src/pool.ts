@@ -21,18 +21,28 @@ export class Pool {
 
   constructor(private readonly gpu: Gpu) {}
 
+  /** A buffer for a tensor, which counts as used. */
   allocate(bytes: number): GpuBuffer {
-    const capacity = capacityFor(bytes);
-    const spare = this.spares.get(capacity)?.pop();
-    if (spare) this.spareBytes -= capacity;
-    const buffer = spare ?? this.request(capacity);
-    this.used += capacity;
+    const buffer = this.take(bytes);
+    this.used += buffer.capacity;
     return buffer;
   }
 
   free(buffer: GpuBuffer): void {
+    this.used -= buffer.capacity;
+    this.giveBack(buffer);
+  }
+
+  /** A buffer for the device's own needs. */
+  take(bytes: number): GpuBuffer {
+    const capacity = capacityFor(bytes);
+    const spare = this.spares.get(capacity)?.pop();
+    if (spare) this.spareBytes -= capacity;
+    return spare ?? this.request(capacity);
+  }
+
+  giveBack(buffer: GpuBuffer): void {
     const { capacity } = buffer;
-    this.used -= capacity;
     if (this.spareBytes + capacity > this.gpu.info.memory / 16) this.releaseSpares();
     const list = this.spares.get(capacity);
     if (list) list.push(buffer);

@@ -32,7 +32,7 @@ export class RunBlock {
     }
     this.bytes = new Uint8Array(alignUp(end, 16));
     this.words = new Uint32Array(this.bytes.buffer);
-    this.buffer = pool.allocate(this.bytes.length);
+    this.buffer = pool.take(this.bytes.length);
     this.stale = this.scalarOffsets.size > 0;
   }
 
@@ -65,6 +65,6 @@ export class RunBlock {
   }
 
   dispose(): void {
-    this.pool.free(this.buffer);
+    this.pool.giveBack(this.buffer);
   }
 }

@@ -5,8 +5,8 @@ import { Lru, type Value } from '@sinter/core';
 import { type Recording, settings } from '@sinter/runtime';
 import { engine, env, type Tensor, tidy } from '@tensorflow/tfjs-core';
 import type { SinterBackend } from '../backend.js';
-import { defineKernel } from '../kernel.js';
 import { exactClassOf, type Weight } from './classes.js';
+import { runAsKernel } from './operation.js';
 
 /** The built-in layers that keep no state and, in inference, draw no random numbers. */
 const PURE_CLASSES = new Set(
@@ -26,10 +26,6 @@ export interface Network {
 }
 
 type Predict = (inputs: Tensor[]) => Tensor[];
-
-const replay = defineKernel<{ recording: Recording }, Tensor[]>('RecordedModel', (inputs, { recording }) =>
-  recording(Object.values(inputs)),
-);
 
 const partsOf = (network: Network): Network[] => [network, ...(network.layers ?? []).flatMap(partsOf)];
 
@@ -64,7 +60,8 @@ class RecordedModel {
     if (!this.pure || this.variables.some(({ isDisposed }) => isDisposed)) return predict(inputs);
     const key = inputs.map(({ dtype, shape }) => dtype + shape).join(' ');
     const recording = this.recordings.obtain(key, () => this.record(backend, inputs, predict) ?? null);
-    return recording ? replay([...inputs, ...this.variables], { recording }) : predict(inputs);
+    if (!recording) return predict(inputs);
+    return runAsKernel('SinterModel', [...inputs, ...this.variables], (values) => recording(Object.values(values)));
   }
 
   /** Runs tfjs's own code on stand-ins, with the variables pointing at stand-ins meanwhile. */

@@ -16,9 +16,6 @@ const channel = input([12]);
 const EDGES = [-Infinity, -Infinity, -Infinity, Infinity, 2, Number.NaN, -3];
 
 const MATCHES = [
-  ['pooling', caseOf('max pooling', image(), (x) => s.maxPool(x, [3, 3], { strides: [2, 2], pads: pads(1) }))],
-  ['pooling', caseOf('max pooling of nothing but −Infinity', image([-Infinity]), (x) => s.maxPool(x, [2, 2]))],
-  ['pooling', caseOf('max pooling of NaN', image(EDGES), (x) => s.maxPool(x, [2, 2]))],
   ['pooling', caseOf('average pooling', image(), (x) => s.averagePool(x, [2, 3], { strides: [2, 1] }))],
   ['pooling', caseOf('average pooling of NaN', image(EDGES), (x) => s.averagePool(x, [2, 2]))],
   [
@@ -43,6 +40,7 @@ test.each(MATCHES.map(([kind, testCase]) => [testCase.name, kind, testCase]))(
 
 test.each(
   [
+    caseOf('max pooling', image(), (x) => s.maxPool(x, [2, 2])),
     caseOf('uneven pads', image(), (x) => s.averagePool(x, [3, 3], { pads: pads(0, 1), countedPads: pads(0, 1) })),
     caseOf('pads that are not counted', image(), (x) => s.averagePool(x, [3, 3], { pads: pads(1) })),
     caseOf('dilation', image(), (x) => s.averagePool(x, [2, 2], { dilations: [2, 1] })),

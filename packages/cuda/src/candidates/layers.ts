@@ -22,9 +22,9 @@ function operandsOf(value: Value | undefined, name: ElementwiseName): (Value | u
 const numberOf = (value: Value | undefined): number | undefined =>
   value?.op.kind === 'literal' ? Number(value.op.value) : undefined;
 
-/** The windows that `value` reduces, if it reduces exactly their own axes and none is dilated or unevenly padded. */
-function windowsOf(value: Value | undefined, reducer: 'sum' | 'max') {
-  const windows = value?.op.kind === 'reduce' && value.op.reducer === reducer ? value.inputs[0] : undefined;
+/** The windows that `value` sums, if it sums exactly their own axes and none is dilated or unevenly padded. */
+function windowsOf(value: Value | undefined) {
+  const windows = value?.op.kind === 'reduce' && value.op.reducer === 'sum' ? value.inputs[0] : undefined;
   if (!value || windows?.op.kind !== 'unfold') return undefined;
   const { strides, dilations, pads, fill } = windows.op;
   const window = spatialOf(windows.shape).slice(strides.length);
@@ -32,20 +32,21 @@ function windowsOf(value: Value | undefined, reducer: 'sum' | 'max') {
     (size, axis) => size === (axis > strides.length && axis < value.rank - 1 ? 1 : windows.shape[axis]),
   );
   const plain = dilations.every((dilation) => dilation === 1) && pads.every(([a, b], i) => a === b && a < window[i]);
-  if (!whole || !plain || fill !== (reducer === 'sum' ? 0 : -Infinity)) return undefined;
+  if (!whole || !plain || fill !== 0) return undefined;
   const places = value.shape.toSpliced(1 + strides.length, strides.length);
   return { x: windows.inputs[0], places, window, strides, pads: pads.map(([before]) => before) };
 }
 
+/** Averages only: for a window of −Infinity, cuDNN's maximum is the lowest finite float. */
 function matchPooling(y: Value): Match | undefined {
   const [total, divisor] = operandsOf(y, 'div');
-  const windows = windowsOf(y, 'max') ?? windowsOf(total, 'sum');
-  if (!windows || (total && numberOf(divisor) !== sizeOf(windows.window))) return undefined;
+  const windows = windowsOf(total);
+  if (!windows || numberOf(divisor) !== sizeOf(windows.window)) return undefined;
   const { x, places, window, strides, pads } = windows;
   if (window.length < 2 || window.length > 3) return undefined;
   const [input, output] = [x.shape, places].map((shape) => tensorOf(shape, 'float32'));
   return {
-    layer: { kind: 'pooling', average: total !== undefined, input, output, window, strides, pads },
+    layer: { kind: 'pooling', input, output, window, strides, pads },
     inputs: [behindReshapes(x)],
   };
 }
@@ -55,7 +56,7 @@ function matchLrn(y: Value): Match | undefined {
   const [base, exponent] = operandsOf(scale, 'pow');
   const [weighted, offset] = operandsOf(base, 'add');
   const [total, factor] = operandsOf(weighted, 'mul');
-  const windows = windowsOf(total ?? weighted, 'sum');
+  const windows = windowsOf(total ?? weighted);
   const [bias, beta, alpha] = [numberOf(offset), -(numberOf(exponent) ?? Number.NaN), total ? numberOf(factor) : 1];
   if (!x || !windows || bias === undefined || alpha === undefined) return undefined;
   const [[rows, channels, width], [window]] = [windows.x.shape, windows.window];
