@@ -44,17 +44,25 @@ function mayHoldSizes(value: OrtValueInfo | undefined): boolean {
 
 /**
  * Splits the claimed nodes into groups that are safe to fuse: no path may leave a group and come back. A node's stage
- * rises whenever a path into it passes from a claimed node to another, so none lies between nodes of one stage.
+ * rises whenever a path into it passes from a claimed node to another, so none lies between nodes of one stage. It also
+ * rises past each input that `awaited` names, whose elements must reach the host before the node can be lowered.
  */
-export function convexGroups(nodes: readonly OrtNode[], claimed: readonly boolean[]): number[][] {
+export function convexGroups(
+  nodes: readonly OrtNode[],
+  claimed: readonly boolean[],
+  awaited: (node: OrtNode) => readonly string[] = () => [],
+): number[][] {
   const producers = new Map<string, number>();
   const stages: number[] = [];
   const groups: number[][] = [];
   nodes.forEach((node, index) => {
+    const waits = awaited(node);
     let stage = 0;
     for (const name of [...node.inputs, ...node.implicitInputs]) {
       const from = producers.get(name);
-      if (from !== undefined) stage = Math.max(stage, stages[from] + Number(claimed[from] && !claimed[index]));
+      if (from === undefined) continue;
+      const leavesDevice = claimed[from] && (!claimed[index] || waits.includes(name));
+      stage = Math.max(stage, stages[from] + Number(leavesDevice));
     }
     stages.push(stage);
     for (const name of node.outputs.filter(Boolean)) producers.set(name, index);
@@ -69,11 +77,15 @@ export function claim(graph: OrtGraph): Claim {
   const values: Values = new Map(graph.values.map((value) => [value.name, value]));
   const refusals: Refusal[] = [];
 
-  // A program is made for the elements of its host inputs, so those must come from constants, shapes and short lists.
+  // A program is made for the elements of its host inputs, which mostly come from constants, shapes and short lists.
+  // One that is computed from tensor data ends a partition, and the next is made once it is known.
   const computedOnHost = new Map<string, boolean>();
   const isOnHost = (name: string): boolean => computedOnHost.get(name) ?? mayHoldSizes(values.get(name));
-  const refuseHostInputs = (node: OrtNode): string | false => {
-    const name = hostInputsOf(node).find((input) => computedOnHost.get(input) === false);
+  const isFromData = (name: string): boolean => computedOnHost.get(name) === false;
+  const refuseOffsets = (node: OrtNode): string | false => {
+    const name = ruleFor(node)
+      ?.offsets?.map((index) => node.inputs[index])
+      .find(isFromData);
     return name !== undefined && `its input '${name}' is computed from tensor data, not from shapes`;
   };
 
@@ -81,7 +93,7 @@ export function claim(graph: OrtGraph): Claim {
     // ONNX Runtime offers a graph again after inlining functions, with the earlier partitions in it.
     if (node.provider === ORT_PROVIDER) return false;
     const reason =
-      refuseNode(node, values) || refuseHostInputs(node) || (node.provider !== '' && `${node.provider} has it already`);
+      refuseNode(node, values) || refuseOffsets(node) || (node.provider !== '' && `${node.provider} has it already`);
     if (reason) {
       refusals.push({ node, reason });
       return false;
@@ -90,5 +102,5 @@ export function claim(graph: OrtGraph): Claim {
     for (const name of node.outputs.filter(Boolean)) computedOnHost.set(name, onHost);
     return true;
   });
-  return { groups: convexGroups(graph.nodes, claimed), refusals };
+  return { groups: convexGroups(graph.nodes, claimed, (node) => hostInputsOf(node).filter(isFromData)), refusals };
 }

@@ -61,11 +61,11 @@ export const ACTIVATIONS: Rules = {
       const wide = cast(x, isFloat(x.dtype) ? accumulatorOf(x.dtype) : 'float64');
       return cast(where(less(wide, -limit), add(wide, bias), where(greater(wide, limit), sub(wide, bias), 0)), x.dtype);
     },
-    except: '64-bit integers',
+    except: 'on 64-bit integers',
     refuse: (node) => isBig(node.dtype) && 'its input holds 64-bit integers',
   },
   Celu: {
-    except: 'an alpha that is not positive',
+    except: 'with an `alpha` that is not positive',
     refuse: (node) => node.number('alpha', 1) <= 0 && 'its alpha is not positive',
     ...activation((x, node) => mul(elu(div(x, node.number('alpha', 1))), node.number('alpha', 1))),
   },

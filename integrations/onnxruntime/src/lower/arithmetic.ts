@@ -57,7 +57,11 @@ export const ARITHMETIC: Rules = {
   Asinh: unary(core.asinh),
   Acosh: unary(core.acosh),
   Atanh: unary(core.atanh),
-  Erf: { ...unary(core.erf), except: 'integers', refuse: (node) => !isFloat(node.dtype) && 'its input holds integers' },
+  Erf: {
+    ...unary(core.erf),
+    except: 'on integers',
+    refuse: (node) => !isFloat(node.dtype) && 'its input holds integers',
+  },
 
   Add: binary(core.add),
   Sub: binary(core.sub),
@@ -103,7 +107,7 @@ export const ARITHMETIC: Rules = {
   },
 
   BitCast: {
-    except: 'to or from floats, and to bool',
+    except: 'to or from floats, or to bool',
     refuse(node) {
       const to = dtypeOf(node.number('to')) as core.DType;
       const wraps = !isFloat(node.dtype) && core.isInteger(to) && core.bytesPer(to) === core.bytesPer(node.dtype);

@@ -64,7 +64,7 @@ export const BLOCKS: Rules = {
   },
   SpaceToDepth: { lower: toDepth },
   Col2Im: {
-    except: 'bool',
+    except: 'on bool',
     refuse: (node) => node.dtype === 'bool' && 'its input is bool',
     hostInputs: [1, 2],
     lower: columnsToImage,

@@ -2,15 +2,19 @@ import {
   axesUpTo,
   axisOf,
   fromEnd,
+  full,
   gather,
   invalid,
   narrow,
+  type Pads,
   pad,
   padAxis,
+  reshape,
   show,
   split,
   take,
   type Value,
+  where,
 } from '@sinter/core';
 import type { LoweredNode, Rules } from './node.js';
 import { pairPads } from './sliding.js';
@@ -53,6 +57,15 @@ const SOURCES = new Map<string, (at: number, size: number) => number>([
   ['reflect', (at, size) => (size === 1 ? 0 : size - 1 - Math.abs(wrapped(at, 2 * size - 2) - (size - 1)))],
 ]);
 
+/** A fill that is a constant of the model stays part of the pad, which a convolution may then absorb. */
+function filled(node: LoweredNode, x: Value, pads: Pads): Value {
+  const fill = node.optional(2);
+  if (!fill?.size) return pad(x, pads, node.number('value', 0));
+  const { op } = fill.op.kind === 'broadcast' ? fill.inputs[0] : fill;
+  if (op.kind === 'literal') return pad(x, pads, op.value);
+  return where(pad(full(x.shape, 1, 'bool'), pads), pad(x, pads), reshape(fill, []));
+}
+
 function padded(node: LoweredNode): Value {
   const [x] = node.inputs;
   const axes = distinctAxes('pad', node.integers(3) ?? axesUpTo(x.rank), x.rank);
@@ -68,7 +81,7 @@ function padded(node: LoweredNode): Value {
   const added = pads.map(([before, after]) => [Math.max(0, before), Math.max(0, after)] as const);
 
   const sourceOf = SOURCES.get(node.text('mode', 'constant'));
-  if (!sourceOf) return pad(cut, added, node.scalars(2)?.[0] ?? node.number('value', 0));
+  if (!sourceOf) return filled(node, cut, added);
   return added.reduce((y, [before, after], axis) => {
     if (before + after === 0) return y;
     const size = y.shape[axis];
@@ -112,12 +125,17 @@ export const INDEXING: Rules = {
       return take(x, fromEnd(indices, x.shape[axis]), axis);
     },
   },
-  Slice: { hostInputs: [1, 2, 3, 4], lower: sliced },
+  Slice: {
+    except: 'with starts that are computed from tensor data',
+    hostInputs: [1, 2, 3, 4],
+    offsets: [1],
+    lower: sliced,
+  },
   Split: { since: 2, hostInputs: [1], lower: parts },
   CenterCropPad: { hostInputs: [1], lower: centred },
   Pad: {
     since: 2,
-    hostInputs: [1, 2, 3],
+    hostInputs: [1, 3],
     refuse(node) {
       const mode = node.text('mode', 'constant');
       return mode !== 'constant' && !SOURCES.has(mode) && `its mode is '${mode}'`;

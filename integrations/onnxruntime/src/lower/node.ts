@@ -10,9 +10,14 @@ export interface Rule {
   readonly since?: number;
   /** The inputs whose elements decide the program, such as Reshape's shape. Only these may be read on the host. */
   readonly hostInputs?: readonly number[];
+  /**
+   * The host inputs that can change while no shape does. When one is computed from tensor data, a program for each of
+   * its values would cost more than the CPU provider does.
+   */
+  readonly offsets?: readonly number[];
   /** It looks at nothing but its input's shape. */
   readonly shapeOnly?: true;
-  /** For the manual: the nodes that `refuse` turns down. */
+  /** For the manual: which nodes are left to the CPU provider, as the end of a sentence that begins with the operator. */
   readonly except?: string;
   /** Why this node must be left to the CPU provider, if it must. */
   refuse?(node: OfferedNode): string | false;

@@ -46,6 +46,34 @@ it('loses no variance to a large mean', async () => {
   expectNumbers(numbersOf(await runOp('InstanceNormalization', [x, floats([1]), floats([0])])), expected);
 });
 
+it('loses no variance to a large mean in a batch or a group', async () => {
+  const x = floats([40000, 40001, 40002, 40003], [1, 1, 4]);
+  const [one, zero, expected] = [floats([1]), floats([0]), [-1.34164, -0.44721, 0.44721, 1.34164]];
+  const outputs = ['y', 'mean', 'variance'];
+  const batch = await runOp('BatchNormalization', [x, one, zero, zero, one], { training_mode: 1 }, { outputs });
+  expectNumbers(numbersOf(batch), expected);
+  expectNumbers(numbersOf(await runOp('GroupNormalization', [x, one, zero], { num_groups: 1 })), expected);
+});
+
+it('gives ones for the RMS norm of float16 values whose squares overflow', async () => {
+  const all = (value) => new Array(1024).fill(value);
+  const y = await runOp(
+    'RMSNormalization',
+    [tensor('float16', all(10000)), tensor('float16', all(1))],
+    {},
+    { opset: 23 },
+  );
+  expect(numbersOf(y)).toEqual(all(1));
+});
+
+it('takes an LRN window that is wider than the channels', async () => {
+  const y = await runOp('LRN', [floats([1, 2, 3], [1, 3, 1, 1])], { size: 17, bias: 1, alpha: 1, beta: 0.5 });
+  expectNumbers(
+    numbersOf(y),
+    [1, 2, 3].map((x) => x / Math.sqrt(1 + 14 / 17)),
+  );
+});
+
 it('accumulates float16 in float32', async () => {
   const x = tensor(
     'float16',

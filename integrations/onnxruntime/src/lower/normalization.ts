@@ -123,7 +123,7 @@ const hardmax = (x: Value, axis: number): Value =>
 export const NORMALIZATION: Rules = {
   BatchNormalization: {
     since: 7,
-    except: 'training mode before opset 14, or a spatial of 0',
+    except: 'in training mode before opset 14, or with a `spatial` of 0',
     refuse(node) {
       if (node.hasExtraOutputs && !node.flag('training_mode')) return 'it is in the training mode of opsets before 14';
       return !node.flag('spatial', true) && 'it has statistics for each position (spatial is 0)';

@@ -15,7 +15,6 @@ import {
   mul,
   narrow,
   positionsAlong,
-  representable,
   reshape,
   type Scalar,
   type Shape,
@@ -27,10 +26,7 @@ import type { LoweredNode, Rules } from './node.js';
 
 function countOf([start, limit, delta]: readonly Scalar[], { dtype }: Value): number {
   if (Number(delta) === 0) invalid('range', 'delta cannot be 0');
-  if (isFloat(dtype)) {
-    const span = representable(Number(limit) - Number(start), accumulatorOf(dtype));
-    return Math.max(0, Math.ceil(Number(span) / Number(delta)));
-  }
+  if (isFloat(dtype)) return Math.max(0, Math.ceil((Number(limit) - Number(start)) / Number(delta)));
   const [span, step] = [BigInt(limit) - BigInt(start), BigInt(delta)];
   return Math.max(0, Number((span + step - (step > 0 ? 1n : -1n)) / step));
 }

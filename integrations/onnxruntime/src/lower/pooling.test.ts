@@ -41,3 +41,9 @@ it('never lets padding win a maximum', async () => {
   const y = await runOp('MaxPool', [x], { kernel_shape: [2, 2], pads: [1, 1, 0, 0] });
   expect(numbersOf(y)).toEqual(numbersOf(x));
 });
+
+it.for([0, 1])('never gives the index of padding that ties, with storage_order %i', (order) => {
+  const attributes = { kernel_shape: [2, 3], pads: [1, 2, 1, 0], storage_order: order };
+  const x = noise([2, 2, 3, 4], { low: 0, high: 1.3, type: 'uint8' });
+  return expectOpParity('MaxPool', [x], attributes, { outputs: ['y', 'at'] });
+});

@@ -110,7 +110,7 @@ export const POOLING: Rules = {
     },
   },
   MaxUnpool: {
-    except: 'an output_shape',
+    except: 'with an `output_shape`',
     // With one, ONNX's tests count the indices in the shape that the attributes give, and the CPU provider in that one.
     refuse: (node) => node.input(2) !== undefined && 'it has an output_shape',
     lower: unpooled,

@@ -9,7 +9,7 @@ export const PRODUCTS: Rules = {
   Det: { lower: ({ inputs: [x] }) => determinant(x) },
   Gemm: {
     since: 7,
-    except: 'integers',
+    except: 'on integers',
     refuse: (node) => !isFloat(node.dtype) && 'it multiplies integers',
     lower(node) {
       const [a, b] = node.inputs;

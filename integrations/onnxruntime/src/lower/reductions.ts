@@ -48,7 +48,7 @@ const reducing = (reduction: Reduction): Rule => ({
 
 const reducingFloats = (reduction: Reduction): Rule => ({
   ...reducing(reduction),
-  except: 'integers',
+  except: 'on integers',
   refuse: (node) => !isFloat(node.dtype) && 'its input holds integers',
 });
 

@@ -3,7 +3,9 @@
 import {
   accumulatorOf,
   axesUpTo,
+  broadcastTo,
   cubicKernel,
+  expandDims,
   filterAxis,
   gather,
   inFullWidth,
@@ -37,7 +39,7 @@ const halfPixel = (at: number, { scale }: Axis): number => fround((at + 0.5) / s
 /** For each coordinate_transformation_mode, where an element of the output lies in the input. */
 const TRANSFORMS = new Map<string, (at: number, axis: Axis) => number>([
   ['half_pixel', halfPixel],
-  ['half_pixel_symmetric', (at, axis) => halfPixel(at, axis) + (axis.from - axis.to / axis.scale) / 2],
+  ['half_pixel_symmetric', (at, axis) => fround(halfPixel(at, axis) + (axis.from - fround(axis.to / axis.scale)) / 2)],
   ['pytorch_half_pixel', (at, axis) => (axis.to > 1 ? halfPixel(at, axis) : 0)],
   ['tf_half_pixel_for_nn', (at, axis) => halfPixel(at, axis) + 0.5],
   ['asymmetric', (at, { scale }) => fround(at / scale)],
@@ -129,7 +131,13 @@ function indicesIn(node: LoweredNode, { from }: Axis, positions: readonly number
 function nearest(node: LoweredNode, x: Value, along: number, axis: Axis, positions: readonly number[]): Value {
   const old = axis.scale < 1 ? 'ceil' : 'floor';
   const rounding = ROUNDINGS.get(isOld(node) ? old : roundingOf(node)) as (position: number) => number;
-  return gather(x, indicesIn(node, axis, positions.map(rounding), [axis.to]), along);
+  const sources = positions.map(rounding);
+  const repeats = axis.to / axis.from;
+  const isRepetition = Number.isInteger(repeats) && sources.every((at, i) => at === Math.floor(i / repeats));
+  if (!isRepetition) return gather(x, indicesIn(node, axis, sources, [axis.to]), along);
+  // As a view, the usual doubling of an image fuses into whatever reads it.
+  const copies = broadcastTo(expandDims(x, along + 1), x.shape.toSpliced(along + 1, 0, repeats));
+  return reshape(copies, x.shape.with(along, axis.to));
 }
 
 function filtered(node: LoweredNode, x: Value, along: number, axis: Axis, positions: readonly number[]): Value {
@@ -174,6 +182,6 @@ function resized(node: LoweredNode): Value {
   }, y);
 }
 
-const resize: Rule = { hostInputs: [1, 2, 3], except: 'linear or cubic on integers', refuse, lower: resized };
+const resize: Rule = { hostInputs: [1, 2, 3], except: 'interpolating integers', refuse, lower: resized };
 
 export const RESIZING: Rules = { Resize: resize, Upsample: { ...resize, since: 7 } };

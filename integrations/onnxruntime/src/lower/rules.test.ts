@@ -1,15 +1,42 @@
 import { readFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
 import { expect, it } from 'vitest';
-import { RULES } from './rules.js';
+import { NEWEST_OPSET, RULES, SUBJECTS } from './rules.js';
 
-it('are the operators that the manual lists', () => {
-  const manual = readFileSync(new URL('../../../../docs/onnxruntime.md', import.meta.url), 'utf8');
-  const rows = manual
-    .split(/\| Subject +\| Operators +\|/)[1]
-    .split('\n\n')[0]
-    .trim()
-    .split('\n')
-    .slice(1);
-  const listed = rows.flatMap((row) => row.split('|')[2].trim().split(', '));
-  expect(listed.sort()).toEqual([...RULES.keys()].sort());
+const MANUAL = fileURLToPath(new URL('../../../../docs/onnxruntime.md', import.meta.url));
+const GENERATED = /(?<=<!-- coverage: [^>]*-->\n).*?(?=<!-- end of coverage -->)/s;
+
+const table = (heads, rows) =>
+  [heads, heads.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
+
+/** Those of another domain come last, and name it once. */
+function listOf(names) {
+  const prefix = 'com.microsoft.';
+  const others = names.filter((name) => name.startsWith(prefix)).map((name) => name.slice(prefix.length));
+  const standard = names.filter((name) => !name.startsWith(prefix));
+  const lists = [standard.sort().join(', '), others.length > 0 && `com.microsoft: ${others.sort().join(', ')}`];
+  return lists.filter(Boolean).join('; ');
+}
+
+function coverage() {
+  const subjects = Object.entries(SUBJECTS).map(([subject, rules]) => [subject, listOf(Object.keys(rules))]);
+  const namesWith = (limit) => [...RULES].flatMap(([name, { except }]) => (except === limit ? name : []));
+  const limits = [...new Set([...RULES.values()].flatMap(({ except }) => except ?? []))];
+  const exceptions = limits.map((limit) => [listOf(namesWith(limit)), limit]);
+  const sections = [
+    `Sinter has ${RULES.size} operators. Those of the default domain are for opsets 7 to ${NEWEST_OPSET}.`,
+    table(['Subject', 'Operators'], subjects),
+    table(['Operators', 'Left to the CPU provider'], exceptions),
+  ];
+  return `\n${sections.join('\n\n')}\n\n`;
+}
+
+it('are what the manual says; running this file with `--update` rewrites its tables', async () => {
+  const manual = readFileSync(MANUAL, 'utf8');
+  expect(manual).toMatch(GENERATED);
+  await expect(manual.replace(GENERATED, coverage)).toMatchFileSnapshot(MANUAL);
+});
+
+it('name each operator once', () => {
+  expect(Object.values(SUBJECTS).flatMap(Object.keys)).toHaveLength(RULES.size);
 });

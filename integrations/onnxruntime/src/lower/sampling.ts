@@ -178,7 +178,7 @@ function deformableConv(node: LoweredNode): Value {
 
 export const SAMPLING: Rules = {
   GridSample: {
-    except: 'linear or cubic on integers',
+    except: 'interpolating integers',
     refuse(node) {
       if (!interpolationOf(node)) return `its mode is '${node.text('mode', '')}'`;
       if (!extensionOf(node)) return `its padding_mode is '${node.text('padding_mode', '')}'`;
@@ -188,7 +188,7 @@ export const SAMPLING: Rules = {
   },
   AffineGrid: { hostInputs: [1], lower: affineGrid },
   RoiAlign: {
-    except: 'mode max, or a sampling_ratio of 0',
+    except: 'in mode `max`, or with a `sampling_ratio` of 0',
     refuse(node) {
       if (node.text('mode', 'avg') !== 'avg') return `its mode is '${node.text('mode', '')}'`;
       return node.number('sampling_ratio', 0) <= 0 && "its number of samples depends on the regions' sizes";

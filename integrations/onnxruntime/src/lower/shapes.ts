@@ -35,7 +35,7 @@ export const SHAPES: Rules = {
   Identity: { lower: ({ inputs: [x] }) => x },
   Dropout: {
     since: 7,
-    except: 'training mode',
+    except: 'in training mode',
     refuse(node) {
       const isOff = !node.input(2) || node.constant(2)?.[0] === 0;
       return !isOff && 'it may be in training mode';

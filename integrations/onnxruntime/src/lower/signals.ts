@@ -5,6 +5,7 @@ import {
   type Complex,
   cast,
   cosineWindow,
+  equal,
   expandDims,
   fft,
   framesOf,
@@ -12,30 +13,39 @@ import {
   invalid,
   inverseFft,
   inverseRealFft,
+  iota,
   mapParts,
   moveAxis,
   mul,
   narrow,
   oneSidedLength,
+  rem,
   sameShape,
   squeeze,
   stack,
   type Value,
+  where,
   withLength,
 } from '@sinter/core';
 import type { LoweredNode, Rule, Rules } from './node.js';
 
-/** A signal's last axis holds its real part, and may hold its imaginary part. */
-function partsOf(op: string, signal: Value): Complex {
+interface Signal extends Complex {
+  readonly isReal: boolean;
+}
+
+/** A signal's last axis holds its real part, and may hold its imaginary part. `arrange` is applied to each. */
+function partsOf(op: string, signal: Value, arrange: (part: Value) => Value): Signal {
   const count = signal.shape[signal.rank - 1];
   if (signal.rank < 2 || (count !== 1 && count !== 2)) invalid(op, 'the last axis must hold one part or two');
   const part = (index: number): Value => cast(squeeze(narrow(signal, -1, index, 1), [-1]), accumulatorOf(signal.dtype));
-  const real = part(0);
-  return { real, imag: count === 2 ? part(1) : full(real.shape, 0, real.dtype) };
+  const [real, isReal] = [arrange(part(0)), count === 1];
+  return { real, imag: isReal ? full(real.shape, 0, real.dtype) : arrange(part(1)), isReal };
 }
 
-function forward(signal: Complex, length: number, oneSided: boolean): Complex {
-  const spectrum = fft(mapParts(signal, (part) => withLength(part, length)));
+function forward(signal: Signal, length: number, oneSided: boolean): Complex {
+  const { real, imag } = fft(mapParts(signal, (part) => withLength(part, length)));
+  // A real signal's first and middle frequencies are real. Rounding there would decide between phases of π and −π.
+  const spectrum = { real, imag: signal.isReal ? where(equal(rem(mul(iota(length), 2), length), 0), 0, imag) : imag };
   return oneSided ? mapParts(spectrum, (part) => withLength(part, oneSidedLength(length))) : spectrum;
 }
 
@@ -43,7 +53,7 @@ function transform(node: LoweredNode): Value {
   const [x] = node.inputs;
   const axis = axisOf('dft', node.since < 20 ? node.number('axis', 1) : (node.integers(2)?.[0] ?? -2), x.rank);
   if (axis === x.rank - 1) invalid('dft', 'the last axis holds the parts of a number, and cannot be transformed');
-  const signal = mapParts(partsOf('dft', x), (part) => moveAxis(part, axis, -1));
+  const signal = partsOf('dft', x, (part) => moveAxis(part, axis, -1));
   const [inverse, oneSided] = [node.flag('inverse'), node.flag('onesided')];
   const length = node.integers(1)?.[0] ?? (inverse && oneSided ? 2 * (x.shape[axis] - 1) : x.shape[axis]);
   if (length < 1) invalid('dft', `the length must be positive, not ${length}`);
@@ -62,7 +72,7 @@ function shortTimeTransform(node: LoweredNode): Value {
   const length = node.integers(3)?.[0] ?? window?.size ?? x.shape[1];
   if (window && !sameShape(window.shape, [length])) invalid('stft', `the window must be [${length}], as a frame is`);
   // PyTorch exports a real signal without its last axis.
-  const frames = mapParts(partsOf('stft', x.rank === 2 ? expandDims(x, -1) : x), (part) => {
+  const frames = partsOf('stft', x.rank === 2 ? expandDims(x, -1) : x, (part) => {
     const cut = framesOf(part, length, node.integers(1)?.[0] ?? 0);
     return window ? mul(cut, cast(window, cut.dtype)) : cut;
   });

@@ -13,7 +13,7 @@ const AUTO_PADS = ['NOTSET', 'VALID', 'SAME_UPPER', 'SAME_LOWER'];
 
 export const autoPadOf = (node: NodeAttributes): string => node.text('auto_pad', 'NOTSET');
 
-export const SLIDING_LIMITS = 'more than 3 spatial axes, or negative pads';
+export const SLIDING_LIMITS = 'with more than 3 spatial axes';
 
 export function refuseSliding(node: NodeAttributes, spatialAxes: number | undefined): string | false {
   if (!AUTO_PADS.includes(autoPadOf(node))) return `auto_pad is '${autoPadOf(node)}'`;
