@@ -7,8 +7,9 @@ It needs no network and no GPU. If a package is missing, it names it and exits w
 import os
 import sys
 
+# Each is imported here, so that a missing one is told apart from a failed export.
 try:
-    import onnxscript  # noqa: F401 (the exporter needs it, but would say so only later)
+    import onnxscript
     import torch
     import torch_models
     import transformers
@@ -47,23 +48,29 @@ def plain(build, example, open_axes):
 
 
 class Decoder(torch.nn.Module):
-    """GPT-2 with its cache as plain tensors: the keys, then the values, of each layer in turn."""
+    """GPT-2 with its cache as plain tensors: the keys, then the values, of each layer in turn.
+
+    It calls the model's layers itself. transformers' caches and masks change with each release, and not all export.
+    """
 
     def __init__(self, net):
         super().__init__()
         self.net = net
 
     def forward(self, ids, mask, positions, past):
-        cache = transformers.DynamicCache()
-        for layer in range(len(past) // 2):
-            cache.update(past[2 * layer], past[2 * layer + 1], layer)
-        # transformers builds its own mask differently in each release, and not always in a way that can be exported.
-        keys = torch.arange(mask.shape[1])
+        body, heads = self.net.transformer, self.net.config.n_head
         queries = torch.arange(ids.shape[1]) + past[0].shape[2]
-        visible = (keys <= queries[:, None]) & mask[:, None, None, :].bool()
-        bias = torch.where(visible, 0.0, torch.finfo(torch.float32).min)
-        logits = self.net(ids, attention_mask=bias, position_ids=positions, past_key_values=cache, use_cache=True).logits
-        return logits, *(tensor for layer in cache for tensor in layer[:2])
+        visible = (torch.arange(mask.shape[1]) <= queries.unsqueeze(1)) & mask.bool().view(1, 1, 1, -1)
+        x = body.wte(ids) + body.wpe(positions)
+        present = []
+        for layer, block in enumerate(body.h):
+            parts = block.attn.c_attn(block.ln_1(x)).split(x.shape[2], 2)
+            q, k, v = (part.unflatten(2, (heads, -1)).transpose(1, 2) for part in parts)
+            present += [torch.cat([past[2 * layer], k], 2), torch.cat([past[2 * layer + 1], v], 2)]
+            mixed = torch.nn.functional.scaled_dot_product_attention(q, *present[-2:], visible)
+            x = x + block.attn.c_proj(mixed.transpose(1, 2).flatten(2))
+            x = x + block.mlp(block.ln_2(x))
+        return self.net.lm_head(body.ln_f(x)), *present
 
 
 def gpt2(folder, tiny):
@@ -73,7 +80,11 @@ def gpt2(folder, tiny):
     parts = [f"{layer}.{part}" for layer in range(config.n_layer) for part in ("key", "value")]
     past = [torch.randn(1, config.n_head, 5, config.n_embd // config.n_head) for _ in parts]
     inputs = (torch.tensor([[1, 2, 3]]), torch.ones(1, 8, dtype=torch.long), torch.tensor([[5, 6, 7]]), past)
-    export(Decoder(net), folder, inputs, ["logits", *(f"present.{part}" for part in parts)],
+    decoder = Decoder(net).eval()
+    ids = inputs[0]
+    logits = decoder(ids, torch.ones_like(ids), torch.tensor([[0, 1, 2]]), [part[:, :, :0] for part in past])[0]
+    torch.testing.assert_close(logits, net(ids).logits, rtol=1e-3, atol=1e-3)
+    export(decoder, folder, inputs, ["logits", *(f"present.{part}" for part in parts)],
            input_names=["input_ids", "attention_mask", "position_ids", *(f"past_key_values.{part}" for part in parts)],
            dynamic_shapes=({1: OPEN}, {1: OPEN}, {1: OPEN}, [{2: OPEN} for _ in parts]))
 

@@ -77,8 +77,9 @@ def decode(model, prompt, precision):
         @torch.no_grad()
         def step():
             nonlocal ids, cache
-            output = net(ids, past_key_values=cache, use_cache=True)
-            ids, cache = output.logits[:, -1:].argmax(-1), output.past_key_values
+            # By position, because transformers is renaming the cache.
+            logits, cache = net(ids, cache, use_cache=True)[:2]
+            ids = logits[:, -1:].argmax(-1)
             return ids.tolist()
         return step
     return of, model.eval().to(DTYPES[precision])

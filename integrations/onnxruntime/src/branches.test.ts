@@ -18,7 +18,7 @@ it.for([11, 16, 21, 25])('runs an If of opset %i with nothing passing through th
   const feedSets = turns();
   const graph = model({ opset, inputs: feedSets[0], constants: { w: noise([40, 50]) }, nodes });
   const session = await expectParity(graph, feedSets);
-  const [reads, uploads] = ['readInto', 'fromHost'].map((method) => vi.spyOn(findRuntime(), method));
+  const [reads, uploads] = [vi.spyOn(findRuntime(), 'readInto'), vi.spyOn(findRuntime().device, 'upload')];
   onTestFinished(() => vi.restoreAllMocks());
   await session.run(feedSets[0]);
   expect([uploads.mock.calls.length, reads.mock.calls.length]).toEqual([1, 1]);

@@ -13,8 +13,15 @@ const feeds = { x: new ort.Tensor('float32', new Float32Array(768).fill(0.5), [1
 
 register(ort);
 
+// Without a GPU, asking for outputs to stay on it must do no harm.
+const preferredOutputLocation = scenario === 'noGpu' ? 'gpu-buffer' : 'cpu';
+
 const create = (options = {}) =>
-  ort.InferenceSession.create(path, { executionProviders: [{ name: 'sinter', ...options }], logSeverityLevel: 4 });
+  ort.InferenceSession.create(path, {
+    executionProviders: [{ name: 'sinter', ...options }],
+    logSeverityLevel: 4,
+    preferredOutputLocation,
+  });
 
 /** Resolves once there are runs and loads under way that never stop coming. */
 async function keepBusy() {
