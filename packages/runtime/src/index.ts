@@ -2,5 +2,5 @@ export type { CompiledFunction } from './compiled-function.js';
 export { Runtime, type RuntimeStats, type TimedStepReport } from './runtime.js';
 export { configure, findRuntime, referenceRuntime, runtimeOf, whyNoGpu } from './runtimes.js';
 export { type Settings, settings, settingsWith } from './settings.js';
-export type { Recording } from './tracer.js';
 export { type Holder, Shared } from './shared.js';
+export type { Recording } from './tracer.js';
