@@ -73,6 +73,21 @@ it('begins a new partition where a shape comes from tensor data', async () => {
   await expectParity(...fromData(node('Reshape', ['x', 'largest'], 'y')));
 });
 
+it('makes one program for all the batches whose longest length is the same', async () => {
+  const nodes = [
+    node('ReduceMax', 'lengths', 'longest', { keepdims: 0 }),
+    node('Range', ['zero', 'longest', 'one'], 'steps'),
+    node('Unsqueeze', ['lengths', 'last'], 'ends'),
+    node('Less', ['steps', 'ends'], 'y'),
+  ];
+  const constants = { zero: longs([0], []), one: longs([1], []), last: longs([1]) };
+  const inputs = { lengths: { type: 'int64', dims: ['batch'] } };
+  const session = await expectParity(model({ inputs, constants, nodes }), { lengths: longs([3, 1]) });
+  const before = findRuntime().stats().programsCompiled;
+  expect([...(await session.run({ lengths: longs([2, 3]) })).y.data]).toEqual([1, 1, 0, 1, 1, 1]);
+  expect(findRuntime().stats().programsCompiled).toBe(before);
+});
+
 it('refuses a Slice whose starts come from tensor data', async () => {
   const session = await expectParity(
     ...fromData(node('Slice', ['x', 'largest', 'ends'], 'y'), { ends: longs([2, 2]) }),

@@ -36,10 +36,17 @@ function refuseNode(node: OrtNode, values: Values): string | false {
   return refuseTypes(node, values) || (rule.refuse?.(new OfferedNode(node, values)) ?? false);
 }
 
-/** Whether a value from outside the claimed nodes is left out, constant, or likely to be a short list. */
+/** The longest list that is taken to hold sizes: a pair of pads for each of 8 axes. */
+const MOST_SIZES = 16;
+
+/**
+ * Whether a value from outside the claimed nodes is left out, constant, or likely to be a short list. A list whose
+ * length is open, such as the lengths of a batch, is data: a program for each of its values would never be reused.
+ */
 function mayHoldSizes(value: OrtValueInfo | undefined): boolean {
   if (!value || value.constant) return true;
-  return value.shape ? value.shape.length <= 1 : dtypeOf(value.type) === 'int64';
+  if (!value.shape) return dtypeOf(value.type) === 'int64';
+  return value.shape.length <= 1 && value.shape.every((size) => typeof size === 'number' && size <= MOST_SIZES);
 }
 
 /**

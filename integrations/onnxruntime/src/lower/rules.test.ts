@@ -6,8 +6,12 @@ import { NEWEST_OPSET, RULES, SUBJECTS } from './rules.js';
 const MANUAL = fileURLToPath(new URL('../../../../docs/onnxruntime.md', import.meta.url));
 const GENERATED = /(?<=<!-- coverage: [^>]*-->\n).*?(?=<!-- end of coverage -->)/s;
 
-const table = (heads, rows) =>
-  [heads, heads.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
+/** The columns are aligned, as the formatter leaves them. */
+function table(heads, rows) {
+  const widths = heads.map((_, i) => Math.max(...[heads, ...rows].map((cells) => cells[i].length)));
+  const line = (cells) => `| ${cells.map((cell, i) => cell.padEnd(widths[i])).join(' | ')} |`;
+  return [heads, widths.map((width) => '-'.repeat(width)), ...rows].map(line).join('\n');
+}
 
 /** Those of another domain come last, and name it once. */
 function listOf(names) {
