@@ -7,6 +7,7 @@ namespace sinter {
 namespace {
 
 cudaDataType TypeOf(const std::string& dtype) {
+  if (dtype == "int8") return CUDA_R_8I;
   if (dtype == "float16") return CUDA_R_16F;
   if (dtype == "bfloat16") return CUDA_R_16BF;
   if (dtype == "float32") return CUDA_R_32F;
@@ -22,31 +23,42 @@ void Set(Setter setter, const Owned<Handle*>& handle, Attribute attribute, Value
 struct Descriptors {
   explicit Descriptors(const Matmul& matmul) : matmul(matmul), type(TypeOf(matmul.dtype)) {
     const auto& lt = CublasLt();
-    auto compute = wide() ? CUBLAS_COMPUTE_64F : matmul.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    auto compute = matmul.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    if (sumType() != CUDA_R_32F) compute = sumType() == CUDA_R_64F ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32I;
     operation = Make("describing a matrix product", lt.cublasLtMatmulDescDestroy, lt.cublasLtMatmulDescCreate, compute,
-                     wide() ? CUDA_R_64F : CUDA_R_32F);
+                     sumType());
     uint32_t epilogue = matmul.bias ? (matmul.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS)
                                     : (matmul.relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT);
     Describe(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue);
     Describe(CUBLASLT_MATMUL_DESC_TRANSA, int32_t{matmul.transposeA ? CUBLAS_OP_T : CUBLAS_OP_N});
     Describe(CUBLASLT_MATMUL_DESC_TRANSB, int32_t{matmul.transposeB ? CUBLAS_OP_T : CUBLAS_OP_N});
-    a = Layout(matmul.m, matmul.k, matmul.transposeA, matmul.strideA);
-    b = Layout(matmul.k, matmul.n, matmul.transposeB, matmul.strideB);
-    d = Layout(matmul.m, matmul.n, false, matmul.m * matmul.n);
+    a = Layout(type, matmul.m, matmul.k, matmul.transposeA, matmul.strideA);
+    b = Layout(type, matmul.k, matmul.n, matmul.transposeB, matmul.strideB);
+    d = Layout(type == CUDA_R_8I ? CUDA_R_32I : type, matmul.m, matmul.n, false, matmul.m * matmul.n);
   }
 
-  bool wide() const { return type == CUDA_R_64F; }
+  cudaDataType sumType() const { return type == CUDA_R_8I ? CUDA_R_32I : type == CUDA_R_64F ? type : CUDA_R_32F; }
+
+  // 0 or 1, in the type of the sums.
+  const void* Scale(bool one) const {
+    static const float floats[] = {0, 1};
+    static const double doubles[] = {0, 1};
+    static const int32_t integers[] = {0, 1};
+    if (sumType() == CUDA_R_32F) return floats + one;
+    return sumType() == CUDA_R_64F ? static_cast<const void*>(doubles + one) : integers + one;
+  }
 
   template <typename Value>
   void Describe(cublasLtMatmulDescAttributes_t attribute, Value value) const {
     Set(CublasLt().cublasLtMatmulDescSetAttribute, operation, attribute, value);
   }
 
-  Owned<cublasLtMatrixLayout_t> Layout(int64_t rows, int64_t columns, bool transposed, int64_t stride) const {
+  Owned<cublasLtMatrixLayout_t> Layout(cudaDataType element, int64_t rows, int64_t columns, bool transposed,
+                                       int64_t stride) const {
     const auto& lt = CublasLt();
     if (transposed) std::swap(rows, columns);
-    auto layout = Make("describing a matrix", lt.cublasLtMatrixLayoutDestroy, lt.cublasLtMatrixLayoutCreate, type, rows,
-                       columns, rows);
+    auto layout = Make("describing a matrix", lt.cublasLtMatrixLayoutDestroy, lt.cublasLtMatrixLayoutCreate, element,
+                       rows, columns, rows);
     if (matmul.batch > 1) {
       auto set = lt.cublasLtMatrixLayoutSetAttribute;
       Set(set, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(matmul.batch));
@@ -76,11 +88,8 @@ class MatmulTask : public Task {
     void* c = arguments.Pointer(next);
     if (of.matmul.residual) ++next;
 
-    static const double doubles[] = {0, 1};
-    static const float floats[] = {0, 1};
-    auto scale = [&](bool one) { return of.wide() ? static_cast<const void*>(doubles + one) : floats + one; };
-    Check(CublasLt().cublasLtMatmul(context_->cublasLt(), of.operation.get(), scale(true), arguments.Pointer(0),
-                                    of.a.get(), arguments.Pointer(1), of.b.get(), scale(of.matmul.residual), c,
+    Check(CublasLt().cublasLtMatmul(context_->cublasLt(), of.operation.get(), of.Scale(true), arguments.Pointer(0),
+                                    of.a.get(), arguments.Pointer(1), of.b.get(), of.Scale(of.matmul.residual), c,
                                     of.d.get(), arguments.Pointer(next), of.d.get(), &choice_.algo,
                                     arguments.Pointer(next + 1), workspace(), context_->stream()),
           "cuBLASLt's matrix product");

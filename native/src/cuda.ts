@@ -49,6 +49,7 @@ export interface MatmulDescription {
   readonly transposeB: boolean;
   readonly strideA: number;
   readonly strideB: number;
+  /** Of every matrix, except that int8 operands give int32. */
   readonly dtype: string;
   readonly tf32: boolean;
   readonly bias: boolean;

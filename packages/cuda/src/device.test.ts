@@ -196,6 +196,13 @@ describe.skipIf(!hasGpu)('whole programs on the GPU', () => {
     },
   );
 
+  test.runIf(hasGpu && device.workshop.gpu.info.memory > 2 ** 35)('a sample may have more than 2³¹ elements', () => {
+    const runtime = new Runtime(device);
+    const ones = s.add(s.cast(s.less(s.iota(2 ** 31 + 2 ** 23), 0), 'float32'), 1);
+    const y = s.conv(s.reshape(ones, [1, 514, 512, 256, 32]), s.full([1, 1, 1, 1, 32], 1, 'float32'));
+    expect([s.min(y), s.max(y)].map((value) => runtime.read(runtime.hold(value))[0])).toEqual([32, 32]);
+  });
+
   test.each(['fp32', 'tf32'])("cuDNN's LSTM gives what the unrolled layer does, in %s", (precision) => {
     const runtime = new Runtime(device);
     const shapes = [[3, 7, 10], [10, 48], [12, 48], [48], [3, 12], [3, 12]];

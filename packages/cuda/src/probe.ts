@@ -9,7 +9,9 @@ import {
   gather,
   type HostArray,
   iota,
+  isFloat,
   isProduct,
+  mul,
   type ProductOp,
   parameter,
   random,
@@ -25,6 +27,7 @@ const SAMPLES = 512;
 
 /** Several roundings of the narrowest type involved. An engine that miscomputes is off by far more. */
 function toleranceFor({ op, dtype }: Value): number {
+  if (!isFloat(dtype)) return 0;
   if (dtype === 'bfloat16') return 5e-2;
   return dtype === 'float16' || (op as ProductOp).math === 'tf32' ? 1e-2 : 1e-3;
 }
@@ -54,7 +57,7 @@ export class Probe {
       if (this.buffers[i] && i < this.body.parameters.length) continue;
       this.buffers[i] ??= this.resources.pool.allocate(byteLengthOf(value));
       // Zeros would draw less power than real data, and so run at other speeds.
-      const noise = sub(random(cast(iota(2), 'uint32'), [value.size]), 0.5);
+      const noise = mul(sub(random(cast(iota(2), 'uint32'), [value.size]), 0.5), isFloat(value.dtype) ? 1 : 255);
       this.launch({ parameters: [], outputs: [cast(noise, value.dtype)] }, [this.buffers[i]]);
     }
     return this.buffers.map(({ address }) => address);

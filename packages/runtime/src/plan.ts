@@ -60,7 +60,7 @@ export class Plan {
     this.isScalar = graph.parameters.map(({ op }) => op.kind === 'parameter' && op.role === 'scalar');
     this.compilation = compileGraph(graph, precision, context.device.fused);
     const { prepare, main } = this.compilation;
-    this.transform = prepare && context.transforms.acquire(prepare.program, prepare.outputBytes);
+    this.transform = prepare && context.transforms.acquire(prepare);
     try {
       this.executable = context.device.load(main.program);
     } catch (error) {

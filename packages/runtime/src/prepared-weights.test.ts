@@ -21,6 +21,19 @@ describe('a transform of weights', () => {
     expect([scope.compiled, transforms(scope, device)]).toEqual([3, 1]);
   });
 
+  test('is kept once, even beside a transform that depends on the shape', () => {
+    const [scope] = watchedScope();
+    const [w, scale] = weights(scope, 1);
+    const positions = scope.runtime.markWeight(scope.filled([64, 64], 3));
+    const growth = [1, 2, 3].map((rows) => {
+      const before = scope.used;
+      const x = s.add(scope.filled([rows, 64], 1), s.narrow(positions, 0, 0, rows));
+      expect(scope.read(s.mul(s.matmul(x, w), scale))).toEqual(Array(rows * 64).fill(512));
+      return scope.used - before;
+    });
+    expect(growth.map((bytes) => bytes >= BYTES)).toEqual([true, false, false]);
+  });
+
   test('is freed with any of its weights, and done again for the new one', () => {
     const [scope, device] = watchedScope();
     const [w, scale] = weights(scope, 1);

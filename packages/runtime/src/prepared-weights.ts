@@ -1,4 +1,5 @@
-import { type Device, type DeviceBuffer, type Executable, keyOf, type Program } from '@sinter/core';
+import { hash } from 'node:crypto';
+import { type Device, type DeviceBuffer, type Executable, keyOf, type Preparation } from '@sinter/core';
 import type { Storage } from './storage.js';
 
 /** How many sets of weights one transform keeps results for, as when two models of one design take turns. */
@@ -21,6 +22,28 @@ export function withOutputs(
   }
 }
 
+/** Keeps one copy of each transformed weight, however many programs have computed it. */
+class SharedBuffers {
+  private readonly entries = new Map<string, { buffer: DeviceBuffer; users: number }>();
+
+  constructor(private readonly device: Device) {}
+
+  /** Takes over `buffer`, and gives the one to use in its place. */
+  share(name: string, buffer: DeviceBuffer): DeviceBuffer {
+    const entry = this.entries.get(name) ?? { buffer, users: 0 };
+    if (entry.users++ > 0) this.device.free(buffer);
+    this.entries.set(name, entry);
+    return entry.buffer;
+  }
+
+  release(name: string): void {
+    const entry = this.entries.get(name);
+    if (!entry || --entry.users > 0) return;
+    this.entries.delete(name);
+    this.device.free(entry.buffer);
+  }
+}
+
 interface Prepared {
   readonly weights: readonly Storage[];
   readonly buffers: readonly DeviceBuffer[];
@@ -32,25 +55,31 @@ export class WeightTransform {
   users = 0;
   private readonly results = new Set<Prepared>();
   private readonly executable: Executable;
+  private readonly outputBytes: readonly number[];
+  private readonly recipes: readonly { readonly key: string; readonly inputs: readonly number[] }[];
 
   constructor(
     private readonly device: Device,
+    private readonly shared: SharedBuffers,
     readonly key: string,
-    program: Program,
-    private readonly outputBytes: readonly number[],
+    preparation: Preparation,
   ) {
-    this.executable = device.load(program);
+    this.outputBytes = preparation.outputBytes;
+    this.recipes = preparation.recipes.map(({ graph, inputs }) => ({ key: hash('sha256', keyOf(graph)), inputs }));
+    this.executable = device.load(preparation.program);
   }
 
   apply(weights: readonly Storage[]): readonly DeviceBuffer[] {
     for (const known of this.results)
       if (known.weights.every((weight, i) => weight === weights[i])) return known.buffers;
     const inputs = weights.map((weight) => weight.onDevice());
-    const buffers = withOutputs(this.device, this.outputBytes, (outputs) => this.executable.run(inputs, outputs));
+    const fresh = withOutputs(this.device, this.outputBytes, (outputs) => this.executable.run(inputs, outputs));
+    const names = this.recipes.map((recipe) => `${recipe.key} ${recipe.inputs.map((index) => weights[index].serial)}`);
+    const buffers = fresh.map((buffer, i) => this.shared.share(names[i], buffer));
     const drop = (): void => {
       this.results.delete(prepared);
       for (const weight of weights) weight.unwatch(drop);
-      for (const buffer of buffers) this.device.free(buffer);
+      for (const name of names) this.shared.release(name);
     };
     const prepared = { weights, buffers, drop };
     for (const weight of weights) weight.watch(drop);
@@ -65,15 +94,21 @@ export class WeightTransform {
   }
 }
 
-/** Shares transforms between plans, so that a model keeps one prepared copy of its weights for all input shapes. */
+/**
+ * Shares transforms between plans, and results between transforms, so that a model keeps one prepared copy of its
+ * weights for all input shapes, even if a few of them depend on the shape.
+ */
 export class WeightTransforms {
   private readonly transforms = new Map<string, WeightTransform>();
+  private readonly shared: SharedBuffers;
 
-  constructor(private readonly device: Device) {}
+  constructor(private readonly device: Device) {
+    this.shared = new SharedBuffers(device);
+  }
 
-  acquire(program: Program, outputBytes: readonly number[]): WeightTransform {
-    const key = keyOf(program);
-    const transform = this.transforms.get(key) ?? new WeightTransform(this.device, key, program, outputBytes);
+  acquire(preparation: Preparation): WeightTransform {
+    const key = keyOf(preparation.program);
+    const transform = this.transforms.get(key) ?? new WeightTransform(this.device, this.shared, key, preparation);
     this.transforms.set(key, transform);
     transform.users++;
     return transform;

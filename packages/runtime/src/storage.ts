@@ -4,8 +4,11 @@ import type { StatusLink } from './status.js';
 /** Data up to this size travels with a run instead of having a buffer. */
 const SCALAR_BYTES = 64;
 
+let created = 0;
+
 /** The elements behind one or more evaluated values: on the device, on the host, or both. They never change. */
 export class Storage {
+  readonly serial = created++;
   host: HostArray | undefined;
   buffer: DeviceBuffer | undefined;
   /** Set if the program that was to compute this failed. */

@@ -59,7 +59,7 @@ function convolution(op: Exclude<ProductOp, { kind: 'matmul' }>, a: Value, b: Va
 /** A matrix product or a convolution in simple primitives: its fallback on any device, and a test oracle. */
 export function decomposeProduct(node: Value): Value {
   const op = node.op as ProductOp;
-  const [a, b] = node.inputs.map(widen);
+  const [a, b] = node.inputs.map((input) => cast(input, accumulatorOf(node.dtype)));
   const product = op.kind === 'matmul' ? matmul(op, a, b) : convolution(op, a, b, node.shape);
   return applyEpilogue(node, reshape(product, node.shape));
 }

@@ -1,4 +1,4 @@
-import type { Graph } from '../graph.js';
+import { type FlatGraph, flatten, type Graph, traverse } from '../graph.js';
 import type { FusedKind } from '../op.js';
 import { propagateChannelsLast } from '../passes/channels-last.js';
 import { mergeCommonSubexpressions } from '../passes/common-subexpressions.js';
@@ -7,18 +7,35 @@ import { fuseEpilogues } from '../passes/epilogues.js';
 import { evenFilterPads } from '../passes/even-pads.js';
 import { foldBatchNorm } from '../passes/fold-batch-norm.js';
 import { hoistWeights } from '../passes/hoist-weights.js';
+import { narrowIntegerProducts } from '../passes/narrow-integers.js';
 import { padChannels } from '../passes/pad-channels.js';
 import { applyPrecision, type Precision } from '../passes/precision.js';
 import { separateChecks } from '../passes/separate-checks.js';
 import { simplify } from '../passes/simplify.js';
 import { splitReductions } from '../passes/split-reductions.js';
 import { inlineCalls } from '../primitives/calls.js';
-import { byteLengthOf } from '../value.js';
+import { byteLengthOf, type Value } from '../value.js';
 import { type Stage, schedule } from './schedule.js';
+
+export interface Preparation extends Stage {
+  readonly outputBytes: readonly number[];
+  /** For each output, the graph that computes it alone, and which of the program's inputs are its parameters. */
+  readonly recipes: readonly { readonly graph: FlatGraph; readonly inputs: readonly number[] }[];
+}
+
+function preparationOf(graph: Graph): Preparation {
+  const stage = schedule(graph);
+  const recipeOf = (output: Value) => {
+    const parameters = traverse([output]).filter(({ op }) => op.kind === 'parameter');
+    const inputs = parameters.map((value) => stage.inputs.indexOf(graph.parameters.indexOf(value)));
+    return { graph: flatten({ parameters, outputs: [output] }), inputs };
+  };
+  return { ...stage, outputBytes: graph.outputs.map(byteLengthOf), recipes: graph.outputs.map(recipeOf) };
+}
 
 export interface Compilation {
   /** Transforms the weights. It is absent when they are used as they are. */
-  readonly prepare?: Stage & { readonly outputBytes: readonly number[] };
+  readonly prepare?: Preparation;
   /** Its inputs index the graph's parameters followed by the outputs of `prepare`. */
   readonly main: Stage;
 }
@@ -38,7 +55,9 @@ const PASSES: readonly Pass[] = [
   padChannels,
   splitReductions,
   simplify,
+  // The next two add views that `simplify` would move back into the products.
   evenFilterPads,
+  narrowIntegerProducts,
   mergeCommonSubexpressions,
 ];
 
@@ -48,6 +67,5 @@ const PASSES: readonly Pass[] = [
  */
 export function compileGraph(graph: Graph, precision: Precision, whole: readonly FusedKind[] = []): Compilation {
   const { prepare, main } = hoistWeights(PASSES.reduce((current, pass) => pass(current, precision, whole), graph));
-  if (prepare.outputs.length === 0) return { main: schedule(main) };
-  return { prepare: { ...schedule(prepare), outputBytes: prepare.outputs.map(byteLengthOf) }, main: schedule(main) };
+  return { prepare: prepare.outputs.length > 0 ? preparationOf(prepare) : undefined, main: schedule(main) };
 }

@@ -73,6 +73,14 @@ export const PRODUCT_CASES: readonly Case[] = [
   matmulCase('odd sizes', [13, 7], [7, 5], 'float16'),
   matmulCase('aligned', [32, 64], [64, 16], 'bfloat16'),
   matmulCase('odd sizes', [3, 5, 11], [3, 11, 2], 'float64'),
+  caseOf(
+    'matmul: int8 summed in int32',
+    [input([2, 18, 64], 'int8'), input([64, 24], 'int8'), input([2, 24, 64], 'int8')],
+    (a, b, c) => {
+      const [x, w, y] = [a, b, c].map((value) => s.cast(value, 'int32'));
+      return [s.matmul(x, w), s.matmul(x, y, { transposeB: true })];
+    },
+  ),
   matmulCase('wrapping', [9, 40], [6, 40], 'int8', { transposeB: true }),
   caseOf(
     'matmul: integers beyond the exact range of floats',

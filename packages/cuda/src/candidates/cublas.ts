@@ -42,6 +42,8 @@ export function cublasLibrary(gpu: Gpu, product: Value): Library | undefined {
   const matrixSize = (x: Value): number => (product.op.kind === 'matmul' ? x.size / x.shape[0] : x.size);
   const strideOf = (x: Value): number => (matrixSize(x) === x.size ? 0 : matrixSize(x));
   const depth = matrixSize(left) / rows;
+  // cuBLASLt's INT8 kernels load four elements at a time.
+  if (left.dtype === 'int8' && (depth % 4 !== 0 || columns % 4 !== 0)) return undefined;
   if (Math.max(batch, rows, columns, depth) >= 2 ** 31) return undefined;
 
   const plan: Library['plan'] = (fused) => {
@@ -57,7 +59,7 @@ export function cublasLibrary(gpu: Gpu, product: Value): Library | undefined {
       transposeB: gemm.transposeLeft,
       strideA: strideOf(right),
       strideB: strideOf(left),
-      dtype: product.dtype,
+      dtype: left.dtype,
       tf32: (product.op as ProductOp).math === 'tf32',
       bias,
       residual,

@@ -26,11 +26,12 @@ function multiplicationsOf(product: Value): number {
   return (y.size * filter.size) / filter.shape[0];
 }
 
-const isFloatProduct = ({ op, dtype }: Value): boolean => isProduct(op) && isFloat(dtype);
+const isLibraryProduct = ({ op, dtype, inputs }: Value): boolean =>
+  isProduct(op) && (isFloat(dtype) || (dtype === 'int32' && inputs[0].dtype === 'int8'));
 
 /** Whether a library has anything to offer for this step. */
 export const hasRivals = (gpu: Gpu, body: Graph): boolean =>
-  isFloatProduct(body.outputs[0]) || (gpu.versions.cudnn !== undefined && layerOf(body) !== undefined);
+  isLibraryProduct(body.outputs[0]) || (gpu.versions.cudnn !== undefined && layerOf(body) !== undefined);
 
 function familyOfOne(name: string, tries: number, build: () => Candidate): Family {
   const offers = (): Offer[] => {
