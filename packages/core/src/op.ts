@@ -102,8 +102,11 @@ export function sameData(a: unknown, b: unknown): boolean {
 }
 
 /** Plain data as text, keeping the values that JSON loses: bigints, −0, NaN and the infinities. */
-export const keyOf = (data: unknown): string =>
-  JSON.stringify(data, (_, item: unknown) => {
-    if (Object.is(item, -0)) return '-0';
-    return typeof item === 'bigint' || (typeof item === 'number' && !Number.isFinite(item)) ? String(item) : item;
-  });
+export function keyOf(data: unknown): string {
+  if (typeof data === 'string') return JSON.stringify(data);
+  if (typeof data !== 'object' || data === null) return Object.is(data, -0) ? '-0' : String(data);
+  const parts: string[] = [];
+  if (Array.isArray(data)) for (const item of data) parts.push(keyOf(item));
+  else for (const name in data) parts.push(`${name}:${keyOf((data as Record<string, unknown>)[name])}`);
+  return Array.isArray(data) ? `[${parts.join(',')}]` : `{${parts.join(',')}}`;
+}
