@@ -52,6 +52,7 @@ export * from './primitives/windows.js';
 export * from './program/compile.js';
 export * from './program/describe.js';
 export * from './program/format.js';
+export { type Rows, rowsOf } from './program/rows.js';
 export * from './program/schedule.js';
 export * from './shape.js';
 export * from './value.js';

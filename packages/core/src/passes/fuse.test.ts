@@ -18,7 +18,7 @@ test.each([
   ['costly work that is broadcast', s.add(x, s.exp(row)), ['exp']],
   ['costly work on one element', s.add(x, s.exp(tensor([]))), []],
   ['costly work under windows that overlap', s.maxPool(s.exp(tensor([1, 6, 2])), [3]), ['exp']],
-  ['a reduction that is broadcast', s.sub(x, s.max(x, [1], true)), ['max']],
+  ['a reduction that is broadcast', s.sub(x, s.max(x, [0], true)), ['max']],
   ['a reduction that is moved', s.reverse(s.sum(x, [1]), [0]), ['sum']],
   ['a reduction of a reduction', s.max(s.sum(x, [1])), ['sum']],
   ['a product', s.exp(s.matmul(cheap, x)), ['neg', 'matmul']],

@@ -5,7 +5,7 @@ import { ELEMENTWISE } from '../primitives/elementwise.js';
 import type { Value } from '../value.js';
 import { Recomputation } from './recomputation.js';
 
-/** Values that one step computes. Only `stored` ones reach memory, and they all have one size. */
+/** Values that one step computes. Only `stored` ones reach memory. They have one size, until `joinRows`. */
 export interface Group {
   readonly stored: Value[];
   /** The stored values and parameters that it reads: true if element i of its results needs only their element i. */

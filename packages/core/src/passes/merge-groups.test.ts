@@ -18,8 +18,8 @@ test.each([
   ['a value and its transposed user', [y, s.sin(s.transpose(y, [1, 0]))], 2],
   ['a value and a user that reads it in both ways', [y, s.add(y, s.transpose(y, [1, 0]))], 2],
   ['reductions over other axes', [total, s.sum(x, [0])], 2],
-  ['a reduction and one that needs it', [total, s.sum(s.sub(x, s.reshape(total, [6, 1])), [1])], 2],
-  ['a value and a reduction of it', [y, s.sum(y, [1])], 2],
+  ['a reduction of columns and one that needs it', [s.sum(s.sub(x, s.sum(x, [0])), [0])], 2],
+  ['a value and a reduction of its columns', [y, s.sum(y, [0])], 2],
   ['values with a product between them', [s.mul(y, s.matmul(y, y))], 3],
 ])('%s', (_, outputs, steps) => {
   expect(stepsOf(...outputs)).toHaveLength(steps);

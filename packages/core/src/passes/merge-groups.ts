@@ -19,7 +19,7 @@ function fitTogether(earlier: Group, later: Group): boolean {
   return earlier.stored.every((value) => later.reads.get(value) !== false);
 }
 
-function absorb(into: Group, group: Group): void {
+export function absorb(into: Group, group: Group): void {
   for (const [value, pointwise] of group.reads) {
     if (!into.stored.includes(value)) into.reads.set(value, pointwise && into.reads.get(value) !== false);
   }

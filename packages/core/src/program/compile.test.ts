@@ -1,6 +1,6 @@
 import { ReferenceDevice } from '@sinter/cpu';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { CASES, checkCase, graphOf, randomGraph } from '../../../cpu/src/testing/cases.js';
+import { CASES, checkCase, graphOf, randomGraph, randomRows } from '../../../cpu/src/testing/cases.js';
 import { adam } from '../../../cpu/src/testing/fusion-cases.js';
 import * as s from '../index.js';
 import { checkStep, graphFor, seeds, stepsOf, tensor, weight } from '../testing/graphs.js';
@@ -11,7 +11,10 @@ const stepsIn = (graph, precision) => {
 };
 
 test('every step has a form that a device can generate', () => {
-  for (const [i, testCase] of [...CASES, ...seeds(300).map((seed) => randomGraph(seed))].entries()) {
+  for (const [i, testCase] of [
+    ...CASES,
+    ...seeds(300).flatMap((seed) => [randomGraph(seed), randomRows(seed)]),
+  ].entries()) {
     for (const step of stepsIn(graphOf(testCase), s.PRECISIONS[i % 4])) checkStep(step, testCase.name);
   }
 });

@@ -7,6 +7,7 @@ import { fuseEpilogues } from '../passes/epilogues.js';
 import { evenFilterPads } from '../passes/even-pads.js';
 import { foldBatchNorm } from '../passes/fold-batch-norm.js';
 import { hoistWeights } from '../passes/hoist-weights.js';
+import { mergeProducts } from '../passes/merge-products.js';
 import { padChannels } from '../passes/pad-channels.js';
 import { applyPrecision, type Precision } from '../passes/precision.js';
 import { separateChecks } from '../passes/separate-checks.js';
@@ -34,6 +35,7 @@ const PASSES: readonly Pass[] = [
   mergeCommonSubexpressions,
   foldBatchNorm,
   fuseEpilogues,
+  mergeProducts,
   applyPrecision,
   padChannels,
   splitReductions,

@@ -1,5 +1,6 @@
 import { behindReshapes, extract, type FlatGraph, flatten, type Graph } from '../graph.js';
 import { fuse, type Group, standsAlone } from '../passes/fuse.js';
+import { joinRows } from '../passes/join-rows.js';
 import { mergeGroups } from '../passes/merge-groups.js';
 import { planMemory } from '../passes/plan-memory.js';
 import { byteLengthOf, parameter, Value } from '../value.js';
@@ -56,7 +57,7 @@ function capacitiesOf(tasks: readonly Task[]): Map<Value, number> {
 /** Fuses a graph into steps, and gives every value that reaches memory a place. */
 export function schedule(graph: Graph): Stage {
   const outputs = distinctOutputs(graph.outputs);
-  const groups = mergeGroups(fuse(outputs.filter(({ size }) => size > 0)));
+  const groups = joinRows(mergeGroups(fuse(outputs.filter(({ size }) => size > 0))));
   const needed = new Set([...outputs, ...groups.flatMap(({ reads }) => [...reads.keys()])]);
   const tasks = groups.map((group) => taskOf(group, needed));
 

@@ -71,6 +71,7 @@ export function checkStep({ body }: s.Step, label: string): void {
   const values = s.traverse(outputs);
   const reject = (problem: string): never => fail(`${label}: ${problem} in ${JSON.stringify(s.describeStep(body))}`);
   if (values.some(({ size }) => size === 0)) reject('an empty value');
+  if (s.rowsOf({ parameters, outputs }) && !values.some(({ op }) => s.standsAlone(op))) return;
   if (outputs.length === 0 || outputs.some(({ size }) => size !== outputs[0].size)) reject('outputs of several sizes');
   if (values.some(({ op }) => s.standsAlone(op)) && values.length !== parameters.length + 1) reject('a fused product');
   const reductions = values.filter(({ op }) => op.kind === 'reduce');

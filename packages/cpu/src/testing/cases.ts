@@ -4,11 +4,13 @@ import { FUSION_CASES } from './fusion-cases.js';
 import { INDEXING_CASES } from './indexing-cases.js';
 import { PRODUCT_CASES } from './product-cases.js';
 import { REDUCTION_CASES } from './reduction-cases.js';
+import { ROW_CASES } from './row-cases.js';
 import { VIEW_CASES } from './view-cases.js';
 
 export * from './case.js';
 export * from './harness.js';
 export { randomGraph } from './random-graph.js';
+export { randomRows } from './random-rows.js';
 
 /** Every primitive and dtype, for testing a device against `evaluate`. A name starts with its subject. */
 export const CASES: readonly Case[] = [
@@ -18,4 +20,5 @@ export const CASES: readonly Case[] = [
   ...INDEXING_CASES,
   ...PRODUCT_CASES,
   ...FUSION_CASES,
+  ...ROW_CASES,
 ];

@@ -8,11 +8,11 @@ import { type Kernel, THREADS, Writer } from './writer.js';
 const WANTED_THREADS = 1 << 18;
 /** Below this many elements a kernel is only a launch, and one source can serve whatever their number divides by. */
 const LEAST_VECTORISED = 4096;
-const MOST_LANES = 8;
+export const MOST_LANES = 8;
 /** A reduction this short is not worth sharing between threads. */
 const MOST_ALONE = 16;
 
-const ceilPowerOfTwo = (x: number): number => 2 ** Math.max(0, Math.ceil(Math.log2(x)));
+export const ceilPowerOfTwo = (x: number): number => 2 ** Math.max(0, Math.ceil(Math.log2(x)));
 
 /** The size of the largest value that a graph has to index. */
 export const extentOf = ({ outputs }: Graph): number => Math.max(...traverse(outputs).map(({ size }) => size));
@@ -37,7 +37,7 @@ function leadingReductions({ outputs }: Graph): Value[] {
 }
 
 /** How many neighbours of `count` elements to take at a time, so that the narrowest large buffer moves 16 bytes. */
-function lanesFor(graph: Graph, count: number, specialised: boolean): number {
+export function lanesFor(graph: Graph, count: number, specialised: boolean): number {
   if (!specialised && extentOf(graph) < LEAST_VECTORISED) return 1;
   const buffers = [...graph.parameters, ...graph.outputs];
   const largest = Math.max(...buffers.map(({ size }) => size));

@@ -5,10 +5,12 @@ import {
   type Graph,
   isProduct,
   parameter,
+  rowsOf,
   type TensorType,
   type Value,
 } from '@sinter/core';
 import { fusedKernel } from './fused.js';
+import { rowKernel } from './rows.js';
 import { argsortKernels, scanKernel, scatterKernel } from './standalone.js';
 import type { Kernel } from './writer.js';
 
@@ -38,6 +40,8 @@ export function kernelsFor(body: Graph, specialised: boolean): { kernels: Kernel
   if (op.kind === 'argsort') return { kernels: argsortKernels(op, value), scratch: byteLengthOf(value) };
   if (op.kind === 'scan') return { kernels: [scanKernel(op, value)], scratch: 0 };
   if (op.kind === 'scatter') return { kernels: [copyKernel(value, 0, 3), scatterKernel(op, value)], scratch: 0 };
+  const rows = rowsOf(body);
+  if (rows) return { kernels: [rowKernel(body, rows, specialised)], scratch: 0 };
   const graph = isProduct(op) ? { parameters: body.parameters, outputs: [decomposeProduct(value)] } : body;
   return { kernels: [fusedKernel(graph, specialised)], scratch: 0 };
 }

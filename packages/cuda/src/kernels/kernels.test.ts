@@ -1,10 +1,11 @@
 import { beforeAll, describe, test } from 'vitest';
-import { CASES, randomGraph } from '../../../cpu/src/testing/cases.js';
+import { CASES, randomGraph, randomRows } from '../../../cpu/src/testing/cases.js';
 import { generatedCandidate } from '../candidates/families.js';
 import { DEVICES } from '../testing/devices.js';
 import { checkCandidate, stepsOf } from '../testing/steps.js';
 
-const cases = [...CASES, ...Array.from({ length: 60 }, (_, seed) => randomGraph(seed))].map((testCase) => ({
+const random = (length, make) => Array.from({ length }, (_, seed) => make(seed));
+const cases = [...CASES, ...random(60, randomGraph), ...random(20, randomRows)].map((testCase) => ({
   ...testCase,
   runs: stepsOf(testCase).flatMap((step) =>
     [false, true].map((specialised) => ({ step, candidate: generatedCandidate(step.body, specialised) })),

@@ -55,6 +55,15 @@ template <class T, class F> FN T saturate(F x, T low, T high) {
   return x != x ? 0 : x <= (F)low ? low : x >= (F)high ? high : (T)x;
 }
 
+// Swaps x between the threads of a warp whose numbers differ by the bit apart. The whole warp must call it.
+template <class T> FN T exchange(T x, i32 apart) {
+  union { u32 words[(sizeof(T) + 3) / 4]; T value; } both = {};
+  both.value = x;
+#pragma unroll
+  for (u32 i = 0; i < sizeof(both) / 4; ++i) both.words[i] = __shfl_xor_sync(0xffffffffu, both.words[i], apart);
+  return both.value;
+}
+
 template <class T> struct Ranked { T value; i32 at; };
 template <class T> FN Ranked<T> better(Ranked<T> a, Ranked<T> b, bool wins) {
   const bool aIsNan = a.value != a.value, bIsNan = b.value != b.value;

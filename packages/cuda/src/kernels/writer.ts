@@ -23,6 +23,7 @@ export class Writer {
   private readonly lines: string[] = [];
   private readonly scopes: Map<string, string>[] = [new Map()];
   private readonly sizes: number[] = [];
+  private readonly sizeNames = new Map<number, string>();
   private names = 0;
 
   /** A `specialised` kernel has its sizes in its source. Any other takes them as arguments, and serves many shapes. */
@@ -32,11 +33,14 @@ export class Writer {
   ) {}
 
   size(value: number): string {
-    const index = this.sizes.indexOf(value);
-    if (this.specialised || Math.abs(value) <= 1 || (index < 0 && this.sizes.length === MOST_SIZES)) {
+    const known = this.sizeNames.get(value);
+    if (known) return known;
+    if (this.specialised || Math.abs(value) <= 1 || this.sizes.length >= MOST_SIZES) {
       return `${value}${this.indexType === 'i64' ? 'll' : ''}`;
     }
-    return index < 0 ? this.argument(value) : `s${index}`;
+    const name = this.argument(value);
+    this.sizeNames.set(value, name);
+    return name;
   }
 
   /** A size that has an argument of its own, whatever its value. */

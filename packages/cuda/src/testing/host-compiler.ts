@@ -44,5 +44,9 @@ extern "C" void entry${i}(HostThread* thread, const i64* words) { current = thre
   const text = [readFileSync(join(here, 'host-shim.h'), 'utf8'), PRELUDE, ...kernels].join('\n');
   const flags = ['-w', '-fno-strict-aliasing', '-fsanitize=alignment', '-fsanitize-undefined-trap-on-error'];
   const library = build(text, 'so', flags);
-  return sources.map((source, i) => ({ library, symbol: `entry${i}`, barriers: source.includes('__syncthreads') }));
+  return kernels.map((kernel, i) => ({
+    library,
+    symbol: `entry${i}`,
+    barriers: /__syncthreads|exchange\(/.test(kernel),
+  }));
 }

@@ -39,6 +39,16 @@ static inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsi
 static inline float from_f16(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 static inline unsigned short to_f16(float x) { return __builtin_bit_cast(unsigned short, static_cast<_Float16>(x)); }
 
+// Every thread of the block must shuffle alike. Two sets of cells take turns, so one barrier is enough.
+static inline unsigned __shfl_xor_sync(unsigned, unsigned word, int apart) {
+  static unsigned cells[2][256], turns[256];
+  if (apart < 0 || apart >= 32) __builtin_trap();
+  unsigned* set = cells[turns[threadIdx.x]++ % 2];
+  set[threadIdx.x] = word;
+  current->barrier();
+  return set[threadIdx.x ^ apart];
+}
+
 template <class T>
 T atomicAdd(T* target, T update) {
   T old = *target;
