@@ -78,7 +78,7 @@ export function checkStep({ body }: s.Step, label: string): void {
   const forms = reductions.map(({ op, inputs }) => `${inputs[0].shape} ${(op as s.OpOf<'reduce'>).axes}`);
   if (new Set(forms).size > 1) reject('reductions of several forms');
   const moved = values.flatMap(({ op, inputs, size }) =>
-    inputs.filter((input) => input.size !== size || !['elementwise', 'cast', 'reshape'].includes(op.kind)),
+    inputs.filter((input) => input.size !== size || !['elementwise', 'cast', 'reshape', 'broadcast'].includes(op.kind)),
   );
   if (s.traverse(moved).some(({ op }) => op.kind === 'reduce')) reject('a reduction that is read at other positions');
 }
