@@ -60,6 +60,9 @@ export type Op =
   | { readonly kind: 'check'; readonly message: string }
   | { readonly kind: 'call'; readonly body: FlatGraph }
   | { readonly kind: 'lstm'; readonly math: MathMode }
+  | { readonly kind: 'scores' }
+  /** Rows that give zeros: none, those whose scores are all −∞, or all whose softmax is NaN. */
+  | { readonly kind: 'attend'; readonly zeroRows: 'none' | 'empty' | 'nan' }
   | { readonly kind: 'pick'; readonly output: number }
   | {
       readonly kind: 'matmul';
@@ -74,7 +77,7 @@ export type Op =
 
 export type OpOf<Kind extends Op['kind']> = Extract<Op, { kind: Kind }>;
 /** The primitives that stand for many simple ones. A device may run them whole. */
-export type FusedKind = 'lstm';
+export type FusedKind = 'lstm' | 'scores' | 'attend';
 export type ProductOp = OpOf<'matmul' | 'conv' | 'convData' | 'convFilter'>;
 
 export const isProduct = (op: Op): op is ProductOp =>

@@ -65,6 +65,8 @@ function compute(value: Value, data: readonly HostArray[]): HostArray {
     case 'gather':
       return gather(op, value, data);
     case 'lstm':
+    case 'scores':
+    case 'attend':
       return evaluate({ parameters: value.inputs, outputs: [decomposeFused(value)] }, data)[0];
     case 'scatter':
       return scatter(op, value, data);

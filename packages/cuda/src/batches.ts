@@ -1,4 +1,4 @@
-import { inflate, type Program, standsAlone } from '@sinter/core';
+import { inflate, isSealed, type Program } from '@sinter/core';
 import { batchCapacity, batchKernel, type Kernel, kernelsFor, workOf } from './kernels/index.js';
 
 /** Fewer independent steps than this are left alone, and so is a step that takes far longer than its launch. */
@@ -25,7 +25,7 @@ function independentRuns(program: Program): number[][] {
   const meets = (ids: readonly number[], others: readonly number[]): boolean =>
     ids.some((id) => others.some((other) => overlap(program, id, other)));
   for (const [index, { body, inputs, outputs }] of program.steps.entries()) {
-    const alone = standsAlone(body.nodes[body.outputs[0]].op);
+    const alone = isSealed(body.nodes[body.outputs[0]].op);
     if (alone || meets([...inputs, ...outputs], written) || meets(outputs, read)) {
       runs.push([]);
       [read, written] = [[], []];

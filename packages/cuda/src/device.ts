@@ -56,7 +56,9 @@ export class CudaDevice implements Device {
     const chooser = new Chooser(gpu, tuner, new DiskCache(join(cacheDir, 'tuning')));
     this.workshop = { gpu, pool, kernels, tuner, chooser };
     this.description = describe(gpu);
-    this.fused = versions.cudnn === undefined ? [] : ['lstm'];
+    // The attention kernel needs TF32 instructions, which came with compute capability 8.0.
+    const attention = gpu.info.architecture >= 80 ? (['scores', 'attend'] as const) : [];
+    this.fused = versions.cudnn === undefined ? attention : [...attention, 'lstm'];
   }
 
   allocate(bytes: number): DeviceBuffer {

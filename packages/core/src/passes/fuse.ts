@@ -1,11 +1,12 @@
 import { bytesPer } from '../dtype.js';
 import { behindReshapes, inOrder } from '../graph.js';
 import { isProduct, type Op } from '../op.js';
+import { scoresPathOf } from '../primitives/attention.js';
 import { ELEMENTWISE } from '../primitives/elementwise.js';
 import type { Value } from '../value.js';
 import { Recomputation } from './recomputation.js';
 
-/** Values that one step computes. Only `stored` ones reach memory, and they all have one size. */
+/** Values that one step computes. Only `stored` ones reach memory. They have one size, until `joinRows`. */
 export interface Group {
   readonly stored: Value[];
   /** The stored values and parameters that it reads: true if element i of its results needs only their element i. */
@@ -32,6 +33,9 @@ const VIEWS: readonly Op['kind'][] = ['reshape', 'broadcast', 'transpose', 'slic
 /** These read their inputs from memory and fuse with nothing. */
 export const standsAlone = (op: Op): boolean =>
   isProduct(op) || op.kind === 'scan' || op.kind === 'argsort' || op.kind === 'scatter' || op.kind === 'lstm';
+
+/** The step that ends in one of these has no other output. */
+export const isSealed = (op: Op): boolean => standsAlone(op) || op.kind === 'attend';
 
 /** The values that are cheap ops on a single tensor, so that computing one again moves no more bytes than loading it. */
 function cheapValues(order: readonly Value[]): Set<Value> {
@@ -61,7 +65,7 @@ function canInline(
   recomputation: Recomputation,
 ): boolean {
   const { op } = value;
-  if (standsAlone(op)) return false;
+  if (isSealed(op)) return false;
   if (op.kind === 'literal' || op.kind === 'iota') return true;
   if (accesses.some(({ group }) => group.cost > MOST_COST)) return false;
   if (VIEWS.includes(op.kind)) return true;
@@ -90,8 +94,12 @@ export function fuse(outputs: readonly Value[]): Group[] {
   for (const { op, inputs } of order)
     if (standsAlone(op)) for (const input of inputs) required.add(behindReshapes(input));
   const isStored = (value: Value): boolean =>
-    value.op.kind === 'parameter' || standsAlone(value.op) || required.has(value);
+    value.op.kind === 'parameter' || isSealed(value.op) || required.has(value);
   const recomputation = new Recomputation(order, isStored);
+  // Attention's scores never reach memory, and its other operands are read once for each tile.
+  const scores = new Set(order.flatMap((value) => (value.op.kind === 'attend' ? scoresPathOf(value) : [])));
+  const isTiled = ({ op }: Value, input: Value): boolean =>
+    op.kind === 'scores' || (op.kind === 'attend' && !scores.has(input));
   let paths = 0;
 
   const passOn = (value: Value, access: Access): void => {
@@ -101,7 +109,8 @@ export function fuse(outputs: readonly Value[]): Group[] {
     if (kind === 'reduce') access.group.reduction = value;
     for (const input of value.inputs) {
       const path = pointwise && input.size === value.size ? access.path : ++paths;
-      const repeats = access.repeats || (input.size < value.size && kind !== 'pad' && kind !== 'concat');
+      const repeats =
+        access.repeats || isTiled(value, input) || (input.size < value.size && kind !== 'pad' && kind !== 'concat');
       if (input.op.kind === 'literal') continue;
       const known = accessesOf.get(input) ?? new Map<Group | number, Access>();
       accessesOf.set(input, known.set(path === 0 ? access.group : path, { group: access.group, path, repeats }));
@@ -115,7 +124,7 @@ export function fuse(outputs: readonly Value[]): Group[] {
     if (
       !isParameter &&
       !required.has(value) &&
-      (value.op.kind === 'reshape' || canInline(value, accesses, cheap, recomputation))
+      (value.op.kind === 'reshape' || scores.has(value) || canInline(value, accesses, cheap, recomputation))
     ) {
       for (const access of accesses) passOn(value, access);
       continue;

@@ -1,7 +1,7 @@
 import { type OpOf, sameData } from '../op.js';
 import { sameShape } from '../shape.js';
 import type { Value } from '../value.js';
-import { type Group, MOST_COST, standsAlone } from './fuse.js';
+import { type Group, isSealed, MOST_COST } from './fuse.js';
 
 /** How many of the latest readers of an input are tried as partners. */
 const MOST_SIBLINGS = 4;
@@ -13,13 +13,12 @@ function sameReduction(a: Value, b: Value): boolean {
 
 function fitTogether(earlier: Group, later: Group): boolean {
   const [a, b] = [earlier.stored[0], later.stored[0]];
-  if (standsAlone(a.op) || standsAlone(b.op) || a.size !== b.size || earlier.cost + later.cost > MOST_COST)
-    return false;
+  if (isSealed(a.op) || isSealed(b.op) || a.size !== b.size || earlier.cost + later.cost > MOST_COST) return false;
   if (earlier.reduction && later.reduction && !sameReduction(earlier.reduction, later.reduction)) return false;
   return earlier.stored.every((value) => later.reads.get(value) !== false);
 }
 
-function absorb(into: Group, group: Group): void {
+export function absorb(into: Group, group: Group): void {
   for (const [value, pointwise] of group.reads) {
     if (!into.stored.includes(value)) into.reads.set(value, pointwise && into.reads.get(value) !== false);
   }
@@ -57,7 +56,7 @@ export function mergeGroups(groups: readonly Group[]): Group[] {
     if (partner) absorb(partner, group);
     for (const need of needs) if (need !== home) consumed.add(need);
     for (const value of group.stored) producers.set(value, home);
-    if (standsAlone(group.stored[0].op)) return;
+    if (isSealed(group.stored[0].op)) return;
     for (const origin of sources.map(originOf)) {
       const others = lastReaders.get(origin)?.filter((reader) => reader !== home) ?? [];
       lastReaders.set(origin, [home, ...others].slice(0, MOST_SIBLINGS));

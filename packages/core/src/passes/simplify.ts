@@ -1,4 +1,4 @@
-import { bytesPer, isFloat } from '../dtype.js';
+import { bytesPer, isFloat, isHalf } from '../dtype.js';
 import { behindReshapes, type Graph, rewrite } from '../graph.js';
 import type { OpOf, Pads } from '../op.js';
 import { cast, elementwise } from '../primitives/elementwise.js';
@@ -93,6 +93,9 @@ function simplifyOne(value: Value): Value {
     case 'transpose':
       return withoutIdleTranspose(mergeTranspose(x, op.order));
     case 'cast':
+      // Attention rounds its result as it writes it.
+      if (x.op.kind === 'attend' && x.dtype === 'float32' && isHalf(value.dtype))
+        return new Value(x.op, x.inputs, x.shape, value.dtype);
       return withoutWidening(value);
     case 'elementwise':
       return withoutBroadcasts(value, op);

@@ -7,9 +7,11 @@ import { fuseEpilogues } from '../passes/epilogues.js';
 import { evenFilterPads } from '../passes/even-pads.js';
 import { foldBatchNorm } from '../passes/fold-batch-norm.js';
 import { hoistWeights } from '../passes/hoist-weights.js';
+import { mergeProducts } from '../passes/merge-products.js';
 import { narrowIntegerProducts } from '../passes/narrow-integers.js';
 import { padChannels } from '../passes/pad-channels.js';
 import { applyPrecision, type Precision } from '../passes/precision.js';
+import { recogniseAttention } from '../passes/recognise-attention.js';
 import { separateChecks } from '../passes/separate-checks.js';
 import { simplify } from '../passes/simplify.js';
 import { splitReductions } from '../passes/split-reductions.js';
@@ -46,11 +48,13 @@ const PASSES: readonly Pass[] = [
   separateChecks,
   inlineCalls,
   (graph, _, whole) => decomposeUnless(graph, whole),
+  (graph, precision, whole) => (whole.includes('attend') ? recogniseAttention(graph, precision) : graph),
   propagateChannelsLast,
   simplify,
   mergeCommonSubexpressions,
   foldBatchNorm,
   fuseEpilogues,
+  mergeProducts,
   applyPrecision,
   padChannels,
   splitReductions,

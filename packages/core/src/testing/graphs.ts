@@ -71,13 +71,14 @@ export function checkStep({ body }: s.Step, label: string): void {
   const values = s.traverse(outputs);
   const reject = (problem: string): never => fail(`${label}: ${problem} in ${JSON.stringify(s.describeStep(body))}`);
   if (values.some(({ size }) => size === 0)) reject('an empty value');
+  if (s.rowsOf({ parameters, outputs }) && !values.some(({ op }) => s.standsAlone(op))) return;
   if (outputs.length === 0 || outputs.some(({ size }) => size !== outputs[0].size)) reject('outputs of several sizes');
   if (values.some(({ op }) => s.standsAlone(op)) && values.length !== parameters.length + 1) reject('a fused product');
   const reductions = values.filter(({ op }) => op.kind === 'reduce');
   const forms = reductions.map(({ op, inputs }) => `${inputs[0].shape} ${(op as s.OpOf<'reduce'>).axes}`);
   if (new Set(forms).size > 1) reject('reductions of several forms');
   const moved = values.flatMap(({ op, inputs, size }) =>
-    inputs.filter((input) => input.size !== size || !['elementwise', 'cast', 'reshape'].includes(op.kind)),
+    inputs.filter((input) => input.size !== size || !['elementwise', 'cast', 'reshape', 'broadcast'].includes(op.kind)),
   );
   if (s.traverse(moved).some(({ op }) => op.kind === 'reduce')) reject('a reduction that is read at other positions');
 }

@@ -20,6 +20,15 @@ template <int N, int Buffers, int Sizes> struct Batch { u64 addresses[N][Buffers
 FN float from_f16(u16 bits) { float x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits)); return x; }
 FN u16 to_f16(float x) { u16 bits; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x)); return bits; }
 #endif
+#if __CUDA_ARCH__ >= 800
+FN u32 to_tf32(float x) { u32 bits; asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x)); return bits; }
+// Adds the product of a warp's 16×8 and 8×8 tiles to its 16×8 one. The whole warp must call it.
+FN void multiply_tiles(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3]) : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
+}
+#endif
+#define INFINITE __uint_as_float(0x7f800000u)
 FN float from_bf16(u16 bits) { return __uint_as_float((u32)bits << 16); }
 FN u16 to_bf16(float x) {
 #if __CUDA_ARCH__ >= 800
@@ -53,6 +62,15 @@ template <class T> FN T power(T base, T exponent) {
 }
 template <class T, class F> FN T saturate(F x, T low, T high) {
   return x != x ? 0 : x <= (F)low ? low : x >= (F)high ? high : (T)x;
+}
+
+// Swaps x between the threads of a warp whose numbers differ by the bit apart. The whole warp must call it.
+template <class T> FN T exchange(T x, i32 apart) {
+  union { u32 words[(sizeof(T) + 3) / 4]; T value; } both = {};
+  both.value = x;
+#pragma unroll
+  for (u32 i = 0; i < sizeof(both) / 4; ++i) both.words[i] = __shfl_xor_sync(0xffffffffu, both.words[i], apart);
+  return both.value;
 }
 
 template <class T> struct Ranked { T value; i32 at; };

@@ -55,7 +55,7 @@ export function hostAddon({ memory = 2 ** 30 } = {}) {
 
   return {
     counts,
-    describeGpu: () => ({ name: 'the host', architecture: 0, memory }),
+    describeGpu: () => ({ name: 'the host', architecture: 80, memory }),
     openGpu(_, hear) {
       listener = hear;
     },

@@ -39,6 +39,16 @@ static inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsi
 static inline float from_f16(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 static inline unsigned short to_f16(float x) { return __builtin_bit_cast(unsigned short, static_cast<_Float16>(x)); }
 
+// Every thread of the block must shuffle alike. Two sets of cells take turns, so one barrier is enough.
+static inline unsigned __shfl_xor_sync(unsigned, unsigned word, int apart) {
+  static unsigned cells[2][256], turns[256];
+  if (apart < 0 || apart >= 32) __builtin_trap();
+  unsigned* set = cells[turns[threadIdx.x]++ % 2];
+  set[threadIdx.x] = word;
+  current->barrier();
+  return set[threadIdx.x ^ apart];
+}
+
 template <class T>
 T atomicAdd(T* target, T update) {
   T old = *target;
@@ -51,4 +61,26 @@ T atomicCAS(T* target, T expected, T desired) {
   T old = *target;
   if (old == expected) *target = desired;
   return old;
+}
+
+extern "C" float fmaxf(float, float);
+#define __expf expf
+
+static inline unsigned to_tf32(float x) { return x != x ? 0x7fffe000u : (__float_as_uint(x) + 0x1000) & ~0x1fffu; }
+
+// PTX's m16n8k8 layout: thread 4g + t has a(g or g + 8, t or t + 4), b(t or t + 4, g) and c(g or g + 8, 2t or 2t + 1).
+static inline void multiply_tiles(float (&c)[4], unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0,
+                                  unsigned b1) {
+  static unsigned cells[2][256][6], turns[256];
+  auto* warp = cells[turns[threadIdx.x]++ % 2] + threadIdx.x / 32 * 32;
+  const unsigned lane = threadIdx.x % 32, own[] = {a0, a1, a2, a3, b0, b1};
+  for (int i = 0; i < 6; ++i) warp[lane][i] = own[i];
+  current->barrier();
+  for (int i = 0; i < 4; ++i) {
+    for (int k = 0; k < 8; ++k) {
+      unsigned a = warp[lane / 4 * 4 + k % 4][k / 4 * 2 + i / 2],
+               b = warp[(lane % 4 * 2 + i % 2) * 4 + k % 4][4 + k / 4];
+      c[i] += __uint_as_float(a) * __uint_as_float(b);
+    }
+  }
 }

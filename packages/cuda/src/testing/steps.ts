@@ -3,8 +3,8 @@ import { evaluate } from '@sinter/cpu';
 import { dataOf, expectClose, graphOf } from '../../../cpu/src/testing/cases.js';
 
 /** Every step that a case compiles to, with the data that the reference gives it and makes of it. */
-export function stepsOf(testCase, precision = 'fp32') {
-  const { prepare, main } = compileGraph(graphOf(testCase), precision);
+export function stepsOf(testCase, precision = 'fp32', fused = []) {
+  const { prepare, main } = compileGraph(graphOf(testCase), precision, fused);
   const steps = [];
   const run = ({ program, inputs }, available) => {
     const contents = inputs.map((index) => available[index]);

@@ -1,0 +1,45 @@
+import { join } from 'node:path';
+import { cudaAddon } from '@sinter/native';
+import { describe, expect, test } from 'vitest';
+import { ATTENTION_CASES } from '../../../cpu/src/testing/attention-cases.js';
+import { generatedCandidate } from '../candidates/families.js';
+import { compileOptions } from '../kernel-cache.js';
+import { openNvrtc } from '../libraries.js';
+import { findFile, searchFolders } from '../library-search.js';
+import { DEVICES } from '../testing/devices.js';
+import { TOOLS } from '../testing/host-compiler.js';
+import { checkCandidate, stepsOf } from '../testing/steps.js';
+import { PRELUDE } from './index.js';
+
+/** TF32 keeps ten bits of the queries, the keys, the weights and the values. */
+const TOLERANCE = 2e-3;
+
+const runs = ATTENTION_CASES.flatMap((testCase) => {
+  const step = stepsOf(testCase, 'tf32', ['scores', 'attend']).find(({ label }) => label.includes('attend'));
+  return [false, true].map((specialised) => ({
+    name: testCase.name,
+    specialised,
+    step,
+    candidate: generatedCandidate(step.body, specialised),
+  }));
+});
+
+describe.each(DEVICES)('the attention kernel on the $where', ({ open }) => {
+  let device;
+  test.each(runs)('$name, specialised: $specialised', ({ step, candidate }) => {
+    device ??= open();
+    checkCandidate(device, step, candidate, TOLERANCE);
+  });
+});
+
+test.each([86, 120])('the attention kernel compiles for sm_%i', (architecture) => {
+  openNvrtc(cudaAddon(), findFile(searchFolders(join(TOOLS, 'nvrtc/lib')), 'libnvrtc.so.13'));
+  const sources = runs
+    .filter(({ specialised }) => !specialised)
+    .map(({ candidate }) => PRELUDE + candidate.kernels[0].source);
+  expect(
+    cudaAddon()
+      .compile(sources, compileOptions(architecture))
+      .filter((result) => typeof result === 'string'),
+  ).toEqual([]);
+});
