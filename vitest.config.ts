@@ -23,6 +23,7 @@ export default defineConfig({
   test: {
     include: ['{packages,integrations,native,conformance,scripts}/**/*.test.{ts,mjs}'],
     env: { SINTER_DEVICE: process.env.SINTER_DEVICE ?? 'cpu' },
+    maxWorkers: '100%',
     execArgv: ['--expose-gc'],
     testTimeout: 120_000,
     hookTimeout: 120_000,

@@ -37,8 +37,8 @@ export interface Launch {
 }
 
 /**
- * D = relu(op(A) · op(B) + C + bias), column-major and densely packed. Its addresses are A, B, then the bias and C if it
- * has them, then D and the workspace.
+ * D = relu(op(A) · op(B) + C + bias), column-major and densely packed. Its addresses are A, B, then the bias and C if
+ * it has them, then D and the workspace.
  */
 export interface MatmulDescription {
   readonly m: number;

@@ -2,7 +2,9 @@ import { bytesOf, encode } from '@sinter/core';
 import * as sn from '@sinter/tensor';
 import type { HostTensor, Weights } from '../models/model.js';
 
-/** The floats of a safetensors file, as float32. That leaves out batch norm's counters, which inference does not use. */
+/**
+ * The floats of a safetensors file, as float32. That leaves out batch norm's counters, which inference does not use.
+ */
 export async function readWeights(file: Uint8Array): Promise<Weights> {
   const tensors = await sn.loadSafetensors(file);
   const weights = new Map<string, HostTensor>();
@@ -14,7 +16,9 @@ export async function readWeights(file: Uint8Array): Promise<Weights> {
   return weights;
 }
 
-/** A safetensors file in float16. Vectors stay in float32: they are tiny, and a variance can be too small for 16 bits. */
+/**
+ * A safetensors file in float16. Vectors stay in float32: they are tiny, and a variance can be too small for 16 bits.
+ */
 export function halvedWeights(weights: Weights): Uint8Array {
   let end = 0;
   const parts = Array.from(weights, ([name, { shape, data }]) => {

@@ -24,7 +24,9 @@ export interface InferenceMeasurement extends Measurement {
   readonly hostError: number;
 }
 
-/** V8 takes hundreds of calls to optimise a host's code, and the times are of the steady state. peers.py does the same. */
+/**
+ * V8 takes hundreds of calls to optimise a host's code, and the times are of the steady state. peers.py does the same.
+ */
 const SETTLING: Repeats = { warm: 0, least: 5, most: 300, budget: 1000 };
 const ON_GPU: Repeats = { warm: 0, least: 30, most: 50, budget: 1000 };
 const ON_REFERENCE_DEVICE: Repeats = { warm: 1, least: 3, most: 3, budget: 0 };

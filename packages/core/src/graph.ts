@@ -23,7 +23,8 @@ let visits = 0;
 
 /**
  * Every value that `roots` need, inputs first, in an order that depends only on the graph's structure. It does not
- * look behind a value for which `stop` is true. Until the next traversal, a value's `position` is its place in the list.
+ * look behind a value for which `stop` is true. Until the next traversal, a value's `position` is its place in the
+ * list.
  */
 export function traverse(roots: readonly Value[], stop?: (value: Value) => boolean): Value[] {
   const visit = ++visits;

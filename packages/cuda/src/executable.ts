@@ -36,7 +36,10 @@ export interface Workshop extends Resources {
   readonly tuner: Tuner;
 }
 
-/** A program on the GPU. It runs at once on guesses, is replayed as a CUDA graph if it repeats, and is tuned if it is hot. */
+/**
+ * A program on the GPU. It runs at once on guesses, is replayed as a CUDA graph if it repeats, and is tuned if it is
+ * hot.
+ */
 export class CudaExecutable implements Executable {
   private chosen: readonly Chosen[];
   private readonly improved: Chosen[] = [];
@@ -47,7 +50,9 @@ export class CudaExecutable implements Executable {
   private tuned: boolean;
   private runs = 0;
 
-  /** The program's inputs and outputs are its first buffers. For each: whether it is a scalar, and when it last moved. */
+  /**
+   * The program's inputs and outputs are its first buffers. For each: whether it is a scalar, and when it last moved.
+   */
   private isScalar: readonly boolean[] = [];
   private readonly movedAt: number[] = [];
   private settlingRuns = SETTLING_RUNS;

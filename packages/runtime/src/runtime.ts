@@ -121,7 +121,9 @@ export class Runtime {
     return value;
   }
 
-  /** Sends all pending work. A face calls it where a step ends, so that equal steps give equal graphs. It never throws. */
+  /**
+   * Sends all pending work. A face calls it where a step ends, so that equal steps give equal graphs. It never throws.
+   */
   boundary(): void {
     if (this.ledger.pending.size > 0 && !this.tracing) this.evaluator.sendAll();
   }
@@ -183,8 +185,9 @@ export class Runtime {
   }
 
   /**
-   * As `compile`, for a host whose own code is slow to run again: the result stays lazy and takes the weights as inputs.
-   * It gives nothing if the work makes checks, draws random numbers, or uses device data that is not among its inputs.
+   * As `compile`, for a host whose own code is slow to run again: the result stays lazy and takes the weights as
+   * inputs. It gives nothing if the work makes checks, draws random numbers, or uses device data that is not among its
+   * inputs.
    */
   record(trace: Traceable, types: readonly TensorType[]): Recording | undefined {
     return this.tracer.record(trace, types);

@@ -88,7 +88,9 @@ export class Tensor {
     this.dispose();
   }
 
-  /** The dtype, the shape and the elements, with the middle of a large tensor left out. It blocks as `dataSync` does. */
+  /**
+   * The dtype, the shape and the elements, with the middle of a large tensor left out. It blocks as `dataSync` does.
+   */
   toString(): string {
     const { runtime, value, released } = this.handle;
     const elements = released ? '(disposed)' : printElements(runtime, value);

@@ -1,4 +1,5 @@
-// com.microsoft's Attention and MultiHeadAttention, which ONNX Runtime's optimiser makes of encoders and older decoders.
+// com.microsoft's Attention and MultiHeadAttention, which ONNX Runtime's optimiser makes of encoders and older
+// decoders.
 
 import {
   type AttentionOptions,

@@ -17,7 +17,9 @@ export interface Rule {
   readonly offsets?: readonly number[];
   /** It looks at nothing but its input's shape. */
   readonly shapeOnly?: true;
-  /** For the manual: which nodes are left to the CPU provider, as the end of a sentence that begins with the operator. */
+  /**
+   * For the manual: which nodes are left to the CPU provider, as the end of a sentence that begins with the operator.
+   */
   readonly except?: string;
   /** Why this node must be left to the CPU provider, if it must. */
   refuse?(node: OfferedNode): string | false;

@@ -38,7 +38,10 @@ export function single(x: Value): Value {
   return reshape(x, []);
 }
 
-/** Shapes the input `index`, given for the whole tensor, along an axis or for each block, to broadcast against the first. */
+/**
+ * Shapes the input `index`, given for the whole tensor, along an axis or for each block, to broadcast against the
+ * first.
+ */
 function spread(node: LoweredNode, index: number): Value | undefined {
   const [x, given] = [node.inputs[0], node.optional(index)];
   if (!given) return undefined;

@@ -88,7 +88,9 @@ function graphProto({ inputs = {}, constants = {}, nodes, outputs = ['y'] }, nam
   };
 }
 
-/** `inputs` maps names to anything with a `type` and `dims`, such as the feeds. ONNX Runtime infers the outputs' types. */
+/**
+ * `inputs` maps names to anything with a `type` and `dims`, such as the feeds. ONNX Runtime infers the outputs' types.
+ */
 export function model({ opset = 21, ...graph }) {
   const opsetImport = [
     { domain: '', version: BigInt(opset) },

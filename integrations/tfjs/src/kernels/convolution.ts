@@ -82,7 +82,9 @@ function forward(x: Value, filter: Value, attrs: ConvAttrs): Value {
   return conv(crop(enter(x, attrs), options), filtersFirst(filter), options);
 }
 
-/** A transposed convolution may be asked for less than its input would give. tfjs then ignores the rest of the input. */
+/**
+ * A transposed convolution may be asked for less than its input would give. tfjs then ignores the rest of the input.
+ */
 const reachedPart = (dy: Value, { places }: Geometry): Value =>
   places.reduce((part, count, axis) => narrow(part, 1 + axis, 0, Math.min(count, part.shape[1 + axis])), dy);
 

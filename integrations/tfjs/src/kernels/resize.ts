@@ -20,7 +20,9 @@ import { asFloat } from './dtypes.js';
 
 type ResizeAttrs = ResizeBilinearAttrs;
 
-/** Where each of `to` pixels lies among `from`. tfjs works these out in doubles, and a float may round the other way. */
+/**
+ * Where each of `to` pixels lies among `from`. tfjs works these out in doubles, and a float may round the other way.
+ */
 function sourcesOf(from: number, to: number, { alignCorners, halfPixelCenters }: ResizeAttrs): Value {
   const ratio = alignCorners && to > 1 ? (from - 1) / (to - 1) : from / to;
   const pixels = cast(iota(to), 'float64');

@@ -74,7 +74,9 @@ function lossOf({ loss, outputNames }: Model, output: number): unknown {
   return typeof loss === 'object' ? (loss as Record<string, unknown>)[outputNames[output]] : loss;
 }
 
-/** Makes a compiled model's cross-entropy one operation. In tfjs's form it is half the kernels of a small model's step. */
+/**
+ * Makes a compiled model's cross-entropy one operation. In tfjs's form it is half the kernels of a small model's step.
+ */
 export function installLosses(): void {
   whenRegistered<Model>('Model', (prototype) => {
     const { compile } = prototype;

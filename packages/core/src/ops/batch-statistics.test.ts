@@ -28,8 +28,8 @@ test('a batch norm with a ReLU takes two passes forward and two back, and stores
 test('a gradient that is computed again by each of its readers has the same values', () => {
   const [a, b] = [tensor([ROWS, 4]), tensor([ROWS, 4])];
   const both = s.mul(a, b);
-  const steps = stepsOf(s.sub(both, s.max(both, [1], true)));
-  expect(steps).toEqual(['mul+max', 'mul+sub']);
+  const steps = stepsOf(s.sub(both, s.reverse(s.max(both, [1], true), [0])));
+  expect(steps).toEqual(['mul+max', 'mul+slice+sub']);
 });
 
 test('a 16-bit product is not stored in 32 bits for its batch norm', () => {

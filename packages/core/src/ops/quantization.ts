@@ -58,7 +58,8 @@ function signed(op: string, { data, zero }: Quantized): Quantized {
 
 /**
  * (a − its zero) × (b − its zero) in int32, exactly, with `matmul`'s broadcasting. `a` may have a zero point for each
- * row, [..., M, 1], and `b` one for each column, [..., 1, N]. They are applied outside the product, which stays in int8.
+ * row, [..., M, 1], and `b` one for each column, [..., 1, N]. They are applied outside the product, which stays in
+ * int8.
  */
 export function integerMatmul(a: Quantized, b: Quantized): Value {
   if (a.data.rank === 1)
@@ -80,7 +81,10 @@ export function integerMatmul(a: Quantized, b: Quantized): Value {
   return sub(y, mul(xZero, wZero ? sub(columnSums, mul(wZero, x.shape[x.rank - 1])) : columnSums));
 }
 
-/** `conv` of (x − its zero) by (filter − its zero) in int32, exactly. `x` has one zero point, and the filters one or one each. */
+/**
+ * `conv` of (x − its zero) by (filter − its zero) in int32, exactly. `x` has one zero point, and the filters one or one
+ * each.
+ */
 export function integerConv(x: Quantized, filter: Quantized, options: ConvOptions = {}): Value {
   const { groups = 1 } = options;
   const [{ shape }, filterShape] = [x.data, filter.data.shape];

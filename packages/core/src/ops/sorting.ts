@@ -10,7 +10,9 @@ import { argmax } from './statistics.js';
 
 const alongLastAxis = (x: Value, indices: Value): Value => gatherBatched(x, indices, -1, x.rank - 1);
 
-/** The `k` largest elements of the last axis, largest first, and their positions. Of equals, the earlier comes first. */
+/**
+ * The `k` largest elements of the last axis, largest first, and their positions. Of equals, the earlier comes first.
+ */
 export function topK(x: Value, k: number): { values: Value; indices: Value } {
   const length = x.shape[axisOf('topK', -1, x.rank)];
   if (!Number.isInteger(k) || k < 0 || k > length) invalid('topK', `${show(x.shape)} has no ${k} largest in each row`);

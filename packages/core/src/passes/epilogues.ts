@@ -39,7 +39,9 @@ function build({ product, bias, residual, clamp }: Fused): Value {
   return new Value({ ...(product.op as OpOf<'conv' | 'matmul'>), epilogue }, inputs, product.shape, product.dtype);
 }
 
-/** Moves the bias, the residual and the ReLU that follow a product into it, where NVIDIA's libraries apply them free. */
+/**
+ * Moves the bias, the residual and the ReLU that follow a product into it, where NVIDIA's libraries apply them free.
+ */
 export function fuseEpilogues(graph: Graph): Graph {
   const start = (product: Value): Fused | undefined =>
     isFloat(product.dtype) && !hasEpilogue(product.op) ? { product, clamp: 'none' } : undefined;

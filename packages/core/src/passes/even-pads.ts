@@ -5,8 +5,8 @@ import { reachOf } from '../primitives/windows.js';
 import { Value } from '../value.js';
 
 /**
- * Some of cuDNN's engines accept a filter gradient with more padding on one side than the other, and miscompute it. This
- * pass leaves each with even padding, and pads the input itself where the difference matters.
+ * Some of cuDNN's engines accept a filter gradient with more padding on one side than the other, and miscompute it.
+ * This pass leaves each with even padding, and pads the input itself where the difference matters.
  */
 export function evenFilterPads(graph: Graph): Graph {
   return rewrite(graph, (value) => {

@@ -37,7 +37,9 @@ export const standsAlone = (op: Op): boolean =>
 /** The step that ends in one of these has no other output. */
 export const isSealed = (op: Op): boolean => standsAlone(op) || op.kind === 'attend';
 
-/** The values that are cheap ops on a single tensor, so that computing one again moves no more bytes than loading it. */
+/**
+ * The values that are cheap ops on a single tensor, so that computing one again moves no more bytes than loading it.
+ */
 function cheapValues(order: readonly Value[]): Set<Value> {
   const origins = new Map<Value, Value>();
   for (const value of order) {

@@ -2,8 +2,8 @@ import { type Graph, rewrite, traverse } from '../graph.js';
 import { concat, reshape } from '../primitives/views.js';
 
 /**
- * Takes out every `check`. If there were any, the graph gains a last output, its status: one bool for each, in the order
- * of `traverse`.
+ * Takes out every `check`. If there were any, the graph gains a last output, its status: one bool for each, in the
+ * order of `traverse`.
  */
 export function separateChecks(graph: Graph): Graph {
   const checks = traverse(graph.outputs).filter(({ op }) => op.kind === 'check');

@@ -16,6 +16,8 @@ test.each([
   ['an op on a broadcast', s.exp(s.broadcastTo(tensor([4]), x.shape)), ['exp', 'broadcast']],
   ['a product with ones', s.mul(s.reshape(s.full([24], 1, 'float32'), x.shape), x), []],
   ['a product with more ones', s.mul(tensor([4]), s.full(x.shape, 1, 'float32')), ['broadcast']],
+  ['a square written as a power', s.pow(x, 2), ['mul']],
+  ['a power of two', s.pow(2, x), ['pow']],
   ['a sum with zero, which loses the sign of −0', s.add(x, 0), ['add']],
   ['a cast out and back', casts('float16', 'float32', 'float16'), []],
   ['a cast that rounds', casts('float32', 'float16', 'float32'), ['cast', 'cast']],

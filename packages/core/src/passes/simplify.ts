@@ -31,6 +31,8 @@ function withoutIdleTranspose(value: Value): Value {
 /** Elementwise ops broadcast by themselves, and do less work on the smaller operand. */
 function withoutBroadcasts(value: Value, { name }: OpOf<'elementwise'>): Value {
   const inputs = value.inputs.map((input) => (input.op.kind === 'broadcast' ? input.inputs[0] : input));
+  if (name === 'pow' && isLiteral(inputs[1], 2))
+    return broadcastTo(elementwise('mul', [inputs[0], inputs[0]]), value.shape);
   const one = name === 'mul' ? inputs.findIndex((input) => isLiteral(input, 1)) : -1;
   if (one >= 0) return broadcastTo(inputs[1 - one], value.shape);
   if (value.size === 0 || inputs.every((input, i) => input === value.inputs[i])) return value;

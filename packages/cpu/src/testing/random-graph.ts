@@ -239,7 +239,10 @@ class Generator {
   }
 }
 
-/** A random graph of up to `mostSteps` steps, each a few ops. It is well conditioned in fp32; most of its outputs are exact. */
+/**
+ * A random graph of up to `mostSteps` steps, each a few ops. It is well conditioned in fp32; most of its outputs are
+ * exact.
+ */
 export function randomGraph(seed: number, mostSteps = 24): Case {
   const inputs: CaseInput[] = [];
   new Generator(seed, (input) => {

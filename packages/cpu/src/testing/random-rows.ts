@@ -4,7 +4,9 @@ import { type Case, caseOf, input, seeded } from './case.js';
 
 const SIZES = [1, 2, 3, 4, 4, 6, 8, 8, 33, 64];
 
-/** Reductions that feed one another, along rows and nearly so. They are of integers, so every order gives one result. */
+/**
+ * Reductions that feed one another, along rows and nearly so. They are of integers, so every order gives one result.
+ */
 export function randomRows(seed: number): Case {
   const first = seeded(seed);
   const shape = [3, 8, SIZES.length].map((choices) => SIZES[Math.floor(first() * choices)]);

@@ -2,8 +2,8 @@
 // tile at a time, with a running softmax. Both products use TF32 Tensor Core instructions, which hold 16-bit floats
 // exactly. The emitter supplies the queries, keys and values through any views, and whatever is done to the scores.
 //
-// In a warp, thread 4g + t holds rows g and g + 8, and columns 2t and 2t + 1 of every eight. A sum does not depend on the
-// order of its terms, so the inner axes are permuted to suit: a thread loads four neighbouring elements of depth at
+// In a warp, thread 4g + t holds rows g and g + 8, and columns 2t and 2t + 1 of every eight. A sum does not depend on
+// the order of its terms, so the inner axes are permuted to suit: a thread loads four neighbouring elements of depth at
 // once, and the first product's results are the second one's operands just where they lie.
 
 import { type Graph, type OpOf, scoresPathOf, type Value } from '@sinter/core';
@@ -15,6 +15,7 @@ import { type Kernel, THREADS, Writer } from './writer.js';
 const ROWS_IN_BLOCK = (THREADS / 32) * 16;
 
 class AttentionWriter {
+  readonly isSmall: boolean;
   private readonly writer: Writer;
   private readonly scores: Value;
   private readonly depth: number;
@@ -35,11 +36,13 @@ class AttentionWriter {
     const [batches, queries, keys] = this.scores.shape;
     this.depth = this.scores.inputs[0].shape[2];
     this.width = attend.shape[3];
-    this.tile = this.depth + this.width > 128 ? 32 : 64;
+    this.isSmall = this.depth + this.width <= 128;
+    this.tile = this.isSmall ? 64 : 32;
     const own = (size: number): string => (writer.specialised ? writer.size(size) : writer.argument(size));
     writer.line(`typedef ${writer.indexType} Int;
   const Int queries = ${own(queries)}, keys = ${own(keys)}, blocks = ${own(Math.ceil(queries / ROWS_IN_BLOCK))};
-  const Int t = threadIdx.x % 4, g = threadIdx.x % 32 / 4, row = block % blocks * ${ROWS_IN_BLOCK} + threadIdx.x / 32 * 16 + g;`);
+  const Int t = threadIdx.x % 4, g = threadIdx.x % 32 / 4;
+  const Int row = block % blocks * ${ROWS_IN_BLOCK} + threadIdx.x / 32 * 16 + g;`);
     this.batch = indices.declare('block / blocks', 0, batches - 1);
     // A row beyond the last repeats it, because every thread must take part in the products.
     this.rows = [0, 8].map((down) => indices.declare(`minimum<Int>(row + ${down}, queries - 1)`, 0, queries - 1));
@@ -48,7 +51,8 @@ class AttentionWriter {
   write(pointer: string): void {
     const { writer, depth, width, tile } = this;
     // The rows' padding spreads each load over all banks.
-    writer.line(`__shared__ Pack<u32, 4> keyTile[${tile}][${depth / 4 + (depth % 32 === 0 ? 4 : 0)}], valueTile[${tile}][${width / 4 + 1}];
+    writer.line(`__shared__ Pack<u32, 4> keyTile[${tile}][${depth / 4 + (depth % 32 === 0 ? 4 : 0)}];
+  __shared__ Pack<u32, 4> valueTile[${tile}][${width / 4 + 1}];
   u32 q[2][${depth / 4}];
   float mixed[${width / 8}][4] = {}, top[2] = {-INFINITE, -INFINITE}, total[2] = {};`);
     this.loadQueries();
@@ -58,6 +62,7 @@ class AttentionWriter {
       this.loadTile('valueTile', this.attend.inputs[1]);
       writer.line(`__syncthreads();
     float s[${tile / 8}][4] = {};`);
+      this.multiplyByKeys();
       this.unrolled('n', tile / 8, () => this.score());
       this.mix();
     });
@@ -97,21 +102,31 @@ class AttentionWriter {
       writer.line(
         `const Int item = turn * ${THREADS} + threadIdx.x, key = item / ${quarters}, quarter = item % ${quarters};`,
       );
-      writer.block(`if (key < ${this.tile})`, () => {
+      writer.block((this.tile * quarters) % THREADS === 0 ? '' : `if (key < ${this.tile})`, () => {
         const elements = this.four(matrices, this.keyAt('start + key'), variable('quarter', 0, quarters - 1));
         writer.line(`${name}[key][quarter] = start + key < keys ? Pack<u32, 4>{{${elements}}} : Pack<u32, 4>{};`);
       });
     });
   }
 
-  /** The scores of the tile's keys 8n to 8n + 7. */
+  /** Neighbouring products add to different sums, so that none waits for the one before. */
+  private multiplyByKeys(): void {
+    const eighths = this.tile / 8;
+    this.unrolled('d', this.depth / 16, () => {
+      this.writer.line(`Pack<u32, 4> k[${eighths}];`);
+      this.unrolled('n', eighths, () => this.writer.line('k[n] = keyTile[8 * n + g][4 * d + t];'));
+      for (const at of [0, 2]) {
+        const queries = [at, at + 1].flatMap((lane) => [0, 1].map((half) => `q[${half}][4 * d + ${lane}]`));
+        this.unrolled('n', eighths, () =>
+          this.writer.line(`multiply_tiles(s[n], ${queries}, k[n].at[${at}], k[n].at[${at + 1}]);`),
+        );
+      }
+    });
+  }
+
+  /** Turns the products with the tile's keys 8n to 8n + 7 into scores. */
   private score(): void {
     const { writer, emitter } = this;
-    this.unrolled('d', this.depth / 16, () => {
-      writer.line(`const Pack<u32, 4> k = keyTile[8 * n + g][4 * d + t];
-        multiply_tiles(s[n], q[0][4 * d], q[1][4 * d], q[0][4 * d + 1], q[1][4 * d + 1], k.at[0], k.at[1]);
-        multiply_tiles(s[n], q[0][4 * d + 2], q[1][4 * d + 2], q[0][4 * d + 3], q[1][4 * d + 3], k.at[2], k.at[3]);`);
-    });
     const [, queries, keys] = this.scores.shape;
     const columns = [0, 1].map((right) => `start + 8 * n + 2 * t + ${right}`);
     const positions = this.rows.flatMap((row) =>
@@ -144,7 +159,8 @@ class AttentionWriter {
     });
     this.unrolled('n', tile / 8, () => {
       writer.line(`const u32 p[4] = {to_tf32(s[n][0]), to_tf32(s[n][2]), to_tf32(s[n][1]), to_tf32(s[n][3])};
-      const u32 *const even = (const u32*)valueTile[8 * n + 2 * t] + g, *const odd = (const u32*)valueTile[8 * n + 2 * t + 1] + g;`);
+      const u32 *const even = (const u32*)valueTile[8 * n + 2 * t] + g;
+      const u32 *const odd = (const u32*)valueTile[8 * n + 2 * t + 1] + g;`);
       this.unrolled('e', width / 8, () =>
         writer.line('multiply_tiles(mixed[e], p[0], p[1], p[2], p[3], even[8 * e], odd[8 * e]);'),
       );
@@ -179,7 +195,10 @@ export function attentionKernel(graph: Graph, specialised: boolean): Kernel {
   const { parameters, outputs } = graph;
   const [attend] = outputs;
   const writer = new Writer(specialised, indexTypeFor(extentOf(graph)));
-  new AttentionWriter(new Emitter(writer, parameters), attend).write(`p${parameters.length}`);
+  const attention = new AttentionWriter(new Emitter(writer, parameters), attend);
+  attention.write(`p${parameters.length}`);
+  // With few enough registers for two blocks, one computes while the other waits for its tile.
+  if (attention.isSmall) writer.residentBlocks = 2;
   const [batches, queries] = attend.inputs[0].shape;
   const dtypes = [...parameters, attend].map(({ dtype }) => dtype);
   return writer.finish(dtypes, batches * Math.ceil(queries / ROWS_IN_BLOCK));

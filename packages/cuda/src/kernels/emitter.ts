@@ -61,7 +61,9 @@ export class Emitter {
     );
   }
 
-  /** Runs `body` for the lanes whose bounds hold, with their indices narrowed. Lanes that are tested alike go together. */
+  /**
+   * Runs `body` for the lanes whose bounds hold, with their indices narrowed. Lanes that are tested alike go together.
+   */
   guard(bounds: readonly (readonly Bound[])[], body: (lanes: number[], indices: Index[][]) => void): void {
     const groups = new Map<string, { lanes: number[]; indices: Index[][] }>();
     bounds.forEach((list, lane) => {

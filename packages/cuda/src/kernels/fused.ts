@@ -75,7 +75,9 @@ function mappingFor(graph: Graph, reduction: Value | undefined, specialised: boo
   return { ...alone, teamSize: Math.min(THREADS / 2, wanted, ceilPowerOfTwo(extent / 4)) };
 }
 
-/** One kernel for a graph of fusable primitives whose outputs have one size. Its buffers are the parameters, then those. */
+/**
+ * One kernel for a graph of fusable primitives whose outputs have one size. Its buffers are the parameters, then those.
+ */
 export function fusedKernel(graph: Graph, specialised: boolean): Kernel {
   const { parameters, outputs } = graph;
   const writer = new Writer(specialised, indexTypeFor(extentOf(graph)));

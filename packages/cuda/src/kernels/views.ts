@@ -37,7 +37,10 @@ export function viewPositions(
 const blanks = (emitter: Emitter, value: Value, positions: readonly Index[], fill: Scalar): string[] =>
   positions.map(() => emitter.writer.variable(computeType(value.dtype), literalCode(fill, value.dtype)));
 
-/** Where a lane's coordinates lie within `shape`, which is the shape of `source` in some form, calls `use` on the element. */
+/**
+ * Where a lane's coordinates lie within `shape`, which is the shape of `source` in some form, calls `use` on the
+ * element.
+ */
 function readWithin(
   emitter: Emitter,
   source: Value,

@@ -20,6 +20,8 @@ export interface Kernel {
 
 /** Collects a kernel's statements, and remembers what has a name in the scopes that are open. */
 export class Writer {
+  /** How many blocks must fit in a multiprocessor at once, if the compiler is not to choose. */
+  residentBlocks: number | undefined;
   private readonly lines: string[] = [];
   private readonly scopes: Map<string, string>[] = [new Map()];
   private readonly sizes: number[] = [];
@@ -93,7 +95,8 @@ export class Writer {
       ...this.sizes.map((_, i) => `  const ${this.indexType} s${i} = n${i};`),
       ...this.lines,
     ].join('\n');
-    const header = `extern "C" __global__ void __launch_bounds__(${THREADS}) run(${parameters.join(', ')}) {`;
+    const bounds = this.residentBlocks ? `${THREADS}, ${this.residentBlocks}` : THREADS;
+    const header = `extern "C" __global__ void __launch_bounds__(${bounds}) run(${parameters.join(', ')}) {`;
     const source = [header, '  const u32 block = blockIdx.x;', body, '}'].join('\n');
     return { source, body, operands, sizes: this.sizes, blocks };
   }

@@ -18,7 +18,7 @@ static HostThread* current;
 #define __global__
 #define __grid_constant__
 #define __forceinline__ static inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ static
 #define __builtin_assume(condition)
 

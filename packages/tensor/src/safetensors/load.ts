@@ -68,8 +68,8 @@ async function readTensors({ size, reject, read }: Source): Promise<Record<strin
 }
 
 /**
- * Reads a safetensors file, given as a path, a `file:` URL or its bytes, onto the current device. The tensors are marked
- * as weights, so a transform of one, such as a change of layout or precision, is done once and kept.
+ * Reads a safetensors file, given as a path, a `file:` URL or its bytes, onto the current device. The tensors are
+ * marked as weights, so a transform of one, such as a change of layout or precision, is done once and kept.
  *
  * @returns The tensors by name, in an object with no prototype. They belong to no scope.
  * @example

@@ -9,7 +9,9 @@ import { readWeights } from './shards.js';
 
 const lastUse = new Map<string, Promise<unknown>>();
 
-/** Checkpoints are often saved from a callback without `await`, so work on one folder goes in the order it was asked. */
+/**
+ * Checkpoints are often saved from a callback without `await`, so work on one folder goes in the order it was asked.
+ */
 function inTurn<T>(folder: string, work: () => Promise<T>): Promise<T> {
   const result = (lastUse.get(folder) ?? Promise.resolve()).then(work);
   const forget = () => lastUse.get(folder) === settled && lastUse.delete(folder);

@@ -35,7 +35,9 @@ function checkOneOf<T>(op: string, name: string, given: T, allowed: readonly T[]
   if (!allowed.includes(given)) invalid(op, `${name} must be one of ${allowed.join(', ')}, not ${String(given)}`);
 }
 
-/** As in TensorFlow, the bytes decide the format and the function's name does not: data sets are full of misnamed files. */
+/**
+ * As in TensorFlow, the bytes decide the format and the function's name does not: data sets are full of misnamed files.
+ */
 function decodeStill(op: string, request: DecodeRequest, channels: number, dtype = 'int32'): Tensor3D {
   checkOneOf(op, 'channels', channels, [0, 1, 3, 4]);
   if (dtype !== 'int32') invalid(op, `dtype must be int32, not ${dtype}; cast the result`);
