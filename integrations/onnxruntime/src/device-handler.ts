@@ -1,5 +1,12 @@
 import { invalid, SinterError } from '@sinter/core';
-import { type OrtFeed, type OrtModel, type OrtRunOptions, OrtSession, type OrtValueInfo } from '@sinter/native';
+import {
+  type OrtFeed,
+  type OrtModel,
+  type OrtRunOptions,
+  OrtSession,
+  type OrtTensor,
+  type OrtValueInfo,
+} from '@sinter/native';
 import type { Runtime, Settings } from '@sinter/runtime';
 import type { InferenceSession, OnnxValue, SessionHandler, Tensor } from 'onnxruntime-node';
 import { dtypeOf, elementsOf, typeCodeOf, typeNameOf } from './element-types.js';
@@ -12,6 +19,7 @@ import { type OutputLocations, runOptionsOf, sessionOptionsOf, severityOf } from
 import { type Fetch, OutputReader } from './outputs.js';
 import type { NodeReport } from './placement.js';
 import { Provider } from './provider.js';
+import { Shortcut } from './shortcut.js';
 
 /** A run holds its inputs and outputs on the device, so further runs of a session wait on the host. */
 const MOST_RUNS = 8;
@@ -53,7 +61,11 @@ export async function createDeviceHandler(
       if (node.reason) runtime.fallback(strict ? labelOf(node) : node.op, node.reason, strict);
     }
     const reader = new OutputReader(ort.Tensor, provider, locations.among(model.outputs.map(({ name }) => name)));
-    return new DeviceHandler({ session, provider, model, nodes, reader, free });
+    // A profile is of ONNX Runtime's own runs.
+    const isAllOurs = nodes.every((node) => node.provider === 'sinter' && node.op !== 'If');
+    const shortcut =
+      isAllOurs && sessionOptions.profilePrefix === undefined ? Shortcut.for(provider, model) : undefined;
+    return new DeviceHandler({ session, provider, model, nodes, reader, shortcut, free });
   } catch (error) {
     free();
     throw provider.failure ?? error;
@@ -66,6 +78,7 @@ interface Loaded {
   readonly model: OrtModel;
   readonly nodes: readonly NodeReport[];
   readonly reader: OutputReader;
+  readonly shortcut: Shortcut | undefined;
   readonly free: () => void;
 }
 
@@ -148,12 +161,17 @@ class DeviceHandler implements Handler {
     wanted: readonly Fetch[],
     options: OrtRunOptions,
   ): Promise<SessionHandler.ReturnType> {
-    const { session, provider, reader } = this.loaded;
+    const { session, provider, reader, shortcut } = this.loaded;
     const fetches = wanted.map(({ name }) => ({ name, onDevice: provider.placement.endsOnDevice(name) }));
     const feeds: OrtFeed[] = [];
     try {
       for (const feed of given) feeds.push(await this.placed(feed));
-      return await session.run(feeds, fetches, options, (outputs) => reader.readAll(wanted, outputs));
+      const read = (outputs: readonly OrtTensor[]) => reader.readAll(wanted, outputs);
+      const names = fetches.map(({ name }) => name);
+      if (shortcut?.takes(feeds)) return await shortcut.run(feeds, names, read);
+      const results = await session.run(feeds, fetches, options, read);
+      shortcut?.accept(feeds);
+      return results;
     } finally {
       for (const [i, feed] of feeds.entries()) if (feed !== given[i]) provider.move(feed.tensor.token ?? 0, 0);
     }

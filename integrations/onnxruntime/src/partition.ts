@@ -77,8 +77,8 @@ class Scope implements HostValues {
 
 export class Partition {
   private readonly nodes: readonly OrtNode[];
-  private readonly inputs: readonly string[];
-  private readonly outputs: readonly string[];
+  readonly inputs: readonly string[];
+  readonly outputs: readonly string[];
   private readonly dtypes: ReadonlyMap<string, DType | undefined>;
   private readonly constants = new Map<string, Value>();
   private readonly weights: Value[] = [];

@@ -1,4 +1,4 @@
-import type { HostArray, Precision, StepReport, Value } from '@sinter/core';
+import type { DType, HostArray, Precision, StepReport, Value } from '@sinter/core';
 import type { OrtClaim, OrtGraph, OrtHooks, OrtTensor } from '@sinter/native';
 import type { Runtime } from '@sinter/runtime';
 import { branchesOf } from './branches.js';
@@ -7,7 +7,7 @@ import { DeviceTensors } from './device-tensors.js';
 import { Partition } from './partition.js';
 import { Placement } from './placement.js';
 
-type Results = { token: number; shape: readonly number[] }[];
+type Results = { token: number; shape: readonly number[]; dtype: DType }[];
 
 /** The execution provider of one session: it answers what ONNX Runtime asks. */
 export class Provider implements OrtHooks {
@@ -24,6 +24,11 @@ export class Provider implements OrtHooks {
     readonly precision: Precision,
   ) {
     this.tensors = new DeviceTensors(runtime);
+  }
+
+  /** The names of its inputs and outputs, if the model has just one partition. */
+  get onlyPartition(): Pick<OrtGraph, 'inputs' | 'outputs'> | undefined {
+    return this.partitions.length === 1 ? this.partitions[0] : undefined;
   }
 
   claim(graph: OrtGraph): OrtClaim {
@@ -69,7 +74,7 @@ export class Provider implements OrtHooks {
 
   private run(partition: Partition, inputs: OrtTensor[], elements: (HostArray | undefined)[]): Results {
     const results = this.holding(inputs, (values) => partition.run(values, elements, this.warmups > 0));
-    return results.map((value) => ({ token: this.tensors.add(value), shape: value.shape }));
+    return results.map((value) => ({ token: this.tensors.add(value), shape: value.shape, dtype: value.dtype }));
   }
 
   private holding<T>(tensors: readonly OrtTensor[], use: (values: Value[]) => T): T {
