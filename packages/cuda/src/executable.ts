@@ -17,7 +17,8 @@ import { generatedCandidate } from './candidates/families.js';
 import type { Chooser, Chosen } from './chooser.js';
 import type { Kernel } from './kernels/index.js';
 import type { GpuBuffer } from './pool.js';
-import { placeInArena, Replay, type Resources, type Schedule } from './replay.js';
+import { placeInArena, Replay, type Schedule } from './replay.js';
+import type { Resources } from './resources.js';
 import { RunBlock } from './run-block.js';
 import type { Tuner } from './tuner.js';
 

@@ -21,7 +21,7 @@ import {
 } from '@sinter/core';
 import { kernelsFor } from './kernels/index.js';
 import type { GpuBuffer } from './pool.js';
-import type { Resources } from './replay.js';
+import type { Resources } from './resources.js';
 
 const SAMPLES = 512;
 

@@ -1,9 +1,7 @@
 import { alignUp, type Program } from '@sinter/core';
 import type { Launch, ReplayHandle } from '@sinter/native';
-import type { Gpu } from './gpu.js';
-import type { KernelCache } from './kernel-cache.js';
 import { copyKernel } from './kernels/index.js';
-import type { Pool } from './pool.js';
+import type { Resources } from './resources.js';
 import type { RunBlock } from './run-block.js';
 
 /** A program's launches. Their slots are its buffers, then one for scratch. */
@@ -13,12 +11,6 @@ export interface Schedule {
   readonly bytes: number;
   /** The inputs and outputs that a library's call touches, by buffer. */
   readonly pinned: readonly number[];
-}
-
-export interface Resources {
-  readonly gpu: Gpu;
-  readonly pool: Pool;
-  readonly kernels: KernelCache;
 }
 
 /** Sets the addresses of the buffers that lie in the arena, and of the scratch. */

@@ -2,7 +2,7 @@ import { describeStep, flatten, type Graph } from '@sinter/core';
 import type { Launch } from '@sinter/native';
 import type { Candidate, Family } from './candidates/candidate.js';
 import { Probe } from './probe.js';
-import type { Resources } from './replay.js';
+import type { Resources } from './resources.js';
 
 /** Each timing repeats its launches for about this long, within a limit. */
 const TIMING_MILLISECONDS = 0.5;

@@ -1,18 +1,17 @@
 // Inference for the recurrent cells that `recurrent` does not describe, and has no gradients for.
 
-import { add, mul, sub, where } from '../primitives/elementwise.js';
-import { concat, reshape, transpose } from '../primitives/views.js';
+import { add, mul, sub } from '../primitives/elementwise.js';
 import type { Value } from '../value.js';
 import { clamp } from './arithmetic.js';
-import { narrow, reverse } from './layout.js';
+import { narrow } from './layout.js';
 import { matmul } from './matmul.js';
-import type { RecurrentLayer, RecurrentResult } from './recurrent.js';
+import type { RecurrentLayer } from './recurrent.js';
+import { overTimeSteps, type RecurrentResult, resultOfSteps, type Sequence } from './time-steps.js';
 
 export type Squash = (z: Value) => Value;
 
 /** The gates are in the order that `recurrent` has them. */
-export interface RecurrentVariant
-  extends Pick<RecurrentLayer, 'cell' | 'backwards' | 'x' | 'kernel' | 'recurrentKernel' | 'bias' | 'mask'> {
+export interface RecurrentVariant extends Sequence, Pick<RecurrentLayer, 'cell' | 'recurrentKernel'> {
   readonly states: readonly Value[];
   /** For the gates, for the candidate, and for an LSTM's carry on its way out. A simple cell has only the first. */
   readonly activations: readonly Squash[];
@@ -66,18 +65,8 @@ const STEPS = { lstm, gru, simple };
 
 /** As `recurrent`, with any activations, clipping, peepholes, coupled gates, or the other form of GRU. */
 export function recurrentVariant(layer: RecurrentVariant): RecurrentResult {
-  const { x, kernel, bias } = layer;
-  const [batch, time, features] = x.shape;
-  const inStepOrder = (value: Value): Value => (layer.backwards ? reverse(value, [1]) : value);
-  const rows = reshape(transpose(inStepOrder(x), [1, 0, 2]), [time * batch, features]);
-  const projected = bias ? add(matmul(rows, kernel), bias) : matmul(rows, kernel);
-  const mask = layer.mask && inStepOrder(layer.mask);
-  let { states } = layer;
-  const hidden = Array.from({ length: time }, (_, t) => {
-    const before = states;
-    const next = STEPS[layer.cell](layer, narrow(projected, 0, t * batch, batch), before);
-    states = mask ? next.map((state, i) => where(narrow(mask, 1, t, 1), state, before[i])) : next;
-    return states[0];
-  });
-  return { sequence: transpose(reshape(concat(hidden, 0), [time, batch, -1]), [1, 0, 2]), states };
+  const cell = STEPS[layer.cell];
+  return resultOfSteps(
+    overTimeSteps(layer, layer.states, (projected, states) => ({ states: cell(layer, projected, states) })),
+  );
 }

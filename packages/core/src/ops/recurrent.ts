@@ -4,33 +4,28 @@ import { full, result } from '../primitives/sources.js';
 import { concat, reshape, transpose } from '../primitives/views.js';
 import { type Shape, sameShape, show } from '../shape.js';
 import type { Value } from '../value.js';
-import { narrow, reverse, split, tile } from './layout.js';
+import { narrow, split, tile } from './layout.js';
 import { matmul } from './matmul.js';
 import { CELLS, type CellSetup, type CellStep } from './recurrent-cells.js';
 import { sum } from './statistics.js';
+import {
+  inStepOrder,
+  overTimeSteps,
+  type RecurrentResult,
+  resultOfSteps,
+  type Sequence,
+  swapBatchAndTime,
+  type Unrolled,
+} from './time-steps.js';
 
 export { type CellActivation, isCellActivation } from './recurrent-cells.js';
+export type { RecurrentResult } from './time-steps.js';
 
 /** One direction of one recurrent layer, with its input. */
-export interface RecurrentLayer extends CellSetup {
+export interface RecurrentLayer extends CellSetup, Sequence {
   readonly cell: keyof typeof CELLS;
-  /** Reads the input from its end. The output sequence stays in the order in which the steps ran. */
-  readonly backwards: boolean;
-  /** [batch, time, features]. */
-  readonly x: Value;
-  /** [features, gates · units]. */
-  readonly kernel: Value;
-  readonly bias?: Value;
   /** Each is [batch, units]: the hidden state, then an LSTM's carry. By default they are zeros. */
   readonly states?: readonly Value[];
-  /** bool[batch, time]. A step where it is false leaves the states as they are. */
-  readonly mask?: Value;
-}
-
-export interface RecurrentResult {
-  /** [batch, time, units]: the hidden state after each step. */
-  readonly sequence: Value;
-  readonly states: readonly Value[];
 }
 
 /** The gradients of a `RecurrentResult`. A part that has none is left out. */
@@ -45,12 +40,6 @@ export interface RecurrentGradients {
   readonly recurrentKernel: Value;
   readonly bias: Value;
   readonly states: readonly Value[];
-}
-
-interface Unrolled {
-  /** [time · batch, features], in the order of the steps. */
-  readonly rows: Value;
-  readonly steps: readonly (CellStep & { readonly active?: Value })[];
 }
 
 function checkLayer(layer: RecurrentLayer): void {
@@ -74,28 +63,12 @@ function checkLayer(layer: RecurrentLayer): void {
   for (const state of states ?? []) expect('initial state', state, [batch, units]);
 }
 
-const swapBatchAndTime = (x: Value): Value => transpose(x, [1, 0, 2]);
-const inStepOrder = (x: Value, { backwards }: RecurrentLayer): Value => (backwards ? reverse(x, [1]) : x);
-
-/** One product takes in the whole input, which leaves each step only its recurrent product and its cell. */
-function unroll(layer: RecurrentLayer): Unrolled {
+function unroll(layer: RecurrentLayer): Unrolled<CellStep> {
   checkLayer(layer);
-  const { x, kernel, bias } = layer;
   const cell = CELLS[layer.cell];
-  const [batch, time, features] = x.shape;
-  const rows = reshape(swapBatchAndTime(inStepOrder(x, layer)), [time * batch, features]);
-  const projected = bias ? add(matmul(rows, kernel), bias) : matmul(rows, kernel);
-  const mask = layer.mask && inStepOrder(layer.mask, layer);
-  const zeros = full([batch, layer.recurrentKernel.shape[0]], 0, x.dtype);
-  let states = layer.states ?? new Array<Value>(cell.states).fill(zeros);
-  const steps = Array.from({ length: time }, (_, t) => {
-    const before = states;
-    const step = cell.step(layer, narrow(projected, 0, t * batch, batch), before);
-    const active = mask && narrow(mask, 1, t, 1);
-    states = active ? step.states.map((state, i) => where(active, state, before[i])) : step.states;
-    return { ...step, states, active };
-  });
-  return { rows, steps };
+  const zeros = full([layer.x.shape[0], layer.recurrentKernel.shape[0]], 0, layer.x.dtype);
+  const initial = layer.states ?? new Array<Value>(cell.states).fill(zeros);
+  return overTimeSteps(layer, initial, (projected, states) => cell.step(layer, projected, states));
 }
 
 /** Whether the layer has the equations of the `lstm` primitive, which are cuDNN's. */
@@ -140,14 +113,7 @@ export function decomposeLstm({ inputs: [x, weights, ...states], shape: [, batch
  * then share its steps, which a fused primitive would hide.
  */
 export function recurrent(layer: RecurrentLayer, differentiated = false): RecurrentResult {
-  if (!differentiated && isStandardLstm(layer)) return fusedLstm(layer);
-  const { steps } = unroll(layer);
-  const [batch, time] = layer.x.shape;
-  const hidden = steps.map(({ states }) => states[0]);
-  return {
-    sequence: swapBatchAndTime(reshape(concat(hidden, 0), [time, batch, -1])),
-    states: steps[time - 1].states,
-  };
+  return !differentiated && isStandardLstm(layer) ? fusedLstm(layer) : resultOfSteps(unroll(layer));
 }
 
 /**

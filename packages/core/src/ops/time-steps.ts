@@ -1,0 +1,69 @@
+// Running a recurrent cell over a sequence, whatever the cell.
+
+import { add, where } from '../primitives/elementwise.js';
+import { concat, reshape, transpose } from '../primitives/views.js';
+import type { Value } from '../value.js';
+import { narrow, reverse } from './layout.js';
+import { matmul } from './matmul.js';
+
+/** A layer's input, and how it is projected for the cell. */
+export interface Sequence {
+  /** Reads the input from its end. The output sequence stays in the order in which the steps ran. */
+  readonly backwards: boolean;
+  /** [batch, time, features]. */
+  readonly x: Value;
+  /** [features, gates · units]. */
+  readonly kernel: Value;
+  readonly bias?: Value;
+  /** bool[batch, time]. A step where it is false leaves the states as they are. */
+  readonly mask?: Value;
+}
+
+export interface RecurrentResult {
+  /** [batch, time, units]: the hidden state after each step. */
+  readonly sequence: Value;
+  readonly states: readonly Value[];
+}
+
+interface Stepped {
+  readonly states: readonly Value[];
+}
+
+export interface Unrolled<Step> {
+  /** [time · batch, features], in the order of the steps. */
+  readonly rows: Value;
+  readonly steps: readonly (Step & { readonly active?: Value })[];
+}
+
+export const swapBatchAndTime = (x: Value): Value => transpose(x, [1, 0, 2]);
+export const inStepOrder = (x: Value, { backwards }: Sequence): Value => (backwards ? reverse(x, [1]) : x);
+
+/** One product takes in the whole input, which leaves each step only its recurrent product and its cell. */
+export function overTimeSteps<Step extends Stepped>(
+  layer: Sequence,
+  initial: readonly Value[],
+  cell: (projected: Value, states: readonly Value[]) => Step,
+): Unrolled<Step> {
+  const { x, kernel, bias } = layer;
+  const [batch, time, features] = x.shape;
+  const rows = reshape(swapBatchAndTime(inStepOrder(x, layer)), [time * batch, features]);
+  const projected = bias ? add(matmul(rows, kernel), bias) : matmul(rows, kernel);
+  const mask = layer.mask && inStepOrder(layer.mask, layer);
+  let states = initial;
+  const steps = Array.from({ length: time }, (_, t) => {
+    const before = states;
+    const step = cell(narrow(projected, 0, t * batch, batch), before);
+    const active = mask && narrow(mask, 1, t, 1);
+    states = active ? step.states.map((state, i) => where(active, state, before[i])) : step.states;
+    return { ...step, states, active };
+  });
+  return { rows, steps };
+}
+
+export function resultOfSteps({ steps }: Unrolled<Stepped>): RecurrentResult {
+  const hidden = steps.map(({ states }) => states[0]);
+  return {
+    sequence: swapBatchAndTime(reshape(concat(hidden, 0), [steps.length, ...hidden[0].shape])),
+    states: steps[steps.length - 1].states,
+  };
+}
