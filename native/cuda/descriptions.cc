@@ -26,19 +26,6 @@ CudnnGraph::Operation ReadOperation(Napi::Value value) {
   return operation;
 }
 
-Launch ReadLaunch(Napi::Value value) {
-  Launch launch{Handle<Task>::Get(Field(value, "task")), ListOf(Field(value, "slots"), Count), {}};
-  launch.arguments.words.resize(launch.slots.size());
-  if (auto grid = Field(value, "grid"); !grid.IsUndefined()) {
-    for (int64_t size : Integers(Field(grid, "sizes"))) launch.arguments.words.push_back(size);
-    size_t blocks = Count(Field(grid, "blocks")), threads = Count(Field(grid, "threads"));
-    if (blocks > INT32_MAX || threads > 1024) throw std::invalid_argument("the grid is too large");
-    launch.arguments.blocks = blocks;
-    launch.arguments.threads = threads;
-  }
-  return launch;
-}
-
 }  // namespace
 
 Matmul ReadMatmul(Napi::Value value) {
@@ -85,15 +72,6 @@ std::shared_ptr<Task> ReadAndPlanLayer(std::shared_ptr<Context> context, Napi::V
   if (kind != "lstm") throw std::invalid_argument("cuDNN has no layer '" + kind + "'");
   return PlanLayer(context,
                    Lstm{integer("time"), integer("batch"), integer("features"), integer("units"), flag("tf32")});
-}
-
-Sequence ReadSequence(Napi::Value value) { return ListOf(value, ReadLaunch); }
-
-Addresses ReadAddresses(Napi::Value value) {
-  auto [data, size] = ElementsOf<double>(value, napi_float64_array);
-  Addresses addresses(size);
-  for (size_t i = 0; i < size; ++i) addresses[i] = Integer(data[i]);
-  return addresses;
 }
 
 }  // namespace sinter

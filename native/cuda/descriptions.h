@@ -1,4 +1,4 @@
-// Reads the descriptions that native/src/cuda.ts declares.
+// Reads the descriptions that native/src/cuda-plans.ts declares.
 
 #pragma once
 
@@ -7,14 +7,11 @@
 #include "cudnn_graph.h"
 #include "cudnn_layers.h"
 #include "matmul.h"
-#include "sequence.h"
 
 namespace sinter {
 
 Matmul ReadMatmul(Napi::Value value);
 CudnnGraph ReadCudnnGraph(Napi::Value value);
 std::shared_ptr<Task> ReadAndPlanLayer(std::shared_ptr<Context> context, Napi::Value value);
-Sequence ReadSequence(Napi::Value value);
-Addresses ReadAddresses(Napi::Value value);
 
 }  // namespace sinter

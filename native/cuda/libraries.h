@@ -9,9 +9,13 @@
 
 #include <string>
 
-// CUDA 13's header renames this to a symbol that older drivers lack. The old one has the same signature.
+// CUDA 13's header renames these to symbols that older drivers lack.
 #undef cuEventElapsedTime
+#undef cuStreamUpdateCaptureDependencies
 extern "C" CUresult cuEventElapsedTime(float*, CUevent, CUevent);
+extern "C" CUresult cuStreamUpdateCaptureDependencies(CUstream, CUgraphNode*, size_t, unsigned);
+extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*,
+                                              const CUgraphNode**, size_t*);
 
 namespace sinter {
 
@@ -25,7 +29,8 @@ namespace sinter {
   X(cuMemPoolCreate) X(cuMemPoolDestroy) X(cuMemPoolSetAttribute) X(cuMemPoolGetAttribute) X(cuMemPoolTrimTo) \
   X(cuMemAllocFromPoolAsync) X(cuMemFreeAsync) X(cuMemHostAlloc) X(cuMemFreeHost) \
   X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync) X(cuMemsetD32Async) X(cuStreamWaitEvent) \
-  X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuLaunchKernel) \
+  X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuLaunchKernel) X(cuLaunchKernelEx) \
+  X(cuFuncSetAttribute) X(cuStreamUpdateCaptureDependencies) X(cuStreamGetCaptureInfo_v2) \
   X(cuGraphDestroy) X(cuGraphInstantiateWithFlags) X(cuGraphExecDestroy) X(cuGraphLaunch)
 
 #define SINTER_NVRTC(X) \

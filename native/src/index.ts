@@ -1,3 +1,7 @@
 export * from './addon.js';
+export * from './collectives.js';
 export * from './cuda.js';
+export * from './cuda-handles.js';
+export * from './cuda-plans.js';
+export * from './cuda-sequences.js';
 export * from './ort.js';

@@ -9,3 +9,5 @@ export { type ExplainedModel, explain, type LayerReport } from './explain.js';
 registerKernels();
 registerSinter();
 installTraining();
+
+export * from './parallel.js';

@@ -1,0 +1,7 @@
+#include "bindings.h"
+
+namespace sinter {
+
+void ExportCollectives(Napi::Object) {}
+
+}  // namespace sinter

@@ -1,0 +1,81 @@
+// The plans of cuBLASLt and cuDNN.
+
+import type { ChoicesHandle, GpuHandle, TaskHandle } from './cuda-handles.js';
+
+/**
+ * D = relu(op(A) · op(B) + C + bias), column-major and densely packed. Its addresses are A, B, then the bias and C if
+ * it has them, then D and the workspace.
+ */
+export interface MatmulDescription {
+  readonly m: number;
+  readonly n: number;
+  readonly k: number;
+  readonly batch: number;
+  readonly transposeA: boolean;
+  readonly transposeB: boolean;
+  readonly strideA: number;
+  readonly strideB: number;
+  /** Of every matrix, except that int8 operands give int32. */
+  readonly dtype: string;
+  readonly tf32: boolean;
+  readonly bias: boolean;
+  readonly residual: boolean;
+  readonly relu: boolean;
+  readonly workspaceLimit: number;
+  /** The most algorithms to list. */
+  readonly choices: number;
+}
+
+export interface CudnnTensor {
+  readonly sizes: readonly number[];
+  readonly strides: readonly number[];
+  readonly dtype: string;
+}
+
+export interface CudnnOperation {
+  readonly kind: 'conv' | 'convData' | 'convFilter' | 'add' | 'relu';
+  /** Positions among the graph's inputs followed by the outputs of earlier operations. */
+  readonly inputs: readonly number[];
+  readonly output: CudnnTensor;
+  readonly sliding?: Readonly<Record<'strides' | 'dilations' | 'before' | 'after', readonly number[]>>;
+  readonly ceiling?: number;
+}
+
+/** Its addresses are the inputs, the last operation's output, and the workspace. */
+export interface CudnnGraphDescription {
+  readonly inputs: readonly CudnnTensor[];
+  readonly operations: readonly CudnnOperation[];
+  readonly computeType: string;
+}
+
+/** A float32 layer of cuDNN's C API. native/cuda/cudnn_layers.h gives each one's addresses. */
+export type CudnnLayer =
+  | ({ readonly kind: 'pooling' } & Readonly<
+      Record<'input' | 'output', CudnnTensor> & Record<'window' | 'strides' | 'pads', readonly number[]>
+    >)
+  | ({ readonly kind: 'lrn'; readonly tensor: CudnnTensor } & Readonly<
+      Record<'window' | 'alpha' | 'beta' | 'bias', number>
+    >)
+  | { readonly kind: 'batchNorm'; readonly tensor: CudnnTensor }
+  | ({ readonly kind: 'lstm'; readonly tf32: boolean } & Readonly<
+      Record<'time' | 'batch' | 'features' | 'units', number>
+    >);
+
+/** `compiles` marks an engine that runs NVRTC when it is built. */
+export type ChoiceNote =
+  'tensorCore' | 'narrowsInputs' | 'narrowSums' | 'fft' | 'winograd' | 'nondeterministic' | 'compiles';
+
+export interface Choice {
+  readonly name: string;
+  readonly notes: readonly ChoiceNote[];
+}
+
+export interface PlanBindings {
+  planMatmul(gpu: GpuHandle, matmul: MatmulDescription): ChoicesHandle;
+  planCudnnGraph(gpu: GpuHandle, graph: CudnnGraphDescription): ChoicesHandle;
+  planLayer(gpu: GpuHandle, layer: CudnnLayer): TaskHandle;
+  listChoices(gpu: GpuHandle, choices: ChoicesHandle): Choice[];
+  /** Gives nothing if the choice turns out not to support the operation. */
+  buildChoice(gpu: GpuHandle, choices: ChoicesHandle, index: number): TaskHandle | undefined;
+  workspaceOf(task: TaskHandle): number;
+}

@@ -1,0 +1,10 @@
+export * from './activations.js';
+export * from './creation.js';
+export * from './elementwise.js';
+export type { Layout } from './layout.js';
+export * from './normalization.js';
+export * from './products.js';
+export * from './reductions.js';
+export * from './scaled-products.js';
+export * from './shapes.js';
+export * from './windows.js';
