@@ -1,6 +1,10 @@
 import type { Scalar } from './dtype.js';
 import type { FlatGraph } from './graph.js';
+import type { EnginePolicy } from './policy.js';
 import type { ElementwiseName } from './primitives/elementwise.js';
+
+export * from './policy.js';
+export * from './setting-values.js';
 
 /** Elements added before and after, for each axis that is padded. */
 export type Pads = readonly (readonly [number, number])[];
@@ -31,7 +35,8 @@ export type Role = 'input' | 'weight' | 'scalar';
 export type Combiner = 'sum' | 'prod' | 'max' | 'min';
 export type Reducer = Combiner | 'argmax' | 'argmin';
 
-export interface Convolution extends Sliding {
+/** Its engine settings, where it has any, take the place of the program's. */
+export interface Convolution extends Sliding, Partial<EnginePolicy> {
   readonly groups: number;
   readonly math: MathMode;
 }

@@ -8,7 +8,9 @@ import {
   type HostArray,
   invalid,
   type MemoryReport,
+  type Policy,
   type Precision,
+  policyOf,
   type Scalar,
   type Shape,
   SinterError,
@@ -22,7 +24,7 @@ import { Evaluator } from './evaluator.js';
 import { cellOf, Ledger } from './ledger.js';
 import { type Observer, PlanContext } from './plan.js';
 import { Reader } from './reader.js';
-import { settings } from './settings.js';
+import { currentPolicy, settings } from './settings.js';
 import { type Recording, type Traceable, Tracer } from './tracer.js';
 
 /** Pending work is sent at the next `pause` beyond `soft`, and at the next op beyond `hard`. */
@@ -173,15 +175,12 @@ export class Runtime {
 
   /**
    * Calls `trace` once with stand-ins of the given types, and compiles what it returns. Other values that it uses
-   * become weights of the result, and must still be held when it returns.
+   * become weights of the result, and must still be held when it returns. What `policy` leaves out comes from the
+   * process's settings.
    */
-  compile(
-    trace: Traceable,
-    types: readonly TensorType[],
-    precision: Precision = settings().precision,
-  ): CompiledFunction {
+  compile(trace: Traceable, types: readonly TensorType[], policy: Precision | Partial<Policy> = {}): CompiledFunction {
     this.boundary();
-    return this.tracer.compile(trace, types, precision);
+    return this.tracer.compile(trace, types, policyOf(policy, currentPolicy()).precision);
   }
 
   /**

@@ -2,7 +2,7 @@ import { messageOf, SinterError, type Value } from '@sinter/core';
 import { ReferenceDevice } from '@sinter/cpu';
 import { openCudaDevice } from '@sinter/cuda';
 import { Runtime } from './runtime.js';
-import { type Settings, settings, settingsWith, storeSettings } from './settings.js';
+import { type SettingChanges, type Settings, settings, settingsWith, storeSettings } from './settings.js';
 
 /** One runtime for each device, shared by all faces. */
 const runtimes = new Map<string, Runtime>();
@@ -48,7 +48,7 @@ export function runtimeOf(value: Value): Runtime {
  * Changes settings for the whole process, and returns them all. Work that is already recorded keeps the old ones, and
  * tensors stay on the device where they were made.
  */
-export function configure(changes: Partial<Settings> = {}): Settings {
+export function configure(changes: SettingChanges = {}): Settings {
   const next = settingsWith(changes);
   if (Object.keys(changes).length > 0) for (const runtime of runtimes.values()) runtime.boundary();
   storeSettings(next);

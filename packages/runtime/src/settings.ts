@@ -1,84 +1,106 @@
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { PRECISIONS, type Precision, SinterError } from '@sinter/core';
+import {
+  BYTE_SIZE,
+  type ByteSize,
+  DEFAULT_POLICY,
+  ENGINE_GRAMMARS,
+  type EngineOptions,
+  type Grammar,
+  oneOf,
+  type Policy,
+  PRECISIONS,
+  parseSetting,
+  policyOf,
+  SinterError,
+  SWITCH,
+  wordOf,
+} from '@sinter/core';
 
 /** Each setting is also read from a variable: `cacheDir` from `SINTER_CACHE_DIR`, and so on. */
-export interface Settings {
+export interface Settings extends Policy {
   /** `auto` takes the first GPU, or warns and does without. `cuda` fails instead. `cpu` is the reference device. */
   readonly device: 'auto' | 'cpu' | 'cuda' | `cuda:${number}`;
-  /** How float32 convolutions and matrix products are computed. */
-  readonly precision: Precision;
+  /** The most memory that Sinter may hold on each GPU: bytes, or a share of the card's. */
+  readonly memoryLimit: number | `${number}%`;
+  /** `at-once` takes all of `memoryLimit` from the driver when a GPU is opened, so that no other process can. */
+  readonly allocation: 'first-use' | 'at-once';
   /** Makes any fallback to the host's CPU path an error. */
   readonly strict: boolean;
   /** Evaluates each op at once, so that a failure is thrown by the op that caused it. For debugging. */
   readonly eager: boolean;
   /** Lets Sinter run TensorFlow.js's built-in layers and optimisers whole. Without it they run kernel by kernel. */
   readonly helpers: boolean;
+  /** Marks each program and step with an NVTX range, for Nsight. */
+  readonly nvtx: boolean;
   /** Where compiled kernels and tuning choices are kept. */
   readonly cacheDir: string;
   /** Folders to search first for NVIDIA's libraries, separated as in `PATH`. */
   readonly libraryPath: string;
 }
 
-interface Definition<T> {
-  readonly expects: string;
-  readonly initial: () => T;
-  readonly parse: (given: unknown) => T | undefined;
+/** What `configure` takes: any of the settings, with sizes as bytes or as text. */
+export interface SettingChanges extends Partial<Omit<Settings, 'memoryLimit' | keyof EngineOptions>>, EngineOptions {
+  /** The most memory that Sinter may hold on each GPU, such as `'6GB'`, `'6 GiB'` or `'80%'`. */
+  readonly memoryLimit?: ByteSize;
 }
 
-const word = (given: unknown): string => String(given).trim().toLowerCase();
-const SWITCH_WORDS = new Map(Object.entries({ true: true, 1: true, on: true, false: false, 0: false, off: false }));
-
-const flag: Definition<boolean> = {
-  expects: 'true or false',
-  initial: () => false,
-  parse: (given) => SWITCH_WORDS.get(word(given)),
-};
-
-const text = (expects: string, initial: () => string): Definition<string> => ({
+const text = (expects: string): Grammar<string> => ({
   expects,
-  initial,
-  parse: (given) => (typeof given === 'string' ? given : undefined),
+  parse: (given) => (typeof given === 'string' && !given.includes('\0') ? given : undefined),
 });
 
-const DEFINITIONS: { readonly [Name in keyof Settings]: Definition<Settings[Name]> } = {
-  device: {
-    expects: 'auto, cpu, cuda or cuda:N',
-    initial: () => 'auto',
-    parse: (given) => (/^(auto|cpu|cuda(:\d+)?)$/.test(word(given)) ? (word(given) as Settings['device']) : undefined),
-  },
-  precision: {
-    expects: `one of ${PRECISIONS.join(', ')}`,
-    initial: () => 'tf32',
-    parse: (given) => PRECISIONS.find((name) => name === word(given)),
-  },
-  strict: flag,
-  eager: flag,
-  helpers: { ...flag, initial: () => true },
-  cacheDir: text('a folder', () => join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'sinter')),
-  libraryPath: text('a list of folders', () => ''),
-};
-
-const NAMES = Object.keys(DEFINITIONS) as (keyof Settings)[];
-
-function parse(name: keyof Settings, given: unknown, label: string = name): unknown {
-  const { expects, parse } = DEFINITIONS[name];
-  const value = parse(given);
-  if (value === undefined)
-    throw new SinterError('INVALID_SETTING', `${label} must be ${expects}, not '${String(given)}'`);
-  return value;
+function parseMemoryLimit(given: unknown): Settings['memoryLimit'] | undefined {
+  const share = Number(/^([\d.]+)%$/.exec(wordOf(given))?.[1]);
+  return share > 0 && share <= 100 ? `${share}%` : BYTE_SIZE.parse(given) || undefined;
 }
 
+const GRAMMARS: { readonly [Name in keyof Settings]: Grammar<Settings[Name]> } = {
+  device: {
+    expects: 'auto, cpu, cuda or cuda:N',
+    parse: (given) => /^(auto|cpu|cuda(:\d+)?)$/.exec(wordOf(given))?.[0] as Settings['device'] | undefined,
+  },
+  precision: oneOf(PRECISIONS),
+  ...ENGINE_GRAMMARS,
+  memoryLimit: { expects: "a size above zero, such as '6GB', '6 GiB' or '80%'", parse: parseMemoryLimit },
+  allocation: oneOf(['first-use', 'at-once']),
+  fusion: SWITCH,
+  replay: SWITCH,
+  strict: SWITCH,
+  eager: SWITCH,
+  helpers: SWITCH,
+  nvtx: SWITCH,
+  cacheDir: text('a folder'),
+  libraryPath: text('a list of folders'),
+};
+
+const NAMES = Object.keys(GRAMMARS) as (keyof Settings)[];
+
+const defaults = (variables: NodeJS.ProcessEnv): Settings => ({
+  device: 'auto',
+  ...DEFAULT_POLICY,
+  memoryLimit: '100%',
+  allocation: 'first-use',
+  strict: false,
+  eager: false,
+  helpers: true,
+  nvtx: false,
+  cacheDir: join(variables.XDG_CACHE_HOME || join(homedir(), '.cache'), 'sinter'),
+  libraryPath: '',
+});
+
+const variableOf = (name: string): string => `SINTER_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
+
 export function settingsFrom(variables: NodeJS.ProcessEnv): Settings {
-  const entries = NAMES.map((name) => {
-    const variable = `SINTER_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
-    const given = variables[variable];
-    return [name, given?.trim() ? parse(name, given, variable) : DEFINITIONS[name].initial()];
+  const entries = NAMES.flatMap((name) => {
+    const given = variables[variableOf(name)]?.trim();
+    return given ? [[name, parseSetting<unknown>(variableOf(name), GRAMMARS[name], given)]] : [];
   });
-  return Object.fromEntries(entries) as Settings;
+  return { ...defaults(variables), ...Object.fromEntries(entries) };
 }
 
 let current: Settings | undefined;
+let policy: Policy | undefined;
 
 /** The process's settings. The variables are read at the first call. */
 export function settings(): Settings {
@@ -86,17 +108,27 @@ export function settings(): Settings {
   return current;
 }
 
+/** The process's settings that shape a program. It is the same object until they are changed. */
+export function currentPolicy(): Policy {
+  policy ??= policyOf(settings());
+  return policy;
+}
+
 /** The process's settings with `changes` checked and applied. Nothing is stored. */
 export function settingsWith(changes: Readonly<Partial<Record<keyof Settings, unknown>>>): Settings {
+  if (typeof changes !== 'object' || changes === null) {
+    throw new SinterError('INVALID_SETTING', "settings are given as an object, such as { precision: 'fp16' }");
+  }
   const entries = Object.entries(changes).flatMap(([name, given]) => {
-    if (!Object.hasOwn(DEFINITIONS, name)) {
+    if (!Object.hasOwn(GRAMMARS, name)) {
       throw new SinterError('INVALID_SETTING', `there is no setting '${name}'; the settings are ${NAMES.join(', ')}`);
     }
-    return given === undefined ? [] : [[name, parse(name as keyof Settings, given)]];
+    return given === undefined ? [] : [[name, parseSetting<unknown>(name, GRAMMARS[name as keyof Settings], given)]];
   });
   return { ...settings(), ...Object.fromEntries(entries) };
 }
 
 export function storeSettings(next: Settings): void {
   current = next;
+  policy = undefined;
 }

@@ -1,6 +1,7 @@
 import { isFloat } from '../dtype.js';
 import { invalid } from '../errors.js';
 import type { Convolution, Epilogue, MathMode } from '../op.js';
+import { type EngineOptions, engineSettingsIn } from '../policy.js';
 import { checkShape, type Shape, sameShape, show } from '../shape.js';
 import type { TensorType, Value } from '../value.js';
 import { full, result } from './sources.js';
@@ -18,7 +19,7 @@ export interface MatmulOptions extends ProductOptions {
   readonly transposeB?: boolean;
 }
 
-export interface ConvOptions extends SlidingOptions, ProductOptions {
+export interface ConvOptions extends SlidingOptions, ProductOptions, EngineOptions {
   readonly groups?: number;
 }
 
@@ -64,7 +65,7 @@ function describe(op: string, input: TensorType, filter: TensorType, options: Co
   const window = spatialOf(filter.shape);
   const sliding = slidingOf(op, window, options);
   const shape = [input.shape[0], ...placesOf(op, input.shape, window, sliding), filter.shape[0]];
-  return [{ ...sliding, groups, math: mathOf(options) }, shape];
+  return [{ ...sliding, groups, math: mathOf(options), ...engineSettingsIn(op, options) }, shape];
 }
 
 /** Cross-correlates [N, ...spatial, C] with the filters [K, ...window, C / groups], giving [N, ...places, K]. */
