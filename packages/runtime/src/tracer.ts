@@ -17,7 +17,29 @@ import type { Evaluator } from './evaluator.js';
 import { Cell, cellOf, type Ledger, type Trace } from './ledger.js';
 import { Plan, type PlanContext } from './plan.js';
 
-export type Traceable = (inputs: readonly Value[]) => readonly Value[];
+/** Lets traced work take inputs that it finds only as it goes, such as a face's variables. */
+export interface FoundInputs {
+  /** A stand-in for one more input, after all earlier ones. A `weight` keeps its transforms until it changes. */
+  add(type: TensorType, role: 'input' | 'weight'): Value;
+  /**
+   * Says that the output at this index replaces `input`, which is then no weight. A run may overwrite that input if the
+   * caller's one handle is all that can reach it, so the caller must release the handle straight after the run.
+   */
+  replace(input: Value, output: number): void;
+}
+
+export type Traceable = (inputs: readonly Value[], found: FoundInputs) => readonly Value[];
+
+/** What a trace gives. All of its values are held. */
+interface Traced {
+  readonly inputs: readonly Value[];
+  /** One for each input. */
+  readonly roles: readonly Role[];
+  /** The other leaves that the work used. */
+  readonly others: readonly Value[];
+  readonly outputs: readonly Value[];
+  readonly updates: readonly { readonly input: number; readonly output: number }[];
+}
 
 /** Records traced work again, as one lazy node, on values of the types that it was traced for. */
 export type Recording = (inputs: readonly Value[]) => Value[];
@@ -46,9 +68,9 @@ export class Tracer {
   }
 
   compile(work: Traceable, types: readonly TensorType[], precision: Precision): CompiledFunction {
-    return this.trace(work, types, (inputs, others, outputs) => {
+    return this.trace(work, types, ({ inputs, roles, others, outputs }) => {
       const captured = this.linkage.resolve(others);
-      const roleAt = (index: number): Role => (index < inputs.length ? 'input' : 'weight');
+      const roleAt = (index: number): Role => roles[index] ?? 'weight';
       const graph = extract([...inputs, ...others], outputs, (value, index) => parameter(value, roleAt(index)));
       const plan = new Plan(this.context, graph, precision);
       return new CompiledFunction(this.linkage, plan, typesOf(inputs), typesOf(outputs), captured);
@@ -56,7 +78,7 @@ export class Tracer {
   }
 
   record(work: Traceable, types: readonly TensorType[]): Recording | undefined {
-    return this.trace(work, types, (inputs, others, outputs) => {
+    return this.trace(work, types, ({ inputs, others, outputs }) => {
       // What the host holds needs no handle to stay valid.
       const isConstant = (value: Value): boolean =>
         cellOf(value).storage?.role !== 'weight' && !!cellOf(value).storage?.host;
@@ -68,23 +90,33 @@ export class Tracer {
     });
   }
 
-  /** `finish` gets the stand-ins, the other leaves that the work used, and its results, while all of them are held. */
-  private trace<Result>(
-    work: Traceable,
-    types: readonly TensorType[],
-    finish: (inputs: readonly Value[], others: readonly Value[], outputs: readonly Value[]) => Result,
-  ): Result {
+  private trace<Result>(work: Traceable, types: readonly TensorType[], finish: (traced: Traced) => Result): Result {
     for (const { shape } of types) checkShape('compile', shape);
     const token: Trace = { open: true };
-    const inputs = types.map((type) => this.standIn(type, token));
-    const held = [...inputs];
+    const held: Value[] = [];
+    const places = new Map<Value, number>();
+    const roles: Role[] = [];
+    const updates: { input: number; output: number }[] = [];
+    const found: FoundInputs = {
+      add: (type, role) => {
+        const value = this.standIn(type, token);
+        held.push(value);
+        places.set(value, roles.push(role) - 1);
+        return value;
+      },
+      replace: (value, output) => {
+        const input = places.get(value) as number;
+        roles[input] = 'input';
+        updates.push({ input, output });
+      },
+    };
+    const given = types.map((type) => found.add(type, 'input'));
     this.depth++;
     try {
-      const outputs = work(inputs);
+      const outputs = work(given, found);
       for (const output of outputs) held.push(this.admission.hold(output));
-      const given = new Set(inputs);
-      const others = traverse(outputs).filter((value) => value.op.kind === 'parameter' && !given.has(value));
-      return finish(inputs, others, outputs);
+      const others = traverse(outputs).filter((value) => value.op.kind === 'parameter' && !places.has(value));
+      return finish({ inputs: [...places.keys()], roles, others, outputs, updates });
     } finally {
       this.depth--;
       token.open = false;

@@ -1,26 +1,21 @@
-import { invalid, Lru, SinterError, type StepReport, type Value } from '@sinter/core';
-import { type CompiledFunction, type Runtime, settings } from '@sinter/runtime';
+import { invalid, keyOf, SinterError, type StepReport, type Value } from '@sinter/core';
+import { type CompiledFunction, currentPolicy, type Runtime } from '@sinter/runtime';
 import { currentRuntime } from './device.js';
 import { scope } from './scope.js';
 import { alias, handleOf, kindOf, Tensor } from './tensor.js';
+import { activeTrace, type FollowedState, Trace } from './trace.js';
 import { flattenTree, mapTree } from './tree.js';
+import { Variable } from './variable.js';
 
 /** A function from `compile`. It borrows its arguments, and the caller owns its results. */
 export interface Compiled<Args extends unknown[], Result> extends Disposable {
   (...args: Args): Result;
-  /** Does all tracing, compiling and tuning for arguments like these now, so that the first real call is fast. */
+  /** Does all tracing, compiling and tuning for arguments like these now. It changes no variable. */
   warmup(...args: Args): void;
-  /** Says what runs each step of the program for arguments like these. */
+  /** Says what runs each step of the program for arguments like these. It changes no variable. */
   explain(...args: Args): StepReport[];
   /** Frees the programs, and lets go of the tensors that they use. The function cannot be called afterwards. */
   dispose(): void;
-}
-
-/** The function as it was traced for one kind of arguments. */
-interface Variant<Result> {
-  readonly program: CompiledFunction;
-  /** What the trace returned. Its tensors are disposed, and only mark where results go. */
-  readonly outline: Result;
 }
 
 /** The arguments of one call, taken apart. */
@@ -30,56 +25,94 @@ interface Call {
   readonly key: string;
 }
 
-/** For each device. The variant that was used longest ago goes first. */
+/** The function as it was traced for one kind of call. */
+interface Variant<Result> {
+  readonly runtime: Runtime;
+  readonly key: string;
+  readonly program: CompiledFunction;
+  /** What the trace returned. Its tensors are disposed, and only mark where results go. */
+  readonly outline: Result;
+  readonly state: FollowedState;
+}
+
+/** The variant that was used longest ago goes first. */
 const MOST_VARIANTS = 32;
+
+let policy: { readonly of: object; readonly key: string } | undefined;
+
+function policyKey(): string {
+  const current = currentPolicy();
+  if (policy?.of !== current) policy = { of: current, key: keyOf(current) };
+  return policy.key;
+}
 
 function callOf(args: readonly unknown[]): Call {
   const leaves: Tensor[] = [];
-  const key = settings().precision + flattenTree(args, leaves);
+  const key = policyKey() + flattenTree(args, leaves);
   const inputs = leaves.map((leaf) => handleOf('compile', leaf).value);
-  return { runtime: leaves[0]?.handle.runtime ?? currentRuntime(), inputs, key };
+  return { runtime: leaves[0]?.own.runtime ?? currentRuntime(), inputs, key };
+}
+
+/** Inside other recorded work, a compiled function is only more ops. */
+const isRecording = ({ runtime }: Call): boolean => runtime.tracing || activeTrace() !== undefined;
+
+/** Arguments with each tensor replaced. A variable stays itself, so that the function can assign to it. */
+const mapArguments = <Args>(args: Args, replace: (tensor: Tensor) => Tensor): Args =>
+  mapTree(args, (input) => (input instanceof Variable ? input : replace(input)));
+
+/** A result whose tensors each have a lifetime of their own, and are no variables. */
+function detach<Result>(result: Result): Result {
+  flattenTree(result, []);
+  return mapTree(result, (output) => alias('compile', output));
 }
 
 class Variants<Args extends unknown[], Result> {
-  private caches: Map<Runtime, Lru<string, Variant<Result>>> | undefined = new Map();
+  /** The one that was used last comes first. */
+  private known: Variant<Result>[] | undefined = [];
 
   /** Tracing needs the function, but keeping it here could keep the finaliser from ever running. */
   find(call: Call, fn: (...args: Args) => Result, args: Args): Variant<Result> {
-    let cache = this.open().get(call.runtime);
-    if (!cache) {
-      cache = new Lru(MOST_VARIANTS, ({ program }) => program.dispose());
-      this.open().set(call.runtime, cache);
-    }
-    return cache.get(call.key) ?? cache.set(call.key, trace(call, fn, args));
+    const known = this.open();
+    const place = known.findIndex(
+      ({ runtime, key, state }) => runtime === call.runtime && key === call.key && state.fits(),
+    );
+    if (place === 0) return known[0];
+    known.unshift(place > 0 ? known.splice(place, 1)[0] : trace(call, fn, args));
+    if (known.length > MOST_VARIANTS) known.pop()?.program.dispose();
+    return known[0];
   }
 
-  open(): Map<Runtime, Lru<string, Variant<Result>>> {
-    if (this.caches) return this.caches;
+  open(): Variant<Result>[] {
+    if (this.known) return this.known;
     throw new SinterError('DISPOSED', 'a compiled function was used after it was disposed');
   }
 
   dispose(): void {
-    for (const cache of this.caches?.values() ?? []) cache.clear();
-    this.caches = undefined;
+    for (const { program } of this.known ?? []) program.dispose();
+    this.known = undefined;
   }
 }
 
 function trace<Args extends unknown[], Result>(call: Call, fn: (...args: Args) => Result, args: Args): Variant<Result> {
-  const { runtime, inputs } = call;
+  const { runtime, inputs, key } = call;
+  const traced = new Trace(runtime);
   let outline: Result | undefined;
-  const record = (standIns: readonly Value[]): Value[] => {
-    let next = 0;
-    const result = fn(...mapTree(args, () => new Tensor(runtime, runtime.hold(standIns[next++]))));
-    const outputs: Tensor[] = [];
-    flattenTree(result, outputs);
-    outline = mapTree(result, (output) => alias('compile', output));
-    return outputs.map(({ handle }) => handle.value);
-  };
   let program: CompiledFunction | undefined;
-  scope(() => {
-    program = runtime.compile(record, inputs);
-  });
-  return { program: program as CompiledFunction, outline: outline as Result };
+  try {
+    scope(() => {
+      program = runtime.compile((standIns, found) => {
+        let next = 0;
+        const given = mapArguments(args, () => new Tensor(runtime, runtime.hold(standIns[next++])));
+        outline = traced.follow(found, () => detach(fn(...given)));
+        const results: Tensor[] = [];
+        flattenTree(outline, results);
+        return traced.withUpdates(results.map(({ own }) => own.value));
+      }, inputs);
+    });
+    return { runtime, key, program: program as CompiledFunction, outline: outline as Result, state: traced.state() };
+  } finally {
+    traced.end();
+  }
 }
 
 const finaliser = new FinalizationRegistry<{ dispose(): void }>((variants) => variants.dispose());
@@ -87,10 +120,13 @@ const finaliser = new FinalizationRegistry<{ dispose(): void }>((variants) => va
 /**
  * Turns a function of tensors into one that runs as a single program and records nothing.
  *
- * `fn` is called once for each combination of shapes, dtypes, precision and device, with stand-ins that cannot be read.
+ * `fn` is called once for each combination of shapes, dtypes, settings and device, with stand-ins that cannot be read.
  * Arguments and results may be nested in arrays and plain objects. A number, string or boolean among the arguments is a
  * constant of the program, so pass a number that changes as a tensor. Tensors that `fn` closes over are weights: they
  * are taken as they are when it is traced, and are transformed only once.
+ *
+ * Variables that `fn` reads or assigns are followed from call to call, so a whole training step can be compiled. `fn`
+ * is traced again for each state of what it consults among modules' modes, frozen parameters and `autocast`.
  *
  * @example
  * const classify = sn.compile((x: sn.Tensor) => sn.softmax(sn.linear(x, weight, bias)));
@@ -103,39 +139,41 @@ export function compile<Args extends unknown[], Result>(fn: (...args: Args) => R
 
   function inline(args: Args): Result {
     state.variants.open();
-    return scope(() => {
-      const result = fn(...mapTree(args, (input) => alias('compile', input)));
-      flattenTree(result, []);
-      return mapTree(result, (output) => alias('compile', output));
-    });
+    return scope(() => detach(fn(...mapArguments(args, (input) => alias('compile', input)))));
   }
 
   function run(...args: Args): Result {
     const call = callOf(args);
-    if (call.runtime.tracing) return inline(args);
-    const { program, outline } = state.variants.find(call, fn, args);
-    const results = program.run(call.inputs);
+    if (isRecording(call)) return inline(args);
+    const { program, outline, state: followed } = state.variants.find(call, fn, args);
+    const results = program.run(followed.after(call.inputs));
+    followed.commit(results);
     let next = 0;
     return mapTree(outline, () => new Tensor(call.runtime, results[next++]));
   }
 
-  function programFor(method: string, args: Args): [CompiledFunction, Call] {
+  function variantFor(method: string, args: Args): [Variant<Result>, Call] {
     const call = callOf(args);
-    if (call.runtime.tracing) invalid('compile', `${method} cannot be called while a function is traced`);
-    return [state.variants.find(call, fn, args).program, call];
+    if (isRecording(call)) invalid('compile', `${method} cannot be called while a function is traced`);
+    return [state.variants.find(call, fn, args), call];
   }
 
   const dispose = (): void => state.variants.dispose();
 
   return Object.assign(run, {
     warmup(...args: Args): void {
-      const [program, { runtime, inputs }] = programFor('warmup', args);
+      const [{ program, state: followed }, { runtime, inputs }] = variantFor('warmup', args);
       program.warmup();
-      // Weights are transformed by the first run.
-      for (const result of program.run(inputs)) runtime.release(result);
+      // Weights are transformed by the first run. A second handle keeps that run from overwriting any variable.
+      const held = followed.after(inputs).map((input) => runtime.hold(input));
+      try {
+        for (const result of program.run(held)) runtime.release(result);
+      } finally {
+        for (const input of held) runtime.release(input);
+      }
       runtime.synchronize();
     },
-    explain: (...args: Args): StepReport[] => programFor('explain', args)[0].explain(),
+    explain: (...args: Args): StepReport[] => variantFor('explain', args)[0].program.explain(),
     dispose,
     [Symbol.dispose]: dispose,
   });

@@ -1,5 +1,6 @@
 export { type DType, SinterError, type StepReport } from '@sinter/core';
 export type { Shared } from '@sinter/runtime';
+export { autocast } from './autocast.js';
 export { type Compiled, compile } from './compile.js';
 export * from './controls.js';
 export * from './ops/index.js';
@@ -9,3 +10,4 @@ export { loadSafetensors } from './safetensors/load.js';
 export { dispose, scope } from './scope.js';
 export { fromShared, share } from './sharing.js';
 export { Tensor, type TensorData } from './tensor.js';
+export { Variable, variable } from './variable.js';

@@ -16,6 +16,12 @@ function tensorsIn(root: unknown): Set<Tensor> {
   return found;
 }
 
+export function checkSynchronous(op: string, work: unknown): void {
+  if (typeof work !== 'function' || work.constructor.name === 'AsyncFunction') {
+    invalid(op, 'it takes a synchronous function, because it ends as soon as the function returns');
+  }
+}
+
 /**
  * Calls `work`, and disposes every tensor that it made except those in its result, however deeply they are nested.
  * When the outermost scope ends, its work is sent to the device as one program.
@@ -26,9 +32,7 @@ function tensorsIn(root: unknown): Set<Tensor> {
  * const y = sn.scope(() => sn.relu(sn.add(sn.matmul(x, w), b)));
  */
 export function scope<Result>(work: () => Result): Result {
-  if (typeof work !== 'function' || work.constructor.name === 'AsyncFunction') {
-    invalid('scope', 'it takes a synchronous function, because it ends as soon as the function returns');
-  }
+  checkSynchronous('scope', work);
   const made: Tensor[] = [];
   let kept: Set<Tensor> | undefined;
   scopes.push(made);
@@ -45,7 +49,7 @@ export function scope<Result>(work: () => Result): Result {
 function close(made: readonly Tensor[], kept: ReadonlySet<Tensor> | undefined): void {
   const runtimes = new Set<Runtime>();
   for (const tensor of made) {
-    runtimes.add(tensor.handle.runtime);
+    runtimes.add(tensor.own.runtime);
     if (!kept?.has(tensor)) tensor.dispose();
     else if (!tensor.disposed) assignOwner(tensor);
   }

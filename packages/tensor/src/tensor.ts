@@ -1,6 +1,7 @@
-import { type DType, decode, type HostArray, SinterError, show, type Value } from '@sinter/core';
+import { type DType, decode, type HostArray, invalid, SinterError, show, type Value } from '@sinter/core';
 import type { Runtime } from '@sinter/runtime';
 import { printElements } from './print.js';
+import { activeTrace } from './trace.js';
 
 /**
  * A tensor's elements in row-major order. The 16-bit floats come as a `Float32Array`, `bool` as a `Uint8Array` and the
@@ -11,7 +12,8 @@ export type TensorData = HostArray;
 /** One hold on a value. It stands apart from its tensor so that the finaliser can reach it. */
 export interface Handle {
   readonly runtime: Runtime;
-  readonly value: Value;
+  /** Only a variable's ever changes. */
+  value: Value;
   released: boolean;
 }
 
@@ -27,9 +29,9 @@ const finaliser = new FinalizationRegistry(release);
 export const scopes: Tensor[][] = [];
 
 /** Gives a tensor to the innermost scope, or to the garbage collector if there is none. */
-export function assignOwner(tensor: Tensor): void {
-  if (scopes.length > 0) scopes[scopes.length - 1].push(tensor);
-  else finaliser.register(tensor, tensor.handle, tensor.handle);
+export function assignOwner(tensor: Tensor, scoped = true): void {
+  if (scoped && scopes.length > 0) scopes[scopes.length - 1].push(tensor);
+  else finaliser.register(tensor, tensor.own, tensor.own);
 }
 
 /** An immutable array of numbers on a device. Ops borrow their arguments, and give a new tensor. */
@@ -39,35 +41,48 @@ export class Tensor {
   /** The type of the elements. */
   readonly dtype: DType;
   /** @internal */
-  readonly handle: Handle;
+  readonly own: Handle;
 
   /**
-   * Takes over one hold on `value`.
+   * Takes over one hold on `value`. Unless it is `scoped`, only `dispose` and the garbage collector free it.
    * @internal
    */
-  constructor(runtime: Runtime, value: Value) {
+  constructor(runtime: Runtime, value: Value, scoped = true) {
     if (!value) throw new SinterError('INVALID_ARGUMENT', 'Tensor has no public constructor: call tensor(data)');
     // The graph shares this array, so a change to it would corrupt other tensors.
     this.shape = Object.freeze([...value.shape]);
     this.dtype = value.dtype;
-    this.handle = { runtime, value, released: false };
-    assignOwner(this);
+    this.own = { runtime, value, released: false };
+    assignOwner(this, scoped);
+  }
+
+  /**
+   * What ops read: the tensor's own handle, unless it is a variable that is being traced.
+   * @internal
+   */
+  get handle(): Handle {
+    return this.own;
   }
 
   /** The number of elements. */
   get size(): number {
-    return this.handle.value.size;
+    return this.own.value.size;
   }
 
   /** Whether the tensor was disposed, by itself or by its scope. */
   get disposed(): boolean {
-    return this.handle.released;
+    return this.own.released;
   }
 
   /** A copy of the elements. The event loop stays free while the device works. */
-  async data(): Promise<TensorData> {
-    const { runtime, value } = beginRead('data', this);
-    return decode(await runtime.readAsync(value), this.dtype);
+  data(): Promise<TensorData> {
+    return readLater('data', this);
+  }
+
+  /** The only element, as a number. The event loop stays free while the device works. */
+  item(): Promise<number> {
+    if (this.size !== 1) invalid('item', `it takes a tensor of one element, not a ${this.dtype}${show(this.shape)}`);
+    return readLater('item', this).then((data) => Number(data[0]));
   }
 
   /** A copy of the elements. It blocks until the device has computed them. */
@@ -78,9 +93,9 @@ export class Tensor {
 
   /** Frees the tensor. Work that already uses it is not affected, and a second call does nothing. */
   dispose(): void {
-    if (this.handle.released) return;
-    finaliser.unregister(this.handle);
-    release(this.handle);
+    if (this.own.released) return;
+    finaliser.unregister(this.own);
+    release(this.own);
   }
 
   /** As `dispose`, for `using` declarations. */
@@ -115,7 +130,7 @@ export function handleOf(op: string, given: unknown): Handle {
   if (!(given instanceof Tensor)) {
     throw new SinterError('INVALID_ARGUMENT', `${op}: it takes a tensor, not ${kindOf(given)}`);
   }
-  if (given.handle.released) {
+  if (given.own.released) {
     throw new SinterError('DISPOSED', `${op}: a ${given.dtype}${show(given.shape)} was used after it was disposed`);
   }
   return given.handle;
@@ -131,4 +146,15 @@ function beginRead(op: string, tensor: Tensor): Handle {
   const handle = handleOf(op, tensor);
   if (scopes.length === 0) handle.runtime.boundary();
   return handle;
+}
+
+function readLater(op: string, tensor: Tensor): Promise<TensorData> {
+  // A traced function cannot await, so a rejection would go unhandled and end the process.
+  if (activeTrace())
+    invalid(op, 'a tensor cannot be read while the function is traced; return it, and read it outside');
+  const read = async (): Promise<TensorData> => {
+    const { runtime, value } = beginRead(op, tensor);
+    return decode(await runtime.readAsync(value), tensor.dtype);
+  };
+  return read();
 }

@@ -2,6 +2,7 @@
 
 import { invalid } from '@sinter/core';
 import { kindOf, Tensor } from './tensor.js';
+import { Variable } from './variable.js';
 
 /** Deeper nesting is taken for a cycle. */
 const MOST_LEVELS = 100;
@@ -11,8 +12,12 @@ function isRecord(item: object): item is Record<string, unknown> {
   return prototype === null || Object.getPrototypeOf(prototype) === null;
 }
 
-/** Appends the tensors of `tree` to `leaves`, and gives a key that says everything about it but their elements. */
+/**
+ * Appends the tensors of `tree` to `leaves`, and gives a key that says everything about it but their elements. A
+ * variable is no leaf: the key names it.
+ */
 export function flattenTree(tree: unknown, leaves: Tensor[], level = 0): string {
+  if (tree instanceof Variable) return `variable ${tree.serial}`;
   if (tree instanceof Tensor) {
     leaves.push(tree);
     let key: string = tree.dtype;
@@ -40,7 +45,7 @@ export function flattenTree(tree: unknown, leaves: Tensor[], level = 0): string 
   );
 }
 
-/** A copy of a tree that `flattenTree` accepts, with each tensor replaced, in the same order. */
+/** A copy of a tree that `flattenTree` accepts, with each tensor replaced, variables included, in the same order. */
 export function mapTree<Tree>(tree: Tree, replace: (tensor: Tensor) => Tensor): Tree {
   if (tree instanceof Tensor) return replace(tree) as Tree;
   if (typeof tree !== 'object' || tree === null) return tree;
