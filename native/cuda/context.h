@@ -27,6 +27,7 @@ class Context {
 
   // Makes the GPU current on the calling thread.
   void Enter() const;
+  CUcontext handle() const { return context_.get(); }
   CUstream stream() const { return stream_.get(); }
   cublasLtHandle_t cublasLt();
   cudnnHandle_t cudnn();

@@ -1,6 +1,7 @@
 // The interface of the CUDA addon (native/cuda). It makes no decisions, and every failure is a JavaScript error.
 
 import { loadAddon } from './addon.js';
+import type { CollectiveBindings } from './collectives.js';
 import type { DownloadHandle, GpuHandle } from './cuda-handles.js';
 import type { PlanBindings } from './cuda-plans.js';
 import type { SequenceBindings } from './cuda-sequences.js';
@@ -15,7 +16,7 @@ export interface GpuInfo {
   readonly memory: number;
 }
 
-export interface CudaAddon extends PlanBindings, SequenceBindings {
+export interface CudaAddon extends CollectiveBindings, PlanBindings, SequenceBindings {
   /** Gives the library's version, or 0. Each kind is opened once for the process; later calls change nothing. */
   openLibrary(kind: LibraryKind, path: string): number;
   countGpus(): number;

@@ -7,7 +7,10 @@ export type ErrorCode =
   | 'FALLBACK'
   | 'NO_GPU'
   | 'OUT_OF_MEMORY'
-  | 'DEVICE';
+  | 'QUEUE_FULL'
+  | 'GROUP_FAILED'
+  | 'DEVICE'
+  | 'DEVICE_LOST';
 
 /** Every error that Sinter raises. `code` is stable; the message is for people. */
 export class SinterError extends Error {

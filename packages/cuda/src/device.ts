@@ -28,7 +28,7 @@ function describe({ info, versions: { nvrtc, cublasLt, cudnn } }: Gpu): string {
 }
 
 /** Gives the addon's errors a code. */
-function guarded<Result>(work: () => Result): Result {
+export function guarded<Result>(work: () => Result): Result {
   try {
     return work();
   } catch (cause) {
@@ -36,7 +36,7 @@ function guarded<Result>(work: () => Result): Result {
   }
 }
 
-const addressOf = (buffer: DeviceBuffer): number => (buffer as GpuBuffer).address;
+export const addressOf = (buffer: DeviceBuffer): number => (buffer as GpuBuffer).address;
 
 export class CudaDevice implements Device {
   readonly kind = 'cuda';

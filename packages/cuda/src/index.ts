@@ -1,7 +1,9 @@
 import { type Device, messageOf, SinterError } from '@sinter/core';
-import { cudaAddon } from '@sinter/native';
+import { cudaAddon, type GpuInfo } from '@sinter/native';
 import { CudaDevice } from './device.js';
 import { openDriver, openLibraries } from './libraries.js';
+
+export * from './collectives.js';
 
 export interface CudaOptions {
   /** Among the GPUs that `CUDA_VISIBLE_DEVICES` leaves. */
@@ -12,6 +14,17 @@ export interface CudaOptions {
 
 /** The oldest compute capability that CUDA 13 compiles for. */
 const LEAST_ARCHITECTURE = 75;
+
+/** The GPUs that can be seen, which are none without a driver. It opens no other library. */
+export function listGpus(): GpuInfo[] {
+  try {
+    const addon = cudaAddon();
+    openDriver(addon);
+    return Array.from({ length: addon.countGpus() }, (_, index) => addon.describeGpu(index));
+  } catch {
+    return [];
+  }
+}
 
 /** Opens a GPU, or throws a `NO_GPU` error that gives the cause and the cure. */
 export function openCudaDevice({ index, cacheDir, libraryPath }: CudaOptions): Device {

@@ -25,6 +25,8 @@ import { cellOf, Ledger } from './ledger.js';
 import { type Observer, PlanContext } from './plan.js';
 import { Reader } from './reader.js';
 import { currentPolicy, settings } from './settings.js';
+import type { StatusLog } from './status.js';
+import type { Storage } from './storage.js';
 import { type Recording, type Traceable, Tracer } from './tracer.js';
 
 /** Pending work is sent at the next `pause` beyond `soft`, and at the next op beyond `hard`. */
@@ -66,6 +68,8 @@ export class Runtime {
   constructor(
     readonly device: Device,
     private readonly caps = CAPS,
+    /** The value of the setting `device` that finds it. */
+    readonly name: string = device.kind,
   ) {
     this.context = new PlanContext(device);
     this.admission = new Admission(device, this.ledger);
@@ -77,6 +81,20 @@ export class Runtime {
   /** True inside `compile`, where a face should inline a compiled function instead of running it. */
   get tracing(): boolean {
     return this.tracer.active;
+  }
+
+  get statuses(): StatusLog {
+    return this.context.statuses;
+  }
+
+  /** Computes held values if need be, and gives their storage, for code that moves whole buffers. */
+  resolve(values: readonly Value[]): Storage[] {
+    return this.evaluator.resolve(values);
+  }
+
+  /** A new held value whose elements are `storage`. */
+  wrap(type: TensorType, storage: Storage): Value {
+    return this.admission.wrap(type, storage);
   }
 
   owns(value: Value): boolean {

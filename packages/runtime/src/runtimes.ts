@@ -1,4 +1,4 @@
-import { messageOf, SinterError, type Value } from '@sinter/core';
+import { type Device, messageOf, SinterError, type Value } from '@sinter/core';
 import { ReferenceDevice } from '@sinter/cpu';
 import { openCudaDevice } from '@sinter/cuda';
 import { Runtime } from './runtime.js';
@@ -8,13 +8,13 @@ import { type SettingChanges, type Settings, settings, settingsWith, storeSettin
 const runtimes = new Map<string, Runtime>();
 let noGpuCause: string | undefined;
 
-function open(name: string, create: () => Runtime): Runtime {
-  const runtime = runtimes.get(name) ?? create();
+function open(name: string, create: () => Device): Runtime {
+  const runtime = runtimes.get(name) ?? new Runtime(create(), undefined, name);
   runtimes.set(name, runtime);
   return runtime;
 }
 
-export const referenceRuntime = (): Runtime => open('cpu', () => new Runtime(new ReferenceDevice()));
+export const referenceRuntime = (): Runtime => open('cpu', () => new ReferenceDevice());
 
 /**
  * The runtime of the device that `chosen` names. With `auto` and no usable GPU it warns once and gives nothing, and the
@@ -22,11 +22,13 @@ export const referenceRuntime = (): Runtime => open('cpu', () => new Runtime(new
  */
 export function findRuntime(chosen: Settings = settings()): Runtime | undefined {
   const { device, cacheDir, libraryPath } = chosen;
-  if (device === 'cpu') return referenceRuntime();
+  const [hardware, stream = 0] = device.split('/');
+  const suffix = Number(stream) > 0 ? `/${Number(stream)}` : '';
+  if (hardware === 'cpu') return open(`cpu${suffix}`, () => new ReferenceDevice());
   if (device === 'auto' && noGpuCause !== undefined) return undefined;
-  const index = Number(device.split(':')[1] ?? 0);
+  const index = Number(hardware.split(':')[1] ?? 0);
   try {
-    return open(`cuda:${index}`, () => new Runtime(openCudaDevice({ index, cacheDir, libraryPath })));
+    return open(`cuda:${index}${suffix}`, () => openCudaDevice({ index, cacheDir, libraryPath }));
   } catch (error) {
     if (device !== 'auto') throw error;
     noGpuCause = messageOf(error);

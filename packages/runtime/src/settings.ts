@@ -19,8 +19,11 @@ import {
 
 /** Each setting is also read from a variable: `cacheDir` from `SINTER_CACHE_DIR`, and so on. */
 export interface Settings extends Policy {
-  /** `auto` takes the first GPU, or warns and does without. `cuda` fails instead. `cpu` is the reference device. */
-  readonly device: 'auto' | 'cpu' | 'cuda' | `cuda:${number}`;
+  /**
+   * `auto` takes the first GPU, or warns and does without. `cuda` fails instead. `cpu` is the reference device. A suffix
+   * such as `/1` names a further stream on the same device.
+   */
+  readonly device: 'auto' | `${'cpu' | 'cuda' | `cuda:${number}`}${'' | `/${number}`}`;
   /** The most memory that Sinter may hold on each GPU: bytes, or a share of the card's. */
   readonly memoryLimit: number | `${number}%`;
   /** `at-once` takes all of `memoryLimit` from the driver when a GPU is opened, so that no other process can. */
@@ -58,7 +61,7 @@ function parseMemoryLimit(given: unknown): Settings['memoryLimit'] | undefined {
 const GRAMMARS: { readonly [Name in keyof Settings]: Grammar<Settings[Name]> } = {
   device: {
     expects: 'auto, cpu, cuda or cuda:N',
-    parse: (given) => /^(auto|cpu|cuda(:\d+)?)$/.exec(wordOf(given))?.[0] as Settings['device'] | undefined,
+    parse: (given) => /^(auto|(cpu|cuda(:\d+)?)(\/\d+)?)$/.exec(wordOf(given))?.[0] as Settings['device'] | undefined,
   },
   precision: oneOf(PRECISIONS),
   ...ENGINE_GRAMMARS,
