@@ -1,67 +1,173 @@
 import { messageOf, SinterError } from '@sinter/core';
 import type { CudaAddon } from '@sinter/native';
-import { findCudnn, findFile, searchFolders, siblingsOf } from './library-search.js';
+import { buildOf } from './library-builds.js';
+import {
+  bestCopy,
+  CUDA_MAJORS,
+  chooseLibraries,
+  copiesOf,
+  findFile,
+  type LibrarySet,
+  majorsFor,
+  type Place,
+  searchPlaces,
+  siblingsOf,
+} from './library-search.js';
 
 /** As the libraries give them: 13000 for CUDA 13.0, and 91900 for cuDNN 9.19.0. */
 export interface Versions {
   readonly driver: number;
   readonly nvrtc: number;
   readonly cublasLt: number;
-  /** Absent when cuDNN was not found. */
+  /** Absent when there is no cuDNN that can be used. */
   readonly cudnn?: number;
 }
 
-const CUDA_MAJORS = [13, 12];
-const CURE = "Install NVIDIA's libraries as the README describes, or set SINTER_LIBRARY_PATH.";
+/** A version of the driver or of NVRTC, for people. */
+export const cudaVersionText = (version: number): string => `${Math.floor(version / 1000)}.${(version % 1000) / 10}`;
 
-export function openDriver(addon: CudaAddon): number {
-  try {
-    return addon.openLibrary('driver', 'libcuda.so.1');
-  } catch (cause) {
-    const cure = "Install NVIDIA's driver and check CUDA_VISIBLE_DEVICES, or set SINTER_DEVICE=cpu.";
-    throw new SinterError('NO_GPU', `no NVIDIA GPU can be used (${messageOf(cause)}). ${cure}`, { cause });
+/** A version of cuBLASLt, cuDNN or NCCL, for people. */
+export const libraryVersionText = (version: number): string =>
+  `${Math.floor(version / 10000)}.${Math.floor(version / 100) % 100}.${version % 100}`;
+
+const DRIVER = 'libcuda.so.1';
+/** Where WSL, Kubernetes and NixOS put the driver, at times without telling the loader. */
+const DRIVER_FOLDERS = ['/usr/lib/wsl/lib', '/usr/local/nvidia/lib64', '/run/opengl-driver/lib'];
+const UPDATE = 'Update it to release 525 or later.';
+const ABSENT = /^libcuda\.so\.1: cannot open shared object file/;
+
+function driverFault(complaint: string): string {
+  const visible = process.env.CUDA_VISIBLE_DEVICES;
+  if (ABSENT.test(complaint)) {
+    return `NVIDIA's driver was not found (no ${DRIVER}). Install it, or start the container with \`--gpus all\`.`;
   }
+  if (/too old/.test(complaint)) return `the NVIDIA driver is too old for CUDA 12 (${complaint}). ${UPDATE}`;
+  if (/_(NO|INVALID)_DEVICE/.test(complaint) && visible !== undefined) {
+    const setting = `CUDA_VISIBLE_DEVICES=${JSON.stringify(visible)}`;
+    return `${setting} leaves no GPU visible. Unset it, or give it a number that \`nvidia-smi -L\` lists.`;
+  }
+  const cures: [RegExp, string][] = [
+    [/_STUB_LIBRARY|error 34$/, "That is the toolkit's stub: take its `stubs` folder out of LD_LIBRARY_PATH."],
+    [/_DRIVER_MISMATCH/, 'Its library and its kernel module differ, as they do after an update: restart the machine.'],
+    [/_COMPAT_NOT_SUPPORTED/, "This GPU cannot use the toolkit's `compat` folder: take it off the loader's path."],
+    [/_SYSTEM_NOT_READY/, "Start NVIDIA's fabric manager."],
+  ];
+  const cure = cures.find(([sign]) => sign.test(complaint))?.[1] ?? 'Check that `nvidia-smi` lists a GPU.';
+  return `the NVIDIA driver cannot be used (${complaint}). ${cure}`;
+}
+
+/** Gives the newest CUDA that the driver can run, or throws `NO_GPU` with the cause and the cure. */
+export function openDriver(addon: CudaAddon, path = DRIVER): number {
+  let version: number;
+  try {
+    version = addon.openLibrary('driver', path);
+  } catch (cause) {
+    const elsewhere = path === DRIVER && ABSENT.test(messageOf(cause)) && findFile(DRIVER_FOLDERS, DRIVER);
+    if (elsewhere) return openDriver(addon, elsewhere);
+    throw new SinterError('NO_GPU', driverFault(messageOf(cause)), { cause });
+  }
+  if (majorsFor(version).length > 0) return version;
+  const newest = cudaVersionText(version);
+  throw new SinterError('NO_GPU', `the NVIDIA driver is too old for CUDA 12 (it runs up to ${newest}). ${UPDATE}`);
+}
+
+const cureWith = (options = ''): string => `Run \`npx sinter setup${options}\`, or set SINTER_LIBRARY_PATH.`;
+
+/** A Python environment has a dozen folders, which are named here by the one that holds them. */
+function lookedIn(places: readonly Place[]): string {
+  const folders = places.flatMap(({ folders }) => folders.map((folder) => folder.replace(/\/nvidia\/\w+\/lib$/, '')));
+  return `looked in: ${[...new Set(folders)].join(', ')}`;
+}
+
+function whyNoCopy(places: readonly Place[], library: 'cudnn' | 'nccl', cuda: number): string {
+  const [other] = copiesOf(places, library);
+  return other ? `${other} is for CUDA ${buildOf(other).cuda}, not ${cuda}` : lookedIn(places);
+}
+
+function whyNoCuda(places: readonly Place[], driver: number): string {
+  const newer = chooseLibraries(places, CUDA_MAJORS);
+  if (newer) {
+    const problem = `the NVIDIA driver is too old for the CUDA ${newer.cuda} that was found (${newer.cublasLt})`;
+    return `${problem}: it runs up to ${cudaVersionText(driver)}. Update it, or run \`npx sinter setup\` for CUDA 12.`;
+  }
+  const folders = places.flatMap((place) => place.folders);
+  const lacks = majorsFor(driver).map((cuda) => {
+    const files = ['cudart', 'nvrtc', 'cublasLt'].map((name) => `lib${name}.so.${cuda}`);
+    return `CUDA ${cuda} lacks ${files.filter((file) => !findFile(folders, file)).join(', ')}`;
+  });
+  return `NVIDIA's libraries were not found: ${lacks.join('; ')} (${lookedIn(places)}). ${cureWith()}`;
 }
 
 // The libraries look one another up by name, so each one's helpers are opened by full path before it is.
 
 export function openNvrtc(addon: CudaAddon, path: string): number {
-  for (const builtins of siblingsOf(path, /^libnvrtc-builtins\.so\.\d/)) addon.openLibrary('support', builtins);
+  const builtins = new RegExp(`^libnvrtc-builtins\\.so\\.${path.split('.').at(-1)}\\.`);
+  for (const sibling of siblingsOf(path, builtins)) addon.openLibrary('support', sibling);
   return addon.openLibrary('nvrtc', path);
 }
 
-function openCudnn(addon: CudaAddon, path: string, cudart: string): number {
-  addon.openLibrary('cudart', cudart);
-  for (const part of [
-    /^libcudnn_graph\.so\.9$/,
-    /^libcudnn_(ops|heuristic|engines_\w+)\.so\.9$/,
-    /^libcudnn_(adv|cnn)\.so\.9$/,
-  ]) {
-    for (const sibling of siblingsOf(path, part)) addon.openLibrary('support', sibling);
+function openCudnn(addon: CudaAddon, places: readonly Place[], { cuda, cudnn, cudart }: LibrarySet): number {
+  if (!cudnn) throw new Error(`cuDNN 9 was not found (${whyNoCopy(places, 'cudnn', cuda)})`);
+  try {
+    addon.openLibrary('cudart', cudart);
+    for (const part of ['graph', 'ops', '(?!graph|ops)\\w+']) {
+      const siblings = siblingsOf(cudnn, new RegExp(`^libcudnn_${part}\\.so\\.9$`));
+      // cuDNN's front ends the process if it cannot find this part.
+      if (part === 'graph' && siblings.length === 0) throw new Error('libcudnn_graph.so.9 is not beside it');
+      for (const sibling of siblings) addon.openLibrary('support', sibling);
+    }
+    return addon.openLibrary('cudnn', cudnn);
+  } catch (cause) {
+    throw new Error(`${cudnn} cannot be used (${messageOf(cause)})`);
   }
-  return addon.openLibrary('cudnn', path);
 }
 
-/** Opens the newest CUDA that the driver can run, and the newest cuDNN. Without cuDNN it warns, and carries on. */
-export function openLibraries(addon: CudaAddon, driver: number, libraryPath: string): Versions {
-  const folders = searchFolders(libraryPath);
-  const searched = `looked in: ${folders.join(', ')}`;
-  const usable = CUDA_MAJORS.filter((major) => 1000 * major <= driver);
-  if (usable.length === 0) {
-    throw new SinterError('NO_GPU', `the NVIDIA driver is too old for CUDA 12 (it has ${driver}). Update it.`);
+export interface OpenLibraries {
+  readonly paths: LibrarySet;
+  readonly versions: Versions;
+  /** The cause and the cure, if cuDNN was wanted and is not open. */
+  readonly whyNoCudnn?: string;
+}
+
+/** Opens the best CUDA in `places` that the driver can run, or throws `NO_GPU` with the cause and the cure. */
+export function openFrom(addon: CudaAddon, driver: number, places: readonly Place[], cudnn = true): OpenLibraries {
+  const paths = chooseLibraries(places, majorsFor(driver));
+  if (!paths) throw new SinterError('NO_GPU', whyNoCuda(places, driver));
+  let versions: Versions;
+  try {
+    const nvrtc = openNvrtc(addon, paths.nvrtc);
+    versions = { driver, nvrtc, cublasLt: addon.openLibrary('cublasLt', paths.cublasLt) };
+  } catch (cause) {
+    const problem = `a library of CUDA ${paths.cuda} cannot be used (${messageOf(cause)})`;
+    throw new SinterError('NO_GPU', `${problem}. ${cureWith()}`, { cause });
   }
-  for (const major of usable) {
-    const [nvrtc, cublasLt, cudart] = ['nvrtc', 'cublasLt', 'cudart'].map((name) =>
-      findFile(folders, `lib${name}.so.${major}`),
-    );
-    if (!nvrtc || !cublasLt || !cudart) continue;
-    const versions = { driver, nvrtc: openNvrtc(addon, nvrtc), cublasLt: addon.openLibrary('cublasLt', cublasLt) };
-    const cudnn = findCudnn(libraryPath, folders);
-    if (cudnn) return { ...versions, cudnn: openCudnn(addon, cudnn, cudart) };
-    const warning = `cuDNN 9 was not found, so convolutions will be slow (${searched}). ${CURE}`;
-    process.emitWarning(warning, { code: 'SINTER_NO_CUDNN' });
-    return versions;
+  if (!cudnn) return { paths, versions };
+  try {
+    return { paths, versions: { ...versions, cudnn: openCudnn(addon, places, paths) } };
+  } catch (error) {
+    return { paths, versions, whyNoCudnn: `${messageOf(error)}, so convolutions will be slow. ${cureWith()}` };
   }
-  const wanted = `NVRTC, cuBLASLt and the runtime of CUDA ${usable.join(' or ')}`;
-  throw new SinterError('NO_GPU', `${wanted} were not found (${searched}). ${CURE}`);
+}
+
+/** A process cannot close a library, so the places that it first opened them from serve all its devices. */
+const settled = new WeakMap<CudaAddon, { readonly places: readonly Place[]; warned: boolean }>();
+
+/** Without cuDNN it warns once, and carries on. With `cudnn` false it neither opens that nor warns. */
+export function openLibraries(addon: CudaAddon, driver: number, libraryPath: string, cudnn = true): Versions {
+  const state = settled.get(addon) ?? { places: searchPlaces(libraryPath), warned: false };
+  const { versions, whyNoCudnn } = openFrom(addon, driver, state.places, cudnn);
+  settled.set(addon, state);
+  if (whyNoCudnn && !state.warned) {
+    state.warned = true;
+    process.emitWarning(whyNoCudnn, { code: 'SINTER_NO_CUDNN' });
+  }
+  return versions;
+}
+
+/** The path of an NCCL for the major version `cuda`. Nothing looks for NCCL until this is called. */
+export function findNccl(libraryPath: string, cuda: number, places = searchPlaces(libraryPath)): string {
+  const path = bestCopy(places, 'nccl', cuda);
+  if (path) return path;
+  const problem = `NCCL was not found (${whyNoCopy(places, 'nccl', cuda)})`;
+  throw new SinterError('UNSUPPORTED', `${problem}. ${cureWith(' --nccl')}`);
 }

@@ -1,39 +1,117 @@
-import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import { cudaAddon } from '@sinter/native';
+import { symlinkSync } from 'node:fs';
+import { join, relative } from 'node:path';
 import { expect, test } from 'vitest';
-import { openLibraries } from './libraries.js';
-import { findCudnn, searchFolders } from './library-search.js';
-import { emptyFolder } from './testing/devices.js';
+import { bestCopy, chooseLibraries, majorsFor, searchPlaces } from './library-search.js';
+import { Machine, SITE } from './testing/library-trees.js';
 
-function put(path, text = '') {
-  mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(path, text);
-  return dirname(path);
-}
+const choose = (machine, variables = {}, driver = 13000) =>
+  chooseLibraries(machine.places(variables), majorsFor(driver));
 
-test('the newest cuDNN is taken, unless the library path has one', () => {
-  const root = emptyFolder();
-  const system = put(join(root, 'system/libcudnn.so.9.14.0'));
-  symlinkSync('libcudnn.so.9.14.0', join(system, 'libcudnn.so.9'));
-  const wheel = put(join(root, 'venv/lib/python3.12/site-packages/nvidia/cudnn/lib/libcudnn.so.9'));
-  put(
-    join(wheel, '../include/cudnn_version.h'),
-    '#define CUDNN_MAJOR 9\n#define CUDNN_MINOR 19\n#define CUDNN_PATCHLEVEL 0\n',
-  );
-  const variables = { PATH: join(root, 'venv/bin'), LD_LIBRARY_PATH: system };
-  const ours = (libraryPath) => searchFolders(libraryPath, variables).filter((folder) => folder.startsWith(root));
-  expect(findCudnn('', ours('').reverse())).toBe(join(wheel, 'libcudnn.so.9'));
-  expect(findCudnn(system, ours(system))).toBe(join(system, 'libcudnn.so.9'));
+test('places are searched in the documented order', () => {
+  const machine = new Machine();
+  const wanted = [
+    ['SINTER_LIBRARY_PATH', 'named'],
+    ['sinter setup', 'home/.local/share/sinter/libraries/all/nvidia/cu13/lib'],
+    ['pip', `venv/${SITE}/nvidia/cu13/lib`],
+    ['pip', `conda/${SITE}/nvidia/cu13/lib`],
+    ['pip', `pyenv/versions/3.12.1/${SITE}/nvidia/cu13/lib`],
+    ['pip', 'usr/local/lib/python3.12/dist-packages/nvidia/cu13/lib'],
+    ['pip', `home/.local/${SITE}/nvidia/cu13/lib`],
+    ['conda', 'conda/lib'],
+    ['CUDA_HOME', 'toolkit/lib64'],
+    ['system', 'loader'],
+    ['system', 'usr/local/cuda-13.0/lib64'],
+    ['system', 'opt/listed'],
+    ['system', 'usr/lib/x86_64-linux-gnu'],
+  ];
+  const variables = {
+    SINTER_LIBRARY_PATH: 'named',
+    VIRTUAL_ENV: 'venv',
+    CONDA_PREFIX: 'conda',
+    PATH: 'pyenv/shims:usr/local/bin',
+    CUDA_HOME: 'toolkit',
+    LD_LIBRARY_PATH: 'loader',
+  };
+  machine.put('etc/ld.so.conf.d/cuda.conf', '# a comment\n/opt/listed\n');
+  for (const [source, folder] of wanted.toReversed()) {
+    machine.cuda(folder, 13);
+    expect(choose(machine, variables).nvrtc).toBe(machine.path(folder, 'libnvrtc.so.13'));
+    expect(machine.places(variables).find(({ folders }) => folders.includes(machine.path(folder))).source).toBe(source);
+  }
 });
 
-test('a driver that is too old is named as the cause', () => {
-  expect(() => openLibraries(cudaAddon(), 11080, '')).toThrow(/driver is too old for CUDA 12/);
+test('a named folder may be a toolkit, a Python environment or its packages, with spaces or a tilde', () => {
+  const machine = new Machine().cuda('home/my cuda/lib64', 13).cuda(`venv/${SITE}/nvidia/cu13/lib`, 13);
+  const found = (libraryPath) =>
+    chooseLibraries(searchPlaces(libraryPath, { HOME: machine.path('home') }, machine.root), [13])?.nvrtc;
+  expect(found(' ~/my cuda :')).toBe(machine.path('home/my cuda/lib64/libnvrtc.so.13'));
+  for (const folder of ['venv', `venv/${SITE}`]) {
+    expect(found(machine.path(folder))).toBe(machine.path(`venv/${SITE}/nvidia/cu13/lib/libnvrtc.so.13`));
+  }
 });
 
-test('the addon refuses what is not a handle, and a library that is not there', () => {
-  const addon = cudaAddon();
-  for (const wrong of [undefined, 1, {}, 'gpu']) expect(() => addon.allocate(wrong, 16)).toThrow(/handle/);
-  expect(() => addon.openLibrary('support', '/no/such/library.so')).toThrow(/no\/such\/library/);
-  expect(() => addon.compile('source', [])).toThrow();
+test("relative entries of other programs' variables are not searched", () => {
+  const machine = new Machine().cuda('here', 13);
+  const variables = { HOME: machine.root, LD_LIBRARY_PATH: relative('.', machine.path('here')) };
+  expect(searchPlaces('', variables, machine.root)).toEqual([]);
+});
+
+test('CUDA suits the driver, and the newer of two in one place is taken', () => {
+  const machine = new Machine().cuda('usr/lib64', 12).cuda('usr/lib64', 13);
+  expect([13010, 12040, 11080].map((driver) => choose(machine, {}, driver)?.cuda)).toEqual([13, 12, undefined]);
+});
+
+test('an earlier place beats a newer CUDA, unless only that has a cuDNN and the user named neither', () => {
+  const machine = new Machine().cuda('toolkit/lib64', 12).cuda('usr/lib64', 13);
+  expect(choose(machine, { CUDA_HOME: 'toolkit' }).cuda).toBe(12);
+  machine.wheel(`home/.local/${SITE}`, 'cudnn', 13, '9.19.0.56');
+  expect(choose(machine, { CUDA_HOME: 'toolkit' }).cuda).toBe(13);
+  expect(choose(machine, { SINTER_LIBRARY_PATH: 'toolkit' })).toMatchObject({ cuda: 12, cudnn: undefined });
+});
+
+test('parts of CUDA 12 and 13 do not add up to a set', () => {
+  const machine = new Machine();
+  for (const file of ['libcudart.so.13', 'libnvrtc.so.13', 'libcublasLt.so.12']) machine.put(`usr/lib64/${file}`);
+  symlinkSync('gone', machine.path('usr/lib64/libcublasLt.so.13'));
+  expect(choose(machine)).toBeUndefined();
+});
+
+test("the newest cuDNN for the chosen CUDA is taken, unless the user's path has one", () => {
+  const machine = new Machine().cuda('usr/lib64', 13).versioned('usr/lib64', 'cudnn', '9.14.0');
+  machine.wheel(`old/${SITE}`, 'cudnn', 13, '9.9.0.52').wheel(`venv/${SITE}`, 'cudnn', 13, '9.19.0.56');
+  machine.wheel(`twelve/${SITE}`, 'cudnn', 12, '9.25.0.15');
+  const variables = { PATH: 'old/bin:twelve/bin:venv/bin' };
+  const wheel = (name) => machine.path(name, SITE, 'nvidia/cudnn/lib/libcudnn.so.9');
+  expect(choose(machine, variables).cudnn).toBe(wheel('venv'));
+  expect(choose(machine, { PATH: 'old/bin:twelve/bin' }).cudnn).toBe(machine.path('usr/lib64/libcudnn.so.9'));
+  expect(choose(machine, { ...variables, SINTER_LIBRARY_PATH: 'old' }).cudnn).toBe(wheel('old'));
+  expect(choose(machine, { ...variables, SINTER_LIBRARY_PATH: 'twelve' }).cudnn).toBe(wheel('venv'));
+});
+
+test.each([
+  ['a wheel', (machine) => machine.wheel('place', 'cudnn', 12, '9.19.0.56')],
+  [
+    'the later of two wheels',
+    (m) => m.wheel('place', 'cudnn', 13, '9.19.0.56').wheel('place', 'cudnn', 12, '9.20.0.1'),
+  ],
+  [
+    "conda's record",
+    (machine) =>
+      machine
+        .versioned('place/lib', 'cudnn', '9.19.0')
+        .put('place/conda-meta/libcudnn-9.19.0.56-h1_0.json', '{"depends": ["cuda-version >=12,<13.0a0"]}'),
+  ],
+  [
+    "an archive's name",
+    (machine) => {
+      machine.versioned('cudnn-linux-x86_64-9.19.0.56_cuda12-archive/lib', 'cudnn', '9.19.0');
+      symlinkSync('cudnn-linux-x86_64-9.19.0.56_cuda12-archive', join(machine.root, 'place'));
+    },
+  ],
+])('the CUDA that a cuDNN was built for is told from %s', (_, install) => {
+  const machine = new Machine();
+  install(machine);
+  const places = machine.places({ SINTER_LIBRARY_PATH: 'place' });
+  expect(bestCopy(places, 'cudnn', 12)).toMatch(/place.*libcudnn\.so\.9$/);
+  expect(bestCopy(places, 'cudnn', 13)).toBeUndefined();
 });
