@@ -61,6 +61,16 @@ export class Ledger {
     else if (cell.storage) this.pendingBytes += cell.storage.bytes;
   }
 
+  /** Counts a user that is not a value. */
+  changeUsers(value: Value, change: 1 | -1): void {
+    const cell = cellOf(value);
+    const wasAlive = cell.alive;
+    cell.users += change;
+    if (cell.alive === wasAlive) return;
+    if (cell.storage) this.pendingBytes += change * cell.storage.bytes;
+    this.spread(value, change);
+  }
+
   /** Makes `value` a leaf that holds `storage`, and lets go of what it was to be computed from. */
   settle(value: Value, storage: Storage): void {
     const cell = cellOf(value);
@@ -97,3 +107,11 @@ export class Ledger {
     }
   }
 }
+
+/**
+ * Keeps a value that a runtime has taken in usable until `unpin`. Unlike a handle, it does not ask for its elements, so
+ * the value can stay inside a fused kernel.
+ */
+export const pin = (value: Value): void => cellOf(value).ledger.changeUsers(value, 1);
+
+export const unpin = (value: Value): void => cellOf(value).ledger.changeUsers(value, -1);
