@@ -3,12 +3,46 @@
 #include <algorithm>
 
 namespace sinter {
+namespace {
+
+using Nodes = std::vector<CUgraphNode>;
+
+void Queue(Launch& launch, const Addresses& addresses, bool early) {
+  for (size_t i = 0; i < launch.slots.size(); ++i) launch.arguments.words.at(i) = addresses.at(launch.slots[i]);
+  launch.arguments.early = early;
+  launch.task->Launch(launch.arguments);
+}
+
+// What the next launch on a capturing stream would wait for.
+Nodes Frontier(CUstream stream) {
+  CUstreamCaptureStatus status;
+  const CUgraphNode* nodes = nullptr;
+  size_t count = 0;
+  Check(Driver().cuStreamGetCaptureInfo_v2(stream, &status, nullptr, nullptr, &nodes, &count), "capturing a graph");
+  return {nodes, nodes + count};
+}
+
+void Record(CUstream stream, Sequence& sequence, const Addresses& addresses) {
+  std::vector<Nodes> ends;
+  for (Launch& launch : sequence) {
+    if (launch.after) {
+      Nodes awaited;
+      for (size_t earlier : *launch.after) awaited.insert(awaited.end(), ends.at(earlier).begin(), ends[earlier].end());
+      std::sort(awaited.begin(), awaited.end());
+      awaited.erase(std::unique(awaited.begin(), awaited.end()), awaited.end());
+      Check(Driver().cuStreamUpdateCaptureDependencies(stream, awaited.data(), awaited.size(),
+                                                       CU_STREAM_SET_CAPTURE_DEPENDENCIES),
+            "ordering a graph");
+    }
+    Queue(launch, addresses, launch.early && Frontier(stream).size() == 1);
+    ends.push_back(Frontier(stream));
+  }
+}
+
+}  // namespace
 
 void Run(Sequence& sequence, const Addresses& addresses) {
-  for (auto& [task, slots, arguments] : sequence) {
-    for (size_t i = 0; i < slots.size(); ++i) arguments.words.at(i) = addresses.at(slots[i]);
-    task->Launch(arguments);
-  }
+  for (Launch& launch : sequence) Queue(launch, addresses, false);
 }
 
 Replay::Replay(std::shared_ptr<Context> context, Sequence sequence, const Addresses& addresses, int repeats)
@@ -17,7 +51,7 @@ Replay::Replay(std::shared_ptr<Context> context, Sequence sequence, const Addres
   Check(Driver().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL), "starting a capture");
   std::exception_ptr failure;
   try {
-    for (int i = 0; i < repeats; ++i) sinter::Run(sequence_, addresses);
+    for (int i = 0; i < repeats; ++i) Record(stream, sequence_, addresses);
   } catch (const std::exception&) {
     failure = std::current_exception();
   }

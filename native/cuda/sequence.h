@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "task.h"
 
 namespace sinter {
@@ -9,6 +11,9 @@ struct Launch {
   // Positions in a run's table of addresses. They fill the first of `arguments.words`.
   std::vector<size_t> slots;
   Arguments arguments;
+  // These two count only in a graph. Without `after`, a launch waits for the one before it.
+  std::optional<std::vector<size_t>> after;
+  bool early = false;
 };
 
 using Sequence = std::vector<Launch>;

@@ -6,7 +6,8 @@ namespace sinter {
 namespace {
 
 Launch ReadLaunch(Napi::Value value) {
-  Launch launch{Handle<Task>::Get(Field(value, "task")), ListOf(Field(value, "slots"), Count), {}};
+  Launch launch{Handle<Task>::Get(Field(value, "task")), ListOf(Field(value, "slots"), Count), {}, {}, false};
+  if (auto after = Field(value, "after"); !after.IsUndefined()) launch.after = ListOf(after, Count);
   launch.arguments.words.resize(launch.slots.size());
   if (auto grid = Field(value, "grid"); !grid.IsUndefined()) {
     for (int64_t size : Integers(Field(grid, "sizes"))) launch.arguments.words.push_back(size);
@@ -14,6 +15,7 @@ Launch ReadLaunch(Napi::Value value) {
     if (blocks > INT32_MAX || threads > 1024) throw std::invalid_argument("the grid is too large");
     launch.arguments.blocks = blocks;
     launch.arguments.threads = threads;
+    if (auto early = Field(grid, "early"); !early.IsUndefined()) launch.early = Flag(early);
   }
   return launch;
 }

@@ -12,6 +12,8 @@ struct Arguments {
   std::vector<uint64_t> words;
   unsigned blocks = 0;
   unsigned threads = 0;
+  // Whether a kernel may start before the work ahead of it has ended.
+  bool early = false;
 
   void* Pointer(size_t index) const { return reinterpret_cast<void*>(words.at(index)); }
 };

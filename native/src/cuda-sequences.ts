@@ -6,8 +6,17 @@ export interface Launch {
   readonly task: TaskHandle;
   /** Positions in a run's table of addresses. */
   readonly slots: readonly number[];
-  /** For a kernel: its threads, and the integers that follow the addresses among its arguments. */
-  readonly grid?: { readonly blocks: number; readonly threads: number; readonly sizes: readonly number[] };
+  /** For a kernel. */
+  readonly grid?: {
+    readonly blocks: number;
+    readonly threads: number;
+    /** The integers that follow the addresses among its arguments. */
+    readonly sizes: readonly number[];
+    /** In a CUDA graph, it may start before the launch that it waits for has ended: the kernel itself waits. */
+    readonly early?: boolean;
+  };
+  /** The earlier launches that it waits for in a CUDA graph. Without this, it waits for the one before it. */
+  readonly after?: readonly number[];
 }
 
 export interface SequenceBindings {

@@ -48,20 +48,25 @@ class ReferenceExecutable implements Executable {
   }
 
   profile(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): number[] {
-    const { buffers, steps, arenaBytes } = this.program;
+    const { buffers, steps, arenaBytes, updates } = this.program;
     const arena = poisoned(arenaBytes);
     const memory = buffers.map(({ place, capacity }) => {
       if (place.kind === 'arena') return arena.subarray(place.offset, place.offset + capacity);
       return memoryOf((place.kind === 'input' ? inputs : outputs)[place.index]).subarray(0, capacity);
     });
+    const replaced = new Map(updates.map(({ input, output }) => [inputs.length + output, input]));
+    const homeOf = (id: number): number => replaced.get(id) ?? id;
     return steps.map((step, index) => {
       const start = performance.now();
       const body = this.bodies[index];
       // A GPU writes while it still reads, so an output that overlaps an input must spoil it here too.
-      for (const id of step.outputs) memory[id].fill(POISON);
+      const read = step.inputs.map(homeOf);
+      for (const id of step.outputs) if (!read.includes(homeOf(id))) memory[id].fill(POISON);
       const data = step.inputs.map((id, i) => {
         const { dtype, size } = body.parameters[i];
-        return new (arrayTypeOf(dtype))(memory[id].buffer, memory[id].byteOffset, size);
+        const elements = new (arrayTypeOf(dtype))(memory[id].buffer, memory[id].byteOffset, size);
+        // A result may be a view of an input that another result replaces.
+        return step.outputs.some((output) => homeOf(output) === id) ? elements.slice() : elements;
       });
       for (const [i, result] of evaluate(body, data).entries()) memory[step.outputs[i]].set(bytesOf(result));
       for (const id of step.inputs) {

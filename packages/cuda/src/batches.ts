@@ -1,4 +1,4 @@
-import { inflate, isSealed, type Program } from '@sinter/core';
+import { Hazards, inflate, isSealed, type Program } from '@sinter/core';
 import { batchCapacity, batchKernel, type Kernel, kernelsFor, workOf } from './kernels/index.js';
 
 /** Fewer independent steps than this are left alone, and so is a step that takes far longer than its launch. */
@@ -11,35 +11,21 @@ export interface Batch {
   readonly kernel: Kernel;
 }
 
-function overlap({ buffers }: Program, a: number, b: number): boolean {
-  const [first, second] = [buffers[a], buffers[b]];
-  if (first.place.kind !== 'arena' || second.place.kind !== 'arena') return a === b;
-  const distance = second.place.offset - first.place.offset;
-  return distance < first.capacity && -distance < second.capacity;
-}
-
 /** The runs of neighbouring fused steps in which none writes what another touches, so that any order serves. */
 function independentRuns(program: Program): number[][] {
+  const hazards = new Hazards(program);
   const runs: number[][] = [[]];
-  let [read, written]: number[][] = [[], []];
-  const meets = (ids: readonly number[], others: readonly number[]): boolean =>
-    ids.some((id) => others.some((other) => overlap(program, id, other)));
-  for (const [index, { body, inputs, outputs }] of program.steps.entries()) {
-    const alone = isSealed(body.nodes[body.outputs[0]].op);
-    if (alone || meets([...inputs, ...outputs], written) || meets(outputs, read)) {
-      runs.push([]);
-      [read, written] = [[], []];
-    }
-    if (alone) continue;
-    runs[runs.length - 1].push(index);
-    read.push(...inputs.filter((id) => program.buffers[id].place.kind !== 'input'));
-    written.push(...outputs);
+  for (const [index, step] of program.steps.entries()) {
+    const alone = isSealed(step.body.nodes[step.body.outputs[0]].op);
+    if (alone || runs[runs.length - 1].some((other) => hazards.between(program.steps[other], step))) runs.push([]);
+    if (!alone) runs[runs.length - 1].push(index);
   }
   return runs.filter(({ length }) => length >= LEAST_STEPS);
 }
 
 /** Joins many small, alike and independent steps, such as an optimiser's update of each weight, into few launches. */
 export function batchesOf(program: Program): Batch[] {
+  if (program.steps.length < LEAST_STEPS || !program.policy.fusion) return [];
   return independentRuns(program).flatMap((run) => {
     const alike = new Map<string, { step: number; kernel: Kernel }[]>();
     for (const step of run) {

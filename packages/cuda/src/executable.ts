@@ -1,10 +1,10 @@
 import {
   type Argument,
-  alignUp,
   type DeviceBuffer,
   describeStep,
   type Executable,
   inflate,
+  LANES,
   messageOf,
   type Program,
   SinterError,
@@ -15,11 +15,13 @@ import type { Launch } from '@sinter/native';
 import { type Batch, batchesOf } from './batches.js';
 import { generatedCandidate } from './candidates/families.js';
 import type { Chooser, Chosen } from './chooser.js';
-import type { Kernel } from './kernels/index.js';
+import { backwardSteps } from './directions.js';
+import { type Kernel, reversed } from './kernels/index.js';
 import type { GpuBuffer } from './pool.js';
-import { placeInArena, Replay, type Schedule } from './replay.js';
+import { Replay } from './replay.js';
 import type { Resources } from './resources.js';
 import { RunBlock } from './run-block.js';
+import { type Piece, placeInArena, type Schedule, scheduleOf } from './schedule.js';
 import type { Tuner } from './tuner.js';
 
 /** A program is captured at this run, and tuned from that one on. */
@@ -64,7 +66,7 @@ export class CudaExecutable implements Executable {
     private readonly workshop: Workshop,
     private readonly program: Program,
   ) {
-    this.addresses = new Float64Array(program.buffers.length + 1);
+    this.addresses = new Float64Array(program.buffers.length + LANES);
     for (const batch of batchesOf(program)) for (const step of batch.steps) this.batches.set(step, batch);
     this.chosen = program.steps.map((step, i) => {
       if (this.batches.has(i)) return { candidate: generatedCandidate(inflate(step.body), false), final: true };
@@ -77,7 +79,8 @@ export class CudaExecutable implements Executable {
   run(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): void {
     if (++this.runs >= TUNE_FROM && !this.tuned) this.tune(performance.now() + SLICE_MILLISECONDS);
     const block = this.bind(inputs, outputs);
-    const replay = this.runs >= CAPTURE_AT && this.schedule.launches.length > 1 ? this.currentReplay(block) : undefined;
+    const repeats = this.program.policy.replay && this.runs >= CAPTURE_AT && this.schedule.launches.length > 1;
+    const replay = repeats ? this.currentReplay(block) : undefined;
     if (replay) {
       replay.run(this.addresses);
       return;
@@ -87,7 +90,7 @@ export class CudaExecutable implements Executable {
     try {
       addon.run(handle, this.schedule.launches, this.addresses);
     } catch (error) {
-      // Steps can run twice, so going through them one by one finds the one to name.
+      // The run's results are lost anyway, and going through the steps one by one finds the one to name.
       for (const i of this.chosen.keys()) this.forStep(i, () => addon.run(handle, this.launchesOf(i), this.addresses));
       throw error;
     }
@@ -95,9 +98,11 @@ export class CudaExecutable implements Executable {
 
   profile(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): number[] {
     this.prepareDirectRun(this.bind(inputs, outputs));
-    return this.chosen.map((_, i) =>
-      this.forStep(i, () => this.workshop.tuner.time(this.launchesOf(i), this.addresses)),
-    );
+    const { gpu, tuner } = this.workshop;
+    const times = this.chosen.map((_, i) => this.forStep(i, () => tuner.time(this.launchesOf(i), this.addresses)));
+    // Timing repeats each step, which spoils the results of those that work in place.
+    gpu.addon.run(gpu.handle, this.schedule.launches, this.addresses);
+    return times;
   }
 
   optimise(): void {
@@ -132,28 +137,30 @@ export class CudaExecutable implements Executable {
     }
   }
 
-  private launchesOf(index: number): Launch[] {
-    const { inputs, outputs } = this.program.steps[index];
-    const slots = [...inputs, ...outputs, this.program.buffers.length];
-    const launches = this.workshop.tuner.launchesOf(this.chosen[index].candidate);
+  private launchesOf(index: number, backwards = false): Launch[] {
+    const { inputs, outputs, lane } = this.program.steps[index];
+    const slots = [...inputs, ...outputs, this.program.buffers.length + lane];
+    const { candidate } = this.chosen[index];
+    const kernels = backwards ? candidate.kernels.map(reversed) : candidate.kernels;
+    const launches = this.workshop.tuner.launchesOf({ ...candidate, kernels });
     return launches.map((launch) => ({ ...launch, slots: launch.slots.map((operand) => slots[operand]) }));
   }
 
   private makeSchedule(): Schedule {
-    const { buffers, arenaBytes } = this.program;
-    const candidates = this.chosen.map(({ candidate }) => candidate);
+    const { steps } = this.program;
     const { kernels } = this.workshop;
-    kernels.prepare(candidates.flatMap((candidate, i) => this.batches.get(i)?.kernel ?? candidate.kernels));
-    const launches = candidates.flatMap((_, i) => {
+    kernels.prepare(this.chosen.flatMap(({ candidate }, i) => this.batches.get(i)?.kernel ?? candidate.kernels));
+    const backwards = backwardSteps(this.program, (i) => this.chosen[i].candidate.engine === 'generated');
+    const pieces = steps.flatMap((step, i): Piece[] => {
       const batch = this.batches.get(i);
-      return !batch ? this.launchesOf(i) : batch.steps[0] === i ? [kernels.launchOf(batch.kernel)] : [];
+      if (!batch)
+        return [{ ...step, launches: this.launchesOf(i, backwards[i]), scratch: this.chosen[i].candidate.scratch }];
+      if (batch.steps[0] !== i) return [];
+      const members = batch.steps.map((member) => steps[member]);
+      const [inputs, outputs] = [members.flatMap(({ inputs }) => inputs), members.flatMap(({ outputs }) => outputs)];
+      return [{ inputs, outputs, lane: step.lane, launches: [kernels.launchOf(batch.kernel)], scratch: 0 }];
     });
-    const touched = new Set(launches.flatMap(({ grid, slots }) => (grid ? [] : slots)));
-    return {
-      launches,
-      bytes: arenaBytes + alignUp(candidates.reduce((most, { scratch }) => Math.max(most, scratch), 0)),
-      pinned: [...touched].filter((id) => id < buffers.length && buffers[id].place.kind !== 'arena'),
-    };
+    return scheduleOf(this.program, pieces);
   }
 
   /** Improves steps until the deadline. The program goes on as it was until the last of them is done. */
@@ -196,7 +203,7 @@ export class CudaExecutable implements Executable {
   }
 
   private prepareDirectRun(block: RunBlock): void {
-    placeInArena(this.program, this.workshop.pool.arenaFor(this.schedule.bytes), this.addresses);
+    placeInArena(this.program, this.schedule, this.workshop.pool.arenaFor(this.schedule.bytes), this.addresses);
     block.upload();
   }
 

@@ -2,7 +2,7 @@ import { Lru, SinterError } from '@sinter/core';
 import type { Launch, TaskHandle } from '@sinter/native';
 import type { DiskCache } from './disk-cache.js';
 import type { Gpu } from './gpu.js';
-import { type Kernel, PRELUDE, THREADS } from './kernels/index.js';
+import { EARLY_START, type Kernel, PRELUDE, THREADS } from './kernels/index.js';
 
 export const compileOptions = (architecture: number): string[] => [
   `--gpu-architecture=sm_${architecture}`,
@@ -14,12 +14,15 @@ export const compileOptions = (architecture: number): string[] => [
 export class KernelCache {
   private readonly loaded = new Lru<string, TaskHandle>(4096);
   private readonly options: readonly string[];
+  private readonly startsEarly: boolean;
 
   constructor(
     private readonly gpu: Gpu,
     private readonly disk: DiskCache,
   ) {
     this.options = compileOptions(gpu.info.architecture);
+    // CUDA graphs allow it from release 12.3 of the driver.
+    this.startsEarly = gpu.info.architecture >= 90 && gpu.versions.driver >= 12030;
   }
 
   /** Loads the kernels, compiling side by side those that are new. */
@@ -45,7 +48,9 @@ export class KernelCache {
   launchOf(kernel: Kernel): Launch {
     const { source, operands, blocks, sizes } = kernel;
     this.prepare([kernel]);
-    return { task: this.loaded.get(source) as TaskHandle, slots: operands, grid: { blocks, threads: THREADS, sizes } };
+    const early = this.startsEarly && source.includes(EARLY_START);
+    const grid = { blocks, threads: THREADS, sizes, early };
+    return { task: this.loaded.get(source) as TaskHandle, slots: operands, grid };
   }
 
   private keyOf({ source }: Kernel): string {

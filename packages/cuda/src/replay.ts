@@ -3,21 +3,7 @@ import type { Launch, ReplayHandle } from '@sinter/native';
 import { copyKernel } from './kernels/index.js';
 import type { Resources } from './resources.js';
 import type { RunBlock } from './run-block.js';
-
-/** A program's launches. Their slots are its buffers, then one for scratch. */
-export interface Schedule {
-  readonly launches: readonly Launch[];
-  /** The arena and the scratch after it. */
-  readonly bytes: number;
-  /** The inputs and outputs that a library's call touches, by buffer. */
-  readonly pinned: readonly number[];
-}
-
-/** Sets the addresses of the buffers that lie in the arena, and of the scratch. */
-export function placeInArena({ buffers, arenaBytes }: Program, arena: number, addresses: Float64Array): void {
-  for (const [id, { place }] of buffers.entries()) if (place.kind === 'arena') addresses[id] = arena + place.offset;
-  addresses[buffers.length] = arena + arenaBytes;
-}
+import { between, placeInArena, type Schedule } from './schedule.js';
 
 const copyOf = (bytes: number, from: number, to: number) =>
   copyKernel(bytes % 4 === 0 ? { dtype: 'uint32', shape: [bytes / 4] } : { dtype: 'uint8', shape: [bytes] }, from, to);
@@ -50,7 +36,7 @@ export class Replay {
 
     const addresses = new Float64Array(current.length + moving.length);
     addresses.set(current);
-    placeInArena(program, this.arena, addresses);
+    placeInArena(program, schedule, this.arena, addresses);
     const fixed = new Set(this.fixed.map(({ id }) => id));
     for (const [id, scalar] of isScalar.entries()) {
       if (fixed.has(id) || scalar) continue;
@@ -69,7 +55,7 @@ export class Replay {
       if (place.kind === 'input') before.push(kernels.launchOf(copyOf(bytes, outside, id)));
       else after.push(kernels.launchOf(copyOf(bytes, id, outside)));
     }
-    this.handle = gpu.addon.capture(gpu.handle, [...before, ...schedule.launches, ...after], addresses, 1);
+    this.handle = gpu.addon.capture(gpu.handle, between(before, schedule, after), addresses, 1);
   }
 
   /** Whether everything that the graph points at is still where it was. */

@@ -1,4 +1,5 @@
 import { invalid, SinterError, type StepReport, sameShape, show, type TensorType, type Value } from '@sinter/core';
+import { cellOf } from './ledger.js';
 import type { Plan } from './plan.js';
 import type { Storage } from './storage.js';
 
@@ -24,7 +25,10 @@ export class CompiledFunction {
     for (const storage of captured) storage.retain();
   }
 
-  /** Queues a run at once. The results are held, and the caller releases them. */
+  /**
+   * Queues a run at once. The results are held, and the caller releases them. The caller also releases each input that a
+   * result replaces, straight away; one that nothing else can reach is then overwritten.
+   */
   run(inputs: readonly Value[]): Value[] {
     this.checkAlive();
     const { inputTypes, outputTypes } = this;
@@ -35,7 +39,8 @@ export class CompiledFunction {
         types.map(({ dtype, shape }) => dtype + show(shape)).join(', ');
       invalid('compile', `the function was traced for (${list(inputTypes)}), not (${list(inputs)})`);
     }
-    const results = this.plan.run([...this.linkage.resolve(inputs), ...this.captured]);
+    const storages = [...this.linkage.resolve(inputs), ...this.captured];
+    const results = this.plan.program.updates.length > 0 ? this.runInPlace(inputs, storages) : this.plan.run(storages);
     return results.map((storage, i) => this.linkage.wrap(outputTypes[i], storage));
   }
 
@@ -55,6 +60,19 @@ export class CompiledFunction {
     this.disposed = true;
     this.plan.dispose();
     for (const storage of this.captured) storage.release();
+  }
+
+  private runInPlace(inputs: readonly Value[], storages: readonly Storage[]): Storage[] {
+    // This counts a storage that is passed twice as shared.
+    for (const storage of storages) storage.retain();
+    try {
+      return this.plan.run(storages, (index) => {
+        const { handles, users } = cellOf(inputs[index]);
+        return handles === 1 && users === 0 && storages[index].isSolelyLent;
+      });
+    } finally {
+      for (const storage of storages) storage.release();
+    }
   }
 
   private checkAlive(): void {

@@ -10,8 +10,12 @@ import {
   flatten,
   type Graph,
   type HostArray,
+  type Policy,
   type Precision,
+  type Program,
+  SinterError,
   type StepReport,
+  type Update,
 } from '@sinter/core';
 import { type WeightTransform, WeightTransforms, withOutputs } from './prepared-weights.js';
 import { isInDoubt, RunStatus, StatusLog } from './status.js';
@@ -52,13 +56,14 @@ export class Plan {
   constructor(
     private readonly context: PlanContext,
     graph: Graph,
-    precision: Precision,
+    policy: Precision | Partial<Policy>,
+    updates: readonly Update[] = [],
   ) {
     this.graph = flatten(graph);
     this.checks = this.graph.nodes.filter(({ op }) => op.kind === 'check').length;
     this.outputBytes = [...graph.outputs.map(byteLengthOf), ...(this.checks > 0 ? [this.checks] : [])];
     this.isScalar = graph.parameters.map(({ op }) => op.kind === 'parameter' && op.role === 'scalar');
-    this.compilation = compileGraph(graph, precision, context.device.fused);
+    this.compilation = compileGraph(graph, policy, context.device.fused, updates);
     const { prepare, main } = this.compilation;
     this.transform = prepare && context.transforms.acquire(prepare);
     try {
@@ -70,21 +75,49 @@ export class Plan {
     context.compiled++;
   }
 
-  /** Queues a run. The caller must retain each result, or release it. */
-  run(inputs: readonly Storage[]): Storage[] {
+  get program(): Program {
+    return this.compilation.main.program;
+  }
+
+  /**
+   * Queues a run. The caller must retain each result, or release it. An input that an output replaces is overwritten,
+   * and loses its buffer, if `isSpent` says that nothing will read it again.
+   */
+  run(inputs: readonly Storage[], isSpent?: (input: number) => boolean): Storage[] {
+    try {
+      return this.queue(inputs, isSpent);
+    } finally {
+      this.context.transforms.inUse = undefined;
+    }
+  }
+
+  private queue(inputs: readonly Storage[], isSpent?: (input: number) => boolean): Storage[] {
     const { device, observer, statuses } = this.context;
     const { prepare, main } = this.compilation;
     statuses.makeRoom();
     const prepared = prepare && this.transform?.apply(prepare.inputs.map((index) => inputs[index]));
+    this.context.transforms.inUse = prepared;
     const args = main.inputs.map((index): Argument => {
       if (index >= inputs.length) return prepared?.[index - inputs.length] as DeviceBuffer;
       return this.isScalar[index] ? (inputs[index].host as HostArray) : inputs[index].onDevice();
     });
-    const buffers = withOutputs(device, this.outputBytes, (outputs) => {
+    const donors: Storage[] = [];
+    for (const { input, output } of isSpent && !observer?.timed ? main.program.updates : []) {
+      const index = main.inputs[input];
+      if (isSpent?.(index)) donors[output] = inputs[index];
+    }
+    const launch = (outputs: readonly DeviceBuffer[]): void => {
       if (this.context.warmups > 0) this.optimise();
-      if (!observer?.timed) this.executable.run(args, outputs);
+      if (!observer?.timed) this.launch(args, outputs, donors);
       observer?.ran(this, observer.timed ? this.executable.profile(args, outputs) : undefined);
-    });
+    };
+    const buffers = withOutputs(
+      device,
+      this.outputBytes,
+      launch,
+      donors.map(({ buffer }) => buffer),
+    );
+    for (const donor of donors) if (donor) donor.buffer = undefined;
     this.context.runs++;
 
     const flags = this.checks > 0 ? { buffer: buffers.pop() as DeviceBuffer, count: this.checks } : undefined;
@@ -111,5 +144,16 @@ export class Plan {
   dispose(): void {
     this.executable.dispose();
     if (this.transform) this.context.transforms.release(this.transform);
+  }
+
+  private launch(args: readonly Argument[], outputs: readonly DeviceBuffer[], donors: readonly Storage[]): void {
+    try {
+      this.executable.run(args, outputs);
+    } catch (error) {
+      // Memory runs out before anything is launched. Any other failure may have left an update half done.
+      const untouched = error instanceof SinterError && error.code === 'OUT_OF_MEMORY';
+      for (const donor of untouched ? [] : donors) if (donor) donor.error = error;
+      throw error;
+    }
   }
 }

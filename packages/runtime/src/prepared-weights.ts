@@ -5,19 +5,20 @@ import type { Storage } from './storage.js';
 /** How many sets of weights one transform keeps results for, as when two models of one design take turns. */
 const MOST_SETS = 8;
 
-/** Allocates the outputs of a run and queues it. If anything fails, nothing is kept. */
+/** Allocates the outputs of a run, less those that are `given`, and queues it. If anything fails, nothing is kept. */
 export function withOutputs(
   device: Device,
   sizes: readonly number[],
   run: (outputs: readonly DeviceBuffer[]) => void,
+  given: readonly (DeviceBuffer | undefined)[] = [],
 ): DeviceBuffer[] {
   const outputs: DeviceBuffer[] = [];
   try {
-    for (const bytes of sizes) outputs.push(device.allocate(bytes));
+    for (let i = 0; i < sizes.length; i++) outputs.push(given[i] ?? device.allocate(sizes[i]));
     run(outputs);
     return outputs;
   } catch (error) {
-    for (const buffer of outputs) device.free(buffer);
+    for (const [i, buffer] of outputs.entries()) if (!given[i]) device.free(buffer);
     throw error;
   }
 }
@@ -88,8 +89,12 @@ export class WeightTransform {
     return buffers;
   }
 
+  dropResults(spared?: readonly DeviceBuffer[]): void {
+    for (const { buffers, drop } of this.results) if (buffers !== spared) drop();
+  }
+
   dispose(): void {
-    for (const { drop } of this.results) drop();
+    this.dropResults();
     this.executable.dispose();
   }
 }
@@ -101,6 +106,8 @@ export class WeightTransform {
 export class WeightTransforms {
   private readonly transforms = new Map<string, WeightTransform>();
   private readonly shared: SharedBuffers;
+  /** The results that the run which is being queued needs. */
+  inUse: readonly DeviceBuffer[] | undefined;
 
   constructor(private readonly device: Device) {
     this.shared = new SharedBuffers(device);
@@ -112,6 +119,11 @@ export class WeightTransforms {
     this.transforms.set(key, transform);
     transform.users++;
     return transform;
+  }
+
+  /** Frees the results that are not in use. They are computed again when they are next needed. */
+  dropResults(): void {
+    for (const transform of this.transforms.values()) transform.dropResults(this.inUse);
   }
 
   release(transform: WeightTransform): void {

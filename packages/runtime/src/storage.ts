@@ -34,6 +34,11 @@ export class Storage {
     return !this.buffer && !this.host && this.error === undefined;
   }
 
+  /** Whether nothing refers to it but its owner and the one run that has retained it. */
+  get isSolelyLent(): boolean {
+    return this.references === 2;
+  }
+
   /** The device's copy, uploaded first if there is none. */
   onDevice(): DeviceBuffer {
     return this.buffer ?? this.upload(this.host as HostArray);

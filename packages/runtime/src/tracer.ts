@@ -4,6 +4,7 @@ import {
   extract,
   flatten,
   inlineCalls,
+  type Policy,
   type Precision,
   parameter,
   type Role,
@@ -67,12 +68,12 @@ export class Tracer {
     return this.depth > 0;
   }
 
-  compile(work: Traceable, types: readonly TensorType[], precision: Precision): CompiledFunction {
-    return this.trace(work, types, ({ inputs, roles, others, outputs }) => {
+  compile(work: Traceable, types: readonly TensorType[], policy: Precision | Partial<Policy>): CompiledFunction {
+    return this.trace(work, types, ({ inputs, roles, others, outputs, updates }) => {
       const captured = this.linkage.resolve(others);
       const roleAt = (index: number): Role => roles[index] ?? 'weight';
       const graph = extract([...inputs, ...others], outputs, (value, index) => parameter(value, roleAt(index)));
-      const plan = new Plan(this.context, graph, precision);
+      const plan = new Plan(this.context, graph, policy, updates);
       return new CompiledFunction(this.linkage, plan, typesOf(inputs), typesOf(outputs), captured);
     });
   }

@@ -29,6 +29,7 @@ export const MOST_COST = 320;
 const MOST_RECOMPUTES = 4;
 
 const VIEWS: readonly Op['kind'][] = ['reshape', 'broadcast', 'transpose', 'slice', 'pad', 'concat', 'unfold'];
+const COMPUTING: readonly Op['kind'][] = ['elementwise', 'cast', 'reduce', 'fold', 'gather', 'random'];
 
 /** These read their inputs from memory and fuse with nothing. */
 export const standsAlone = (op: Op): boolean =>
@@ -84,9 +85,9 @@ function canInline(
 /**
  * Decides which values reach memory, and gives a group for each, in an order that can run. Working back from the
  * outputs, a value joins the groups of its users unless that would repeat real work. A reshape is never stored: it
- * shares the memory of its input.
+ * shares the memory of its input. Without `joins`, every op but a view is a group.
  */
-export function fuse(outputs: readonly Value[]): Group[] {
+export function fuse(outputs: readonly Value[], joins = true): Group[] {
   const required = new Set(outputs.map(behindReshapes));
   // Every group has a path 0, and any other path belongs to one group, so either tells an access from the others.
   const accessesOf = new Map<Value, Map<Group | number, Access>>();
@@ -95,6 +96,7 @@ export function fuse(outputs: readonly Value[]): Group[] {
   const cheap = cheapValues(order);
   for (const { op, inputs } of order)
     if (standsAlone(op)) for (const input of inputs) required.add(behindReshapes(input));
+  if (!joins) for (const value of order) if (COMPUTING.includes(value.op.kind)) required.add(value);
   const isStored = (value: Value): boolean =>
     value.op.kind === 'parameter' || isSealed(value.op) || required.has(value);
   const recomputation = new Recomputation(order, isStored);

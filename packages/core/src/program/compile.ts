@@ -9,14 +9,17 @@ import { foldBatchNorm } from '../passes/fold-batch-norm.js';
 import { hoistWeights } from '../passes/hoist-weights.js';
 import { mergeProducts } from '../passes/merge-products.js';
 import { narrowIntegerProducts } from '../passes/narrow-integers.js';
+import { orderScatters } from '../passes/order-scatters.js';
 import { padChannels } from '../passes/pad-channels.js';
 import { applyPrecision, type Precision } from '../passes/precision.js';
 import { recogniseAttention } from '../passes/recognise-attention.js';
 import { separateChecks } from '../passes/separate-checks.js';
 import { simplify } from '../passes/simplify.js';
 import { splitReductions } from '../passes/split-reductions.js';
+import { type Policy, policyOf } from '../policy.js';
 import { inlineCalls } from '../primitives/calls.js';
 import { byteLengthOf, type Value } from '../value.js';
+import type { Update } from './format.js';
 import { type Stage, schedule } from './schedule.js';
 
 export interface Preparation extends Stage {
@@ -25,8 +28,8 @@ export interface Preparation extends Stage {
   readonly recipes: readonly { readonly graph: FlatGraph; readonly inputs: readonly number[] }[];
 }
 
-function preparationOf(graph: Graph): Preparation {
-  const stage = schedule(graph);
+function preparationOf(graph: Graph, policy: Policy): Preparation {
+  const stage = schedule(graph, policy);
   const recipeOf = (output: Value) => {
     const parameters = traverse([output]).filter(({ op }) => op.kind === 'parameter');
     const inputs = parameters.map((value) => stage.inputs.indexOf(graph.parameters.indexOf(value)));
@@ -42,20 +45,26 @@ export interface Compilation {
   readonly main: Stage;
 }
 
-type Pass = (graph: Graph, precision: Precision, whole: readonly FusedKind[]) => Graph;
+type Pass = (graph: Graph, policy: Policy, whole: readonly FusedKind[]) => Graph;
+
+const fusing =
+  (pass: Pass): Pass =>
+  (graph, policy, whole) =>
+    policy.fusion ? pass(graph, policy, whole) : graph;
 
 const PASSES: readonly Pass[] = [
   separateChecks,
   inlineCalls,
-  (graph, _, whole) => decomposeUnless(graph, whole),
-  (graph, precision, whole) => (whole.includes('attend') ? recogniseAttention(graph, precision) : graph),
+  (graph, { cudnn }, whole) => decomposeUnless(graph, cudnn ? whole : whole.filter((kind) => kind !== 'lstm')),
+  (graph, { deterministic }) => (deterministic ? orderScatters(graph) : graph),
+  fusing((graph, { precision }, whole) => (whole.includes('attend') ? recogniseAttention(graph, precision) : graph)),
   propagateChannelsLast,
   simplify,
   mergeCommonSubexpressions,
-  foldBatchNorm,
-  fuseEpilogues,
-  mergeProducts,
-  applyPrecision,
+  fusing(foldBatchNorm),
+  fusing(fuseEpilogues),
+  fusing(mergeProducts),
+  (graph, { precision }) => applyPrecision(graph, precision),
   padChannels,
   splitReductions,
   simplify,
@@ -67,9 +76,18 @@ const PASSES: readonly Pass[] = [
 
 /**
  * Turns a graph into programs, for a device that runs the fused primitives in `whole`. If the graph has checks, `main`
- * has one more output: see `separateChecks`.
+ * has one more output: see `separateChecks`. `updates` has positions among the graph's parameters and outputs.
  */
-export function compileGraph(graph: Graph, precision: Precision, whole: readonly FusedKind[] = []): Compilation {
-  const { prepare, main } = hoistWeights(PASSES.reduce((current, pass) => pass(current, precision, whole), graph));
-  return { prepare: prepare.outputs.length > 0 ? preparationOf(prepare) : undefined, main: schedule(main) };
+export function compileGraph(
+  graph: Graph,
+  given: Precision | Partial<Policy>,
+  whole: readonly FusedKind[] = [],
+  updates: readonly Update[] = [],
+): Compilation {
+  const policy = policyOf(given);
+  const { prepare, main } = hoistWeights(PASSES.reduce((current, pass) => pass(current, policy, whole), graph));
+  return {
+    prepare: prepare.outputs.length > 0 ? preparationOf(prepare, policy) : undefined,
+    main: schedule(main, policy, updates),
+  };
 }

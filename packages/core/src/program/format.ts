@@ -1,4 +1,5 @@
 import type { FlatGraph } from '../graph.js';
+import type { Policy } from '../policy.js';
 
 /** Where a buffer lies: in one of the run's inputs or outputs, or at an offset into the arena. */
 export type Place =
@@ -14,9 +15,17 @@ export interface ProgramBuffer {
 /** One launch's worth of work: a single product, scan, sort or scatter, or else any fusion of the other primitives. */
 export interface Step {
   readonly body: FlatGraph;
-  /** The buffer behind each of the body's parameters and outputs. */
+  /** The buffer behind each of the body's parameters and outputs. One that is in both lists is updated in place. */
   readonly inputs: readonly number[];
   readonly outputs: readonly number[];
+  /** Steps on different lanes may run side by side, unless they have a hazard. Running all in order is right too. */
+  readonly lane: number;
+}
+
+/** An output that replaces an input, as a weight's new value does. */
+export interface Update {
+  readonly input: number;
+  readonly output: number;
 }
 
 /** Plain data that every device can run. */
@@ -25,6 +34,9 @@ export interface Program {
   readonly buffers: readonly ProgramBuffer[];
   readonly steps: readonly Step[];
   readonly arenaBytes: number;
+  /** A run may give each of these pairs one buffer. */
+  readonly updates: readonly Update[];
+  readonly policy: Policy;
 }
 
 export const ALIGNMENT = 256;

@@ -1,10 +1,14 @@
-import { behindReshapes, extract, type FlatGraph, flatten, type Graph } from '../graph.js';
-import { fuse, type Group, standsAlone } from '../passes/fuse.js';
+import { behindReshapes, type Graph } from '../graph.js';
+import { fuse } from '../passes/fuse.js';
 import { joinRows } from '../passes/join-rows.js';
 import { mergeGroups } from '../passes/merge-groups.js';
-import { planMemory } from '../passes/plan-memory.js';
-import { byteLengthOf, parameter, Value } from '../value.js';
-import { bucketOf, type Place, type Program } from './format.js';
+import { type Job, LANES, lengthOf, overlap } from '../passes/overlap.js';
+import { DEFAULT_POLICY } from '../policy.js';
+import { byteLengthOf, Value } from '../value.js';
+import { type Arena, planArena } from './arena.js';
+import type { Program, ProgramBuffer, Update } from './format.js';
+import { canOverwrite, readersIn, type Task, taskOf, writersIn } from './tasks.js';
+import { workIn } from './work.js';
 
 /** A program, and for each of its inputs the parameter of the graph that it is. Unused parameters are left out. */
 export interface Stage {
@@ -12,11 +16,11 @@ export interface Stage {
   readonly inputs: readonly number[];
 }
 
-interface Task {
-  readonly body: FlatGraph;
-  readonly inputs: readonly Value[];
-  readonly outputs: readonly Value[];
-}
+/** Lanes must be expected to save this share of the time, for at most this much more memory. */
+const LEAST_GAIN = 0.04;
+const MOST_GROWTH = 1.1;
+const FREE_GROWTH = 64 << 20;
+const LEAST_OVERLAPPED = 8;
 
 /** Each output needs memory of its own, so one that is a parameter or a repeat becomes a copy. */
 function distinctOutputs(outputs: readonly Value[]): Value[] {
@@ -28,62 +32,61 @@ function distinctOutputs(outputs: readonly Value[]): Value[] {
   });
 }
 
-function taskOf(group: Group, needed: ReadonlySet<Value>): Task {
-  const [first] = group.stored;
-  if (standsAlone(first.op)) {
-    const parameters = first.inputs.map((input) => parameter(input));
-    const body = flatten({ parameters, outputs: [new Value(first.op, parameters, first.shape, first.dtype)] });
-    return { body, inputs: first.inputs.map(behindReshapes), outputs: [first] };
-  }
-  const inputs = [...group.reads.keys()];
-  const outputs = group.stored.filter((value) => needed.has(value));
-  return { body: flatten(extract(inputs, outputs, (input) => parameter(input))), inputs, outputs };
+/** One lane, unless several are expected to pay. */
+function arrange(tasks: readonly Task[], jobs: readonly Job[], outside: ReadonlyMap<Value, number>): Arena {
+  const serial = planArena(tasks, overlap(jobs, 1), outside);
+  if (tasks.length < LEAST_OVERLAPPED) return serial;
+  const slots = overlap(jobs, LANES);
+  if (lengthOf(slots) > (1 - LEAST_GAIN) * lengthOf(serial.slots)) return serial;
+  const spread = planArena(tasks, slots, outside);
+  return spread.bytes <= MOST_GROWTH * serial.bytes + FREE_GROWTH ? spread : serial;
 }
 
-/** Leaves room in a convolution's operands for the rest of its batch's bucket. */
-function capacitiesOf(tasks: readonly Task[]): Map<Value, number> {
-  const capacities = new Map<Value, number>();
-  for (const { inputs, outputs } of tasks) {
-    const [y] = outputs;
-    if (y.op.kind !== 'conv') continue;
-    for (const value of [inputs[0], y, ...(y.op.epilogue.residual ? inputs.slice(-1) : [])]) {
-      const bytes = (byteLengthOf(value) / y.shape[0]) * bucketOf(y.shape[0]);
-      capacities.set(value, Math.max(bytes, capacities.get(value) ?? 0));
-    }
-  }
-  return capacities;
-}
-
-/** Fuses a graph into steps, and gives every value that reaches memory a place. */
-export function schedule(graph: Graph): Stage {
+/**
+ * Fuses a graph into steps, and gives every value that reaches memory a place. `wanted` has positions among the graph's
+ * parameters and outputs; the program keeps those of them that it can do in place.
+ */
+export function schedule(graph: Graph, policy = DEFAULT_POLICY, wanted: readonly Update[] = []): Stage {
   const outputs = distinctOutputs(graph.outputs);
-  const groups = joinRows(mergeGroups(fuse(outputs.filter(({ size }) => size > 0))));
+  const roots = outputs.filter(({ size }) => size > 0);
+  const groups = policy.fusion ? joinRows(mergeGroups(fuse(roots))) : fuse(roots, false);
   const needed = new Set([...outputs, ...groups.flatMap(({ reads }) => [...reads.keys()])]);
   const tasks = groups.map((group) => taskOf(group, needed));
-
   const inputs = graph.parameters.flatMap((value, index) => (needed.has(value) ? [index] : []));
-  const places = new Map<Value, Place>();
-  for (const [index, source] of inputs.entries()) places.set(graph.parameters[source], { kind: 'input', index });
-  for (const [index, value] of outputs.entries()) places.set(value, { kind: 'output', index });
+  const outside = new Map([...inputs.map((index) => graph.parameters[index]), ...outputs].map((x, id) => [x, id]));
 
-  const capacities = capacitiesOf(tasks);
-  const lifetimes = new Map<Value, { bytes: number; first: number; last: number }>();
-  for (const [step, task] of tasks.entries()) {
-    for (const value of [...task.inputs, ...task.outputs]) {
-      if (places.has(value)) continue;
-      const first = lifetimes.get(value)?.first ?? step;
-      lifetimes.set(value, { bytes: capacities.get(value) ?? byteLengthOf(value), first, last: step });
-    }
-  }
-  const { offsets, arenaBytes } = planMemory([...lifetimes.values()]);
-  for (const [i, value] of [...lifetimes.keys()].entries()) places.set(value, { kind: 'arena', offset: offsets[i] });
-
-  const ids = new Map([...places.keys()].map((value, id) => [value, id]));
-  const idsOf = (values: readonly Value[]): number[] => values.map((value) => ids.get(value) as number);
-  const buffers = [...places].map(([value, place]) => {
-    const bytes = byteLengthOf(value);
-    return { bytes, capacity: lifetimes.get(value)?.bytes ?? bytes, place };
+  const [readers, writers] = [readersIn(tasks), writersIn(tasks)];
+  const jobs = tasks.map((task) => ({
+    work: workIn(task.body),
+    needs: task.inputs.flatMap((input) => writers.get(input) ?? []),
+  }));
+  const updates = wanted.flatMap(({ input, output }) => {
+    const [before, after] = [graph.parameters[input], outputs[output]];
+    const [reading, writer] = [readers.get(before), writers.get(after)];
+    if (!reading || writer === undefined || reading[reading.length - 1] > writer) return [];
+    if (!canOverwrite(tasks[writer], before, after)) return [];
+    jobs[writer].needs.push(...reading.filter((reader) => reader !== writer));
+    return [{ input: outside.get(before) as number, output }];
   });
-  const steps = tasks.map((task) => ({ body: task.body, inputs: idsOf(task.inputs), outputs: idsOf(task.outputs) }));
-  return { program: { buffers, steps, arenaBytes }, inputs };
+
+  const arena = arrange(tasks, jobs, outside);
+  const idsOf = (values: readonly Value[]): number[] =>
+    values.map((value) => outside.get(value) ?? outside.size + (arena.homes.get(value) as number));
+  const given = [...outside].map(([value, id]): ProgramBuffer => {
+    const bytes = byteLengthOf(value);
+    const isInput = id < inputs.length;
+    return {
+      bytes,
+      capacity: bytes,
+      place: { kind: isInput ? 'input' : 'output', index: isInput ? id : id - inputs.length },
+    };
+  });
+  const steps = arena.slots.map(({ job, lane }) => {
+    const task = tasks[job];
+    return { body: task.body, inputs: idsOf(task.inputs), outputs: idsOf(task.outputs), lane };
+  });
+  return {
+    program: { buffers: [...given, ...arena.buffers], steps, arenaBytes: arena.bytes, updates, policy },
+    inputs,
+  };
 }

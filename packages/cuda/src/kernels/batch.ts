@@ -1,4 +1,4 @@
-import { type Kernel, THREADS } from './writer.js';
+import { EARLY_START, type Kernel, THREADS } from './writer.js';
 
 /** A launch has room for 4 KB of arguments. */
 const MOST_WORDS = 512;
@@ -21,6 +21,7 @@ export function batchKernel(members: readonly Kernel[]): Kernel {
   const parameter = `const __grid_constant__ Batch<${capacity}, ${buffers}, ${sizes + 1}> batch`;
   const source = [
     `extern "C" __global__ void __launch_bounds__(${THREADS}) run(${parameter}) {`,
+    EARLY_START,
     '  int at = 0;',
     `  while (blockIdx.x >= batch.sizes[at][${sizes}]) ++at;`,
     `  const u32 block = blockIdx.x - (at > 0 ? batch.sizes[at - 1][${sizes}] : 0);`,

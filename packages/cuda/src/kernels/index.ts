@@ -18,7 +18,7 @@ import type { Kernel } from './writer.js';
 export { batchCapacity, batchKernel } from './batch.js';
 export { workOf } from './fused.js';
 export { PRELUDE } from './prelude.js';
-export { type Kernel, THREADS } from './writer.js';
+export { EARLY_START, type Kernel, reversed, THREADS } from './writer.js';
 
 export function copyKernel(type: TensorType, from: number, to: number): Kernel {
   const source = parameter(type);

@@ -16,7 +16,21 @@ export interface Kernel {
   readonly operands: readonly number[];
   readonly sizes: readonly number[];
   readonly blocks: number;
+  /** True if its last size is 0 to take the blocks in rising order, or else the number of the last block. */
+  readonly reversible?: boolean;
 }
+
+/** The same work, begun at its end if the kernel allows that. */
+export const reversed = (kernel: Kernel): Kernel =>
+  kernel.reversible ? { ...kernel, sizes: kernel.sizes.with(-1, kernel.blocks - 1) } : kernel;
+
+/**
+ * From compute capability 9.0, a kernel that starts with this may be launched while the one before it is finishing. It
+ * waits here for that one's results, and then lets the next one do the same.
+ */
+export const EARLY_START = `#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif`;
 
 /** Collects a kernel's statements, and remembers what has a name in the scopes that are open. */
 export class Writer {
@@ -89,7 +103,7 @@ export class Writer {
 
   /** Wraps the statements as a kernel whose buffers are `p0`, `p1` and so on. */
   finish(buffers: readonly DType[], blocks: number, operands: readonly number[] = buffers.map((_, i) => i)): Kernel {
-    const parameters = [...buffers.map((_, i) => `u64 a${i}`), ...this.sizes.map((_, i) => `i64 n${i}`)];
+    const parameters = [...buffers.map((_, i) => `u64 a${i}`), ...this.sizes.map((_, i) => `i64 n${i}`), 'i64 last'];
     const body = [
       ...buffers.map(storageType).map((type, i) => `  ${type}* const p${i} = resolve<${type}>(a${i});`),
       ...this.sizes.map((_, i) => `  const ${this.indexType} s${i} = n${i};`),
@@ -97,7 +111,13 @@ export class Writer {
     ].join('\n');
     const bounds = this.residentBlocks ? `${THREADS}, ${this.residentBlocks}` : THREADS;
     const header = `extern "C" __global__ void __launch_bounds__(${bounds}) run(${parameters.join(', ')}) {`;
-    const source = [header, '  const u32 block = blockIdx.x;', body, '}'].join('\n');
-    return { source, body, operands, sizes: this.sizes, blocks };
+    const source = [
+      header,
+      EARLY_START,
+      '  const u32 block = last ? (u32)last - blockIdx.x : blockIdx.x;',
+      body,
+      '}',
+    ].join('\n');
+    return { source, body, operands, sizes: [...this.sizes, 0], blocks, reversible: true };
   }
 }

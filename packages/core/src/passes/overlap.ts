@@ -1,0 +1,73 @@
+// Spreads independent work over lanes, which a device may run side by side: a filter's gradient beside the next
+// layer's, or one recurrent layer a few steps behind another.
+
+import type { Work } from '../program/work.js';
+
+export const LANES = 3;
+
+/** A rough GPU, in microseconds. Only the proportions matter. */
+const LAUNCH = 2.5;
+const BYTES_EACH = 3e6;
+const MULTIPLICATIONS_EACH = 1.5e8;
+/** What it costs to wait for another lane. */
+const HOP = 2;
+
+export interface Job {
+  readonly work: Work;
+  /** The earlier jobs that it must wait for. */
+  readonly needs: readonly number[];
+}
+
+/** When and where a job is expected to run. */
+export interface Slot {
+  readonly job: number;
+  readonly lane: number;
+  readonly start: number;
+  readonly end: number;
+  /** For each lane, the end of its last job that is sure to be done when this one starts. */
+  readonly done: readonly number[];
+}
+
+export const precedes = (earlier: Slot, later: Slot): boolean => earlier.end <= later.done[earlier.lane];
+
+export const lengthOf = (slots: readonly Slot[]): number => slots.reduce((most, { end }) => Math.max(most, end), 0);
+
+/** Gives each job in turn the lane on which it starts soonest, and lists them by their starts. */
+export function overlap(jobs: readonly Job[], lanes: number): Slot[] {
+  const slots: Slot[] = [];
+  const latest = new Array<Slot | undefined>(lanes).fill(undefined);
+  for (const [job, { work, needs }] of jobs.entries()) {
+    const awaited = needs.map((need) => slots[need]);
+    const freeAt = (lane: number): number => latest[lane]?.end ?? 0;
+    const startOn = (lane: number): number =>
+      awaited.reduce((time, other) => Math.max(time, other.end + (other.lane === lane ? 0 : HOP)), freeAt(lane));
+    let [lane, start] = [0, startOn(0)];
+    for (let other = 1; other < lanes; other++) {
+      const time = startOn(other);
+      // A tie goes to the busier lane, which leaves the idle one to later jobs that could start early.
+      if (time < start || (time === start && freeAt(other) > freeAt(lane))) [lane, start] = [other, time];
+    }
+    const done = new Array<number>(lanes).fill(0);
+    for (const other of [...awaited, latest[lane]]) {
+      for (let i = 0; other && i < lanes; i++)
+        done[i] = Math.max(done[i], i === other.lane ? other.end : other.done[i]);
+    }
+    const time = LAUNCH + Math.max(work.bytes / BYTES_EACH, work.multiplications / MULTIPLICATIONS_EACH);
+    latest[lane] = { job, lane, start, end: start + time, done };
+    slots.push(latest[lane] as Slot);
+  }
+  return slots.sort((a, b) => a.start - b.start);
+}
+
+/**
+ * The last position at which the memory that the slot at `position` touches is best left alone. Handing it on sooner
+ * would make a job on another lane wait for this one.
+ */
+export function lastBeside(slots: readonly Slot[], position: number): number {
+  const slot = slots[position];
+  // Side by side, jobs take longer than they would alone.
+  const limit = slot.end + 2 * (slot.end - slot.start) + 8 * LAUNCH;
+  let last = position;
+  for (let i = position + 1; i < slots.length && slots[i].start < limit; i++) if (!precedes(slot, slots[i])) last = i;
+  return last;
+}

@@ -1,0 +1,47 @@
+import { behindReshapes, extract, type FlatGraph, flatten } from '../graph.js';
+import { type Group, isSealed, standsAlone } from '../passes/fuse.js';
+import { byteLengthOf, parameter, Value } from '../value.js';
+import { rowsOf } from './rows.js';
+
+/** A step whose values have no places yet. */
+export interface Task {
+  readonly body: FlatGraph;
+  readonly inputs: readonly Value[];
+  readonly outputs: readonly Value[];
+  /** The inputs of which it reads element i only for element i of its outputs, and before it writes that. */
+  readonly inStep: readonly Value[];
+}
+
+/** `needed` has the values that the program gives, or that another task reads. */
+export function taskOf(group: Group, needed: ReadonlySet<Value>): Task {
+  const [first] = group.stored;
+  if (standsAlone(first.op)) {
+    const parameters = first.inputs.map((input) => parameter(input));
+    const body = flatten({ parameters, outputs: [new Value(first.op, parameters, first.shape, first.dtype)] });
+    return { body, inputs: first.inputs.map(behindReshapes), outputs: [first], inStep: [] };
+  }
+  const inputs = [...group.reads.keys()];
+  const outputs = group.stored.filter((value) => needed.has(value));
+  const graph = extract(inputs, outputs, (input) => parameter(input));
+  const plain = !isSealed(first.op) && !(group.reduction && rowsOf(graph));
+  return { body: flatten(graph), inputs, outputs, inStep: plain ? inputs.filter((x) => group.reads.get(x)) : [] };
+}
+
+/** Whether `task` can write `output` where `input` lies, as far as its own reads go. */
+export function canOverwrite(task: Task, input: Value, output: Value): boolean {
+  if (input.size !== output.size || byteLengthOf(input) !== byteLengthOf(output)) return false;
+  return task.inStep.includes(input) || !task.inputs.includes(input);
+}
+
+/** The positions of the tasks that read each value, in order. */
+export function readersIn(tasks: readonly Task[]): Map<Value, number[]> {
+  const readers = new Map<Value, number[]>();
+  for (const [index, { inputs }] of tasks.entries()) {
+    for (const input of inputs) readers.get(input)?.push(index) ?? readers.set(input, [index]);
+  }
+  return readers;
+}
+
+/** The position of the task that writes each value. */
+export const writersIn = (tasks: readonly Task[]): Map<Value, number> =>
+  new Map(tasks.flatMap(({ outputs }, index) => outputs.map((output) => [output, index] as const)));

@@ -1,0 +1,38 @@
+import type { FlatGraph, FlatNode } from '../graph.js';
+import { sizeOf } from '../shape.js';
+import { byteLengthOf } from '../value.js';
+
+/** The least that a step must do. */
+export interface Work {
+  /** Those of its products. */
+  readonly multiplications: number;
+  /** Each input read once, and each output written once. */
+  readonly bytes: number;
+}
+
+function multiplicationsIn({ op, inputs, shape }: FlatNode, nodes: readonly FlatNode[]): number {
+  const [a, b] = inputs.map((position) => nodes[position].shape);
+  switch (op.kind) {
+    case 'matmul':
+      return sizeOf(shape) * a[op.transposeA ? 1 : 2];
+    case 'conv':
+      return sizeOf(shape) * sizeOf(b.slice(1));
+    case 'convData':
+      return sizeOf(a) * sizeOf(b.slice(1));
+    case 'convFilter':
+      return sizeOf(b) * sizeOf(shape.slice(1));
+    case 'scores':
+      return sizeOf(shape) * a[2];
+    case 'attend':
+      return sizeOf(shape) * b[1];
+    default:
+      return 0;
+  }
+}
+
+export function workIn({ nodes, parameters, outputs }: FlatGraph): Work {
+  let [multiplications, bytes] = [0, 0];
+  for (const node of nodes) multiplications += multiplicationsIn(node, nodes);
+  for (const position of [...parameters, ...outputs]) bytes += byteLengthOf(nodes[position]);
+  return { multiplications, bytes };
+}
