@@ -1,4 +1,5 @@
 export type { CompiledFunction } from './compiled-function.js';
+export { pin, unpin } from './ledger.js';
 export * from './parallel/index.js';
 export { Runtime, type RuntimeStats, type TimedStepReport } from './runtime.js';
 export { configure, findRuntime, referenceRuntime, runtimeOf, whyNoGpu } from './runtimes.js';
