@@ -45,6 +45,11 @@ export const HEADERS = [
     take: `${CUDA}/include`,
   },
   {
+    file: 'linux-64/cuda-nvtx-dev-13.0.85-ha770c72_0.conda',
+    sha256: 'e02d912de2b9830436d1e07f46922aa8e574f13ddb2d9eacb8d1d0c57504047b',
+    take: `${CUDA}/include`,
+  },
+  {
     file: 'linux-64/libcublas-dev-13.1.0.3-h676940d_0.conda',
     sha256: 'd56ac7ec0071a9de110172d194284ce10a3d5883ed0da50af8b21c23f918db50',
     take: `${CUDA}/include`,
