@@ -16,8 +16,8 @@ export default defineConfig({
   resolve: {
     // Tests read each package's source, so a change needs no build before it is tested.
     alias: Object.entries(folders).map(([name, folder]) => ({
-      find: new RegExp(`^@sinter/${name}$`),
-      replacement: fileURLToPath(new URL(`${folder}/src/index.ts`, import.meta.url)),
+      find: new RegExp(`^@sinter/${name}(/\\w+)?$`),
+      replacement: fileURLToPath(new URL(`${folder}/src$1/index.ts`, import.meta.url)),
     })),
   },
   test: {
