@@ -1,0 +1,104 @@
+/** One batch computes while the host prepares the next. */
+const MOST_RUNNING = 2;
+
+interface Waiting<Item> {
+  readonly item: Item;
+  readonly rows: number;
+  readonly since: number;
+}
+
+/** The items that may share a batch, oldest first. */
+interface Lane<Item> {
+  readonly key: string;
+  readonly waiting: Waiting<Item>[];
+  rows: number;
+}
+
+/**
+ * Decides when items become a batch. A full batch starts as soon as there is room. Any other starts once its oldest item
+ * has waited `maxWaitMs`, and only if that does not take the place of a better one: while another batch runs, it grows.
+ */
+export class BatchQueue<Item> {
+  /** Items that are not yet in a batch. */
+  length = 0;
+  private readonly lanes = new Map<string, Lane<Item>>();
+  private running = 0;
+  private cancelTimer: (() => void) | undefined;
+  private drained: Promise<void> | undefined;
+  private onDrained: (() => void) | undefined;
+
+  /** `run` never rejects. */
+  constructor(
+    private readonly maxBatch: number,
+    private readonly maxWaitMs: number,
+    private readonly run: (items: Item[]) => Promise<void>,
+  ) {}
+
+  /** Starts nothing before it returns, for the caller may be in a scope or a trace. */
+  add(key: string, item: Item, rows: number): void {
+    const lane = this.lanes.get(key) ?? { key, waiting: [], rows: 0 };
+    this.lanes.set(key, lane);
+    lane.waiting.push({ item, rows, since: performance.now() });
+    lane.rows += rows;
+    this.length++;
+    if (lane.rows >= this.maxBatch && lane.rows - rows < this.maxBatch) queueMicrotask(this.dispatch);
+    else if (!this.cancelTimer && this.running === 0) this.wakeIn(this.maxWaitMs);
+  }
+
+  /** Runs what is left without waiting for more, and resolves when all batches have ended. */
+  drain(): Promise<void> {
+    this.drained ??= new Promise((resolve) => {
+      this.onDrained = resolve;
+      queueMicrotask(this.dispatch);
+    });
+    return this.drained;
+  }
+
+  private readonly dispatch = (): void => {
+    this.cancelTimer?.();
+    this.cancelTimer = undefined;
+    while (this.running < MOST_RUNNING && this.lanes.size > 0) {
+      const lanes = [...this.lanes.values()].sort((a, b) => a.waiting[0].since - b.waiting[0].since);
+      const full = lanes.find(({ rows }) => rows >= this.maxBatch);
+      if (!full && this.running > 0) return;
+      const wait = this.drained ? 0 : lanes[0].waiting[0].since + this.maxWaitMs - performance.now();
+      // An overdue lane goes before a full one, or a stream of full batches would starve it.
+      const next = wait <= 0 ? lanes[0] : full;
+      if (!next) {
+        this.wakeIn(wait);
+        return;
+      }
+      this.start(next);
+    }
+    if (this.running === 0) this.onDrained?.();
+  };
+
+  private start(lane: Lane<Item>): void {
+    let count = 0;
+    let rows = 0;
+    while (count < lane.waiting.length && rows + lane.waiting[count].rows <= this.maxBatch) {
+      rows += lane.waiting[count++].rows;
+    }
+    const items = lane.waiting.splice(0, count).map(({ item }) => item);
+    lane.rows -= rows;
+    this.length -= count;
+    if (lane.waiting.length === 0) this.lanes.delete(lane.key);
+    this.running++;
+    void this.run(items).then(() => {
+      this.running--;
+      // The callers who have just been answered get their turn to ask again first.
+      this.wakeIn(0);
+    });
+  }
+
+  private wakeIn(milliseconds: number): void {
+    this.cancelTimer?.();
+    if (milliseconds > 0) {
+      const timer = setTimeout(this.dispatch, Math.ceil(milliseconds));
+      this.cancelTimer = () => clearTimeout(timer);
+    } else {
+      const immediate = setImmediate(this.dispatch);
+      this.cancelTimer = () => clearImmediate(immediate);
+    }
+  }
+}
