@@ -33,6 +33,13 @@ export function checkSynchronous(op: string, work: unknown): void {
  */
 export function scope<Result>(work: () => Result): Result {
   checkSynchronous('scope', work);
+  return within(work, scopes.length === 0);
+}
+
+/** As `scope`, but never a boundary, so that its work fuses with what follows. It is for a layer's own temporaries. */
+export const innerScope = <Result>(work: () => Result): Result => within(work, false);
+
+function within<Result>(work: () => Result, sends: boolean): Result {
   const made: Tensor[] = [];
   let kept: Set<Tensor> | undefined;
   scopes.push(made);
@@ -42,11 +49,11 @@ export function scope<Result>(work: () => Result): Result {
     return result;
   } finally {
     scopes.pop();
-    close(made, kept);
+    close(made, kept, sends);
   }
 }
 
-function close(made: readonly Tensor[], kept: ReadonlySet<Tensor> | undefined): void {
+function close(made: readonly Tensor[], kept: ReadonlySet<Tensor> | undefined, sends: boolean): void {
   const runtimes = new Set<Runtime>();
   for (const tensor of made) {
     runtimes.add(tensor.own.runtime);
@@ -54,7 +61,7 @@ function close(made: readonly Tensor[], kept: ReadonlySet<Tensor> | undefined): 
     else if (!tensor.disposed) assignOwner(tensor);
   }
   for (const runtime of runtimes) {
-    if (scopes.length === 0) runtime.boundary();
+    if (sends) runtime.boundary();
     else runtime.pause();
   }
 }

@@ -11,8 +11,8 @@ export type TensorData = HostArray;
 
 /** One hold on a value. It stands apart from its tensor so that the finaliser can reach it. */
 export interface Handle {
-  readonly runtime: Runtime;
-  /** Only a variable's ever changes. */
+  /** Only a variable's runtime and value ever change. */
+  runtime: Runtime;
   value: Value;
   released: boolean;
 }
@@ -67,6 +67,11 @@ export class Tensor {
   /** The number of elements. */
   get size(): number {
     return this.own.value.size;
+  }
+
+  /** The name of the device that holds it, such as `cuda:0` or `cpu`. */
+  get device(): string {
+    return this.own.runtime.name;
   }
 
   /** Whether the tensor was disposed, by itself or by its scope. */

@@ -7,7 +7,7 @@ import { Variable } from './variable.js';
 /** Deeper nesting is taken for a cycle. */
 const MOST_LEVELS = 100;
 
-function isRecord(item: object): item is Record<string, unknown> {
+export function isRecord(item: object): item is Record<string, unknown> {
   const prototype = Object.getPrototypeOf(item);
   return prototype === null || Object.getPrototypeOf(prototype) === null;
 }

@@ -49,6 +49,17 @@ export class Variable extends Tensor {
     if (runtime !== target.runtime) invalid('assign', 'the tensor is on another device than the variable');
     rebind(target, runtime.hold(value));
   }
+
+  /**
+   * Moves to the device of `copy`, which has the variable's elements.
+   * @internal
+   */
+  relocate(copy: Tensor): void {
+    if (activeTrace()) invalid('to', 'a compiled function cannot move variables');
+    const { runtime, value } = handleOf('to', copy);
+    rebind(handleOf('to', this), runtime.hold(value));
+    this.own.runtime = runtime;
+  }
 }
 
 /**

@@ -1,0 +1,5 @@
+export * from './adamw.js';
+export { clipByNorm, globalNorm } from './clipping.js';
+export type { Gradients, Optimizer, OptimizerOptions, Trainable } from './optimizer.js';
+export * from './schedules.js';
+export * from './sgd.js';

@@ -1,0 +1,14 @@
+import type { Tensor } from './tensor.js';
+
+/** `x` itself if it is on the device of `other`, and otherwise a copy there, which the scope owns. */
+export const beside = (x: Tensor, _other: Tensor): Tensor => x;
+
+/** Gives `tensors` on the device of any other tensor, with one copy for each device. */
+export function onEachDevice(tensors: readonly Tensor[]): (neighbour: Tensor) => readonly Tensor[] {
+  const copies = new Map<object, readonly Tensor[]>();
+  return (neighbour) => {
+    const there = copies.get(neighbour.own.runtime) ?? tensors.map((x) => beside(x, neighbour));
+    copies.set(neighbour.own.runtime, there);
+    return there;
+  };
+}

@@ -1,0 +1,2 @@
+export * from './distributions.js';
+export { seed } from './generator.js';
