@@ -29,11 +29,6 @@ export interface FoundInputs {
   replace(input: Value, output: number): void;
 }
 
-/** The type of an argument. Transforms of one that is a weight are done once for each value given, and kept. */
-export interface ArgumentType extends TensorType {
-  readonly isWeight?: boolean;
-}
-
 export type Traceable = (inputs: readonly Value[], found: FoundInputs) => readonly Value[];
 
 /** What a trace gives. All of its values are held. */
@@ -73,7 +68,7 @@ export class Tracer {
     return this.depth > 0;
   }
 
-  compile(work: Traceable, types: readonly ArgumentType[], policy: Precision | Partial<Policy>): CompiledFunction {
+  compile(work: Traceable, types: readonly TensorType[], policy: Precision | Partial<Policy>): CompiledFunction {
     return this.trace(work, types, ({ inputs, roles, others, outputs, updates }) => {
       const captured = this.linkage.resolve(others);
       const roleAt = (index: number): Role => roles[index] ?? 'weight';
@@ -116,7 +111,7 @@ export class Tracer {
         updates.push({ input, output });
       },
     };
-    const given = types.map((type) => found.add(type, type.isWeight ? 'weight' : 'input'));
+    const given = types.map((type) => found.add(type, 'input'));
     this.depth++;
     try {
       const outputs = work(given, found);
