@@ -1,6 +1,7 @@
 export { type DType, SinterError, type StepReport } from '@sinter/core';
 export type { Shared } from '@sinter/runtime';
 export { autocast } from './autocast.js';
+export * from './checkpoint.js';
 export { type Compiled, compile } from './compile.js';
 export * from './controls.js';
 export * as nn from './nn/index.js';
@@ -10,7 +11,8 @@ export * from './parallel/index.js';
 export { dropout } from './random/dropout.js';
 export * as random from './random/index.js';
 export type { Operand } from './record.js';
-export { loadSafetensors } from './safetensors/load.js';
+export { type FileSource, loadSafetensors } from './safetensors/load.js';
+export { type SaveOptions, saveSafetensors } from './safetensors/save.js';
 export { dispose, scope } from './scope.js';
 export { fromShared, share } from './sharing.js';
 export { Tensor, type TensorData } from './tensor.js';

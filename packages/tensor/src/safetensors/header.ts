@@ -1,4 +1,4 @@
-import { bytesPer, type DType, messageOf, show } from '@sinter/core';
+import { byteLengthOf, bytesPer, type DType, messageOf, show, type TensorType } from '@sinter/core';
 
 /** One tensor of a file. Its offsets count from the end of the header. */
 export interface Entry {
@@ -7,6 +7,13 @@ export interface Entry {
   readonly shape: readonly number[];
   readonly begin: number;
   readonly end: number;
+}
+
+/** What a file says of itself. */
+export interface Header {
+  /** In the order of their data. */
+  readonly entries: readonly Entry[];
+  readonly metadata: Readonly<Record<string, unknown>>;
 }
 
 /** Throws an error that names the file. */
@@ -27,6 +34,10 @@ const DTYPES = new Map<unknown, DType>([
   ['F32', 'float32'],
   ['F64', 'float64'],
 ]);
+
+const CODES = new Map([...DTYPES].map(([code, dtype]) => [dtype, code]));
+
+const METADATA = '__metadata__';
 
 /** The format's own limit. */
 const MOST_HEADER_BYTES = 100_000_000;
@@ -71,11 +82,8 @@ function entryOf(name: string, described: unknown, rejectFile: Reject): Entry {
   return { name, dtype, shape, begin, end };
 }
 
-/**
- * The tensors that a header describes, in the order of their data. They must cover the data exactly, as the format
- * demands, so together they never take more memory than the file's size.
- */
-export function parseHeader(bytes: Uint8Array, dataBytes: number, reject: Reject): Entry[] {
+/** The tensors must cover the data exactly, so together they never take more memory than the file's size. */
+export function parseHeader(bytes: Uint8Array, dataBytes: number, reject: Reject): Header {
   let header: unknown;
   try {
     header = JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
@@ -84,7 +92,7 @@ export function parseHeader(bytes: Uint8Array, dataBytes: number, reject: Reject
   }
   if (!isObject(header)) reject('its header is not a JSON object');
   const entries = Object.entries(header)
-    .filter(([name]) => name !== '__metadata__')
+    .filter(([name]) => name !== METADATA)
     .map(([name, described]) => entryOf(name, described, reject))
     .sort((a, b) => a.begin - b.begin || a.end - b.end);
   let covered = 0;
@@ -96,5 +104,32 @@ export function parseHeader(bytes: Uint8Array, dataBytes: number, reject: Reject
     covered = end;
   }
   if (covered !== dataBytes) reject(`its last ${dataBytes - covered} bytes belong to no tensor`);
-  return entries;
+  return { entries, metadata: isObject(header[METADATA]) ? header[METADATA] : {} };
+}
+
+/** All that comes before the data of `tensors`, padded so that the data starts at a multiple of 8 bytes. */
+export function formatHeader(
+  tensors: readonly (TensorType & { readonly name: string })[],
+  metadata: Readonly<Record<string, string>>,
+  reject: Reject,
+): Uint8Array {
+  for (const text of [...tensors.map(({ name }) => name), ...Object.entries(metadata).flat()]) {
+    if (typeof text !== 'string') reject(`its metadata must be strings, not the ${typeof text} ${String(text)}`);
+    if (/\p{Surrogate}/u.test(text)) reject(`${JSON.stringify(text)} is not valid Unicode`);
+  }
+  let end = 0;
+  const described = tensors.map(({ name, dtype, shape }) => {
+    if (name === METADATA) reject(`the format keeps the name ${METADATA} for itself`);
+    const code = CODES.get(dtype) ?? reject(`the tensor ${JSON.stringify(name)} is ${dtype}, which it cannot hold`);
+    const begin = end;
+    end += byteLengthOf({ shape, dtype });
+    return [name, { dtype: code, shape, data_offsets: [begin, end] }];
+  });
+  const text = JSON.stringify({ [METADATA]: metadata, ...Object.fromEntries(described) });
+  const length = 8 * Math.ceil(Buffer.byteLength(text) / 8);
+  if (length > MOST_HEADER_BYTES) reject(`its header would be ${length} bytes, and ${MOST_HEADER_BYTES} is the most`);
+  const bytes = Buffer.alloc(PREFIX_BYTES + length, ' ');
+  bytes.writeBigUInt64LE(BigInt(length));
+  bytes.write(text, PREFIX_BYTES);
+  return bytes;
 }

@@ -1,10 +1,10 @@
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import * as sn from '../index.js';
 import { list } from '../testing/values.js';
+import { scratchFolder } from './testing/folder.js';
 
 function file(header, ...data) {
   const text = Buffer.from(typeof header === 'string' ? header : JSON.stringify(header));
@@ -32,8 +32,7 @@ const SAMPLE = file(
 );
 
 test('it reads unaligned data from bytes, a path and a URL', async () => {
-  const folder = mkdtempSync(join(tmpdir(), 'sinter wéights '));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const folder = scratchFolder();
   const path = join(folder, 'a.safetensors');
   writeFileSync(path, SAMPLE);
   const shifted = Buffer.concat([Buffer.alloc(3), SAMPLE]).subarray(3);

@@ -3,7 +3,13 @@ import { arrayTypeOf, bytesOf, invalid, messageOf, SinterError, sizeOf } from '@
 import { currentRuntime } from '../device.js';
 import { dispose } from '../scope.js';
 import { kindOf, Tensor } from '../tensor.js';
-import { headerLengthOf, PREFIX_BYTES, parseHeader, type Reject } from './header.js';
+import { type Entry, type Header, headerLengthOf, PREFIX_BYTES, parseHeader, type Reject } from './header.js';
+
+/** A path, a `file:` URL, or a file's bytes. */
+export type FileSource = string | URL | Uint8Array | ArrayBuffer;
+
+/** Looks at a file's header before any tensor is allocated, and says which tensors to read. */
+export type Selection = (header: Header, reject: Reject) => readonly Entry[];
 
 interface Source {
   readonly size: number;
@@ -16,14 +22,14 @@ interface Source {
 const MOST_READ_BYTES = 2 ** 30;
 
 const rejecting =
-  (label: string): Reject =>
+  (op: string, label: string): Reject =>
   (problem) =>
-    invalid('loadSafetensors', `cannot read ${label}: ${problem}`);
+    invalid(op, `cannot read ${label}: ${problem}`);
 
-function memorySource(bytes: Uint8Array): Source {
+function memorySource(op: string, bytes: Uint8Array): Source {
   return {
     size: bytes.length,
-    reject: rejecting('the bytes'),
+    reject: rejecting(op, 'the bytes'),
     read: async (into, position) => into.set(bytes.subarray(position, position + into.length)),
   };
 }
@@ -41,14 +47,14 @@ async function fileSource(file: FileHandle, reject: Reject): Promise<Source> {
   return { size: status.size, reject, read };
 }
 
-async function readTensors({ size, reject, read }: Source): Promise<Record<string, Tensor>> {
+async function readTensors({ size, reject, read }: Source, select: Selection): Promise<Record<string, Tensor>> {
   if (size < PREFIX_BYTES) reject(`it has only ${size} bytes`);
   const prefix = new Uint8Array(PREFIX_BYTES);
   await read(prefix, 0);
   const header = new Uint8Array(headerLengthOf(prefix, size, reject));
   await read(header, PREFIX_BYTES);
   const start = PREFIX_BYTES + header.length;
-  const entries = parseHeader(header, size - start, reject);
+  const entries = select(parseHeader(header, size - start, reject), reject);
 
   const runtime = currentRuntime();
   const tensors: Record<string, Tensor> = Object.create(null);
@@ -58,12 +64,29 @@ async function readTensors({ size, reject, read }: Source): Promise<Record<strin
       const data = new (arrayTypeOf(dtype))(sizeOf(shape));
       await read(bytesOf(data), start + begin);
       if (dtype === 'bool') for (let i = 0; i < data.length; i++) data[i] = data[i] ? 1 : 0;
-      tensors[name] = new Tensor(runtime, runtime.markWeight(runtime.fromHost(data, shape, dtype)));
+      tensors[name] = new Tensor(runtime, runtime.fromHost(data, shape, dtype));
     }
     return tensors;
   } catch (error) {
     dispose(tensors);
     throw error;
+  }
+}
+
+/** The selected tensors of a file by name, on the current device. */
+export async function readFile(op: string, source: FileSource, select: Selection): Promise<Record<string, Tensor>> {
+  if (ArrayBuffer.isView(source)) return readTensors(memorySource(op, bytesOf(source)), select);
+  if (source instanceof ArrayBuffer) return readTensors(memorySource(op, new Uint8Array(source)), select);
+  if (typeof source !== 'string' && !(source instanceof URL)) {
+    invalid(op, `it takes a path or bytes, not ${kindOf(source)}`);
+  }
+  const file = await open(source).catch((cause: unknown) => {
+    throw new SinterError('INVALID_ARGUMENT', `${op}: cannot read ${source}: ${messageOf(cause)}`, { cause });
+  });
+  try {
+    return await readTensors(await fileSource(file, rejecting(op, String(source))), select);
+  } finally {
+    await file.close();
   }
 }
 
@@ -75,20 +98,8 @@ async function readTensors({ size, reject, read }: Source): Promise<Record<strin
  * @example
  * const weights = await sn.loadSafetensors('model.safetensors');
  */
-export async function loadSafetensors(
-  source: string | URL | Uint8Array | ArrayBuffer,
-): Promise<Record<string, Tensor>> {
-  if (ArrayBuffer.isView(source)) return readTensors(memorySource(bytesOf(source)));
-  if (source instanceof ArrayBuffer) return readTensors(memorySource(new Uint8Array(source)));
-  if (typeof source !== 'string' && !(source instanceof URL)) {
-    invalid('loadSafetensors', `it takes a path or bytes, not ${kindOf(source)}`);
-  }
-  const file = await open(source).catch((cause: unknown) => {
-    throw new SinterError('INVALID_ARGUMENT', `loadSafetensors: cannot read ${source}: ${messageOf(cause)}`, { cause });
-  });
-  try {
-    return await readTensors(await fileSource(file, rejecting(String(source))));
-  } finally {
-    await file.close();
-  }
+export async function loadSafetensors(source: FileSource): Promise<Record<string, Tensor>> {
+  const tensors = await readFile('loadSafetensors', source, ({ entries }) => entries);
+  for (const { own } of Object.values(tensors)) own.runtime.markWeight(own.value);
+  return tensors;
 }
