@@ -1,5 +1,5 @@
-import { ALL_DTYPES, type DType, invalid, isBig, isFloat, rangeOf, type Scalar } from '@sinter/core';
-import { kindOf } from './tensor.js';
+import { ALL_DTYPES, type DType, invalid, isBig, isFloat, rangeOf, type Scalar, type Value } from '@sinter/core';
+import { kindOf, type Tensor } from './tensor.js';
 
 export const isScalar = (given: unknown): given is Scalar => typeof given === 'number' || typeof given === 'bigint';
 
@@ -23,6 +23,14 @@ export function checkList(op: string, name: string, list: readonly number[]): re
   return list;
 }
 
+/** One axis or several. Negative axes count from the end. */
+export type Axes = number | readonly number[];
+
+export function axesOf(op: string, axes: Axes | undefined): readonly number[] | undefined {
+  if (axes === undefined || axes === null) return undefined;
+  return typeof axes === 'number' ? [axes] : checkList(op, 'axes', axes);
+}
+
 /** Rejects unknown options, because a misspelt one would otherwise give a wrong result without a word. */
 export function checkOptions<Options extends object>(
   op: string,
@@ -37,4 +45,37 @@ export function checkOptions<Options extends object>(
     if (!names.includes(name as keyof Options))
       invalid(op, `there is no option '${name}'; the options are ${listed()}`);
   }
+}
+
+export function checkFloat(op: string, x: Value): Value {
+  return isFloat(x.dtype) ? x : invalid(op, `it takes floats, not ${x.dtype}; cast first`);
+}
+
+export function checkFlag(op: string, name: string, flag: boolean | undefined, otherwise = false): boolean {
+  if (flag === undefined) return otherwise;
+  return typeof flag === 'boolean' ? flag : invalid(op, `${name} must be true or false, not ${kindOf(flag)}`);
+}
+
+const described = (given: unknown): string => (typeof given === 'number' ? String(given) : kindOf(given));
+
+/** A finite number from `least` to `most`. */
+export function checkNumber(op: string, name: string, x: number, least = -Infinity, most = Infinity): number {
+  if (Number.isFinite(x) && x >= least && x <= most) return x;
+  const range = most < Infinity ? ` from ${least} to ${most}` : least > -Infinity ? `, ${least} or more` : '';
+  return invalid(op, `${name} must be a finite number${range}, not ${described(x)}`);
+}
+
+export function checkWhole(op: string, name: string, x: number, least = -Infinity): number {
+  if (Number.isSafeInteger(x) && x >= least) return x;
+  const range = least > -Infinity ? `, ${least} or more` : '';
+  return invalid(op, `${name} must be a whole number${range}, not ${described(x)}`);
+}
+
+export function checkChoice<Choice>(op: string, name: string, given: Choice, choices: readonly Choice[]): Choice {
+  if (choices.includes(given)) return given;
+  return invalid(op, `${name} must be one of ${choices.map((choice) => `'${choice}'`).join(', ')}, not '${given}'`);
+}
+
+export function checkTensors(op: string, tensors: readonly Tensor[]): readonly Tensor[] {
+  return Array.isArray(tensors) ? tensors : invalid(op, `it takes an array of tensors, not ${kindOf(tensors)}`);
 }

@@ -1,7 +1,9 @@
-import { type DType, literal, type Scalar, SinterError, show, type Value } from '@sinter/core';
+import { cast, type DType, isFloat, isHalf, literal, type Scalar, SinterError, show, type Value } from '@sinter/core';
 import type { Runtime } from '@sinter/runtime';
 import { checkScalar, isScalar } from './arguments.js';
+import { autocastDtype } from './autocast.js';
 import { currentRuntime } from './device.js';
+import { tensorsOf } from './tapes.js';
 import { handleOf, Tensor } from './tensor.js';
 
 /** A tensor, or a plain number that takes the dtype of the tensor beside it. */
@@ -26,9 +28,37 @@ export class Recording {
     return this.runtime.tracing ? literal(x, dtype) : this.temporary(this.runtime.scalar(x, dtype));
   }
 
+  /** The tensor of an optional argument. */
+  optional(given: Tensor | undefined): Value | undefined {
+    return given === undefined ? undefined : this.tensor(given);
+  }
+
+  /** An operand of a product, which `autocast` narrows. */
+  factor(given: Tensor): Value {
+    const value = this.tensor(given);
+    const narrow = autocastDtype();
+    return narrow && isFloat(value.dtype) && value.dtype !== 'float64' ? cast(value, narrow) : value;
+  }
+
+  /** What is summed or multiplied at length, which `autocast` widens. */
+  terms(given: Tensor): Value {
+    const value = this.tensor(given);
+    return autocastDtype() && isHalf(value.dtype) ? cast(value, 'float32') : value;
+  }
+
+  /** Tensors that must have one dtype. Under `autocast`, 16-bit ones that meet float32 are widened. */
+  alike(given: readonly Tensor[]): Value[] {
+    const values = given.map((tensor) => this.tensor(tensor));
+    if (values.every(({ dtype }) => dtype === values[0].dtype) || !autocastDtype()) return values;
+    return values.map((value) => (isHalf(value.dtype) ? cast(value, 'float32') : value));
+  }
+
+  /** As `alike`, with numbers among the tensors. */
   operands(...given: Operand[]): Value[] {
-    const dtype = given.find((operand) => operand instanceof Tensor)?.dtype ?? 'float32';
-    return given.map((operand) => (isScalar(operand) ? this.number(operand, dtype) : this.tensor(operand)));
+    const values = this.alike(given.filter((operand) => !isScalar(operand)) as Tensor[]);
+    const dtype = values[0]?.dtype ?? 'float32';
+    let next = 0;
+    return given.map((operand) => (isScalar(operand) ? this.number(operand, dtype) : values[next++]));
   }
 
   /** Releases a held value once the op is recorded. */
@@ -50,18 +80,26 @@ function inUsersTerms(error: unknown, op: string, operands: readonly unknown[]):
   return new SinterError(error.code, `${op}: ${error.message.replace(/^\w+: /, '')}${given}`, { cause: error });
 }
 
-/** Records one op on the device of the first tensor among `operands`. */
-export function record(op: string, operands: readonly unknown[], build: (from: Recording) => Value): Tensor {
+/** Records one op with several results, on the device of the first tensor among `operands`. */
+export function recordMany(
+  op: string,
+  operands: readonly unknown[],
+  build: (from: Recording) => readonly Value[],
+): Tensor[] {
   const runtime = operands.find((operand) => operand instanceof Tensor)?.handle.runtime ?? currentRuntime();
   const recording = new Recording(op, runtime);
   try {
-    return new Tensor(runtime, runtime.hold(build(recording)));
+    return tensorsOf(runtime, build(recording));
   } catch (error) {
     throw inUsersTerms(error, op, operands);
   } finally {
     recording.end();
   }
 }
+
+/** As `recordMany`, for one result. */
+export const record = (op: string, operands: readonly unknown[], build: (from: Recording) => Value): Tensor =>
+  recordMany(op, operands, (from) => [build(from)])[0];
 
 /** Records an op that takes one tensor. */
 export const recordOn = (op: string, x: Tensor, build: (value: Value) => Value): Tensor =>

@@ -42,6 +42,16 @@ export interface CellSetup {
   readonly recurrentKernel: Value;
   /** [batch, units]. It multiplies the hidden state on its way into each step. */
   readonly stateDropout?: Value;
+  /** [units]. It makes a GRU cuDNN's and PyTorch's, whose reset gate comes after the recurrent product and this bias. */
+  readonly biasBeforeReset?: Value;
+}
+
+export interface CellGradients {
+  readonly dStates: readonly Value[];
+  /** For each block of the recurrent product. */
+  readonly dGates: readonly Value[];
+  /** For the projected input, where that is not the blocks of `dGates` side by side. */
+  readonly dProjected?: Value;
 }
 
 export interface CellStep {
@@ -49,7 +59,7 @@ export interface CellStep {
   /** What multiplied the recurrent kernel: one operand for each block of its columns. */
   readonly operands: readonly Value[];
   /** From the new states' gradients to those of the old states, and of each block of the gates' inputs. */
-  back(dStates: readonly Value[]): { readonly dStates: readonly Value[]; readonly dGates: readonly Value[] };
+  back(dStates: readonly Value[]): CellGradients;
 }
 
 export interface Cell {
@@ -144,6 +154,41 @@ const gru: Cell = {
   },
 };
 
+/** The gates are update, reset and candidate. Like the LSTM's, its backward step works on copies side by side. */
+const gruResetAfter: Cell = {
+  gates: 3,
+  states: 1,
+  copies: 3,
+  step({ activation, gateActivation, recurrentKernel, stateDropout, biasBeforeReset }, projected, [state]) {
+    const units = state.shape[1];
+    const block = (value: Value, index: number): Value => narrow(value, 1, index * units, units);
+    const hidden = dropped(state, stateDropout);
+    const recurrent = matmul(hidden, recurrentKernel);
+    const [update, reset] = [0, 1].map((i) => gate(gateActivation, add(block(projected, i), block(recurrent, i))));
+    const remembered = add(block(recurrent, 2), biasBeforeReset as Value);
+    const candidate = gate(activation, add(block(projected, 2), mul(reset.y, remembered)));
+    const wide = (value: Value): Value => tile(value, [1, 3]);
+    return {
+      states: [add(mul(update.y, hidden), mul(sub(1, update.y), candidate.y))],
+      operands: [hidden],
+      back([dNext]) {
+        const throughCandidate = mul(sub(1, update.y), candidate.slope());
+        const gates = [
+          mul(sub(hidden, candidate.y), update.slope()),
+          mul(mul(throughCandidate, remembered), reset.slope()),
+        ];
+        const dz = mul(concat([...gates, mul(throughCandidate, reset.y)], 1), dNext);
+        const dHidden = add(mul(dNext, wide(update.y)), wide(timesTransposed(dz, recurrentKernel)));
+        return {
+          dStates: [dropped(dHidden, stateDropout && wide(stateDropout))],
+          dGates: [dz],
+          dProjected: mul(concat([...gates, throughCandidate], 1), dNext),
+        };
+      },
+    };
+  },
+};
+
 const simple: Cell = {
   gates: 1,
   states: 1,
@@ -163,3 +208,6 @@ const simple: Cell = {
 };
 
 export const CELLS = { lstm, gru, simple };
+
+export const cellOf = (layer: CellSetup & { readonly cell: keyof typeof CELLS }): Cell =>
+  layer.cell === 'gru' && layer.biasBeforeReset ? gruResetAfter : CELLS[layer.cell];

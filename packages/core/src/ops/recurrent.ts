@@ -6,7 +6,7 @@ import { type Shape, sameShape, show } from '../shape.js';
 import type { Value } from '../value.js';
 import { narrow, split, tile } from './layout.js';
 import { matmul } from './matmul.js';
-import { CELLS, type CellSetup, type CellStep } from './recurrent-cells.js';
+import { CELLS, type CellGradients, type CellSetup, type CellStep, cellOf } from './recurrent-cells.js';
 import { sum } from './statistics.js';
 import {
   inStepOrder,
@@ -39,6 +39,7 @@ export interface RecurrentGradients {
   readonly kernel: Value;
   readonly recurrentKernel: Value;
   readonly bias: Value;
+  readonly biasBeforeReset?: Value;
   readonly states: readonly Value[];
 }
 
@@ -55,6 +56,7 @@ function checkLayer(layer: RecurrentLayer): void {
   expect('kernel', layer.kernel, [features, width]);
   expect('recurrent kernel', recurrentKernel, [units, width]);
   expect('bias', layer.bias, [width]);
+  expect('bias before the reset gate', layer.biasBeforeReset, [units]);
   expect('mask', layer.mask, [batch, time]);
   expect("state's dropout mask", layer.stateDropout, [batch, units]);
   if (states && states.length !== CELLS[cell].states) {
@@ -65,7 +67,7 @@ function checkLayer(layer: RecurrentLayer): void {
 
 function unroll(layer: RecurrentLayer): Unrolled<CellStep> {
   checkLayer(layer);
-  const cell = CELLS[layer.cell];
+  const cell = cellOf(layer);
   const zeros = full([layer.x.shape[0], layer.recurrentKernel.shape[0]], 0, layer.x.dtype);
   const initial = layer.states ?? new Array<Value>(cell.states).fill(zeros);
   return overTimeSteps(layer, initial, (projected, states) => cell.step(layer, projected, states));
@@ -124,19 +126,19 @@ export function recurrentGradients(layer: RecurrentLayer, dy: RecurrentResultGra
   const { rows, steps } = unroll(layer);
   const [batch, time, features] = layer.x.shape;
   const [units] = layer.recurrentKernel.shape;
-  const copied = (value: Value): Value => tile(value, [1, CELLS[layer.cell].copies]);
+  const copied = (value: Value): Value => tile(value, [1, cellOf(layer).copies]);
   const zeros = full([batch, units], 0, layer.x.dtype);
   const dSequence = dy.sequence && reshape(swapBatchAndTime(dy.sequence), [time * batch, units]);
 
   let dStates: readonly Value[] = steps[0].states.map((_, i) => copied(dy.states[i] ?? zeros));
-  const dGates = new Array<readonly Value[]>(time);
+  const results = new Array<CellGradients>(time);
   for (let t = time - 1; t >= 0; t--) {
     const { back, active } = steps[t];
     const dOutput = dSequence && copied(narrow(dSequence, 0, t * batch, batch));
     const dNext = dOutput ? dStates.with(0, add(dStates[0], dOutput)) : dStates;
     const result = back(active ? dNext.map((d) => where(active, d, 0)) : dNext);
     dStates = active ? result.dStates.map((d, i) => where(active, d, dNext[i])) : result.dStates;
-    dGates[t] = result.dGates;
+    results[t] = result;
   }
 
   const overTime = (blocksOfSteps: readonly (readonly Value[])[]): Value[] =>
@@ -144,16 +146,18 @@ export function recurrentGradients(layer: RecurrentLayer, dy: RecurrentResultGra
       const parts = blocksOfSteps.map((blocks) => blocks[block]);
       return concat(parts, 0);
     });
-  const dBlocks = overTime(dGates);
+  const dBlocks = overTime(results.map((result) => result.dGates));
   const operands = overTime(steps.map((step) => step.operands));
   const dRecurrent = operands.map((operand, block) => matmul(operand, dBlocks[block], { transposeA: true }));
-  const dProjected = concat(dBlocks, 1);
+  const apart = results.flatMap((result) => result.dProjected ?? []);
+  const dProjected = apart.length > 0 ? concat(apart, 0) : concat(dBlocks, 1);
   const dRows = matmul(dProjected, layer.kernel, { transposeB: true });
   return {
     x: inStepOrder(swapBatchAndTime(reshape(dRows, [time, batch, features])), layer),
     kernel: matmul(rows, dProjected, { transposeA: true }),
     recurrentKernel: concat(dRecurrent, 1),
     bias: sum(dProjected, [0]),
+    biasBeforeReset: layer.biasBeforeReset && sum(narrow(dBlocks[0], 1, 2 * units, units), [0]),
     states: dStates.map((d) => narrow(d, 1, 0, units)),
   };
 }

@@ -26,9 +26,11 @@ export const argmin = reduction('argmin');
 export const any: Reduction = (x, axes, keepDims) => max(cast(x, 'bool'), axes, keepDims);
 export const all: Reduction = (x, axes, keepDims) => min(cast(x, 'bool'), axes, keepDims);
 
+/** `x` in at least 32 bits, if it holds floats. */
+export const widen = (x: Value): Value => cast(x, accumulatorOf(x.dtype));
+
 /** Runs `compute` on `x` in at least 32 bits, and rounds only its result. */
-export const inFullWidth = (x: Value, compute: (wide: Value) => Value): Value =>
-  cast(compute(cast(x, accumulatorOf(x.dtype))), x.dtype);
+export const inFullWidth = (x: Value, compute: (wide: Value) => Value): Value => cast(compute(widen(x)), x.dtype);
 
 /** Integers are summed in 64 bits, where neither their sum nor their count wraps. Their mean rounds towards zero. */
 export const mean: Reduction = (x, axes = axesUpTo(x.rank), keepDims = false) => {

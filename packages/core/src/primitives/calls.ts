@@ -35,7 +35,8 @@ function takes({ body }: OpOf<'call'>, inputs: readonly Value[]): boolean {
   return true;
 }
 
-function trace(
+/** What `build` makes of values of the types of `inputs`, as the op of a call. `key` names it in errors. */
+export function traceCall(
   key: Key,
   inputs: readonly Value[],
   build: (inputs: readonly Value[]) => readonly Value[],
@@ -59,13 +60,22 @@ export function call(
   inputs: readonly Value[],
   build: (inputs: readonly Value[]) => readonly Value[],
 ): Value[] {
+  return applyCall(callOf(key, inputs, build), inputs);
+}
+
+/** The op that `call` applies. */
+export function callOf(
+  key: Key,
+  inputs: readonly Value[],
+  build: (inputs: readonly Value[]) => readonly Value[],
+): OpOf<'call'> {
   const known = bodies.obtain(hashOf(inputs), () => []);
   let op = known.find((traced) => sameData(traced.key, key) && takes(traced.op, inputs))?.op;
   if (!op) {
-    op = trace(key, inputs, build);
+    op = traceCall(key, inputs, build);
     if (known.push({ key: structuredClone(key), op }) > MOST_PER_HASH) known.shift();
   }
-  return applyCall(op, inputs);
+  return op;
 }
 
 /** The results of a call's body on `inputs`, which have the types of its parameters. */

@@ -24,6 +24,9 @@ export function reshape(x: Value, shape: Shape): Value {
   return result(RESHAPE, [x], sizes, x.dtype);
 }
 
+/** A new value with the same elements, which a tape can tell from `x`. */
+export const identity = (x: Value): Value => result(RESHAPE, [x], x.shape, x.dtype);
+
 export function broadcastTo(x: Value, shape: Shape): Value {
   if (sameShape(x.shape, shape)) return x;
   checkShape('broadcastTo', shape);

@@ -1,12 +1,14 @@
 import * as core from '@sinter/core';
+import { differentiable } from '@sinter/core';
+import { checkChoice, checkFloat, checkOptions } from '../arguments.js';
 import { record, recordOn } from '../record.js';
 import type { Tensor } from '../tensor.js';
 
 /** max(x, 0). */
-export const relu = (x: Tensor): Tensor => recordOn('relu', x, core.relu);
+export const relu = (x: Tensor): Tensor => recordOn('relu', x, differentiable.relu);
 
 /** x, kept within 0 and 6. */
-export const relu6 = (x: Tensor): Tensor => recordOn('relu6', x, core.relu6);
+export const relu6 = (x: Tensor): Tensor => recordOn('relu6', x, differentiable.relu6);
 
 /** 1 / (1 + e⁻ˣ). */
 export const sigmoid = (x: Tensor): Tensor => recordOn('sigmoid', x, core.sigmoid);
@@ -15,21 +17,38 @@ export const sigmoid = (x: Tensor): Tensor => recordOn('sigmoid', x, core.sigmoi
 export const tanh = (x: Tensor): Tensor => recordOn('tanh', x, core.tanh);
 
 /** x · sigmoid(x), also called swish. */
-export const silu = (x: Tensor): Tensor => recordOn('silu', x, core.silu);
+export const silu = (x: Tensor): Tensor => recordOn('silu', x, differentiable.silu);
 
 /** x · relu6(x + 3) / 6. */
-export const hardSwish = (x: Tensor): Tensor => recordOn('hardSwish', x, core.hardSwish);
+export const hardSwish = (x: Tensor): Tensor => recordOn('hardSwish', x, differentiable.hardSwish);
 
-/** The exact GELU, not its tanh approximation. */
-export const gelu = (x: Tensor): Tensor => recordOn('gelu', x, core.gelu);
+/** log(1 + eˣ), in a form that cannot overflow. */
+export const softplus = (x: Tensor): Tensor => recordOn('softplus', x, differentiable.softplus);
+
+/** The options of `gelu`. */
+export interface GeluOptions {
+  /** `tanh` is the form that GPT-2 has. The default, `none`, is exact. */
+  readonly approximate?: 'none' | 'tanh';
+}
+
+/** x times the share of a standard normal distribution that lies below x. */
+export function gelu(x: Tensor, options: GeluOptions = {}): Tensor {
+  checkOptions('gelu', options, ['approximate']);
+  const form = checkChoice('gelu', 'approximate', options.approximate ?? 'none', ['none', 'tanh']);
+  return recordOn('gelu', x, form === 'tanh' ? differentiable.geluTanh : differentiable.gelu);
+}
+
+/** x where it is positive, and `alpha` · (eˣ − 1) elsewhere. */
+export const elu = (x: Tensor, alpha = 1): Tensor =>
+  record('elu', [x], (from) => differentiable.elu(checkFloat('elu', from.tensor(x)), from.number(alpha, x.dtype)));
 
 /** x where it is positive, and `slope` · x elsewhere. */
 export const leakyRelu = (x: Tensor, slope = 0.01): Tensor =>
-  record('leakyRelu', [x], (from) => core.leakyRelu(from.tensor(x), from.number(slope, x.dtype)));
+  record('leakyRelu', [x], (from) => differentiable.leakyRelu(from.tensor(x), from.number(slope, x.dtype)));
 
 /** eˣ, scaled so that it sums to 1 along `axis`. */
-export const softmax = (x: Tensor, axis = -1): Tensor => recordOn('softmax', x, (value) => core.softmax(value, axis));
+export const softmax = (x: Tensor, axis = -1): Tensor => recordOn('softmax', x, (value) => differentiable.softmax(value, axis));
 
 /** The logarithm of `softmax`, in a form that cannot underflow. */
 export const logSoftmax = (x: Tensor, axis = -1): Tensor =>
-  recordOn('logSoftmax', x, (value) => core.logSoftmax(value, axis));
+  recordOn('logSoftmax', x, (value) => differentiable.logSoftmax(value, axis));

@@ -1,8 +1,8 @@
 import * as core from '@sinter/core';
 import { type DType, type HostArray, invalid, type Scalar, show } from '@sinter/core';
-import { checkDtype, checkList, checkOptions, checkScalar, isScalar } from '../arguments.js';
+import { checkDtype, checkFloat, checkList, checkNumber, checkOptions, checkScalar, checkWhole, isScalar } from '../arguments.js';
 import { currentRuntime } from '../device.js';
-import { record } from '../record.js';
+import { record, recordOn } from '../record.js';
 import { kindOf, Tensor, type TensorData } from '../tensor.js';
 
 /** What `tensor` reads: a single element, a typed array, or arrays of either that are nested evenly. */
@@ -123,3 +123,51 @@ export const full = (shape: readonly number[], value: number | bigint, dtype: DT
   record('full', [], (from) =>
     core.broadcastTo(from.number(value, checkDtype('full', dtype)), checkList('full', 'shape', shape)),
   );
+
+/** Zeros with the shape, the dtype and the device of `x`. */
+export const zerosLike = (x: Tensor): Tensor => recordOn('zerosLike', x, ({ shape, dtype }) => core.full(shape, 0, dtype));
+
+/** Ones with the shape, the dtype and the device of `x`. */
+export const onesLike = (x: Tensor): Tensor => recordOn('onesLike', x, ({ shape, dtype }) => core.full(shape, 1, dtype));
+
+/** The options of `arange`. */
+export interface ArangeOptions {
+  /** 1 by default. It may be negative. */
+  readonly step?: number;
+  /** By default int32 if the bounds and the step are whole, and otherwise float32. */
+  readonly dtype?: DType;
+}
+
+/** The numbers from `start` up to, but not including, `end`. Alone, the first number is the end, and the start is 0. */
+export function arange(start: number, end?: number, options: ArangeOptions = {}): Tensor {
+  const op = 'arange';
+  checkOptions(op, options, ['step', 'dtype']);
+  const bounds = end === undefined ? [0, start] : [start, end];
+  const [first, limit, step] = [...bounds, options.step ?? 1].map((x) => checkNumber(op, 'each bound and the step', x));
+  if (step === 0) invalid(op, 'the step must not be 0');
+  const dtype = checkDtype(op, options.dtype ?? ([first, limit, step].every(Number.isInteger) ? 'int32' : 'float32'));
+  const count = Math.max(0, Math.ceil((limit - first) / step));
+  if (count > 0) for (const x of [first, first + (count - 1) * step]) checkScalar(op, x, dtype);
+  const wide = core.isFloat(dtype) ? 'float64' : core.isBig(dtype) || dtype === 'uint32' ? 'int64' : 'int32';
+  return record(op, [], (from) => {
+    const offsets = core.mul(core.cast(core.iota(count), wide), checkScalar(op, step, wide));
+    return core.cast(core.add(offsets, from.number(first, wide)), dtype);
+  });
+}
+
+/** `count` floats that are evenly spaced from `start` to `end`, both included. */
+export const linspace = (start: number, end: number, count: number, dtype: DType = 'float32'): Tensor =>
+  record('linspace', [], (from) => {
+    const [first, last] = [start, end].map((x) => from.number(checkNumber('linspace', 'each end', x), 'float64'));
+    const positions = core.cast(core.iota(checkWhole('linspace', 'the count', count, 0)), 'float64');
+    const share = core.div(positions, Math.max(1, count - 1));
+    const numbers = core.add(core.mul(first, core.sub(1, share)), core.mul(last, share));
+    return checkFloat('linspace', core.cast(numbers, checkDtype('linspace', dtype)));
+  });
+
+/** The identity matrix with `size` rows. */
+export const eye = (size: number, dtype: DType = 'float32'): Tensor =>
+  record('eye', [], () => {
+    const positions = core.iota(checkWhole('eye', 'the size', size, 0));
+    return core.cast(core.equal(core.expandDims(positions, 1), positions), checkDtype('eye', dtype));
+  });

@@ -1,16 +1,56 @@
 import * as core from '@sinter/core';
-import { invalid, show } from '@sinter/core';
-import { record } from '../record.js';
-import type { Tensor } from '../tensor.js';
+import { invalid, show, type Value } from '@sinter/core';
+import { checkFlag, checkOptions } from '../arguments.js';
+import { type Recording, record } from '../record.js';
+import { kindOf, type Tensor } from '../tensor.js';
 
-/** NumPy's matrix product: leading axes broadcast, and a vector is a row on the left and a column on the right. */
-export const matmul = (a: Tensor, b: Tensor): Tensor =>
-  record('matmul', [a, b], (from) => core.matmul(from.tensor(a), from.tensor(b)));
+/** The options of `matmul`. */
+export interface MatmulOptions {
+  /** Swaps the last two axes of `a` first. */
+  readonly transposeA?: boolean;
+  /** Swaps the last two axes of `b` first. */
+  readonly transposeB?: boolean;
+}
+
+/** Bytes are multiplied into int32, which INT8 Tensor Cores do. */
+function factors(op: string, from: Recording, given: readonly Tensor[]): Value[] {
+  const values = given.map((tensor) => from.factor(tensor));
+  const odd = values.find(({ dtype }) => dtype !== values[0].dtype);
+  if (odd) invalid(op, `the operands must have one dtype, not ${values[0].dtype} and ${odd.dtype}`);
+  return values.map((x) => (core.isInteger(x.dtype) && core.bytesPer(x.dtype) < 4 ? core.cast(x, 'int32') : x));
+}
+
+/**
+ * NumPy's matrix product: leading axes broadcast, and a vector is a row on the left and a column on the right. int8 and
+ * other narrow integers give int32. A bias, a residual and a ReLU that follow it become part of it.
+ */
+export function matmul(a: Tensor, b: Tensor, options: MatmulOptions = {}): Tensor {
+  checkOptions('matmul', options, ['transposeA', 'transposeB']);
+  const transposeA = checkFlag('matmul', 'transposeA', options.transposeA);
+  const transposeB = checkFlag('matmul', 'transposeB', options.transposeB);
+  return record('matmul', [a, b], (from) => {
+    const [left, right] = factors('matmul', from, [a, b]);
+    return core.matmul(left, right, { transposeA, transposeB });
+  });
+}
+
+/**
+ * An Einstein sum in NumPy's notation. Operands are contracted from left to right.
+ *
+ * @example
+ * sn.einsum('bhqd,bhkd->bhqk', queries, keys);
+ */
+export const einsum = (equation: string, ...operands: Tensor[]): Tensor =>
+  record('einsum', operands, (from) => {
+    if (typeof equation !== 'string') invalid('einsum', `it takes the equation first, not ${kindOf(equation)}`);
+    return core.numpyEinsum(equation, factors('einsum', from, operands));
+  });
 
 /** x · weightᵀ + bias. As in PyTorch, `weight` is [outputs, inputs] and `bias` is [outputs]. */
 export const linear = (x: Tensor, weight: Tensor, bias?: Tensor): Tensor =>
   record('linear', [x, weight, bias], (from) => {
-    const [input, matrix, shift] = [from.tensor(x), from.tensor(weight), bias && from.tensor(bias)];
+    const [input, matrix] = factors('linear', from, [x, weight]);
+    const shift = bias && from.factor(bias);
     if (matrix.rank !== 2 || matrix.shape[1] !== input.shape.at(-1)) {
       invalid('linear', `the weight must be [outputs, inputs] (input ${show(x.shape)}, weight ${show(weight.shape)})`);
     }

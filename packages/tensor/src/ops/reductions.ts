@@ -1,32 +1,80 @@
 import * as core from '@sinter/core';
-import { invalid, type Reduction } from '@sinter/core';
-import { checkList } from '../arguments.js';
-import { recordOn } from '../record.js';
-import { kindOf, type Tensor } from '../tensor.js';
+import { axisOf, type Reduction, type Value } from '@sinter/core';
+import { type Axes, axesOf, checkFlag, checkFloat, checkNumber, checkOptions } from '../arguments.js';
+import { record } from '../record.js';
+import type { Tensor } from '../tensor.js';
 
-/** One axis or several. Negative axes count from the end. */
-export type Axes = number | readonly number[];
+const REDUCTIONS = {
+  sum: (x, axes, keepDims) => core.sum(counting(x), axes, keepDims),
+  prod: (x, axes, keepDims) => core.prod(counting(x), axes, keepDims),
+  mean: (x, axes, keepDims) => core.mean(checkFloat('mean', x), axes, keepDims),
+  logsumexp(x, axes = core.axesUpTo(x.rank), keepDims = false) {
+    const kept = core.differentiable.logSumExp(checkFloat('logsumexp', x), axes);
+    return keepDims ? kept : core.squeeze(kept, axes);
+  },
+} satisfies Record<string, Reduction>;
 
-function reduce(op: string, reduction: Reduction, x: Tensor, axes: Axes | undefined, keepDims: boolean): Tensor {
-  if (typeof keepDims !== 'boolean') invalid(op, `keepDims must be true or false, not ${kindOf(keepDims)}`);
-  const list = typeof axes === 'number' ? [axes] : axes && checkList(op, 'axes', axes);
-  return recordOn(op, x, (value) => reduction(value, list ?? undefined, keepDims));
-}
+/** Bool and narrow integers would wrap at once. */
+const counting = (x: Value): Value => (!core.isFloat(x.dtype) && core.bytesPer(x.dtype) < 4 ? core.cast(x, 'int32') : x);
 
-const widened: Reduction = (x, axes, keepDims) => {
-  const narrow = !core.isFloat(x.dtype) && core.bytesPer(x.dtype) < 4;
-  return core.sum(narrow ? core.cast(x, 'int32') : x, axes, keepDims);
-};
+/** A reduction that does arithmetic. */
+const total = (op: keyof typeof REDUCTIONS, x: Tensor, axes: Axes | undefined, keepDims: boolean): Tensor =>
+  record(op, [x], (from) => REDUCTIONS[op](from.terms(x), axesOf(op, axes), checkFlag(op, 'keepDims', keepDims)));
 
-const meanOfFloats: Reduction = (x, axes, keepDims) =>
-  core.isFloat(x.dtype) ? core.mean(x, axes, keepDims) : invalid('mean', `it takes floats, not ${x.dtype}; cast first`);
+/** A reduction that only chooses. */
+const reduce = (op: string, reduction: Reduction, x: Tensor, axes: Axes | undefined, keepDims: boolean): Tensor =>
+  record(op, [x], (from) => reduction(from.tensor(x), axesOf(op, axes), checkFlag(op, 'keepDims', keepDims)));
 
 /** The sum over `axes`, or over all. `keepDims` leaves them with length 1. Bool and narrow integers give int32. */
-export const sum = (x: Tensor, axes?: Axes, keepDims = false): Tensor => reduce('sum', widened, x, axes, keepDims);
+export const sum = (x: Tensor, axes?: Axes, keepDims = false): Tensor => total('sum', x, axes, keepDims);
 
 /** The mean of floats over `axes`, or over all. */
 export const mean = (x: Tensor, axes?: Axes, keepDims = false): Tensor =>
-  reduce('mean', meanOfFloats, x, axes, keepDims);
+  total('mean', x, axes, keepDims);
+
+/** The product over `axes`, or over all. Bool and narrow integers give int32. */
+export const prod = (x: Tensor, axes?: Axes, keepDims = false): Tensor => total('prod', x, axes, keepDims);
+
+/** log Σ eˣ over `axes`, or over all, in a form that cannot overflow. */
+export const logsumexp = (x: Tensor, axes?: Axes, keepDims = false): Tensor => total('logsumexp', x, axes, keepDims);
+
+/** The options of `variance` and `std`. */
+export interface VarianceOptions {
+  /** Taken from the count before dividing by it. The default is 1, as in PyTorch; 0 gives the biased variance. */
+  readonly correction?: number;
+  /** Leaves the reduced axes, with length 1. */
+  readonly keepDims?: boolean;
+}
+
+function spread(op: 'variance' | 'std', x: Tensor, axes: Axes | undefined, options: VarianceOptions): Tensor {
+  checkOptions(op, options, ['correction', 'keepDims']);
+  const correction = checkNumber(op, 'the correction', options.correction ?? 1);
+  return record(op, [x], (from) =>
+    core.inFullWidth(checkFloat(op, from.terms(x)), (wide) => {
+      const over = axesOf(op, axes) ?? core.axesUpTo(wide.rank);
+      const count = core.sizeOf(over.map((axis) => wide.shape[axisOf(op, axis, wide.rank)]));
+      const biased = core.variance(wide, over, checkFlag(op, 'keepDims', options.keepDims));
+      const corrected = core.mul(biased, count / Math.max(0, count - correction));
+      if (op === 'variance') return corrected;
+      // The root has no finite slope at 0, where PyTorch takes the gradient as 0.
+      const flat = core.equal(corrected, 0);
+      return core.where(flat, 0, core.sqrt(core.where(flat, 1, corrected)));
+    }),
+  );
+}
+
+/** The variance of floats over `axes`, or over all. It is taken about the mean, so a large mean cancels nothing. */
+export const variance = (x: Tensor, axes?: Axes, options: VarianceOptions = {}): Tensor =>
+  spread('variance', x, axes, options);
+
+/** The square root of `variance`. */
+export const std = (x: Tensor, axes?: Axes, options: VarianceOptions = {}): Tensor => spread('std', x, axes, options);
+
+/** Whether any element over `axes`, or over all, is not zero, as bool. */
+export const any = (x: Tensor, axes?: Axes, keepDims = false): Tensor => reduce('any', core.any, x, axes, keepDims);
+
+/** Whether no element over `axes`, or over all, is zero, as bool. */
+export const all = (x: Tensor, axes?: Axes, keepDims = false): Tensor => reduce('all', core.all, x, axes, keepDims);
 
 /** The largest element over `axes`, or over all. NaN wins. */
 export const max = (x: Tensor, axes?: Axes, keepDims = false): Tensor => reduce('max', core.max, x, axes, keepDims);
@@ -41,3 +89,11 @@ export const argmax = (x: Tensor, axis?: number, keepDims = false): Tensor =>
 /** The int32 position of the first smallest element along `axis`, or in the flattened tensor. */
 export const argmin = (x: Tensor, axis?: number, keepDims = false): Tensor =>
   reduce('argmin', core.argmin, x, axis, keepDims);
+
+/** The running sum along `axis`. Bool and narrow integers give int32. */
+export const cumsum = (x: Tensor, axis: number): Tensor =>
+  record('cumsum', [x], (from) => core.cumulative('sum', counting(from.terms(x)), axis));
+
+/** The running product along `axis`. Bool and narrow integers give int32. */
+export const cumprod = (x: Tensor, axis: number): Tensor =>
+  record('cumprod', [x], (from) => core.cumulative('prod', counting(from.terms(x)), axis));

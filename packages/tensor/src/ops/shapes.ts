@@ -1,7 +1,7 @@
 import * as core from '@sinter/core';
-import { axisOf, invalid, type Value } from '@sinter/core';
-import { checkList, checkScalar } from '../arguments.js';
-import { type Recording, record, recordOn } from '../record.js';
+import { axisOf, invalid, show, type Value } from '@sinter/core';
+import { type Axes, axesOf, checkList, checkScalar, checkTensors, checkWhole } from '../arguments.js';
+import { record, recordMany, recordOn } from '../record.js';
 import { kindOf, type Tensor } from '../tensor.js';
 
 /** The same elements in another shape. One length may be −1, for whatever is left. */
@@ -14,14 +14,59 @@ export const transpose = (x: Tensor, axes?: readonly number[]): Tensor =>
     core.transpose(value, checkList('transpose', 'axes', axes ?? core.axesUpTo(value.rank).reverse())),
   );
 
-/** Joins tensors along an axis that they already have. */
-export function concat(tensors: readonly Tensor[], axis = 0): Tensor {
-  if (!Array.isArray(tensors)) invalid('concat', `it takes an array of tensors, not ${kindOf(tensors)}`);
-  return record('concat', tensors, (from) => {
-    const parts = tensors.map((part) => from.tensor(part));
-    return core.concat(parts, axis);
+/** Merges the axes from `first` to `last`, both included, into one. */
+export const flatten = (x: Tensor, first = 0, last = -1): Tensor =>
+  recordOn('flatten', x, (value) => {
+    const [from, to] = [first, last].map((axis) => axisOf('flatten', axis, Math.max(1, value.rank)));
+    if (from > to) invalid('flatten', `axis ${first} comes after axis ${last} in ${show(value.shape)}`);
+    return core.reshape(value, value.shape.toSpliced(from, to + 1 - from, core.sizeOf(value.shape.slice(from, to + 1))));
   });
+
+/** Drops the given axes, which must have length 1, or all such axes. */
+export const squeeze = (x: Tensor, axes?: Axes): Tensor =>
+  recordOn('squeeze', x, (value) => core.squeeze(value, axesOf('squeeze', axes)));
+
+/** Adds an axis of length 1, which is `axis` of the result. */
+export const unsqueeze = (x: Tensor, axis: number): Tensor =>
+  recordOn('unsqueeze', x, (value) => core.expandDims(value, axis));
+
+/** Repeats `x` along axes of length 1 and new leading axes, as an elementwise op would. */
+export const broadcastTo = (x: Tensor, shape: readonly number[]): Tensor =>
+  recordOn('broadcastTo', x, (value) => core.broadcastTo(value, checkList('broadcastTo', 'shape', shape)));
+
+/** Lays copies of `x` side by side. `repeats` has one count for each axis. */
+export const tile = (x: Tensor, repeats: readonly number[]): Tensor =>
+  recordOn('tile', x, (value) => core.tile(value, checkList('tile', 'repeats', repeats)));
+
+/** Reverses the order of the elements along `axes`, or along all. */
+export const flip = (x: Tensor, axes?: Axes): Tensor =>
+  recordOn('flip', x, (value) => core.reverse(value, axesOf('flip', axes) ?? core.axesUpTo(value.rank)));
+
+/** Joins tensors along an axis that they already have. */
+export const concat = (tensors: readonly Tensor[], axis = 0): Tensor =>
+  record('concat', checkTensors('concat', tensors), (from) => core.concat(from.alike(tensors), axis));
+
+/** Joins tensors of one shape along a new axis. */
+export const stack = (tensors: readonly Tensor[], axis = 0): Tensor =>
+  record('stack', checkTensors('stack', tensors), (from) => core.stack(from.alike(tensors), axis));
+
+function splitValue(op: string, x: Value, lengths: number | readonly number[], along: number): readonly Value[] {
+  const axis = axisOf(op, along, x.rank);
+  if (typeof lengths !== 'number') return core.differentiable.split(x, axis, checkList(op, 'lengths', lengths));
+  const count = Math.ceil(x.shape[axis] / checkWhole(op, 'the length', lengths, 1));
+  const each = Array.from({ length: count }, (_, i) => Math.min(lengths, x.shape[axis] - i * lengths));
+  return core.differentiable.split(x, axis, each);
 }
+
+/** Cuts an axis into parts with the given lengths, or all with one length, of which the last may be shorter. */
+export const split = (x: Tensor, lengths: number | readonly number[], axis = 0): Tensor[] =>
+  recordMany('split', [x], (from) => splitValue('split', from.tensor(x), lengths, axis));
+
+/** The converse of `stack`: one tensor for each position along `axis`, without that axis. */
+export const unstack = (x: Tensor, axis = 0): Tensor[] =>
+  recordMany('unstack', [x], (from) =>
+    splitValue('unstack', from.tensor(x), 1, axis).map((part) => core.squeeze(part, [axis])),
+  );
 
 /**
  * Python's `start:end:step` along one axis: negative positions count from the end, and positions beyond it stop there.
@@ -55,19 +100,17 @@ export const pad = (x: Tensor, amounts: readonly (readonly [number, number])[], 
     return core.pad(value, amounts, checkScalar('pad', fill, value.dtype));
   });
 
-function indicesOf(from: Recording, indices: Tensor | readonly number[]): Value {
-  if (!Array.isArray(indices)) return from.tensor(indices as Tensor);
-  const data = Int32Array.from(indices, (index: number) => Number(checkScalar('take', index, 'int32')));
-  return from.temporary(from.runtime.fromHost(data, [data.length], 'int32'));
-}
-
-/**
- * Replaces `axis` by the elements at `indices`, which are int32 or int64 and may count from the end. An index outside
- * the axis is an error: at once if the host knows it, and otherwise when the result is read.
- */
-export const take = (x: Tensor, indices: Tensor | readonly number[], axis = 0): Tensor =>
-  record('take', [x, indices], (from) => {
-    const value = from.tensor(x);
-    const length = value.shape[axisOf('take', axis, value.rank)];
-    return core.take(value, core.fromEnd(indicesOf(from, indices), length), axis);
+const triangle = (op: 'tril' | 'triu', x: Tensor, diagonal: number): Tensor =>
+  recordOn(op, x, (value) => {
+    if (value.rank < 2) invalid(op, `it takes matrices, not the shape ${show(value.shape)}`);
+    const [rows, columns] = [-2, -1].map((axis) => core.positionsAlong(value.shape.slice(-2), axis));
+    const offset = Math.min(Math.max(checkWhole(op, 'the diagonal', diagonal), -rows.size), columns.size);
+    const keeps = op === 'tril' ? core.lessEqual : core.greaterEqual;
+    return core.where(keeps(core.sub(columns, rows), offset), value, 0);
   });
+
+/** Zeroes what lies above a diagonal of the last two axes. The main one is 0, and those above it are positive. */
+export const tril = (x: Tensor, diagonal = 0): Tensor => triangle('tril', x, diagonal);
+
+/** Zeroes what lies below a diagonal of the last two axes. */
+export const triu = (x: Tensor, diagonal = 0): Tensor => triangle('triu', x, diagonal);

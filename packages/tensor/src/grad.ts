@@ -1,0 +1,191 @@
+import { full, identity, invalid, isFloat, show, Tape, type Value } from '@sinter/core';
+import { checkSynchronous, scope } from './scope.js';
+import { tensorsOf, withTape } from './tapes.js';
+import { type Handle, handleOf, kindOf, Tensor } from './tensor.js';
+import { rebind } from './trace.js';
+import { Variable } from './variable.js';
+
+/** A module, or anything else that lists its trainable variables by name. */
+export interface HasParameters {
+  parameters(): Record<string, Variable>;
+}
+
+/** The gradients for `Params`: a tensor for each tensor, nested alike, and a record by name for each module. */
+export type Gradients<Params> = Params extends Tensor
+  ? Tensor
+  : Params extends HasParameters
+    ? Record<string, Tensor>
+    : Params extends object
+      ? { -readonly [Key in keyof Params]: Gradients<Params[Key]> }
+      : Params;
+
+/** What a differentiated function gives: a float of one element, alone or at the head of an array of other results. */
+export type Objective = Tensor | readonly [Tensor, ...unknown[]];
+
+/** Deeper nesting is taken for a cycle. */
+const MOST_LEVELS = 100;
+
+const hasParameters = (item: object): item is HasParameters =>
+  typeof (item as Partial<HasParameters>).parameters === 'function';
+
+/** A copy of `params` with each tensor replaced, and each module replaced by what `module` makes of it. */
+function mapParams(
+  op: string,
+  params: unknown,
+  tensor: (leaf: Tensor) => unknown,
+  module: (leaf: HasParameters) => unknown,
+  level = 0,
+): unknown {
+  if (params instanceof Tensor) return tensor(params);
+  if (typeof params !== 'object' || params === null) return params;
+  if (hasParameters(params)) return module(params);
+  if (level > MOST_LEVELS) invalid(op, 'the first argument contains itself');
+  const inner = (item: unknown): unknown => mapParams(op, item, tensor, module, level + 1);
+  if (Array.isArray(params)) return params.map(inner);
+  const prototype = Object.getPrototypeOf(params);
+  if (prototype !== null && Object.getPrototypeOf(prototype) !== null) {
+    invalid(op, `the first argument is tensors and modules in arrays and plain objects, not ${kindOf(params)}`);
+  }
+  return Object.fromEntries(Object.entries(params).map(([name, item]) => [name, inner(item)]));
+}
+
+/** A place in the first argument, which gets a gradient. */
+class Leaf {
+  gradient: Tensor | undefined;
+
+  constructor(
+    readonly source: Tensor,
+    /** The handle that the source stands in for, and the value that it had. */
+    readonly handle: Handle,
+    readonly original: Value,
+  ) {}
+}
+
+/**
+ * The tensors that are differentiated by. Each stands behind a new value, so that it differs from any other tensor with
+ * the same elements. A variable is read from wherever it is kept, so it is itself rebound for the while.
+ */
+class Leaves {
+  readonly all: Leaf[] = [];
+  private readonly variables = new Map<Tensor, Leaf>();
+
+  constructor(private readonly op: string) {}
+
+  add(tensor: Tensor): Leaf {
+    const known = this.variables.get(tensor);
+    if (known) return known;
+    const handle = handleOf(this.op, tensor);
+    const { runtime, value } = handle;
+    if (!isFloat(value.dtype)) {
+      invalid(this.op, `only floats have gradients, but the first argument has a ${value.dtype}${show(value.shape)}`);
+    }
+    const leaf = new Leaf(tensorsOf(runtime, [identity(value)])[0], handle, value);
+    this.all.push(leaf);
+    if (!(tensor instanceof Variable)) return leaf;
+    this.variables.set(tensor, leaf);
+    runtime.hold(value);
+    rebind(handle, runtime.hold(leaf.source.own.value));
+    return leaf;
+  }
+
+  /** A variable that the function has assigned keeps its new elements. */
+  restore(): void {
+    for (const { source, handle, original } of this.variables.values()) {
+      if (!handle.released && handle.value === source.own.value) rebind(handle, original);
+      else handle.runtime.release(original);
+    }
+  }
+}
+
+function objectiveOf(op: string, result: unknown): Value {
+  const first: unknown = Array.isArray(result) ? result[0] : result;
+  if (!(first instanceof Tensor)) {
+    return invalid(op, `the function must give a tensor, or an array that starts with one, not ${kindOf(first)}`);
+  }
+  const { value } = handleOf(op, first);
+  if (value.size === 1 && isFloat(value.dtype)) return value;
+  return invalid(op, `the function must give one float, not a ${value.dtype}${show(value.shape)}; take a sum or a mean`);
+}
+
+/** Gives each leaf its gradient. Those on one device are taken in together, because they share most of their work. */
+function backpropagate(tape: Tape, objective: Value, leaves: readonly Leaf[]): void {
+  const gradients = tape.gradients([objective], [full(objective.shape, 1, objective.dtype)]);
+  const values = new Map(leaves.map((leaf, i) => [leaf, gradients[i] ?? full(leaf.source.shape, 0, leaf.source.dtype)]));
+  for (const runtime of new Set(leaves.map(({ handle }) => handle.runtime))) {
+    const local = leaves.filter(({ handle }) => handle.runtime === runtime);
+    const tensors = tensorsOf(
+      runtime,
+      local.map((leaf) => values.get(leaf) as Value),
+    );
+    for (const [i, leaf] of local.entries()) leaf.gradient = tensors[i];
+  }
+}
+
+function differentiate<Params, Result>(op: string, params: Params, f: (params: Params) => Result): [Result, unknown] {
+  const leaves = new Leaves(op);
+  // What each tensor or module of `params` gets, in the order in which they are met.
+  const shares: (() => unknown)[] = [];
+  const enterTensor = (tensor: Tensor): Tensor => {
+    const leaf = leaves.add(tensor);
+    shares.push(() => leaf.gradient);
+    return tensor instanceof Variable ? tensor : leaf.source;
+  };
+  const enterModule = (module: HasParameters): HasParameters => {
+    const named = Object.entries(module.parameters()).map(([name, variable]) => {
+      if (!(variable instanceof Variable)) invalid(op, `parameters() gives ${kindOf(variable)} for '${name}', not a variable`);
+      return [name, leaves.add(variable)] as const;
+    });
+    shares.push(() => Object.fromEntries(named.map(([name, leaf]) => [name, leaf.gradient])));
+    return module;
+  };
+  try {
+    const given = mapParams(op, params, enterTensor, enterModule) as Params;
+    if (shares.length === 0) invalid(op, `the first argument must hold a tensor or a module, but it is ${kindOf(params)}`);
+    const tape = new Tape(leaves.all.map(({ source }) => source.own.value));
+    const backward = (result: Result): [Result, unknown] => {
+      backpropagate(tape, objectiveOf(op, result), leaves.all);
+      let next = 0;
+      const share = (): unknown => shares[next++]();
+      return [result, mapParams(op, params, share, share)];
+    };
+    return withTape(tape, () => f(given), backward);
+  } finally {
+    leaves.restore();
+  }
+}
+
+/**
+ * Makes a function that gives the result of `f` and its gradients by the first argument: a float tensor or a module, or
+ * any of those nested in arrays and plain objects. What `f` does not use gets zeros. `f` gives one float, or an array
+ * with that first and anything after it. It runs in a scope.
+ *
+ * @example
+ * const [loss, grads] = sn.valueAndGrad((net: Net, x: sn.Tensor) => sn.mean(net.forward(x)))(model, images);
+ */
+export function valueAndGrad<Params, Rest extends unknown[], Result extends Objective>(
+  f: (params: Params, ...rest: Rest) => Result,
+): (params: Params, ...rest: Rest) => [Result, Gradients<Params>] {
+  checkSynchronous('valueAndGrad', f);
+  return (params, ...rest) =>
+    scope(() => differentiate('valueAndGrad', params, (given) => f(given, ...rest))) as [Result, Gradients<Params>];
+}
+
+/**
+ * As `valueAndGrad`, for the gradients alone. Calls may be nested, for higher derivatives.
+ *
+ * @example
+ * const slope = sn.grad((x: sn.Tensor) => sn.sum(sn.mul(x, x)));
+ */
+export function grad<Params, Rest extends unknown[]>(
+  f: (params: Params, ...rest: Rest) => Objective,
+): (params: Params, ...rest: Rest) => Gradients<Params> {
+  checkSynchronous('grad', f);
+  return (params, ...rest) =>
+    scope(() => differentiate('grad', params, (given) => f(given, ...rest))[1]) as Gradients<Params>;
+}
+
+/** The same elements, as a constant: no gradient passes through it. */
+export function stopGradient(x: Tensor): Tensor {
+  const { runtime, value } = handleOf('stopGradient', x);
+  return new Tensor(runtime, runtime.hold(identity(value)));
+}

@@ -1,0 +1,50 @@
+import * as core from '@sinter/core';
+import { invalid } from '@sinter/core';
+import { checkFlag, checkNumber, checkOptions, checkWhole } from '../arguments.js';
+import { record } from '../record.js';
+import type { Tensor } from '../tensor.js';
+import { checkIndices } from './indexing.js';
+
+/** The options of `attention`. */
+export interface AttentionOptions {
+  /** Query i sees only the keys up to i + `offset`. It may be combined with a mask. */
+  readonly causal?: boolean;
+  /** For `causal`: how many keys come before the first query's own, as those of a cache do. 0 by default. */
+  readonly offset?: number | Tensor;
+  /** Broadcasts to [batch, heads, queries, keys]: bool, true where a key may be seen, or floats added to the scores. */
+  readonly mask?: Tensor;
+  /** Multiplies the scores. 1 / √depth by default. */
+  readonly scale?: number;
+}
+
+/**
+ * softmax(query · keyᵀ · scale) · value, over [batch, heads, length, depth]. The keys and values may have fewer heads
+ * than the queries: each then serves a run of neighbouring query heads. A query that may see no key gives zeros.
+ *
+ * @example
+ * sn.attention(query, key, value, { causal: true });
+ */
+export function attention(query: Tensor, key: Tensor, value: Tensor, options: AttentionOptions = {}): Tensor {
+  const op = 'attention';
+  checkOptions(op, options, ['causal', 'offset', 'mask', 'scale']);
+  const causal = checkFlag(op, 'causal', options.causal);
+  if (!causal && options.offset !== undefined) invalid(op, 'an offset has a meaning only with causal: true');
+  const { offset = 0 } = options;
+  return record(op, [query, key, value], (from) => {
+    const [q, k, v] = [query, key, value].map((given) => from.factor(given));
+    if (v.dtype !== q.dtype) invalid(op, `the operands must have one dtype, not ${q.dtype} and ${v.dtype}`);
+    const mask = from.optional(options.mask);
+    const additive = mask !== undefined && core.isFloat(mask.dtype);
+    if (mask && !additive && mask.dtype !== 'bool') invalid(op, `the mask must be bool or floats, not ${mask.dtype}`);
+    return core.differentiable.attention(q, k, v, {
+      causal,
+      offset:
+        typeof offset === 'number'
+          ? checkWhole(op, 'the offset', offset, 0)
+          : core.cast(checkIndices(op, from.tensor(offset)), 'int32'),
+      scale: options.scale === undefined ? undefined : checkNumber(op, 'the scale', options.scale),
+      ...(additive ? { bias: mask } : { mask }),
+      emptyRows: mask || typeof offset !== 'number' ? 'zero' : 'nan',
+    });
+  });
+}
