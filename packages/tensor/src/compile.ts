@@ -2,6 +2,7 @@ import { invalid, keyOf, SinterError, type StepReport, type Value } from '@sinte
 import { type CompiledFunction, currentPolicy, type Runtime } from '@sinter/runtime';
 import { currentRuntime } from './device.js';
 import { scope } from './scope.js';
+import { isTaping } from './tapes.js';
 import { alias, handleOf, kindOf, Tensor } from './tensor.js';
 import { activeTrace, type FollowedState, Trace } from './trace.js';
 import { flattenTree, mapTree } from './tree.js';
@@ -54,7 +55,7 @@ function callOf(args: readonly unknown[]): Call {
 }
 
 /** Inside other recorded work, a compiled function is only more ops. */
-const isRecording = ({ runtime }: Call): boolean => runtime.tracing || activeTrace() !== undefined;
+const isRecording = ({ runtime }: Call): boolean => runtime.tracing || activeTrace() !== undefined || isTaping();
 
 /** Arguments with each tensor replaced. A variable stays itself, so that the function can assign to it. */
 const mapArguments = <Args>(args: Args, replace: (tensor: Tensor) => Tensor): Args =>

@@ -104,13 +104,18 @@ function objectiveOf(op: string, result: unknown): Value {
   }
   const { value } = handleOf(op, first);
   if (value.size === 1 && isFloat(value.dtype)) return value;
-  return invalid(op, `the function must give one float, not a ${value.dtype}${show(value.shape)}; take a sum or a mean`);
+  return invalid(
+    op,
+    `the function must give one float, not a ${value.dtype}${show(value.shape)}; take a sum or a mean`,
+  );
 }
 
 /** Gives each leaf its gradient. Those on one device are taken in together, because they share most of their work. */
 function backpropagate(tape: Tape, objective: Value, leaves: readonly Leaf[]): void {
   const gradients = tape.gradients([objective], [full(objective.shape, 1, objective.dtype)]);
-  const values = new Map(leaves.map((leaf, i) => [leaf, gradients[i] ?? full(leaf.source.shape, 0, leaf.source.dtype)]));
+  const values = new Map(
+    leaves.map((leaf, i) => [leaf, gradients[i] ?? full(leaf.source.shape, 0, leaf.source.dtype)]),
+  );
   for (const runtime of new Set(leaves.map(({ handle }) => handle.runtime))) {
     const local = leaves.filter(({ handle }) => handle.runtime === runtime);
     const tensors = tensorsOf(
@@ -132,7 +137,8 @@ function differentiate<Params, Result>(op: string, params: Params, f: (params: P
   };
   const enterModule = (module: HasParameters): HasParameters => {
     const named = Object.entries(module.parameters()).map(([name, variable]) => {
-      if (!(variable instanceof Variable)) invalid(op, `parameters() gives ${kindOf(variable)} for '${name}', not a variable`);
+      if (!(variable instanceof Variable))
+        invalid(op, `parameters() gives ${kindOf(variable)} for '${name}', not a variable`);
       return [name, leaves.add(variable)] as const;
     });
     shares.push(() => Object.fromEntries(named.map(([name, leaf]) => [name, leaf.gradient])));
@@ -140,7 +146,8 @@ function differentiate<Params, Result>(op: string, params: Params, f: (params: P
   };
   try {
     const given = mapParams(op, params, enterTensor, enterModule) as Params;
-    if (shares.length === 0) invalid(op, `the first argument must hold a tensor or a module, but it is ${kindOf(params)}`);
+    if (shares.length === 0)
+      invalid(op, `the first argument must hold a tensor or a module, but it is ${kindOf(params)}`);
     const tape = new Tape(leaves.all.map(({ source }) => source.own.value));
     const backward = (result: Result): [Result, unknown] => {
       backpropagate(tape, objectiveOf(op, result), leaves.all);

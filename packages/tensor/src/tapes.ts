@@ -1,6 +1,6 @@
 // The tapes of the `grad` calls that are in progress. Every op is noted on all of them, which gives higher derivatives.
 
-import { type Tape, type Value } from '@sinter/core';
+import type { Tape, Value } from '@sinter/core';
 import { pin, type Runtime, unpin } from '@sinter/runtime';
 import { handleOf, Tensor } from './tensor.js';
 

@@ -1,7 +1,7 @@
 // Where an activation has a corner, its gradient there is PyTorch's.
 
 import * as plain from '../ops/activations.js';
-import { clamp as plainClamp, greater, square } from '../ops/arithmetic.js';
+import { greater, clamp as plainClamp, square } from '../ops/arithmetic.js';
 import { sumToShape } from '../ops/batch-statistics.js';
 import { inFullWidth } from '../ops/statistics.js';
 import {

@@ -44,11 +44,31 @@ export function recurrent(layer: Omit<RecurrentLayer, 'stateDropout'>, different
     const [x, kernel, recurrentKernel] = inputs as readonly Value[];
     const [bias, biasBeforeReset, mask, ...given] = inputs.slice(3);
     const states = given.length > 0 ? (given as Value[]) : undefined;
-    return { cell, activation, gateActivation, backwards, x, kernel, recurrentKernel, bias, biasBeforeReset, mask, states };
+    return {
+      cell,
+      activation,
+      gateActivation,
+      backwards,
+      x,
+      kernel,
+      recurrentKernel,
+      bias,
+      biasBeforeReset,
+      mask,
+      states,
+    };
   };
   const [sequence, ...states] = withOptionalInputs(
     [cell, activation, gateActivation, backwards, differentiated],
-    [layer.x, layer.kernel, layer.recurrentKernel, layer.bias, layer.biasBeforeReset, layer.mask, ...(layer.states ?? [])],
+    [
+      layer.x,
+      layer.kernel,
+      layer.recurrentKernel,
+      layer.bias,
+      layer.biasBeforeReset,
+      layer.mask,
+      ...(layer.states ?? []),
+    ],
     (inputs) => {
       const result = plainRecurrent(layerOf(inputs), differentiated);
       return [result.sequence, ...result.states];

@@ -47,7 +47,8 @@ export const leakyRelu = (x: Tensor, slope = 0.01): Tensor =>
   record('leakyRelu', [x], (from) => differentiable.leakyRelu(from.tensor(x), from.number(slope, x.dtype)));
 
 /** eˣ, scaled so that it sums to 1 along `axis`. */
-export const softmax = (x: Tensor, axis = -1): Tensor => recordOn('softmax', x, (value) => differentiable.softmax(value, axis));
+export const softmax = (x: Tensor, axis = -1): Tensor =>
+  recordOn('softmax', x, (value) => differentiable.softmax(value, axis));
 
 /** The logarithm of `softmax`, in a form that cannot underflow. */
 export const logSoftmax = (x: Tensor, axis = -1): Tensor =>

@@ -68,7 +68,8 @@ function convolve(
     const reject = (problem: string): never =>
       invalid(op, `${problem} (input ${show(x.shape)}, filter ${show(weight.shape)}, ${layout})`);
     if (!core.isFloat(input.dtype)) reject(`it takes floats, not ${input.dtype}`);
-    if (filter.dtype !== input.dtype) reject(`the operands must have one dtype, not ${input.dtype} and ${filter.dtype}`);
+    if (filter.dtype !== input.dtype)
+      reject(`the operands must have one dtype, not ${input.dtype} and ${filter.dtype}`);
     if (!Number.isInteger(groups) || groups < 1 || filter.shape[0] % groups !== 0) {
       reject(`${filter.shape[0]} filters do not split into ${groups} groups`);
     }
@@ -97,7 +98,9 @@ function transposed(op: string, axes: number, x: Tensor, weight: Tensor, options
     const { strides } = slidingOver(op, places, window, { stride: options.stride });
     const extra = forEachAxis(op, 'output padding', options.outputPadding ?? 0, axes);
     if (!extra.every((count, axis) => Number.isInteger(count) && count >= 0 && count < strides[axis])) {
-      reject(`the output padding ${show(extra)} must be whole, zero or more, and less than the stride ${show(strides)}`);
+      reject(
+        `the output padding ${show(extra)} must be whole, zero or more, and less than the stride ${show(strides)}`,
+      );
     }
     const same = options.padding === 'same';
     if (same && extra.some((count) => count > 0)) reject("'same' padding leaves no room for output padding");

@@ -1,6 +1,15 @@
 import * as core from '@sinter/core';
 import { type DType, type HostArray, invalid, type Scalar, show } from '@sinter/core';
-import { checkDtype, checkFloat, checkList, checkNumber, checkOptions, checkScalar, checkWhole, isScalar } from '../arguments.js';
+import {
+  checkDtype,
+  checkFloat,
+  checkList,
+  checkNumber,
+  checkOptions,
+  checkScalar,
+  checkWhole,
+  isScalar,
+} from '../arguments.js';
 import { currentRuntime } from '../device.js';
 import { record, recordOn } from '../record.js';
 import { kindOf, Tensor, type TensorData } from '../tensor.js';
@@ -125,10 +134,12 @@ export const full = (shape: readonly number[], value: number | bigint, dtype: DT
   );
 
 /** Zeros with the shape, the dtype and the device of `x`. */
-export const zerosLike = (x: Tensor): Tensor => recordOn('zerosLike', x, ({ shape, dtype }) => core.full(shape, 0, dtype));
+export const zerosLike = (x: Tensor): Tensor =>
+  recordOn('zerosLike', x, ({ shape, dtype }) => core.full(shape, 0, dtype));
 
 /** Ones with the shape, the dtype and the device of `x`. */
-export const onesLike = (x: Tensor): Tensor => recordOn('onesLike', x, ({ shape, dtype }) => core.full(shape, 1, dtype));
+export const onesLike = (x: Tensor): Tensor =>
+  recordOn('onesLike', x, ({ shape, dtype }) => core.full(shape, 1, dtype));
 
 /** The options of `arange`. */
 export interface ArangeOptions {

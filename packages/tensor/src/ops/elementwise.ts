@@ -91,12 +91,14 @@ export const logicalOr = (a: Tensor, b: Tensor): Tensor =>
   binary('logicalOr', a, b, (left, right) => core.or(logical('logicalOr', left), right));
 
 /** Whether a bool is false. */
-export const logicalNot = (x: Tensor): Tensor => recordOn('logicalNot', x, (value) => core.not(logical('logicalNot', value)));
+export const logicalNot = (x: Tensor): Tensor =>
+  recordOn('logicalNot', x, (value) => core.not(logical('logicalNot', value)));
 
 /** Whether each element is NaN, as bool. */
 export const isNan = (x: Tensor): Tensor => recordOn('isNan', x, core.isNotANumber);
 
 /** Whether each element is neither infinite nor NaN, as bool. */
+// biome-ignore lint/suspicious/noShadowRestrictedNames: it is reached through the namespace
 export const isFinite = (x: Tensor): Tensor =>
   recordOn('isFinite', x, (value) =>
     core.isFloat(value.dtype) ? core.less(core.abs(value), Infinity) : core.equal(value, value),
@@ -130,7 +132,8 @@ export const expm1 = (x: Tensor): Tensor => recordOn('expm1', x, core.expm1);
 export const log1p = (x: Tensor): Tensor => recordOn('log1p', x, core.log1p);
 
 /** 1 / x, for floats. */
-export const reciprocal = (x: Tensor): Tensor => recordOn('reciprocal', x, (value) => core.reciprocal(checkFloat('reciprocal', value)));
+export const reciprocal = (x: Tensor): Tensor =>
+  recordOn('reciprocal', x, (value) => core.reciprocal(checkFloat('reciprocal', value)));
 
 /** The sine. */
 export const sin = (x: Tensor): Tensor => recordOn('sin', x, core.sin);

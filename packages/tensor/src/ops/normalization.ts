@@ -50,7 +50,9 @@ function operandsOf(op: string, from: Recording, x: Tensor, options: NormOptions
 export const batchNorm = (x: Tensor, mean: Tensor, variance: Tensor, options: NormOptions = {}): Tensor =>
   record('batchNorm', [x, mean, variance], (from) => {
     const { input, vector, norm, leave } = operandsOf('batchNorm', from, x, options);
-    return leave(core.batchNorm(input, { ...norm, mean: vector('mean', mean), variance: vector('variance', variance) }));
+    return leave(
+      core.batchNorm(input, { ...norm, mean: vector('mean', mean), variance: vector('variance', variance) }),
+    );
   });
 
 /**
@@ -90,7 +92,9 @@ export const groupNorm = (x: Tensor, groups: number, options: NormOptions = {}):
     const split = [groups, channels / groups];
     const [scale, offset] = [norm.scale, norm.offset].map((vector) => vector && core.reshape(vector, split));
     const grouped = core.reshape(input, [input.shape[0], core.sizeOf(core.spatialOf(input.shape)), ...split]);
-    return leave(core.reshape(differentiable.layerNorm(grouped, { ...norm, scale, offset, axes: [1, 3] }), input.shape));
+    return leave(
+      core.reshape(differentiable.layerNorm(grouped, { ...norm, scale, offset, axes: [1, 3] }), input.shape),
+    );
   });
 
 /** The options of `rmsNorm`. */

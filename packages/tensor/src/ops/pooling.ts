@@ -92,7 +92,8 @@ export const avgPool3d = (x: Tensor, window: Size, options: AvgPoolOptions = {})
 /** The means of `count` runs that cover an axis. They overlap where the count does not divide its length. */
 function meansOfRuns(x: Value, axis: number, count: number): Value {
   const length = x.shape[axis];
-  if (length % count === 0) return core.mean(core.reshape(x, x.shape.toSpliced(axis, 1, count, length / count)), [axis + 1]);
+  if (length % count === 0)
+    return core.mean(core.reshape(x, x.shape.toSpliced(axis, 1, count, length / count)), [axis + 1]);
   const runs = core.axesUpTo(count).map((i) => {
     const [start, end] = [Math.floor((i * length) / count), Math.ceil(((i + 1) * length) / count)];
     return core.mean(core.narrow(x, axis, start, end - start), [axis], true);

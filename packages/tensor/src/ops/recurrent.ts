@@ -44,7 +44,11 @@ const swapFirstAxes = (x: Value): Value => core.transpose(x, [1, 0, 2]);
 const sumOf = (a: Value | undefined, b: Value | undefined): Value | undefined => (a && b ? core.add(a, b) : (a ?? b));
 
 /** Turns PyTorch's weights into core's, where a GRU's update gate comes before its reset gate. */
-function cellWeightsOf(cell: Cell, units: number, [ih, hh, biasIh, biasHh]: readonly (Value | undefined)[]): CellWeights {
+function cellWeightsOf(
+  cell: Cell,
+  units: number,
+  [ih, hh, biasIh, biasHh]: readonly (Value | undefined)[],
+): CellWeights {
   const gatesOf = (x: Value): readonly Value[] => core.differentiable.split(x, 0, [units, units, units]);
   const reordered = (x: Value): Value => {
     if (cell === 'lstm') return x;
@@ -108,7 +112,15 @@ function unroll(cell: Cell, from: Recording, x: Tensor, weights: readonly Recurr
       all ? core.squeeze(core.narrow(all, 0, index, 1), [0]) : core.full([shape[0], units], 0, dtype),
     );
     const backwards = index % directions === 1;
-    const layer = { cell, activation: 'tanh', gateActivation: 'sigmoid', backwards, x: sequence, mask, states } as const;
+    const layer = {
+      cell,
+      activation: 'tanh',
+      gateActivation: 'sigmoid',
+      backwards,
+      x: sequence,
+      mask,
+      states,
+    } as const;
     const result = core.differentiable.recurrent({ ...layer, ...cellWeightsOf(cell, units, given) }, isTaping());
     finals.push(result.states);
     return backwards ? core.reverse(result.sequence, [1]) : result.sequence;

@@ -15,7 +15,8 @@ const REDUCTIONS = {
 } satisfies Record<string, Reduction>;
 
 /** Bool and narrow integers would wrap at once. */
-const counting = (x: Value): Value => (!core.isFloat(x.dtype) && core.bytesPer(x.dtype) < 4 ? core.cast(x, 'int32') : x);
+const counting = (x: Value): Value =>
+  !core.isFloat(x.dtype) && core.bytesPer(x.dtype) < 4 ? core.cast(x, 'int32') : x;
 
 /** A reduction that does arithmetic. */
 const total = (op: keyof typeof REDUCTIONS, x: Tensor, axes: Axes | undefined, keepDims: boolean): Tensor =>
@@ -29,8 +30,7 @@ const reduce = (op: string, reduction: Reduction, x: Tensor, axes: Axes | undefi
 export const sum = (x: Tensor, axes?: Axes, keepDims = false): Tensor => total('sum', x, axes, keepDims);
 
 /** The mean of floats over `axes`, or over all. */
-export const mean = (x: Tensor, axes?: Axes, keepDims = false): Tensor =>
-  total('mean', x, axes, keepDims);
+export const mean = (x: Tensor, axes?: Axes, keepDims = false): Tensor => total('mean', x, axes, keepDims);
 
 /** The product over `axes`, or over all. Bool and narrow integers give int32. */
 export const prod = (x: Tensor, axes?: Axes, keepDims = false): Tensor => total('prod', x, axes, keepDims);

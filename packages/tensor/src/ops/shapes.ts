@@ -19,7 +19,10 @@ export const flatten = (x: Tensor, first = 0, last = -1): Tensor =>
   recordOn('flatten', x, (value) => {
     const [from, to] = [first, last].map((axis) => axisOf('flatten', axis, Math.max(1, value.rank)));
     if (from > to) invalid('flatten', `axis ${first} comes after axis ${last} in ${show(value.shape)}`);
-    return core.reshape(value, value.shape.toSpliced(from, to + 1 - from, core.sizeOf(value.shape.slice(from, to + 1))));
+    return core.reshape(
+      value,
+      value.shape.toSpliced(from, to + 1 - from, core.sizeOf(value.shape.slice(from, to + 1))),
+    );
   });
 
 /** Drops the given axes, which must have length 1, or all such axes. */
