@@ -2,6 +2,7 @@
 
 static Napi::Object Init(Napi::Env, Napi::Object exports) {
   sinter::ExportDevices(exports);
+  sinter::ExportPages(exports);
   sinter::ExportPlans(exports);
   sinter::ExportSequences(exports);
   sinter::ExportCollectives(exports);

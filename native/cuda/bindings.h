@@ -36,6 +36,7 @@ void Export(Napi::Object exports, const char* name, Function function) {
 }
 
 void ExportDevices(Napi::Object exports);
+void ExportPages(Napi::Object exports);
 void ExportPlans(Napi::Object exports);
 void ExportSequences(Napi::Object exports);
 void ExportCollectives(Napi::Object exports);

@@ -35,6 +35,8 @@ export interface Executable {
   profile(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): number[];
   /** Does now the compiling and tuning that repeated runs would bring about. It touches no user's data. */
   optimise(): void;
+  /** Says that it will not be hot for long, so that it is neither captured nor tuned. */
+  keepPlain?(): void;
   describe(): StepReport[];
   dispose(): void;
 }

@@ -49,7 +49,7 @@ export class CudaExecutable implements Executable {
   private readonly batches = new Map<number, Batch>();
   private schedule: Schedule;
   private replay: Replay | undefined;
-  private captureFailed = false;
+  private capturable = true;
   private tuned: boolean;
   private runs = 0;
 
@@ -107,6 +107,11 @@ export class CudaExecutable implements Executable {
 
   optimise(): void {
     if (!this.tuned) this.tune(Infinity);
+  }
+
+  keepPlain(): void {
+    this.capturable = false;
+    this.tuned = true;
   }
 
   describe(): StepReport[] {
@@ -208,7 +213,7 @@ export class CudaExecutable implements Executable {
   }
 
   private currentReplay(block: RunBlock): Replay | undefined {
-    if (this.captureFailed) return undefined;
+    if (!this.capturable) return undefined;
     const isMoving = (id: number): boolean => this.runs - this.movedAt[id] < this.settlingRuns;
     const fits = this.replay?.fits(this.addresses);
     if (fits && this.replay?.moving.every(isMoving)) return this.replay;
@@ -226,7 +231,7 @@ export class CudaExecutable implements Executable {
         moving,
       );
     } catch (error) {
-      this.captureFailed = true;
+      this.capturable = false;
       const warning = `A program could not be captured as a CUDA graph, and runs step by step: ${messageOf(error)}`;
       process.emitWarning(warning, { code: 'SINTER_NO_CAPTURE' });
     }

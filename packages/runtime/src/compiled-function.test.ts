@@ -1,5 +1,6 @@
 import * as s from '@sinter/core';
 import { describe, expect, test } from 'vitest';
+import { cellOf } from './ledger.js';
 import { freshScope, sharedScope, watchedScope, withCode } from './testing/scope.js';
 
 const PAIR = { shape: [2], dtype: 'float32' };
@@ -119,6 +120,63 @@ describe('compile', () => {
     compiled.warmup();
     expect(compiled.explain()).toMatchObject([{ ops: 'neg+exp', shapes: 'float32[2] -> float32[2]' }]);
     expect(device.counts).toMatchObject({ optimised: 1, runs: 0 });
+    compiled.dispose();
+  });
+});
+
+describe('an input that a result replaces', () => {
+  const SIZE = 2048;
+  const TYPE = { shape: [SIZE], dtype: 'float32' };
+  const stepping = (scope) => {
+    const compiled = scope.runtime.compile(
+      ([state, x], found) => {
+        found.replace(state, 0);
+        return [s.add(state, x), s.neg(x)];
+      },
+      [TYPE, TYPE],
+    );
+    const step = (state, x) => {
+      const before = cellOf(state).storage.buffer;
+      const [next, negated] = compiled.run([state, x]).map((y) => scope.own(y));
+      scope.release(state);
+      return { next, negated, moved: cellOf(next).storage.buffer !== before };
+    };
+    return { compiled, step };
+  };
+
+  test('is overwritten, through capture and tuning', () => {
+    const scope = freshScope();
+    const { compiled, step } = stepping(scope);
+    const one = scope.filled([SIZE], 1);
+    let state = scope.filled([SIZE], 0);
+    for (let i = 1; i <= 20; i++) {
+      const { next, moved } = step(state, one);
+      expect([moved, scope.read(next)[SIZE - 1]]).toEqual([false, i]);
+      state = next;
+    }
+    compiled.dispose();
+  });
+
+  test.each([
+    ['a second handle', (scope, state) => scope.hold(state), 5],
+    ['a reshape', (scope, state) => scope.hold(s.reshape(state, [2, SIZE / 2])), 5],
+    ['pending work', (scope, state) => scope.hold(s.mul(state, 2)), 10],
+  ])('is left alone if %s can reach it', (_, keep, expected) => {
+    const scope = freshScope();
+    const { compiled, step } = stepping(scope);
+    const state = scope.filled([SIZE], 5);
+    const kept = keep(scope, state);
+    const { next, moved } = step(state, scope.filled([SIZE], 1));
+    expect([moved, scope.read(next)[0], scope.read(kept)[0]]).toEqual([true, 6, expected]);
+    compiled.dispose();
+  });
+
+  test('is left alone if it is passed twice', () => {
+    const scope = freshScope();
+    const { compiled, step } = stepping(scope);
+    const state = scope.filled([SIZE], 5);
+    const { next, negated, moved } = step(state, state);
+    expect([moved, scope.read(next)[0], scope.read(negated)[0]]).toEqual([true, 10, -5]);
     compiled.dispose();
   });
 });

@@ -137,6 +137,10 @@ export class Plan {
     this.executable.optimise();
   }
 
+  keepPlain(): void {
+    this.executable.keepPlain?.();
+  }
+
   describe(): StepReport[] {
     return this.executable.describe();
   }

@@ -54,10 +54,10 @@ describe('a transform of weights', () => {
 
   test('keeps a bounded number of results, each right', () => {
     const scope = sharedScope();
-    const models = Array.from({ length: 20 }, (_, i) => weights(scope, i));
+    const models = Array.from({ length: 300 }, (_, i) => weights(scope, i));
     const before = scope.used;
-    for (const i of [...models.keys(), ...models.keys()]) expect(layer(scope, 1, ...models[i])[0]).toBe(128 * i);
-    expect(scope.used - before).toBeLessThan(12 * BYTES);
+    for (const i of [...models.keys(), 0, 1]) expect(layer(scope, 1, ...models[i])[0]).toBe(128 * i);
+    expect(scope.used - before).toBeLessThan(280 * BYTES);
   });
 
   test('is not made for a weight that the step itself replaces', () => {

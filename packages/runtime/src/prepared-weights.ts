@@ -2,8 +2,8 @@ import { hash } from 'node:crypto';
 import { type Device, type DeviceBuffer, type Executable, keyOf, type Preparation } from '@sinter/core';
 import type { Storage } from './storage.js';
 
-/** How many sets of weights one transform keeps results for, as when two models of one design take turns. */
-const MOST_SETS = 8;
+/** How many sets of weights one transform keeps results for, as when equal layers or models take turns. */
+const MOST_SETS = 256;
 
 /** Allocates the outputs of a run, less those that are `given`, and queues it. If anything fails, nothing is kept. */
 export function withOutputs(

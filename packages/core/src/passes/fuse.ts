@@ -29,6 +29,7 @@ export const MOST_COST = 320;
 const MOST_RECOMPUTES = 4;
 
 const VIEWS: readonly Op['kind'][] = ['reshape', 'broadcast', 'transpose', 'slice', 'pad', 'concat', 'unfold'];
+const POSITIONAL: readonly Op['kind'][] = ['elementwise', 'cast', 'reshape', 'broadcast'];
 const COMPUTING: readonly Op['kind'][] = ['elementwise', 'cast', 'reduce', 'fold', 'gather', 'random'];
 
 /** These read their inputs from memory and fuse with nothing. */
@@ -54,11 +55,18 @@ function cheapValues(order: readonly Value[]): Set<Value> {
   return new Set(origins.keys());
 }
 
+/** Whether a few ops give a value from positions alone, as they do a causal mask. */
+const followsFromPositions = ({ op, inputs }: Value, depth = 4): boolean =>
+  op.kind === 'iota' ||
+  op.kind === 'literal' ||
+  (depth > 0 && POSITIONAL.includes(op.kind) && inputs.every((input) => followsFromPositions(input, depth - 1)));
+
 /** Whether a cheap value is best computed by each of its readers, however many there are. */
-function isNearlyFree({ op, inputs, size }: Value): boolean {
+function isNearlyFree(value: Value): boolean {
+  const { op, inputs, size } = value;
   // Every weight's update reads an optimiser's scalars, and a batch norm reads its widened input many times.
   if (size === 1) return inputs.every((input) => input.inputs.length === 0);
-  return op.kind === 'cast' && isProduct(behindReshapes(inputs[0]).op);
+  return (op.kind === 'cast' && isProduct(behindReshapes(inputs[0]).op)) || followsFromPositions(value);
 }
 
 function canInline(

@@ -9,7 +9,7 @@ import { Value } from '../value.js';
 import type { Precision } from './precision.js';
 import { isLiteral } from './simplify.js';
 
-/** The kernel takes 16 queries and 16 elements of depth at a time, and keeps a row of results in registers. */
+/** The kernel takes 16 elements of depth at a time, and keeps a row of results in registers. */
 const TILE = 16;
 const MOST_DEPTH = 128;
 
@@ -69,7 +69,7 @@ function matchAttention(second: Value, uses: ReadonlyMap<Value, number>, precisi
 
   const [batch, queries, keys] = first.shape;
   const depths = [first.inputs[0].size / first.inputs[0].shape[0] / queries, second.shape[2]];
-  const tiled = queries >= TILE && depths.every((depth) => depth % TILE === 0 && depth <= MOST_DEPTH);
+  const tiled = depths.every((depth) => depth % TILE === 0 && depth <= MOST_DEPTH);
   const roundsOnly = after.every(({ op, dtype }) => op.kind !== 'cast' || dtype === second.dtype);
   const alone = [...after, ...before.slice(1)].every((value) => uses.get(value) === 1);
   const closed = softmax.parts.every(([value, count]) => uses.get(value) === count);

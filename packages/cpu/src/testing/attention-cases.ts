@@ -34,6 +34,7 @@ const rowMask = (fill) => (q, k, v) => {
 export const ATTENTION_CASES: readonly Case[] = [
   caseOf('attention: whole tiles', operands(1, 2, 128, 128, 64), (q, k, v) => s.attention(q, k, v)),
   caseOf('attention: ragged tiles', operands(2, 1, 131, 70, 16, 48), (q, k, v) => s.attention(q, k, v)),
+  caseOf('attention: one query', operands(1, 2, 1, 300, 64), (q, k, v) => s.attention(q, k, v)),
   caseOf('attention: deep, in float16', operands(1, 1, 17, 45, 128, 128, 'float16'), (q, k, v) => s.attention(q, k, v)),
   caseOf('attention: causal and grouped', operands(1, 4, 20, 90, 32, 32, 'float32', 2), (q, k, v) =>
     s.attention(q, k, v, { causal: true, offset: 70, softcap: 3 }),

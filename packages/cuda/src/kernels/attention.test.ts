@@ -2,13 +2,13 @@ import { join } from 'node:path';
 import { cudaAddon } from '@sinter/native';
 import { describe, expect, test } from 'vitest';
 import { ATTENTION_CASES } from '../../../cpu/src/testing/attention-cases.js';
-import { generatedCandidate } from '../candidates/families.js';
 import { compileOptions } from '../kernel-cache.js';
 import { openNvrtc } from '../libraries.js';
 import { findFile, searchFolders } from '../library-search.js';
 import { DEVICES } from '../testing/devices.js';
 import { TOOLS } from '../testing/host-compiler.js';
 import { checkCandidate, stepsOf } from '../testing/steps.js';
+import { attentionKernel } from './attention.js';
 import { PRELUDE } from './index.js';
 
 /** TF32 keeps ten bits of the queries, the keys, the weights and the values. */
@@ -16,18 +16,24 @@ const TOLERANCE = 2e-3;
 
 const runs = ATTENTION_CASES.flatMap((testCase) => {
   const step = stepsOf(testCase, 'tf32', ['scores', 'attend']).find(({ label }) => label.includes('attend'));
-  return [false, true].map((specialised) => ({
-    name: testCase.name,
-    specialised,
-    step,
-    candidate: generatedCandidate(step.body, specialised),
-  }));
+  return [false, true].flatMap((specialised) =>
+    [false, true].map((sharesKeys) => ({
+      name: testCase.name,
+      specialised,
+      sharesKeys,
+      step,
+      candidate: { name: 'generated', kernels: [attentionKernel(step.body, specialised, sharesKeys)], scratch: 0 },
+    })),
+  );
 });
 
 describe.each(DEVICES)('the attention kernel on the $where', ({ open }) => {
   let device;
-  test.each(runs)('$name, specialised: $specialised', ({ step, candidate }) => {
-    device ??= open();
+  test.each(runs)('$name, specialised: $specialised, shares keys: $sharesKeys', ({ step, candidate }) => {
+    if (!device) {
+      device = open();
+      device.workshop.kernels.prepare(runs.flatMap(({ candidate }) => candidate.kernels));
+    }
     checkCandidate(device, step, candidate, TOLERANCE);
   });
 });

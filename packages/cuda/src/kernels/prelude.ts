@@ -19,6 +19,10 @@ template <int N, int Buffers, int Sizes> struct Batch { u64 addresses[N][Buffers
 #ifdef __CUDA_ARCH__
 FN float from_f16(u16 bits) { float x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits)); return x; }
 FN u16 to_f16(float x) { u16 bits; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x)); return bits; }
+// Two instructions. Results too small for a normal float are 0.
+FN float quick_exp(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * 1.44269504f)); return y; }
+#else
+FN float quick_exp(float x) { return expf(x); }
 #endif
 #if __CUDA_ARCH__ >= 800
 FN u32 to_tf32(float x) { u32 bits; asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x)); return bits; }
