@@ -1,6 +1,9 @@
 #include "context.h"
 
+#include <atomic>
 #include <limits>
+#include <map>
+#include <mutex>
 #include <stdexcept>
 
 namespace sinter {
@@ -33,6 +36,32 @@ DeviceInfo DescribeDevice(int index) {
   return info;
 }
 
+struct Context::Pool {
+  Owned<CUmemoryPool> handle;
+  std::atomic<size_t> keep{0};
+};
+
+std::shared_ptr<Context::Pool> Context::PoolOf(CUdevice device) {
+  // Never destroyed, since a worker may still be opening a GPU while the process exits.
+  static auto& mutex = *new std::mutex;
+  static auto& pools = *new std::map<CUdevice, std::weak_ptr<Pool>>;
+  std::lock_guard lock(mutex);
+  std::shared_ptr<Pool> pool = pools[device].lock();
+  if (pool) return pool;
+
+  CUmemPoolProps properties{};
+  properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  properties.location.id = device;
+  pool = std::make_shared<Pool>();
+  pool->handle = Make("creating a memory pool", Driver().cuMemPoolDestroy, Driver().cuMemPoolCreate, &properties);
+  // By default a pool gives its memory back at every synchronisation.
+  cuuint64_t keep = std::numeric_limits<cuuint64_t>::max();
+  Check(Driver().cuMemPoolSetAttribute(pool->handle.get(), CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep), "setting up the pool");
+  pools[device] = pool;
+  return pool;
+}
+
 Context::Context(int index) {
   CUdevice device = DeviceAt(index);
   CUcontext context = nullptr;
@@ -40,22 +69,14 @@ Context::Context(int index) {
   context_ = Owned<CUcontext>(context, [device](CUcontext) { Driver().cuDevicePrimaryCtxRelease(device); });
   Enter();
   stream_ = Make("creating a stream", Driver().cuStreamDestroy, Driver().cuStreamCreate, CU_STREAM_NON_BLOCKING);
-
-  CUmemPoolProps properties{};
-  properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
-  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-  properties.location.id = device;
-  pool_ = Make("creating a memory pool", Driver().cuMemPoolDestroy, Driver().cuMemPoolCreate, &properties);
-  // By default a pool gives its memory back at every synchronisation.
-  cuuint64_t keep = std::numeric_limits<cuuint64_t>::max();
-  Check(Driver().cuMemPoolSetAttribute(pool_.get(), CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep), "setting up the pool");
+  pool_ = PoolOf(device);
 }
 
 Context::~Context() {
   Drain();
-  // A pool outlives its destruction for as long as any of its memory is allocated.
   for (CUdeviceptr address : allocated_) Driver().cuMemFreeAsync(address, stream());
   Drain();
+  Driver().cuMemPoolTrimTo(pool_->handle.get(), pool_->keep);
 }
 
 void Context::Enter() const { Check(Driver().cuCtxSetCurrent(context_.get()), "selecting the GPU"); }
@@ -76,7 +97,7 @@ cudnnHandle_t Context::cudnn() {
 
 CUdeviceptr Context::Allocate(size_t bytes) {
   CUdeviceptr address = 0;
-  CUresult status = Driver().cuMemAllocFromPoolAsync(&address, bytes, pool_.get(), stream());
+  CUresult status = Driver().cuMemAllocFromPoolAsync(&address, bytes, pool_->handle.get(), stream());
   if (status == CUDA_ERROR_OUT_OF_MEMORY) return 0;
   Check(status, "allocating GPU memory");
   allocated_.insert(address);
@@ -88,18 +109,30 @@ void Context::Free(CUdeviceptr address) {
   Check(Driver().cuMemFreeAsync(address, stream()), "freeing GPU memory");
 }
 
-void Context::Trim() {
+void Context::Trim(size_t keep) {
+  pool_->keep = keep;
   Synchronize();
-  Check(Driver().cuMemPoolTrimTo(pool_.get(), 0), "trimming the pool");
+  Check(Driver().cuMemPoolTrimTo(pool_->handle.get(), keep), "trimming the pool");
 }
 
 uint64_t Context::Reserved() const {
   cuuint64_t bytes = 0;
-  Check(Driver().cuMemPoolGetAttribute(pool_.get(), CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes), "sizing the pool");
+  Check(Driver().cuMemPoolGetAttribute(pool_->handle.get(), CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes), "sizing the pool");
   return bytes;
 }
 
+size_t Context::Available() const {
+  size_t available = 0, total = 0;
+  Check(Driver().cuMemGetInfo(&available, &total), "asking for the GPU's free memory");
+  return available;
+}
+
 void Context::Synchronize() const { Check(Driver().cuStreamSynchronize(stream()), "waiting for the GPU"); }
+
+void Context::CheckHealth() const {
+  CUresult status = Driver().cuStreamQuery(stream());
+  if (status != CUDA_ERROR_NOT_READY) Check(status, "checking the GPU");
+}
 
 void Context::Drain() const noexcept {
   Driver().cuCtxSetCurrent(context_.get());

@@ -1,5 +1,6 @@
 #include "bindings.h"
 #include "compiler.h"
+#include "ranges.h"
 
 namespace sinter {
 namespace {
@@ -11,6 +12,7 @@ struct PendingDownload {
 
 void ExportLibraries(Napi::Object exports) {
   Export(exports, "openLibrary", [](Call call) { return Number(call, OpenLibrary(Text(call[0]), Text(call[1]))); });
+  Export(exports, "cudnnCudaVersion", [](Call call) { return Number(call, Cudnn().cudnnGetCudartVersion()); });
   Export(exports, "countGpus", [](Call call) { return Number(call, CountDevices()); });
   Export(exports, "describeGpu", [](Call call) {
     DeviceInfo info = DescribeDevice(static_cast<int>(Integer(call[0])));
@@ -37,7 +39,8 @@ void ExportLibraries(Napi::Object exports) {
 void ExportMemory(Napi::Object exports) {
   Export(exports, "allocate", [](Call call) { return Number(call, Entered(call).context->Allocate(Count(call[1]))); });
   Export(exports, "free", [](Call call) { Entered(call).context->Free(Count(call[1])); });
-  Export(exports, "trim", [](Call call) { Entered(call).context->Trim(); });
+  Export(exports, "trim", [](Call call) { Entered(call).context->Trim(Count(call[1])); });
+  Export(exports, "available", [](Call call) { return Number(call, Entered(call).context->Available()); });
   Export(exports, "reserved", [](Call call) { return Number(call, Entered(call).context->Reserved()); });
   Export(exports, "upload", [](Call call) {
     auto [data, size] = Bytes(call[2]);
@@ -59,6 +62,7 @@ void ExportMemory(Napi::Object exports) {
     Entered(call).staging.FinishDownload(std::move(pending->download), data);
   });
   Export(exports, "synchronize", [](Call call) { Entered(call).context->Synchronize(); });
+  Export(exports, "checkGpu", [](Call call) { Entered(call).context->CheckHealth(); });
   Export(exports, "mark", [](Call call) { Entered(call).waiter.Mark(call.Env()); });
 }
 
@@ -67,6 +71,8 @@ void ExportMemory(Napi::Object exports) {
 void ExportDevices(Napi::Object exports) {
   ExportLibraries(exports);
   ExportMemory(exports);
+  Export(exports, "pushRange", [](Call call) { PushRange(Text(call[0])); });
+  Export(exports, "popRange", [](Call) { PopRange(); });
 }
 
 }  // namespace sinter

@@ -19,6 +19,8 @@ export interface GpuInfo {
 export interface CudaAddon extends CollectiveBindings, PlanBindings, SequenceBindings {
   /** Gives the library's version, or 0. Each kind is opened once for the process; later calls change nothing. */
   openLibrary(kind: LibraryKind, path: string): number;
+  /** The CUDA that the open cuDNN was built for, as 13000 for 13.0. It needs no GPU. */
+  cudnnCudaVersion(): number;
   countGpus(): number;
   describeGpu(index: number): GpuInfo;
   /** Compiles side by side, with no GPU. Each result is machine code, or the compiler's complaint. */
@@ -29,8 +31,12 @@ export interface CudaAddon extends CollectiveBindings, PlanBindings, SequenceBin
   /** Gives an address, or 0 if the GPU has too little memory. */
   allocate(gpu: GpuHandle, bytes: number): number;
   free(gpu: GpuHandle, address: number): void;
-  trim(gpu: GpuHandle): void;
+  /** Waits, then gives the driver what is unused of the process's pool, but for `keep` bytes. */
+  trim(gpu: GpuHandle, keep: number): void;
+  /** The size of the pool, which all threads share. */
   reserved(gpu: GpuHandle): number;
+  /** The bytes that the driver has left. */
+  available(gpu: GpuHandle): number;
   upload(gpu: GpuHandle, address: number, data: Uint8Array): void;
   /** Copies on another thread, then counts as a `mark`. `data` must stay alive and unchanged until that is heard. */
   uploadAndMark(gpu: GpuHandle, address: number, data: Uint8Array): void;
@@ -38,7 +44,13 @@ export interface CudaAddon extends CollectiveBindings, PlanBindings, SequenceBin
   /** Blocks unless the GPU has passed the download. */
   finishDownload(gpu: GpuHandle, download: DownloadHandle, into: Uint8Array): void;
   synchronize(gpu: GpuHandle): void;
+  /** Throws if the GPU has had a fatal error. It does not wait. */
+  checkGpu(gpu: GpuHandle): void;
   mark(gpu: GpuHandle): void;
+
+  /** Opens an NVTX range on this thread. */
+  pushRange(name: string): void;
+  popRange(): void;
 }
 
 /** The addon loads on any machine: it opens no NVIDIA library until it is told to. */

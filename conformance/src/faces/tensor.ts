@@ -28,7 +28,7 @@ export const open: OpenRunner = async ({ model, batches }, span) => {
       return performance.now() - start;
     },
     logits: async () => (await latest?.data()) as Float32Array,
-    profile: () => sn.profile(() => classify(inputs[0])),
+    profile: () => [...sn.profile(() => classify(inputs[0])).steps],
     async dispose() {
       classify.dispose();
       sn.dispose([weights, inputs, latest]);

@@ -35,7 +35,7 @@ export const open: OpenRunner = async ({ model, batches }, span) => {
     logits: async () => (await latest?.data()) as Float32Array,
     profile() {
       latest?.dispose();
-      return runtime.profile(() => {
+      return runtime.timeSteps(() => {
         latest = predict(inputs[0]);
       });
     },

@@ -1,4 +1,5 @@
 import type { HostArray } from './dtype.js';
+import type { MemoryBudget, MemoryLimit } from './memory-budget.js';
 import type { FusedKind } from './op.js';
 import type { Program } from './program/format.js';
 
@@ -20,11 +21,26 @@ export interface StepReport {
   readonly detail: string;
 }
 
+/** A device's memory, in bytes. */
 export interface MemoryReport {
-  /** Bytes in buffers that have not been freed. */
+  /** What this thread's tensors take, with the kept transforms of weights. */
   readonly used: number;
-  /** Bytes that the device holds: those in use, the arena and the pool's spare blocks. */
+  /** What the process has from the driver: all threads' tensors, intermediates, workspace and spare blocks. */
   readonly reserved: number;
+  /** The most that this thread has needed at once: tensors, and a run's intermediates and workspace. */
+  readonly peak: number;
+  /** What `reserved` may reach. */
+  readonly limit: number;
+}
+
+/** The settings that belong to a device, not to a program. */
+export interface DeviceSettings {
+  /** The most memory that Sinter may hold on each GPU: bytes, or a share of the card's. */
+  readonly memoryLimit: MemoryLimit;
+  /** `at-once` takes all of `memoryLimit` from the driver when a GPU is opened, so that no other process can. */
+  readonly allocation: 'first-use' | 'at-once';
+  /** Marks each program and step with an NVTX range, for Nsight. */
+  readonly nvtx: boolean;
 }
 
 /** A program that is ready to run on one device. */
@@ -62,5 +78,10 @@ export interface Device {
   synchronize(): void;
   /** As `synchronize`, but waits off the JavaScript thread. */
   finished(): Promise<void>;
+  readonly budget: MemoryBudget;
   memory(): MemoryReport;
+  /** Gives the system back what no buffer uses. */
+  trim(): void;
+  /** If it throws, nothing has changed. `cudnn` says that programs may ask for cuDNN from now on. */
+  configure(settings: DeviceSettings & { readonly cudnn: boolean }): void;
 }

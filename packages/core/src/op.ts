@@ -3,6 +3,7 @@ import type { FlatGraph } from './graph.js';
 import type { EnginePolicy } from './policy.js';
 import type { ElementwiseName } from './primitives/elementwise.js';
 
+export * from './memory-budget.js';
 export * from './policy.js';
 export * from './setting-values.js';
 

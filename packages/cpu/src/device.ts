@@ -1,13 +1,16 @@
+import { totalmem } from 'node:os';
 import {
   type Argument,
   arrayTypeOf,
   bytesOf,
   type Device,
   type DeviceBuffer,
+  type DeviceSettings,
   describeStep,
   type Executable,
   type Graph,
   inflate,
+  MemoryBudget,
   type MemoryReport,
   type Program,
   SinterError,
@@ -38,7 +41,10 @@ class ReferenceExecutable implements Executable {
   private readonly bodies: readonly Graph[];
   private readonly lastSteps = new Map<number, number>();
 
-  constructor(private readonly program: Program) {
+  constructor(
+    private readonly program: Program,
+    private readonly budget: MemoryBudget,
+  ) {
     this.bodies = program.steps.map(({ body }) => inflate(body));
     for (const [index, { inputs }] of program.steps.entries()) for (const id of inputs) this.lastSteps.set(id, index);
   }
@@ -49,6 +55,8 @@ class ReferenceExecutable implements Executable {
 
   profile(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): number[] {
     const { buffers, steps, arenaBytes, updates } = this.program;
+    this.budget.insisting(() => this.budget.require(arenaBytes));
+    this.budget.borrow(arenaBytes);
     const arena = poisoned(arenaBytes);
     const memory = buffers.map(({ place, capacity }) => {
       if (place.kind === 'arena') return arena.subarray(place.offset, place.offset + capacity);
@@ -90,19 +98,20 @@ export class ReferenceDevice implements Device {
   readonly kind = 'cpu';
   readonly fused = [];
   readonly description = 'the reference device (CPU)';
+  readonly budget = new MemoryBudget(totalmem());
   private readonly live = new WeakSet<DeviceBuffer>();
-  private used = 0;
 
   allocate(bytes: number): DeviceBuffer {
+    this.budget.insisting(() => this.budget.require(bytes));
     const buffer: HostBuffer = { capacity: bytes, bytes: poisoned(bytes) };
     this.live.add(buffer);
-    this.used += bytes;
+    this.budget.add(buffer);
     return buffer;
   }
 
   free(buffer: DeviceBuffer): void {
     if (!this.live.delete(buffer)) throw new SinterError('DEVICE', 'a buffer was freed twice, or on another device');
-    this.used -= buffer.capacity;
+    this.budget.remove(buffer);
     memoryOf(buffer).fill(POISON);
   }
 
@@ -126,7 +135,7 @@ export class ReferenceDevice implements Device {
   }
 
   load(program: Program): Executable {
-    return new ReferenceExecutable(program);
+    return new ReferenceExecutable(program, this.budget);
   }
 
   synchronize(): void {}
@@ -134,6 +143,12 @@ export class ReferenceDevice implements Device {
   async finished(): Promise<void> {}
 
   memory(): MemoryReport {
-    return { used: this.used, reserved: this.used };
+    return this.budget.report(this.budget.used);
+  }
+
+  trim(): void {}
+
+  configure({ memoryLimit }: DeviceSettings): void {
+    this.budget.limit = this.budget.bytesIn(memoryLimit);
   }
 }

@@ -1,7 +1,19 @@
-import { bucketOf, type FlatGraph, inflate, keyOf, Lru, type Program, SinterError, type Step } from '@sinter/core';
+import {
+  bucketOf,
+  type FlatGraph,
+  type Graph,
+  inflate,
+  isOutOfMemory,
+  isProduct,
+  keyOf,
+  Lru,
+  type Program,
+  type Step,
+} from '@sinter/core';
 import type { Candidate, Family, Offer } from './candidates/candidate.js';
 import { familiesFor, generatedCandidate, hasRivals } from './candidates/families.js';
 import type { DiskCache } from './disk-cache.js';
+import { allowedBy, type EngineRule, noEngineError, ruleFor } from './engine-rule.js';
 import type { Gpu } from './gpu.js';
 import { workOf } from './kernels/index.js';
 import type { Tuner } from './tuner.js';
@@ -30,21 +42,33 @@ function bucketed({ body, inputs, outputs }: Step, { buffers }: Program): FlatGr
 }
 
 /** The first offer that builds, in the order of the libraries' heuristics. Those that need a compiler come last. */
-function firstGuess(families: readonly Family[]): Candidate {
+function firstGuess(families: readonly Family[]): Candidate | undefined {
   const postponed: Offer[] = [];
-  for (const family of families) {
-    const offers = family.offers();
-    const quick = offers.filter(({ slowToBuild }) => !slowToBuild);
-    for (const offer of family.name === 'generated' ? [...postponed, ...offers] : quick) {
+  const firstOf = (offers: readonly Offer[]): Candidate | undefined => {
+    for (const offer of offers) {
       const candidate = offer.build();
       if (candidate) return candidate;
     }
+    return undefined;
+  };
+  for (const family of families) {
+    const offers = family.offers();
+    const last = family.name === 'generated';
+    const candidate = firstOf(
+      last ? [...postponed.splice(0), ...offers] : offers.filter((offer) => !offer.slowToBuild),
+    );
+    if (candidate) return candidate;
     postponed.push(...offers.filter(({ slowToBuild }) => slowToBuild));
   }
-  throw new SinterError('UNSUPPORTED', 'no candidate can run this step');
+  return firstOf(postponed);
 }
 
-/** Picks a candidate for each step: a guess at first, and the tuner's winner, kept on disk, once a program is hot. */
+const ruleOf = ({ body }: Step, { policy }: Program): EngineRule => ruleFor(body.nodes[body.outputs[0]].op, policy);
+
+/**
+ * Picks a candidate for each step, among those that the settings allow: a guess at first, and the tuner's winner, kept on
+ * disk, once a program is hot. A deterministic choice depends on the step alone, and never changes.
+ */
 export class Chooser {
   private readonly known = new Lru<string, Chosen>(4096);
 
@@ -56,49 +80,73 @@ export class Chooser {
 
   /** A choice that takes no timing. */
   guess(step: Step, program: Program): Chosen {
-    const key = keyOf(step.body);
-    const known = this.known.get(key) ?? this.recall(key, step.body);
+    const rule = ruleOf(step, program);
+    const key = this.keyFor(rule, step.body);
+    const known = this.known.get(key) ?? this.recall(key, step.body, rule);
     if (known) return this.known.set(key, known);
-    const body = bucketed(step, program);
-    const chosen = this.known.obtain(keyOf(body), () => {
+    if (rule.deterministic) return this.known.set(key, this.settle(inflate(step.body), rule));
+    // An engine that was named for one batch may not be on offer for another.
+    const body = rule.engine === undefined ? bucketed(step, program) : step.body;
+    const chosen = this.known.obtain(body === step.body ? key : this.keyFor(rule, body), () => {
       const graph = inflate(body);
-      if (hasRivals(this.gpu, graph)) {
-        const families = familiesFor(this.gpu, graph, false);
-        return { candidate: firstGuess(families), final: families.length === 1 && families[0].name !== 'generated' };
-      }
+      if (hasRivals(this.gpu, graph)) return this.firstAllowed(graph, rule, false);
       return { candidate: generatedCandidate(graph, false), final: workOf(graph) < LEAST_SPECIALISED };
     });
     return body === step.body ? chosen : { ...chosen, final: false };
   }
 
   /** The best choice for exactly this step. It is `current` if the GPU has no room to time any. */
-  improve({ body }: Step, current: Chosen): Chosen {
-    const key = keyOf(body);
+  improve(step: Step, current: Chosen, program: Program): Chosen {
+    const rule = ruleOf(step, program);
+    const key = this.keyFor(rule, step.body);
     const known = this.known.get(key);
     if (known?.final) return known;
-    const graph = inflate(body);
-    if (!hasRivals(this.gpu, graph))
-      return this.known.set(key, { candidate: generatedCandidate(graph, true), final: true });
+    const graph = inflate(step.body);
+    if (!rule.timed || !hasRivals(this.gpu, graph)) return this.known.set(key, this.settle(graph, rule));
     try {
-      const [winner] = this.tuner.race(graph, familiesFor(this.gpu, graph, true));
+      const [winner] = this.tuner.race(graph, allowedBy(rule, this.families(graph, rule, true)));
       if (!winner) return { ...current, final: true };
       this.disk.write(this.diskKey(key), Buffer.from(winner.candidate.name));
       return this.known.set(key, { candidate: winner.candidate, final: true });
     } catch (error) {
-      if (error instanceof SinterError && error.code === 'OUT_OF_MEMORY') return { ...current, final: true };
+      if (isOutOfMemory(error)) return { ...current, final: true };
       throw error;
     }
+  }
+
+  /** cuDNN may be opened after the first choices are made. */
+  private keyFor(rule: EngineRule, body: FlatGraph): string {
+    return keyOf([{ ...rule, cudnn: rule.cudnn && this.gpu.versions.cudnn }, body]);
   }
 
   private diskKey(key: string): string {
     return keyOf([this.gpu.info.name, this.gpu.versions, key]);
   }
 
-  private recall(key: string, body: FlatGraph): Chosen | undefined {
+  private families(graph: Graph, { engine }: EngineRule, specialised: boolean): Family[] {
+    const named = /^generated (general|specialised)$/i.exec(engine ?? '')?.[1].toLowerCase();
+    return familiesFor(this.gpu, graph, named ? named === 'specialised' : specialised);
+  }
+
+  private firstAllowed(graph: Graph, rule: EngineRule, specialised: boolean): Chosen {
+    const families = this.families(graph, rule, specialised);
+    const candidate = firstGuess(allowedBy(rule, families));
+    if (!candidate) throw noEngineError(rule, families);
+    return { candidate, final: families.length === 1 && families[0].name !== 'generated' };
+  }
+
+  /** The last word on a step that is not timed. */
+  private settle(graph: Graph, rule: EngineRule): Chosen {
+    const specialised = isProduct(graph.outputs[0].op) || workOf(graph) >= LEAST_SPECIALISED;
+    if (hasRivals(this.gpu, graph)) return { ...this.firstAllowed(graph, rule, specialised), final: true };
+    return { candidate: generatedCandidate(graph, specialised), final: true };
+  }
+
+  private recall(key: string, body: FlatGraph, rule: EngineRule): Chosen | undefined {
     const graph = inflate(body);
-    const name = hasRivals(this.gpu, graph) ? this.disk.read(this.diskKey(key))?.toString() : undefined;
+    const name = rule.timed && hasRivals(this.gpu, graph) ? this.disk.read(this.diskKey(key))?.toString() : undefined;
     if (name === undefined) return undefined;
-    const family = familiesFor(this.gpu, graph, true).find((family) => name.startsWith(`${family.name} `));
+    const family = allowedBy(rule, this.families(graph, rule, true)).find((each) => name.startsWith(`${each.name} `));
     const offer = family?.offers().find((offer) => offer.name === name);
     const candidate = offer?.build();
     return candidate && { candidate, final: true };

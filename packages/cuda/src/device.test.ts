@@ -174,7 +174,7 @@ describe('with the host as the GPU', () => {
     const device = hostDevice({ memory: 64 << 20 });
     device.free(device.allocate(3 << 20));
     expect(() => device.allocate(62 << 20)).not.toThrow();
-    expect(() => device.allocate(8 << 20)).toThrow(/no room for 8 MiB more \(tensors take 64 MiB of its 64 MiB\)/);
+    expect(() => device.allocate(8 << 20)).toThrow(/no room for 8 MiB more: tensors take 64 MiB of its 64 MiB/);
   });
 
   test('a step that fails is named', () => {

@@ -1,68 +1,76 @@
-import { join } from 'node:path';
-import {
-  type Device,
-  type DeviceBuffer,
-  type Executable,
-  type FusedKind,
-  type MemoryReport,
-  messageOf,
-  type Program,
-  SinterError,
+import type {
+  Device,
+  DeviceBuffer,
+  DeviceSettings,
+  Executable,
+  FusedKind,
+  MemoryBudget,
+  MemoryReport,
+  Program,
 } from '@sinter/core';
 import type { CudaAddon } from '@sinter/native';
 import { Chooser } from './chooser.js';
-import { DiskCache } from './disk-cache.js';
-import { CudaExecutable, type Workshop } from './executable.js';
+import { cachesIn } from './disk-cache.js';
+import type { Workshop } from './executable.js';
+import { FrugalExecutable } from './frugal-executable.js';
 import type { Gpu } from './gpu.js';
+import { Health } from './health.js';
 import { KernelCache } from './kernel-cache.js';
-import type { Versions } from './libraries.js';
+import { cudaVersionText, libraryVersionText, type Versions } from './libraries.js';
 import { type GpuBuffer, Pool } from './pool.js';
 import { Tuner } from './tuner.js';
 
-const dotted = (version: number): string =>
-  `${Math.floor(version / 10000)}.${Math.floor(version / 100) % 100}.${version % 100}`;
-
 function describe({ info, versions: { nvrtc, cublasLt, cudnn } }: Gpu): string {
-  const cuda = `CUDA ${Math.floor(nvrtc / 1000)}.${(nvrtc % 1000) / 10}`;
-  return `${info.name} (${cuda}, cuBLASLt ${dotted(cublasLt)}, ${cudnn ? `cuDNN ${dotted(cudnn)}` : 'no cuDNN'})`;
-}
-
-/** Gives the addon's errors a code. */
-export function guarded<Result>(work: () => Result): Result {
-  try {
-    return work();
-  } catch (cause) {
-    throw cause instanceof SinterError ? cause : new SinterError('DEVICE', messageOf(cause), { cause });
-  }
+  const libraries = `cuBLASLt ${libraryVersionText(cublasLt)}, ${cudnn ? `cuDNN ${libraryVersionText(cudnn)}` : 'no cuDNN'}`;
+  return `${info.name} (CUDA ${cudaVersionText(nvrtc)}, ${libraries})`;
 }
 
 export const addressOf = (buffer: DeviceBuffer): number => (buffer as GpuBuffer).address;
 
 export class CudaDevice implements Device {
   readonly kind = 'cuda';
-  readonly description: string;
-  readonly fused: readonly FusedKind[];
   readonly workshop: Workshop;
+  readonly budget: MemoryBudget;
+  private readonly health: Health;
+  private applied: Partial<DeviceSettings> = {};
   /** One for each mark that the GPU has not passed, oldest first. */
   private readonly waiting: { hear(error?: string): void; borrowed?: Uint8Array }[] = [];
 
-  constructor(addon: CudaAddon, index: number, versions: Versions, cacheDir: string) {
+  /** `openCudnn` is given when `versions` lacks cuDNN on purpose. */
+  constructor(
+    addon: CudaAddon,
+    index: number,
+    versions: Versions,
+    cacheDir: string,
+    private openCudnn?: () => Versions,
+  ) {
     const { waiting } = this;
     const handle = addon.openGpu(index, (error) => waiting.shift()?.hear(error));
-    const gpu = { addon, handle, info: addon.describeGpu(index), versions };
+    this.health = new Health(addon, handle);
+    const gpu = { addon: this.health.addon, handle, info: addon.describeGpu(index), versions, nvtx: false };
     const pool = new Pool(gpu);
-    const kernels = new KernelCache(gpu, new DiskCache(join(cacheDir, 'kernels')));
+    const disk = cachesIn(cacheDir);
+    const kernels = new KernelCache(gpu, disk.kernels);
     const tuner = new Tuner({ gpu, pool, kernels });
-    const chooser = new Chooser(gpu, tuner, new DiskCache(join(cacheDir, 'tuning')));
+    const chooser = new Chooser(gpu, tuner, disk.tuning);
     this.workshop = { gpu, pool, kernels, tuner, chooser };
-    this.description = describe(gpu);
+    this.budget = pool.budget;
+  }
+
+  get description(): string {
+    return describe(this.workshop.gpu);
+  }
+
+  get fused(): readonly FusedKind[] {
+    const { info, versions } = this.workshop.gpu;
     // The attention kernel needs TF32 instructions, which came with compute capability 8.0.
-    const attention = gpu.info.architecture >= 80 ? (['scores', 'attend'] as const) : [];
-    this.fused = versions.cudnn === undefined ? attention : [...attention, 'lstm'];
+    const attention = info.architecture >= 80 ? (['scores', 'attend'] as const) : [];
+    return versions.cudnn === undefined ? attention : [...attention, 'lstm'];
   }
 
   allocate(bytes: number): DeviceBuffer {
-    return guarded(() => this.workshop.pool.allocate(bytes));
+    this.health.check();
+    return this.budget.insisting(() => this.workshop.pool.allocate(bytes));
   }
 
   free(buffer: DeviceBuffer): void {
@@ -71,7 +79,7 @@ export class CudaDevice implements Device {
 
   upload(buffer: DeviceBuffer, data: Uint8Array): void {
     const { addon, handle } = this.workshop.gpu;
-    guarded(() => addon.upload(handle, addressOf(buffer), data));
+    addon.upload(handle, addressOf(buffer), data);
   }
 
   uploadAsync(buffer: DeviceBuffer, data: Uint8Array): Promise<void> {
@@ -90,12 +98,13 @@ export class CudaDevice implements Device {
   }
 
   load(program: Program): Executable {
-    return guarded(() => new CudaExecutable(this.workshop, program));
+    this.health.check();
+    return new FrugalExecutable(this.workshop, program);
   }
 
   synchronize(): void {
     const { addon, handle } = this.workshop.gpu;
-    guarded(() => addon.synchronize(handle));
+    addon.synchronize(handle);
   }
 
   finished(): Promise<void> {
@@ -104,16 +113,30 @@ export class CudaDevice implements Device {
   }
 
   memory(): MemoryReport {
+    return this.budget.report(this.workshop.pool.reserved);
+  }
+
+  trim(): void {
+    this.workshop.pool.trim();
+  }
+
+  configure({ memoryLimit, allocation, nvtx, cudnn }: DeviceSettings & { readonly cudnn: boolean }): void {
     const { gpu, pool } = this.workshop;
-    return { used: pool.used, reserved: guarded(() => gpu.addon.reserved(gpu.handle)) };
+    if (memoryLimit !== this.applied.memoryLimit || allocation !== this.applied.allocation) {
+      pool.setLimit(this.budget.bytesIn(memoryLimit), allocation === 'at-once');
+      this.applied = { memoryLimit, allocation };
+    }
+    gpu.nvtx = nvtx;
+    if (!cudnn || !this.openCudnn) return;
+    gpu.versions = this.openCudnn();
+    this.openCudnn = undefined;
   }
 
   /** Sets a mark and waits for it, keeping `borrowed` from being collected meanwhile. */
   private untilPassed(mark: () => void, borrowed?: Uint8Array): Promise<void> {
     return new Promise((resolve, reject) => {
-      guarded(mark);
-      const hear = (error?: string): void =>
-        error === undefined ? resolve() : reject(new SinterError('DEVICE', error));
+      mark();
+      const hear = (error?: string): void => (error === undefined ? resolve() : reject(this.health.errorFor(error)));
       this.waiting.push({ hear, borrowed });
     });
   }
@@ -122,7 +145,7 @@ export class CudaDevice implements Device {
   private beginDownload(buffer: DeviceBuffer, into: Uint8Array): () => void {
     if (into.length === 0) return () => {};
     const { addon, handle } = this.workshop.gpu;
-    const download = guarded(() => addon.beginDownload(handle, addressOf(buffer), into.length));
-    return () => guarded(() => addon.finishDownload(handle, download, into));
+    const download = addon.beginDownload(handle, addressOf(buffer), into.length);
+    return () => addon.finishDownload(handle, download, into);
   }
 }

@@ -1,34 +1,61 @@
 import { createHash, randomUUID } from 'node:crypto';
-import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { messageOf } from '@sinter/core';
 
 const DIGEST_BYTES = 32;
-const ENTRY_NAME = /^[0-9a-f]{64}/;
+const ENTRY_NAME = /^[0-9a-f]{64}(\.[0-9a-f-]{36})?$/;
 
-const digestOf = (data: string | Uint8Array): Buffer => createHash('sha256').update(data).digest();
+export interface CacheEntry {
+  readonly path: string;
+  readonly bytes: number;
+  /** When it was last read or written, in milliseconds since 1970. */
+  readonly usedAt: number;
+}
+
+const digestOf = (key: string, contents: Uint8Array = new Uint8Array()): Buffer =>
+  createHash('sha256').update(key).update(contents).digest();
+
+/** For what may fail without harm, as in a folder that is read-only or that another process is pruning. */
+function attempt<Result>(work: () => Result): Result | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
+}
 
 /**
- * Files by key, which any number of processes may share. Each starts with a digest of its contents, so a damaged one
- * counts as missing. A cache that cannot be written costs time, and one warning.
+ * Files by key, which any number of processes may share. Each starts with a digest of its key and its contents, so a
+ * damaged or misplaced one counts as missing. A cache that cannot be written costs time, and one warning.
  */
 export class DiskCache {
   private writes = 0;
-  private warned = false;
 
   constructor(
     private readonly folder: string,
     private readonly mostEntries = 8192,
+    private readonly mostBytes = 512 << 20,
+    private readonly trouble = { warned: false },
   ) {}
 
   read(key: string): Buffer | undefined {
-    try {
-      const file = readFileSync(this.pathOf(key));
-      const contents = file.subarray(DIGEST_BYTES);
-      return digestOf(contents).equals(file.subarray(0, DIGEST_BYTES)) ? contents : undefined;
-    } catch {
-      return undefined;
-    }
+    const path = this.pathOf(key);
+    const stats = attempt(() => lstatSync(path, { throwIfNoEntry: false }));
+    const file = stats?.isFile() && stats.size <= this.mostBytes ? attempt(() => readFileSync(path)) : undefined;
+    const contents = file?.subarray(DIGEST_BYTES);
+    if (!file || !digestOf(key, contents).equals(file.subarray(0, DIGEST_BYTES))) return undefined;
+    attempt(() => utimesSync(path, new Date(), new Date()));
+    return contents;
   }
 
   write(key: string, contents: Uint8Array): void {
@@ -36,29 +63,50 @@ export class DiskCache {
     const draft = `${path}.${randomUUID()}`;
     try {
       mkdirSync(this.folder, { recursive: true });
-      writeFileSync(draft, Buffer.concat([digestOf(contents), contents]));
+      writeFileSync(draft, Buffer.concat([digestOf(key, contents), contents]));
       renameSync(draft, path);
-      if (this.writes++ % Math.ceil(this.mostEntries / 8) === 0) this.prune();
     } catch (error) {
-      if (this.warned) return;
-      this.warned = true;
-      const cure = 'Each process will compile and tune afresh; set SINTER_CACHE_DIR to a folder that can be written.';
-      process.emitWarning(`Sinter cannot write its cache (${messageOf(error)}). ${cure}`, { code: 'SINTER_NO_CACHE' });
+      attempt(() => rmSync(draft));
+      this.warn(error);
+      return;
     }
+    if (this.writes++ % Math.ceil(this.mostEntries / 8) === 0) this.prune();
+  }
+
+  /** Its own files, with any drafts that a crash left behind. */
+  entries(): CacheEntry[] {
+    return (attempt(() => readdirSync(this.folder)) ?? []).flatMap((name) => {
+      const path = join(this.folder, name);
+      const stats = ENTRY_NAME.test(name) ? attempt(() => lstatSync(path)) : undefined;
+      return stats?.isFile() ? [{ path, bytes: stats.size, usedAt: stats.mtimeMs }] : [];
+    });
   }
 
   private pathOf(key: string): string {
     return join(this.folder, digestOf(key).toString('hex'));
   }
 
-  /** Removes the oldest entries beyond the limit, drafts that a crash left behind included. */
-  private prune(): void {
-    const names = readdirSync(this.folder).filter((name) => ENTRY_NAME.test(name));
-    if (names.length <= this.mostEntries) return;
-    const dated = names.map((name) => {
-      const path = join(this.folder, name);
-      return { path, time: statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0 };
-    });
-    for (const { path } of dated.sort((a, b) => b.time - a.time).slice(this.mostEntries)) rmSync(path, { force: true });
+  private warn(error: unknown): void {
+    if (this.trouble.warned) return;
+    this.trouble.warned = true;
+    const cure = 'Each process will compile and tune afresh; set SINTER_CACHE_DIR to a folder that can be written.';
+    process.emitWarning(`Sinter cannot write its cache (${messageOf(error)}). ${cure}`, { code: 'SINTER_NO_CACHE' });
   }
+
+  /** Removes, beyond the limits, the entries that were used longest ago. */
+  private prune(): void {
+    const newestFirst = this.entries().sort((a, b) => b.usedAt - a.usedAt);
+    let total = 0;
+    for (const [rank, { path, bytes }] of newestFirst.entries()) {
+      total += bytes;
+      if (rank >= this.mostEntries || total > this.mostBytes) attempt(() => rmSync(path));
+    }
+  }
+}
+
+/** The caches under `cacheDir`. They give one warning between them. */
+export function cachesIn(cacheDir: string): Record<'kernels' | 'tuning', DiskCache> {
+  const trouble = { warned: false };
+  const cache = (name: string): DiskCache => new DiskCache(join(cacheDir, name), undefined, undefined, trouble);
+  return { kernels: cache('kernels'), tuning: cache('tuning') };
 }

@@ -177,7 +177,9 @@ export class CudaExecutable implements Executable {
       performance.now() < deadline && (deadline === Infinity || fresh.length < SLICE_KERNELS);
     for (let i = this.improved.length; i < steps.length && inTime(); i++) {
       const current = this.chosen[i];
-      this.improved.push(current.final ? current : this.forStep(i, () => chooser.improve(steps[i], current)));
+      this.improved.push(
+        current.final ? current : this.forStep(i, () => chooser.improve(steps[i], current, this.program)),
+      );
       if (!current.final) fresh.push(...this.improved[i].candidate.kernels);
     }
     kernels.prepare(fresh);

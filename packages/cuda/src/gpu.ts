@@ -6,5 +6,8 @@ export interface Gpu {
   readonly addon: CudaAddon;
   readonly handle: GpuHandle;
   readonly info: GpuInfo;
-  readonly versions: Versions;
+  /** It gains cuDNN's when that is opened later. */
+  versions: Versions;
+  /** Whether work is marked with NVTX ranges. */
+  nvtx: boolean;
 }

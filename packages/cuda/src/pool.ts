@@ -1,9 +1,14 @@
-import { ALIGNMENT, alignUp, type DeviceBuffer, SinterError } from '@sinter/core';
+import { ALIGNMENT, alignUp, type DeviceBuffer, MemoryBudget } from '@sinter/core';
 import type { Gpu } from './gpu.js';
 
 export interface GpuBuffer extends DeviceBuffer {
   readonly address: number;
 }
+
+/** The driver's pool grows by multiples of this. */
+const CHUNK = 32 << 20;
+/** Left to the driver when all the rest is taken at once: kernels, CUDA graphs and the libraries live outside the pool. */
+const HEADROOM = 2 ** 30;
 
 /** Rounds up by at most an eighth, so that a freed buffer serves the next request of about its size. */
 export const capacityFor = (bytes: number): number =>
@@ -12,30 +17,42 @@ export const capacityFor = (bytes: number): number =>
 /**
  * GPU memory. Freed buffers are kept by size and handed out again without a native call, which is safe because all work
  * is on one stream. What does not fit among the spares goes back to the driver's pool, which can split and join blocks.
+ * All threads share that pool, and the limit is on its size.
  */
 export class Pool {
-  used = 0;
+  readonly budget: MemoryBudget;
   private readonly spares = new Map<number, GpuBuffer[]>();
   private spareBytes = 0;
   private arena: GpuBuffer | undefined;
+  /** All that this has from the driver's pool. */
+  private held = 0;
+  /** The size at which the driver's pool is kept, whether or not it is used. */
+  private floor = 0;
 
-  constructor(private readonly gpu: Gpu) {}
+  constructor(private readonly gpu: Gpu) {
+    this.budget = new MemoryBudget(gpu.info.memory);
+  }
+
+  get reserved(): number {
+    return this.gpu.addon.reserved(this.gpu.handle);
+  }
 
   /** A buffer for a tensor, which counts as used. */
   allocate(bytes: number): GpuBuffer {
     const buffer = this.take(bytes);
-    this.used += buffer.capacity;
+    this.budget.add(buffer);
     return buffer;
   }
 
   free(buffer: GpuBuffer): void {
-    this.used -= buffer.capacity;
+    this.budget.remove(buffer);
     this.giveBack(buffer);
   }
 
   /** A buffer for the device's own needs. */
   take(bytes: number): GpuBuffer {
     const capacity = capacityFor(bytes);
+    this.budget.require(capacity);
     const spare = this.spares.get(capacity)?.pop();
     if (spare) this.spareBytes -= capacity;
     return spare ?? this.request(capacity);
@@ -43,7 +60,7 @@ export class Pool {
 
   giveBack(buffer: GpuBuffer): void {
     const { capacity } = buffer;
-    if (this.spareBytes + capacity > this.gpu.info.memory / 16) this.releaseSpares();
+    if (this.spareBytes + capacity > this.budget.limit / 16) this.releaseSpares();
     const list = this.spares.get(capacity);
     if (list) list.push(buffer);
     else this.spares.set(capacity, [buffer]);
@@ -55,38 +72,95 @@ export class Pool {
    * It may move at any later call to the pool.
    */
   arenaFor(bytes: number): number {
+    this.budget.require(bytes);
     if (!this.arena || this.arena.capacity < bytes) {
       this.releaseArena();
-      this.arena = this.request(capacityFor(bytes));
+      const roomy = capacityFor(bytes);
+      this.arena = this.request(roomy <= this.budget.room / 2 ? roomy : alignUp(Math.max(bytes, 1)));
     }
+    this.budget.borrow(bytes);
     return this.arena.address;
   }
 
-  private request(capacity: number): GpuBuffer {
-    const { addon, handle, info } = this.gpu;
-    let address = capacity > info.memory ? 0 : addon.allocate(handle, capacity);
-    if (address === 0 && capacity <= info.memory) {
-      this.releaseSpares();
-      this.releaseArena();
-      addon.trim(handle);
-      address = addon.allocate(handle, capacity);
+  /** Sets the limit, and with `atOnce` takes it all now. If that cannot be had, nothing changes. */
+  setLimit(limit: number, atOnce: boolean): void {
+    const { addon, handle } = this.gpu;
+    const { budget } = this;
+    const before = budget.limit;
+    if (this.floor > 0 || this.reserved > limit) this.trim();
+    budget.limit = limit;
+    if (!atOnce) return;
+    const wanted = limit < budget.total ? limit : addon.available(handle) + this.reserved - HEADROOM;
+    if (this.fillTo(Math.floor(wanted / CHUNK) * CHUNK)) return;
+    const error = budget.shortOf(wanted - this.held);
+    budget.limit = before;
+    throw error;
+  }
+
+  /** Gives the driver all that no tensor uses. It waits for queued work. */
+  trim(): void {
+    this.releaseSpares();
+    this.releaseArena();
+    this.floor = 0;
+    this.gpu.addon.trim(this.gpu.handle, 0);
+  }
+
+  private fillTo(floor: number): boolean {
+    const { addon, handle } = this.gpu;
+    const missing = floor - this.reserved;
+    if (missing > 0) {
+      const address = addon.allocate(handle, missing);
+      if (address === 0) return false;
+      addon.free(handle, address);
     }
-    if (address !== 0) return { address, capacity };
-    const mebibytes = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20)} MiB`;
-    const state = `tensors take ${mebibytes(this.used)} of its ${mebibytes(info.memory)}`;
-    throw new SinterError('OUT_OF_MEMORY', `the GPU has no room for ${mebibytes(capacity)} more (${state})`);
+    this.floor = Math.max(floor, 0);
+    addon.trim(handle, this.floor);
+    return true;
+  }
+
+  private request(capacity: number): GpuBuffer {
+    const address = this.fetch(capacity) || this.fetchAfterTrim(capacity);
+    if (address === 0) throw this.budget.shortOf(capacity);
+    this.held += capacity;
+    return { address, capacity };
+  }
+
+  /** An address, or 0 if the driver has no room, or its pool would outgrow the limit. */
+  private fetch(capacity: number): number {
+    const { addon, handle } = this.gpu;
+    if (this.budget.limit === this.budget.total) return addon.allocate(handle, capacity);
+    const limit = Math.max(this.budget.limit, CHUNK);
+    if (this.held + capacity > limit) return 0;
+    const address = addon.allocate(handle, capacity);
+    if (address === 0 || this.reserved <= limit) return address;
+    addon.free(handle, address);
+    addon.trim(handle, 0);
+    return 0;
+  }
+
+  private fetchAfterTrim(capacity: number): number {
+    const { floor } = this;
+    this.trim();
+    const address = this.fetch(capacity);
+    if (floor > 0) this.fillTo(floor);
+    return address;
+  }
+
+  private release({ address, capacity }: GpuBuffer): void {
+    this.held -= capacity;
+    this.gpu.addon.free(this.gpu.handle, address);
   }
 
   private releaseSpares(): void {
     const buffers = [...this.spares.values()].flat();
     this.spares.clear();
     this.spareBytes = 0;
-    for (const { address } of buffers) this.gpu.addon.free(this.gpu.handle, address);
+    for (const buffer of buffers) this.release(buffer);
   }
 
   private releaseArena(): void {
     const { arena } = this;
     this.arena = undefined;
-    if (arena) this.gpu.addon.free(this.gpu.handle, arena.address);
+    if (arena) this.release(arena);
   }
 }

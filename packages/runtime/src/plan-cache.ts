@@ -1,5 +1,6 @@
-import { extract, Lru, type Precision, parameter, type Role, sameData, sameShape, type Value } from '@sinter/core';
+import { extract, Lru, type Policy, parameter, type Role, sameData, sameShape, type Value } from '@sinter/core';
 import { Plan, type PlanContext } from './plan.js';
+import { currentPolicy } from './settings.js';
 
 const MOST_PLANS = 512;
 
@@ -9,12 +10,12 @@ export interface Work {
   readonly leaves: readonly Value[];
   readonly roles: readonly Role[];
   readonly outputs: readonly Value[];
-  readonly precision: Precision;
+  readonly precision?: string;
 }
 
 interface Entry {
   readonly plan: Plan;
-  readonly precision: Precision;
+  readonly policy: Policy;
   /** For each place in the work's order, the place in the plan's graph, which lists its parameters first. */
   readonly places: Int32Array;
 }
@@ -32,9 +33,9 @@ function hashOf({ order, outputs }: Work): number {
   return hash;
 }
 
-function matches({ plan, precision, places }: Entry, work: Work): boolean {
+function matches({ plan, policy, places }: Entry, work: Work): boolean {
   const { nodes, outputs } = plan.graph;
-  if (precision !== work.precision || nodes.length !== work.order.length) return false;
+  if (nodes.length !== work.order.length || !sameData(policy, currentPolicy())) return false;
   let leaf = 0;
   for (let position = 0; position < nodes.length; position++) {
     const [value, node] = [work.order[position], nodes[places[position]]];
@@ -51,7 +52,7 @@ function matches({ plan, precision, places }: Entry, work: Work): boolean {
   return outputs.length === work.outputs.length && work.outputs.every(sameOutput);
 }
 
-/** Finds the plan for pending work by its structure. */
+/** Finds the plan for pending work by its structure and the process's settings. */
 export class PlanCache {
   private readonly byHash = new Map<number, Entry[]>();
   private readonly recent = new Lru<Entry, () => void>(MOST_PLANS, (evict) => evict());
@@ -65,11 +66,12 @@ export class PlanCache {
     return entry.plan;
   }
 
-  private compile(hash: number, { order, leaves, roles, outputs, precision }: Work): Entry {
+  private compile(hash: number, { order, leaves, roles, outputs }: Work): Entry {
+    const policy = currentPolicy();
     let [leaf, other] = [0, leaves.length];
     const places = Int32Array.from(order, ({ op }) => (op.kind === 'parameter' ? leaf++ : other++));
     const graph = extract(leaves, outputs, (value, index) => parameter(value, roles[index]));
-    const entry = { plan: new Plan(this.context, graph, precision), precision, places };
+    const entry = { plan: new Plan(this.context, graph, policy), policy, places };
     this.byHash.set(hash, [entry, ...(this.byHash.get(hash) ?? [])]);
     return entry;
   }

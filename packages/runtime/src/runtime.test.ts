@@ -65,7 +65,7 @@ describe('reports', () => {
       y = scope.hold(s.sum(s.relu(s.matmul(x, x))));
     };
     expect(scope.runtime.explain(work).map(({ ops }) => ops)).toEqual(['matmul+relu', 'sum']);
-    expect(scope.runtime.profile(work).map(({ milliseconds }) => milliseconds >= 0)).toEqual([true, true]);
+    expect(scope.runtime.timeSteps(work).map(({ milliseconds }) => milliseconds >= 0)).toEqual([true, true]);
     expect(scope.read(y)).toEqual([512]);
   });
 

@@ -1,4 +1,5 @@
 import {
+  type Allowance,
   arrayTypeOf,
   byteLengthOf,
   bytesOf,
@@ -22,9 +23,11 @@ import { Admission, checkUsable } from './admission.js';
 import type { CompiledFunction } from './compiled-function.js';
 import { Evaluator } from './evaluator.js';
 import { cellOf, Ledger } from './ledger.js';
+import { measurePeak, type Peak } from './peak.js';
 import { type Observer, PlanContext } from './plan.js';
+import { Profile, type TimedRun, type TimedStepReport, timingInto } from './profile.js';
 import { Reader } from './reader.js';
-import { currentPolicy, settings } from './settings.js';
+import { currentPolicy, type Settings, settings } from './settings.js';
 import type { StatusLog } from './status.js';
 import type { Storage } from './storage.js';
 import { type Recording, type Traceable, Tracer } from './tracer.js';
@@ -47,10 +50,6 @@ export interface RuntimeStats {
   readonly memory: MemoryReport;
 }
 
-export interface TimedStepReport extends StepReport {
-  readonly milliseconds: number;
-}
-
 /**
  * Lazy evaluation on one device. A face builds values with core's ops from values that it holds, calls `hold` on each
  * that it gives to its user, and `release` when the user is done with it. Values in between need neither.
@@ -63,6 +62,9 @@ export class Runtime {
   private readonly reader: Reader;
   private readonly tracer: Tracer;
   private readonly fallbacks = new Map<string, number>();
+  private readonly observers = new Set<Observer>();
+  private readonly allowances = new WeakMap<object, Allowance>();
+  private measuredPeak: Peak | undefined;
   private taskEnd: NodeJS.Immediate | undefined;
 
   constructor(
@@ -72,6 +74,7 @@ export class Runtime {
     readonly name: string = device.kind,
   ) {
     this.context = new PlanContext(device);
+    device.budget.dropCaches = () => this.context.transforms.dropResults();
     this.admission = new Admission(device, this.ledger);
     this.evaluator = new Evaluator(this.context, this.ledger, this.admission);
     this.reader = new Reader(this.context, this.ledger, this.evaluator);
@@ -198,7 +201,7 @@ export class Runtime {
    */
   compile(trace: Traceable, types: readonly TensorType[], policy: Precision | Partial<Policy> = {}): CompiledFunction {
     this.boundary();
-    return this.tracer.compile(trace, types, policyOf(policy, currentPolicy()).precision);
+    return this.tracer.compile(trace, types, policyOf(policy, currentPolicy()));
   }
 
   /**
@@ -218,12 +221,30 @@ export class Runtime {
   }
 
   /** As `explain`, with the time that each step takes when launched on its own. */
-  profile(work: () => void): TimedStepReport[] {
-    const steps: TimedStepReport[][] = [];
-    const ran: Observer['ran'] = (plan, times = []) =>
-      steps.push(plan.describe().map((step, i) => ({ ...step, milliseconds: times[i] })));
-    this.observe(work, { timed: true, ran });
-    return steps.flat();
+  timeSteps(work: () => void): TimedStepReport[] {
+    const runs: TimedRun[] = [];
+    this.observe(work, timingInto(runs));
+    return runs.flat().map(({ report }) => report);
+  }
+
+  /**
+   * As `timeSteps`, with each step's rates against the device's peak. If `work` gives a promise, it covers every program
+   * that runs until that settles.
+   */
+  profile(work: () => Promise<unknown>): Promise<Profile>;
+  profile(work: () => unknown): Profile;
+  profile(work: () => unknown): Profile | Promise<Profile> {
+    const runs: TimedRun[] = [];
+    const peak = this.peak();
+    const finish = (): Profile => new Profile(this.device.description, peak, runs);
+    const result = this.observe(work, timingInto(runs));
+    return result instanceof Promise ? result.then(finish) : finish();
+  }
+
+  /** What the device reaches on a large copy and on large products. It is measured at the first call. */
+  peak(): Peak {
+    this.measuredPeak ??= measurePeak(this);
+    return this.measuredPeak;
   }
 
   /**
@@ -231,18 +252,41 @@ export class Runtime {
    * promise, that goes for every program that runs until the promise settles.
    */
   warmup<Result>(work: () => Result): Result {
-    const finish = (): void => {
-      this.boundary();
-      this.context.warmups--;
-    };
-    this.boundary();
-    this.context.warmups++;
-    let result: Result | undefined;
+    return this.during(work, () => {
+      this.context.warmups++;
+      return () => this.context.warmups--;
+    });
+  }
+
+  memory(): MemoryReport {
+    return this.device.memory();
+  }
+
+  resetPeak(): void {
+    this.device.budget.resetPeak();
+  }
+
+  /** Sends all pending work, drops the kept transforms of weights, and gives the system what no tensor needs. */
+  trim(): void {
+    this.synchronize();
+    this.device.budget.dropCaches();
+    this.device.trim();
+  }
+
+  /**
+   * Calls `work` under a session's own `memoryLimit`. The tensors that it makes are charged to `session` until they are
+   * freed, so give the same object every time.
+   */
+  limited<Result>(session: Pick<Settings, 'memoryLimit'>, work: () => Result): Result {
+    const { budget } = this.device;
+    const outer = budget.allowance;
+    const allowance = this.allowances.get(session) ?? { limit: session.memoryLimit, used: 0 };
+    this.allowances.set(session, allowance);
+    budget.allowance = budget.bytesIn(allowance.limit) < budget.limit ? allowance : outer;
     try {
-      result = work();
-      return result instanceof Promise ? (result.finally(finish) as Result) : result;
+      return work();
     } finally {
-      if (!(result instanceof Promise)) finish();
+      budget.allowance = outer;
     }
   }
 
@@ -280,15 +324,39 @@ export class Runtime {
     }
   }
 
-  private observe(work: () => void, observer: Observer): void {
+  private observe<Result>(work: () => Result, observer: Observer): Result {
+    const { observers, context } = this;
+    const update = (): void => {
+      const all = [...observers];
+      const ran: Observer['ran'] = (plan, times) => {
+        for (const each of all) each.ran(plan, times);
+      };
+      context.observer = all.length > 0 ? { timed: all.some(({ timed }) => timed), ran } : undefined;
+    };
+    return this.during(work, () => {
+      observers.add(observer);
+      update();
+      return () => {
+        observers.delete(observer);
+        update();
+      };
+    });
+  }
+
+  /** Calls `work` between two boundaries, in a state that `begin` starts and its result ends. A promise is awaited. */
+  private during<Result>(work: () => Result, begin: () => () => void): Result {
     this.boundary();
-    const outer = this.context.observer;
-    this.context.observer = observer;
-    try {
-      work();
+    const end = begin();
+    const finish = (): void => {
       this.boundary();
+      end();
+    };
+    let result: Result | undefined;
+    try {
+      result = work();
+      return result instanceof Promise ? (result.finally(finish) as Result) : result;
     } finally {
-      this.context.observer = outer;
+      if (!(result instanceof Promise)) finish();
     }
   }
 }

@@ -1,4 +1,4 @@
-import { type Device, messageOf, SinterError, type Value } from '@sinter/core';
+import { type Device, isOutOfMemory, messageOf, SinterError, type Value } from '@sinter/core';
 import { ReferenceDevice } from '@sinter/cpu';
 import { openCudaDevice } from '@sinter/cuda';
 import { Runtime } from './runtime.js';
@@ -9,10 +9,16 @@ const runtimes = new Map<string, Runtime>();
 let noGpuCause: string | undefined;
 
 function open(name: string, create: () => Device): Runtime {
-  const runtime = runtimes.get(name) ?? new Runtime(create(), undefined, name);
+  const known = runtimes.get(name);
+  if (known) return known;
+  const device = create();
+  device.configure(settings());
+  const runtime = new Runtime(device, undefined, name);
   runtimes.set(name, runtime);
   return runtime;
 }
+
+export const openRuntimes = (): Runtime[] => [...runtimes.values()];
 
 export const referenceRuntime = (): Runtime => open('cpu', () => new ReferenceDevice());
 
@@ -28,9 +34,11 @@ export function findRuntime(chosen: Settings = settings()): Runtime | undefined 
   if (device === 'auto' && noGpuCause !== undefined) return undefined;
   const index = Number(hardware.split(':')[1] ?? 0);
   try {
-    return open(`cuda:${index}${suffix}`, () => openCudaDevice({ index, cacheDir, libraryPath }));
+    return open(`cuda:${index}${suffix}`, () =>
+      openCudaDevice({ index, cacheDir, libraryPath, cudnn: settings().cudnn }),
+    );
   } catch (error) {
-    if (device !== 'auto') throw error;
+    if (device !== 'auto' || isOutOfMemory(error)) throw error;
     noGpuCause = messageOf(error);
     process.emitWarning(`Sinter is running without a GPU: ${noGpuCause}`, { code: 'SINTER_NO_GPU' });
     return undefined;
@@ -52,7 +60,14 @@ export function runtimeOf(value: Value): Runtime {
  */
 export function configure(changes: SettingChanges = {}): Settings {
   const next = settingsWith(changes);
-  if (Object.keys(changes).length > 0) for (const runtime of runtimes.values()) runtime.boundary();
+  if (Object.keys(changes).length === 0) return next;
+  for (const runtime of runtimes.values()) runtime.boundary();
+  try {
+    for (const { device } of runtimes.values()) device.configure(next);
+  } catch (error) {
+    for (const { device } of runtimes.values()) device.configure(settings());
+    throw error;
+  }
   storeSettings(next);
   return { ...next };
 }

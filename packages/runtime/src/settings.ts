@@ -4,6 +4,7 @@ import {
   BYTE_SIZE,
   type ByteSize,
   DEFAULT_POLICY,
+  type DeviceSettings,
   ENGINE_GRAMMARS,
   type EngineOptions,
   type Grammar,
@@ -18,24 +19,18 @@ import {
 } from '@sinter/core';
 
 /** Each setting is also read from a variable: `cacheDir` from `SINTER_CACHE_DIR`, and so on. */
-export interface Settings extends Policy {
+export interface Settings extends Policy, DeviceSettings {
   /**
    * `auto` takes the first GPU, or warns and does without. `cuda` fails instead. `cpu` is the reference device. A suffix
    * such as `/1` names a further stream on the same device.
    */
   readonly device: 'auto' | `${'cpu' | 'cuda' | `cuda:${number}`}${'' | `/${number}`}`;
-  /** The most memory that Sinter may hold on each GPU: bytes, or a share of the card's. */
-  readonly memoryLimit: number | `${number}%`;
-  /** `at-once` takes all of `memoryLimit` from the driver when a GPU is opened, so that no other process can. */
-  readonly allocation: 'first-use' | 'at-once';
   /** Makes any fallback to the host's CPU path an error. */
   readonly strict: boolean;
   /** Evaluates each op at once, so that a failure is thrown by the op that caused it. For debugging. */
   readonly eager: boolean;
   /** Lets Sinter run TensorFlow.js's built-in layers and optimisers whole. Without it they run kernel by kernel. */
   readonly helpers: boolean;
-  /** Marks each program and step with an NVTX range, for Nsight. */
-  readonly nvtx: boolean;
   /** Where compiled kernels and tuning choices are kept. */
   readonly cacheDir: string;
   /** Folders to search first for NVIDIA's libraries, separated as in `PATH`. */

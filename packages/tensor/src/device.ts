@@ -2,11 +2,12 @@ import type { StepReport } from '@sinter/core';
 import {
   configure as configureRuntime,
   findRuntime,
+  type Profile,
   type Runtime,
   type RuntimeStats,
   referenceRuntime,
+  type SettingChanges,
   type Settings,
-  type TimedStepReport,
 } from '@sinter/runtime';
 import { scope } from './scope.js';
 
@@ -33,7 +34,7 @@ export function device(): DeviceInfo {
  * @example
  * sn.configure({ precision: 'fp16' });
  */
-export const configure = (changes?: Partial<Settings>): Settings => configureRuntime(changes);
+export const configure = (changes?: SettingChanges): Settings => configureRuntime(changes);
 
 /** Sends all recorded work, and blocks until the device has done it. End a timing with this. */
 export const synchronize = (): void => currentRuntime().synchronize();
@@ -44,6 +45,10 @@ export const stats = (): RuntimeStats => currentRuntime().stats();
 /** Calls `work` in a scope, computes the tensors that it returns, frees them, and says what ran each step. */
 export const explain = (work: () => unknown): StepReport[] => scope(() => currentRuntime().explain(() => scope(work)));
 
-/** As `explain`, with the milliseconds that each step takes when it is launched on its own. */
-export const profile = (work: () => unknown): TimedStepReport[] =>
-  scope(() => currentRuntime().profile(() => scope(work)));
+/**
+ * As `explain`, with each step's time, its rates against the device's measured peak, and advice.
+ *
+ * @example
+ * console.log(sn.profile(() => model.forward(x)));
+ */
+export const profile = (work: () => unknown): Profile => scope(() => currentRuntime().profile(() => scope(work)));

@@ -81,6 +81,10 @@ export function hostAddon({ memory = 2 ** 30 } = {}) {
       allocated.delete(address);
     },
     trim() {},
+    available: () => memory - reserved(),
+    checkGpu() {},
+    pushRange() {},
+    popRange() {},
     reserved,
     upload: (_, address, data) => host.copy(address, data, 1),
     uploadAndMark(_, address, data) {

@@ -1,0 +1,86 @@
+import {
+  type Argument,
+  type DeviceBuffer,
+  type Executable,
+  isOutOfMemory,
+  type Policy,
+  type Program,
+  SinterError,
+  type StepReport,
+} from '@sinter/core';
+import { CudaExecutable, type Workshop } from './executable.js';
+
+/**
+ * A program that makes do when memory is short: it drops the caches, then goes without a replay's copies, then takes
+ * engines with less workspace, and then with none. A run finds that it has no room before it launches anything.
+ */
+export class FrugalExecutable implements Executable {
+  private current: Executable;
+  private lean = false;
+
+  constructor(
+    private readonly workshop: Workshop,
+    private readonly program: Program,
+  ) {
+    this.current = new CudaExecutable(workshop, program);
+  }
+
+  run(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): void {
+    const { addon, nvtx } = this.workshop.gpu;
+    if (nvtx) addon.pushRange(`Sinter program of ${this.program.steps.length} steps`);
+    try {
+      this.makeDo((executable) => executable.run(inputs, outputs));
+    } finally {
+      if (nvtx) addon.popRange();
+    }
+  }
+
+  profile(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): number[] {
+    return this.makeDo((executable) => executable.profile(inputs, outputs));
+  }
+
+  optimise(): void {
+    this.current.optimise();
+  }
+
+  describe(): StepReport[] {
+    const steps = this.current.describe();
+    return this.lean ? steps.map((step) => ({ ...step, detail: `${step.detail}, short of memory` })) : steps;
+  }
+
+  dispose(): void {
+    this.current.dispose();
+  }
+
+  private makeDo<Result>(work: (executable: Executable) => Result): Result {
+    try {
+      return this.workshop.pool.budget.insisting(() => work(this.current));
+    } catch (shortage) {
+      for (const policy of isOutOfMemory(shortage) ? this.leanerPolicies() : []) {
+        let leaner: Executable | undefined;
+        try {
+          leaner = new CudaExecutable(this.workshop, { ...this.program, policy });
+          const result = work(leaner);
+          [this.current, leaner, this.lean] = [leaner, this.current, true];
+          return result;
+        } catch (error) {
+          // An engine that was asked for by name may not fit the smaller workspace.
+          if (!isOutOfMemory(error) && !(error instanceof SinterError && error.code === 'INVALID_SETTING')) throw error;
+        } finally {
+          leaner?.dispose();
+        }
+      }
+      throw shortage;
+    }
+  }
+
+  private leanerPolicies(): Policy[] {
+    const { policy, arenaBytes } = this.program;
+    const spare = this.workshop.pool.budget.room - arenaBytes;
+    if (spare < 0) return [];
+    // A power of two, so that programs share their choices. Other engines would give other bits.
+    const smaller = Math.floor(2 ** Math.floor(Math.log2(Math.min(spare, policy.workspaceLimit) / 2)));
+    const limits = policy.deterministic ? [policy.workspaceLimit] : [...new Set([smaller, 0])];
+    return limits.map((workspaceLimit) => ({ ...policy, workspaceLimit, replay: false }));
+  }
+}

@@ -1,0 +1,50 @@
+import { alignUp, type FlatGraph, inflate, isProduct, type Precision, type ProductOp, type Value } from '@sinter/core';
+
+const PRECISION_OF: Readonly<Record<string, Precision>> = { float16: 'fp16', bfloat16: 'bf16' };
+/** Tensor Cores are fed 16 bytes at a time. */
+const MULTIPLES: Readonly<Record<Precision, number>> = { fp32: 1, tf32: 4, fp16: 8, bf16: 8 };
+
+/** The precision in which a step multiplies, if it is a product, an LSTM or attention on floats of up to 32 bits. */
+export function precisionOf({ nodes, outputs }: FlatGraph): Precision | undefined {
+  const { op, inputs, dtype: result } = nodes[outputs[0]];
+  if (!isProduct(op) && op.kind !== 'lstm' && op.kind !== 'attend') return undefined;
+  const dtype = op.kind === 'attend' ? result : nodes[inputs[0]].dtype;
+  if (dtype !== 'float32') return PRECISION_OF[dtype];
+  return op.kind === 'attend' || op.math === 'tf32' ? 'tf32' : 'fp32';
+}
+
+/** The sizes along which a product's operands and result lie in memory. */
+function innermostSizes(product: Value): Record<string, number> {
+  const op = product.op as ProductOp;
+  const [a, b] = product.inputs;
+  if (op.kind === 'matmul') {
+    const [, rows, columns] = product.shape;
+    const depth = a.shape[op.transposeA ? 1 : 2];
+    // A product with a vector waits for memory, whatever computes it.
+    if (rows === 1 || columns === 1) return {};
+    const sizes = { ...(op.transposeA && { rows }), columns };
+    return op.transposeA && !op.transposeB ? sizes : { 'terms in each sum': depth, ...sizes };
+  }
+  const { shape } = op.kind === 'convFilter' ? product : b;
+  const channels = shape[shape.length - 1];
+  // So does a depthwise convolution.
+  if (op.groups > 1 && channels === 1) return {};
+  const each = op.groups > 1 ? ' in each group' : '';
+  // cuDNN has kernels for the four channels of an image.
+  return { ...(channels !== 4 && { [`input channels${each}`]: channels }), [`filters${each}`]: shape[0] / op.groups };
+}
+
+/** What keeps a step from the full speed of Tensor Cores, and what to change. */
+export function adviceFor(body: FlatGraph): string | undefined {
+  const precision = precisionOf(body);
+  if (!precision || !isProduct(body.nodes[body.outputs[0]].op)) return undefined;
+  const sizes = Object.entries(innermostSizes(inflate(body).outputs[0]));
+  if (sizes.length === 0) return undefined;
+  if (precision === 'fp32') return "Tensor Cores are off in fp32. Set precision to 'tf32' if its accuracy is enough.";
+  const multiple = MULTIPLES[precision];
+  const changes = sizes
+    .filter(([, size]) => size % multiple !== 0)
+    .map(([name, size]) => `${alignUp(size, multiple)} ${name} in place of ${size}`);
+  if (changes.length === 0) return undefined;
+  return `Tensor Cores want multiples of ${multiple} in ${precision}: use ${changes.join(', and ')}.`;
+}
