@@ -29,7 +29,7 @@ const RANDOM = '__random__';
 const partOf = (name: string): string => name.split('.', 1)[0];
 
 function variablesOf(op: string, parts: CheckpointParts): [string, Variable][] {
-  if (typeof parts !== 'object' || parts === null || !isRecord(parts)) {
+  if (!isRecord(parts)) {
     invalid(op, `it takes parts by name, such as { model, optimizer }, not ${kindOf(parts)}`);
   }
   return Object.entries(parts).flatMap(([part, holder]) => {
@@ -61,7 +61,7 @@ function notesIn({ metadata }: Header, reject: Reject): CheckpointNotes {
   } catch (error) {
     reject(`its metadata is not JSON (${messageOf(error)})`);
   }
-  if (typeof notes !== 'object' || notes === null || !isRecord(notes)) reject('its metadata is not a JSON object');
+  if (!isRecord(notes)) reject('its metadata is not a JSON object');
   return { metadata: notes };
 }
 

@@ -32,7 +32,7 @@ function listed(names: readonly string[]): string {
 
 /** The entries of an argument of `op` that must be a plain object of live tensors. */
 export function namedTensors<Kind extends Tensor>(op: string, given: Readonly<Record<string, Kind>>): [string, Kind][] {
-  if (typeof given !== 'object' || given === null || !isRecord(given)) {
+  if (!isRecord(given)) {
     invalid(op, `it takes a plain object of tensors by name, not ${kindOf(given)}`);
   }
   const entries = Object.entries(given);

@@ -7,7 +7,9 @@ import { Variable } from './variable.js';
 /** Deeper nesting is taken for a cycle. */
 const MOST_LEVELS = 100;
 
-export function isRecord(item: object): item is Record<string, unknown> {
+/** Whether `item` is a plain object, of any realm. */
+export function isRecord(item: unknown): item is Record<string, unknown> {
+  if (typeof item !== 'object' || item === null) return false;
   const prototype = Object.getPrototypeOf(item);
   return prototype === null || Object.getPrototypeOf(prototype) === null;
 }
@@ -30,7 +32,7 @@ export function flattenTree(tree: unknown, leaves: Tensor[], level = 0): string 
     for (const item of tree) key += `${flattenTree(item, leaves, level + 1)},`;
     return `${key}]`;
   }
-  if (typeof tree === 'object' && tree !== null && isRecord(tree)) {
+  if (isRecord(tree)) {
     let key = '{';
     for (const name of Object.keys(tree)) key += `${name.length}:${name}${flattenTree(tree[name], leaves, level + 1)},`;
     return `${key}}`;

@@ -1,6 +1,11 @@
 export type { StateMismatch } from '../state.js';
+export * from './attention.js';
+export * from './convolution.js';
 export * from './dropout.js';
+export * from './embedding.js';
 export type { LayerOptions } from './initial.js';
 export * from './linear.js';
 export { buffer, Module } from './module.js';
+export * from './normalization.js';
+export * from './recurrent.js';
 export * from './sequential.js';

@@ -63,7 +63,7 @@ export function metadataIn<Entry>(
 ): Readonly<Record<string, Entry>> {
   checkOptions(op, options, ['metadata']);
   const { metadata = {} } = options;
-  if (typeof metadata === 'object' && metadata !== null && isRecord(metadata)) return metadata;
+  if (isRecord(metadata)) return metadata;
   return invalid(op, `the metadata must be a plain object, not ${kindOf(metadata)}`);
 }
 
