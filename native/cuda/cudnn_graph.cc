@@ -36,11 +36,20 @@ Attributes Sliding(const CudnnGraph::Operation& operation) {
   return attributes;
 }
 
+fe::HeurMode_t ModeOf(const std::string& heuristic) {
+  if (heuristic == "quick") return fe::HeurMode_t::A;
+  if (heuristic == "thorough") return fe::HeurMode_t::B;
+  if (heuristic == "fallback") return fe::HeurMode_t::FALLBACK;
+  throw std::invalid_argument("cuDNN has no heuristic '" + heuristic + "'");
+}
+
 class FrontendGraph : public fe::graph::Graph {
  public:
   explicit FrontendGraph(const CudnnGraph& description) : addresses(description.inputs.size() + 1) {
     if (description.operations.empty()) throw std::invalid_argument("a cuDNN graph needs an operation");
     set_compute_data_type(TypeOf(description.computeType));
+    set_intermediate_data_type(TypeOf(description.computeType));
+    set_io_data_type(TypeOf(description.inputs.at(0).dtype));
     std::vector<TensorPointer> tensors;
     for (const auto& input : description.inputs) {
       fe::graph::Tensor_attributes attributes;
@@ -84,7 +93,17 @@ class FrontendGraph : public fe::graph::Graph {
     if (kind == "convFilter") {
       return conv_wgrad(input(1), input(0), Sliding<fe::graph::Conv_wgrad_attributes>(operation));
     }
+    if (kind == "attention") {
+      fe::graph::SDPA_attributes attention;
+      attention.set_generate_stats(false).set_attn_scale(operation.scale);
+      if (operation.inputs.size() > 3) attention.set_bias(input(3));
+      attention.set_causal_mask(operation.causal == "topLeft");
+      attention.set_causal_mask_bottom_right(operation.causal == "bottomRight");
+      return sdpa(input(0), input(1), input(2), attention)[0];
+    }
+    if (kind == "matmul") return matmul(input(0), input(1), fe::graph::Matmul_attributes());
     fe::graph::Pointwise_attributes attributes;
+    if (kind == "gelu") return pointwise(input(0), attributes.set_mode(fe::PointwiseMode_t::GELU_FWD));
     if (kind == "add") return pointwise(input(0), input(1), attributes.set_mode(fe::PointwiseMode_t::ADD));
     if (kind != "relu") throw std::invalid_argument("cuDNN has no operation '" + kind + "'");
     if (operation.ceiling) attributes.set_relu_upper_clip(*operation.ceiling);
@@ -131,8 +150,10 @@ class CudnnChoices : public Choices {
       : planned_(std::make_shared<Planned>(std::move(context), description)) {
     FrontendGraph& graph = planned_->graph;
     cudnnHandle_t handle = planned_->context->cudnn();
+    std::vector<fe::HeurMode_t> modes;
+    for (const auto& heuristic : description.heuristics) modes.push_back(ModeOf(heuristic));
     bool supported = graph.validate().is_good() && graph.build_operation_graph(handle).is_good() &&
-                     graph.create_execution_plans({fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK}).is_good();
+                     graph.create_execution_plans(modes).is_good();
     count_ = supported ? graph.get_execution_plan_count() : 0;
   }
 

@@ -14,18 +14,23 @@ struct CudnnGraph {
   };
 
   struct Operation {
-    // "conv", "convData", "convFilter", "add" or "relu".
+    // "conv", "convData", "convFilter", "attention", "add" or "relu".
     std::string kind;
     // Positions among the graph's inputs followed by the outputs of earlier operations.
     std::vector<int64_t> inputs;
     Tensor output;
     std::vector<int64_t> strides, dilations, before, after;
     std::optional<float> ceiling;
+    float scale = 1;
+    // "none", "topLeft" or "bottomRight".
+    std::string causal;
   };
 
   std::vector<Tensor> inputs;
   std::vector<Operation> operations;
   std::string computeType;
+  // Any of "quick", "thorough" and "fallback", whose lists of engines are joined.
+  std::vector<std::string> heuristics;
 };
 
 // The list is empty if cuDNN has no engine for the graph.

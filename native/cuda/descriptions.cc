@@ -23,6 +23,10 @@ CudnnGraph::Operation ReadOperation(Napi::Value value) {
   if (auto ceiling = Field(value, "ceiling"); !ceiling.IsUndefined()) {
     operation.ceiling = ceiling.As<Napi::Number>().FloatValue();
   }
+  if (operation.kind == "attention") {
+    operation.scale = Field(value, "scale").As<Napi::Number>().FloatValue();
+    operation.causal = Text(Field(value, "causal"));
+  }
   return operation;
 }
 
@@ -40,7 +44,9 @@ Matmul ReadMatmul(Napi::Value value) {
   matmul.transposeB = flag("transposeB");
   matmul.strideA = integer("strideA");
   matmul.strideB = integer("strideB");
-  matmul.dtype = Text(Field(value, "dtype"));
+  matmul.typeA = Text(Field(value, "typeA"));
+  matmul.typeB = Text(Field(value, "typeB"));
+  matmul.typeD = Text(Field(value, "dtype"));
   matmul.tf32 = flag("tf32");
   matmul.bias = flag("bias");
   matmul.residual = flag("residual");
@@ -52,7 +58,7 @@ Matmul ReadMatmul(Napi::Value value) {
 
 CudnnGraph ReadCudnnGraph(Napi::Value value) {
   return {ListOf(Field(value, "inputs"), ReadTensor), ListOf(Field(value, "operations"), ReadOperation),
-          Text(Field(value, "computeType"))};
+          Text(Field(value, "computeType")), ListOf(Field(value, "heuristics"), Text)};
 }
 
 std::shared_ptr<Task> ReadAndPlanLayer(std::shared_ptr<Context> context, Napi::Value value) {

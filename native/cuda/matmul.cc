@@ -8,6 +8,9 @@ namespace {
 
 cudaDataType TypeOf(const std::string& dtype) {
   if (dtype == "int8") return CUDA_R_8I;
+  if (dtype == "int32") return CUDA_R_32I;
+  if (dtype == "e4m3") return CUDA_R_8F_E4M3;
+  if (dtype == "e5m2") return CUDA_R_8F_E5M2;
   if (dtype == "float16") return CUDA_R_16F;
   if (dtype == "bfloat16") return CUDA_R_16BF;
   if (dtype == "float32") return CUDA_R_32F;
@@ -21,7 +24,7 @@ void Set(Setter setter, const Owned<Handle*>& handle, Attribute attribute, Value
 }
 
 struct Descriptors {
-  explicit Descriptors(const Matmul& matmul) : matmul(matmul), type(TypeOf(matmul.dtype)) {
+  explicit Descriptors(const Matmul& matmul) : matmul(matmul), type(TypeOf(matmul.typeD)) {
     const auto& lt = CublasLt();
     auto compute = matmul.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
     if (sumType() != CUDA_R_32F) compute = sumType() == CUDA_R_64F ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32I;
@@ -32,12 +35,12 @@ struct Descriptors {
     Describe(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue);
     Describe(CUBLASLT_MATMUL_DESC_TRANSA, int32_t{matmul.transposeA ? CUBLAS_OP_T : CUBLAS_OP_N});
     Describe(CUBLASLT_MATMUL_DESC_TRANSB, int32_t{matmul.transposeB ? CUBLAS_OP_T : CUBLAS_OP_N});
-    a = Layout(type, matmul.m, matmul.k, matmul.transposeA, matmul.strideA);
-    b = Layout(type, matmul.k, matmul.n, matmul.transposeB, matmul.strideB);
-    d = Layout(type == CUDA_R_8I ? CUDA_R_32I : type, matmul.m, matmul.n, false, matmul.m * matmul.n);
+    a = Layout(TypeOf(matmul.typeA), matmul.m, matmul.k, matmul.transposeA, matmul.strideA);
+    b = Layout(TypeOf(matmul.typeB), matmul.k, matmul.n, matmul.transposeB, matmul.strideB);
+    d = Layout(type, matmul.m, matmul.n, false, matmul.m * matmul.n);
   }
 
-  cudaDataType sumType() const { return type == CUDA_R_8I ? CUDA_R_32I : type == CUDA_R_64F ? type : CUDA_R_32F; }
+  cudaDataType sumType() const { return type == CUDA_R_32I || type == CUDA_R_64F ? type : CUDA_R_32F; }
 
   // 0 or 1, in the type of the sums.
   const void* Scale(bool one) const {
@@ -68,6 +71,7 @@ struct Descriptors {
   }
 
   Matmul matmul;
+  // Of the result.
   cudaDataType type;
   Owned<cublasLtMatmulDesc_t> operation;
   Owned<cublasLtMatrixLayout_t> a, b, d;
@@ -111,7 +115,9 @@ class MatmulChoices : public Choices {
     auto set = lt.cublasLtMatmulPreferenceSetAttribute;
     Set(set, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, matmul.workspaceLimit);
     // The other schemes add up partial products in the output's type, which may have only 16 bits.
-    Set(set, preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    uint32_t schemes =
+        of.type == of.sumType() ? CUBLASLT_REDUCTION_SCHEME_MASK : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+    Set(set, preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, schemes);
     // The search looks at the bias's alignment, and never at what it points to.
     if (matmul.bias) of.Describe(CUBLASLT_MATMUL_DESC_BIAS_POINTER, uintptr_t{256});
 
@@ -139,6 +145,7 @@ class MatmulChoices : public Choices {
                              part("_tile", CUBLASLT_ALGO_CONFIG_TILE_ID, uint32_t{}) +
                              part("_stages", CUBLASLT_ALGO_CONFIG_STAGES_ID, uint32_t{}) +
                              part("_split", CUBLASLT_ALGO_CONFIG_SPLITK_NUM, int32_t{}) +
+                             part("_scheme", CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, uint32_t{}) +
                              part("_cluster", CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID, uint16_t{}) +
                              part("_option", CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION, uint32_t{}),
                          {}});

@@ -11,7 +11,7 @@ struct Matmul {
   bool transposeA, transposeB;
   // Elements from one matrix of the batch to the next.
   int64_t strideA, strideB;
-  std::string dtype;
+  std::string typeA, typeB, typeD;
   bool tf32, bias, residual, relu;
   uint64_t workspaceLimit;
   int choices;

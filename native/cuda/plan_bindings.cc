@@ -2,6 +2,28 @@
 #include "descriptions.h"
 
 namespace sinter {
+namespace {
+
+// A task whose operands start some bytes into the buffers that it is given.
+class Shifted : public Task {
+ public:
+  Shifted(std::shared_ptr<Context> context, std::shared_ptr<Task> task, std::vector<size_t> offsets)
+      : Task(std::move(context)), task_(std::move(task)), offsets_(std::move(offsets)) {}
+
+  size_t workspace() const override { return task_->workspace(); }
+
+  void Launch(const Arguments& arguments) const override {
+    Arguments shifted = arguments;
+    for (size_t i = 0; i < offsets_.size(); ++i) shifted.words.at(i) += offsets_[i];
+    task_->Launch(shifted);
+  }
+
+ private:
+  std::shared_ptr<Task> task_;
+  std::vector<size_t> offsets_;
+};
+
+}  // namespace
 
 void ExportPlans(Napi::Object exports) {
   Export(exports, "planMatmul", [](Call call) {
@@ -22,8 +44,9 @@ void ExportPlans(Napi::Object exports) {
     });
   });
   Export(exports, "buildChoice", [](Call call) {
-    Entered(call);
+    auto context = Entered(call).context;
     auto task = Handle<Choices>::Get(call[1])->Build(Count(call[2]));
+    if (task && !call[3].IsUndefined()) task = std::make_shared<Shifted>(context, task, ListOf(call[3], Count));
     return task ? Handle<Task>::New(call.Env(), task) : call.Env().Undefined();
   });
   Export(exports, "workspaceOf", [](Call call) { return Number(call, Handle<Task>::Get(call[0])->workspace()); });

@@ -15,7 +15,10 @@ export interface MatmulDescription {
   readonly transposeB: boolean;
   readonly strideA: number;
   readonly strideB: number;
-  /** Of every matrix, except that int8 operands give int32. */
+  /** Dtypes, or `e4m3` or `e5m2`. */
+  readonly typeA: string;
+  readonly typeB: string;
+  /** Of C, D and the bias. */
   readonly dtype: string;
   readonly tf32: boolean;
   readonly bias: boolean;
@@ -33,12 +36,16 @@ export interface CudnnTensor {
 }
 
 export interface CudnnOperation {
-  readonly kind: 'conv' | 'convData' | 'convFilter' | 'add' | 'relu';
+  /** `attention` takes queries, keys, values and perhaps a bias, each with the axes [batch, heads, rows, columns]. */
+  readonly kind: 'conv' | 'convData' | 'convFilter' | 'attention' | 'add' | 'relu';
   /** Positions among the graph's inputs followed by the outputs of earlier operations. */
   readonly inputs: readonly number[];
   readonly output: CudnnTensor;
   readonly sliding?: Readonly<Record<'strides' | 'dilations' | 'before' | 'after', readonly number[]>>;
   readonly ceiling?: number;
+  readonly scale?: number;
+  /** The corner of the scores from which a causal mask's diagonal runs. */
+  readonly causal?: 'none' | 'topLeft' | 'bottomRight';
 }
 
 /** Its addresses are the inputs, the last operation's output, and the workspace. */
@@ -46,6 +53,8 @@ export interface CudnnGraphDescription {
   readonly inputs: readonly CudnnTensor[];
   readonly operations: readonly CudnnOperation[];
   readonly computeType: string;
+  /** The lists of engines to join: cuDNN's modes A, B and fallback. */
+  readonly heuristics: readonly ('quick' | 'thorough' | 'fallback')[];
 }
 
 /** A float32 layer of cuDNN's C API. native/cuda/cudnn_layers.h gives each one's addresses. */
@@ -75,7 +84,12 @@ export interface PlanBindings {
   planCudnnGraph(gpu: GpuHandle, graph: CudnnGraphDescription): ChoicesHandle;
   planLayer(gpu: GpuHandle, layer: CudnnLayer): TaskHandle;
   listChoices(gpu: GpuHandle, choices: ChoicesHandle): Choice[];
-  /** Gives nothing if the choice turns out not to support the operation. */
-  buildChoice(gpu: GpuHandle, choices: ChoicesHandle, index: number): TaskHandle | undefined;
+  /** Gives nothing if the choice does not support the operation after all. `offsets` are added to its addresses. */
+  buildChoice(
+    gpu: GpuHandle,
+    choices: ChoicesHandle,
+    index: number,
+    offsets?: readonly number[],
+  ): TaskHandle | undefined;
   workspaceOf(task: TaskHandle): number;
 }

@@ -95,7 +95,7 @@ function convolve(
 
 /** A product of floats with its epilogue, computed in float64 and rounded once. */
 export function product(op: ProductOp, value: Value, inputs: readonly HostArray[]): HostArray {
-  const data = inputs.map((array) => new Float64Array(decode(array, value.dtype) as ArrayLike<number>));
+  const data = inputs.map((array, i) => new Float64Array(decode(array, value.inputs[i].dtype) as ArrayLike<number>));
   const result = new Float64Array(value.size);
   if (op.kind === 'matmul') matmul(op, value, data[0], data[1], result);
   else convolve(op, value, data, result);

@@ -19,8 +19,9 @@ export interface Timed {
 export class Tuner {
   constructor(private readonly resources: Resources) {}
 
-  launchesOf({ call, kernels }: Candidate): Launch[] {
-    return [...(call ? [call] : []), ...kernels.map((kernel) => this.resources.kernels.launchOf(kernel))];
+  launchesOf({ call, callAt = 0, kernels }: Candidate): Launch[] {
+    const launches = kernels.map((kernel) => this.resources.kernels.launchOf(kernel));
+    return call ? launches.toSpliced(callAt, 0, call) : launches;
   }
 
   /**

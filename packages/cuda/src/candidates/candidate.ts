@@ -1,13 +1,14 @@
 import type { StepReport } from '@sinter/core';
-import type { Launch } from '@sinter/native';
+import type { ChoiceNote, Launch } from '@sinter/native';
 import type { Kernel } from '../kernels/index.js';
 
 /** One way to run a step. Operands are positions among the step's inputs, then its outputs, then its scratch. */
 export interface Candidate {
   readonly engine: StepReport['engine'];
   readonly name: string;
-  /** A library's call, which comes before the kernels. */
+  /** A library's call, and how many of the kernels come before it, if any do. */
   readonly call?: Launch;
+  readonly callAt?: number;
   readonly kernels: readonly Kernel[];
   readonly scratch: number;
 }
@@ -17,6 +18,7 @@ export interface Offer {
   readonly name: string;
   /** Building it runs a compiler, so it is not a first guess. */
   readonly slowToBuild?: boolean;
+  readonly notes?: readonly ChoiceNote[];
   build(): Candidate | undefined;
 }
 
@@ -28,6 +30,3 @@ export interface Family {
   readonly tries: number;
   offers(): Offer[];
 }
-
-/** The most scratch that a library's candidate may ask for. */
-export const MOST_WORKSPACE = 2 ** 30;

@@ -1,9 +1,31 @@
-import { type ProductOp, sizeOf, spatialOf, type Value } from '@sinter/core';
+import {
+  accumulatorOf,
+  byteLengthOf,
+  cast,
+  type DType,
+  type Epilogue,
+  epilogueOf,
+  fold,
+  hasEpilogue,
+  NO_EPILOGUE,
+  type OpOf,
+  type ProductOp,
+  reachOf,
+  sizeOf,
+  spatialOf,
+  unfold,
+  type Value,
+} from '@sinter/core';
+import type { ChoicesHandle } from '@sinter/native';
 import type { Gpu } from '../gpu.js';
-import { appliedEpilogue, type Library } from './library.js';
+import { epilogueKernel } from '../kernels/index.js';
+import type { Family } from './candidate.js';
+import { finishingKernels, kernelsOver, libraryFamily, type Plan } from './library.js';
 
 const WORKSPACE = 32 << 20;
-const TRIES = 8;
+const TRIES = 16;
+/** For a product that comes with a kernel, whose time is the same whichever algorithm runs. */
+const FEWER_TRIES = 4;
 
 /** A row-major product of two of a step's inputs. */
 interface Gemm {
@@ -14,60 +36,134 @@ interface Gemm {
   readonly batch: number;
   readonly rows: number;
   readonly columns: number;
+  readonly depth: number;
+  readonly dtype: DType;
 }
 
-/** The product as a matrix product, if it is one: so is a convolution that looks at single elements. */
+const filterShapeOf = ({ op, shape, inputs }: Value) => (op.kind === 'convFilter' ? shape : inputs[1].shape);
+
+/** The product as a matrix product, in which a convolution's image is a row of patches for each window. */
 function gemmOf(product: Value): Gemm | undefined {
   const op = product.op as ProductOp;
-  const { shape, size } = product;
-  const plain = { left: 0, right: 1, transposeLeft: false, transposeRight: false };
+  const { shape, dtype, inputs } = product;
+  const plain = { left: 0, right: 1, transposeLeft: false, transposeRight: false, batch: 1, dtype };
   if (op.kind === 'matmul') {
     const [batch, rows, columns] = shape;
-    return { ...plain, transposeLeft: op.transposeA, transposeRight: op.transposeB, batch, rows, columns };
+    const depth = inputs[0].shape[op.transposeA ? 1 : 2];
+    return { ...plain, transposeLeft: op.transposeA, transposeRight: op.transposeB, batch, rows, columns, depth };
   }
-  const filter = op.kind === 'convFilter' ? shape : product.inputs[1].shape;
-  const still = op.strides.every((stride) => stride === 1) && op.pads.flat().every((count) => count === 0);
-  if (op.groups > 1 || !still || sizeOf(spatialOf(filter)) > 1) return undefined;
-  const columns = shape[shape.length - 1];
-  const sizes = { batch: 1, rows: size / columns, columns };
-  if (op.kind === 'convFilter') return { ...plain, ...sizes, left: 1, right: 0, transposeLeft: true };
-  return { ...plain, ...sizes, transposeRight: op.kind === 'conv' };
+  if (op.groups > 1) return undefined;
+  const [filters, ...rest] = filterShapeOf(product);
+  const [patch, windows] = [
+    sizeOf(rest),
+    { conv: product, convData: inputs[0], convFilter: inputs[1] }[op.kind].size / filters,
+  ];
+  if (op.kind === 'conv') return { ...plain, transposeRight: true, rows: windows, columns: filters, depth: patch };
+  if (op.kind === 'convData') return { ...plain, rows: windows, columns: patch, depth: filters };
+  return { ...plain, left: 1, right: 0, transposeLeft: true, rows: filters, columns: patch, depth: windows };
 }
 
-export function cublasLibrary(gpu: Gpu, product: Value): Library | undefined {
-  const gemm = gemmOf(product);
-  if (!gemm) return undefined;
-  const { batch, rows, columns } = gemm;
-  const [left, right] = [product.inputs[gemm.left], product.inputs[gemm.right]];
-  const matrixSize = (x: Value): number => (product.op.kind === 'matmul' ? x.size / x.shape[0] : x.size);
-  const strideOf = (x: Value): number => (matrixSize(x) === x.size ? 0 : matrixSize(x));
-  const depth = matrixSize(left) / rows;
-  // cuBLASLt's INT8 kernels load four elements at a time.
-  if (left.dtype === 'int8' && (depth % 4 !== 0 || columns % 4 !== 0)) return undefined;
-  if (Math.max(batch, rows, columns, depth) >= 2 ** 31) return undefined;
+/** Whether a convolution's patches are other than its image, as they are unless it looks at single pixels in turn. */
+function hasPatches(product: Value): boolean {
+  const op = product.op as ProductOp;
+  if (op.kind === 'matmul') return false;
+  const moves = op.strides.some((stride) => stride > 1) || op.pads.flat().some((count) => count > 0);
+  return moves || sizeOf(spatialOf(filterShapeOf(product))) > 1;
+}
 
-  const plan: Library['plan'] = (fused) => {
-    const { bias, residual, clamp } = appliedEpilogue(product, fused);
-    if (clamp === 'relu6') return undefined;
-    // cuBLASLt is column-major, so it computes the transpose: the right matrix goes first.
-    const choices = gpu.addon.planMatmul(gpu.handle, {
-      m: columns,
-      n: rows,
-      k: depth,
-      batch,
-      transposeA: gemm.transposeRight,
-      transposeB: gemm.transposeLeft,
-      strideA: strideOf(right),
-      strideB: strideOf(left),
-      dtype: left.dtype,
-      tf32: (product.op as ProductOp).math === 'tf32',
-      bias,
-      residual,
-      relu: clamp === 'relu',
-      workspaceLimit: WORKSPACE,
-      choices: TRIES,
-    });
-    return { choices, inputs: [gemm.right, gemm.left, ...[2, 3].slice(0, Number(bias) + Number(residual))] };
+const fits = ({ batch, rows, columns, depth }: Gemm): boolean => Math.max(batch, rows, columns, depth) < 2 ** 31;
+
+function choicesFor(gpu: Gpu, product: Value, gemm: Gemm, epilogue: Epilogue, workspaceLimit: number): ChoicesHandle {
+  const op = product.op as ProductOp;
+  const [left, right] = [product.inputs[gemm.left], product.inputs[gemm.right]];
+  const strideOf = ({ shape, size }: Value): number => (op.kind === 'matmul' && shape[0] > 1 ? size / shape[0] : 0);
+  // cuBLASLt is column-major, so it computes the transpose: the right matrix goes first.
+  return gpu.addon.planMatmul(gpu.handle, {
+    m: gemm.columns,
+    n: gemm.rows,
+    k: gemm.depth,
+    batch: gemm.batch,
+    transposeA: gemm.transposeRight,
+    transposeB: gemm.transposeLeft,
+    strideA: strideOf(right),
+    strideB: strideOf(left),
+    typeA: right.dtype,
+    typeB: left.dtype,
+    dtype: gemm.dtype,
+    tf32: op.math === 'tf32',
+    bias: epilogue.bias,
+    residual: epilogue.residual,
+    relu: epilogue.clamp === 'relu',
+    workspaceLimit: Math.min(WORKSPACE, workspaceLimit),
+    choices: TRIES,
+  });
+}
+
+/** cuBLASLt has no ReLU6, and its bias has the type of 16-bit operands whatever the result's. */
+const canFuse = ({ op, dtype, inputs }: Value): boolean =>
+  epilogueOf(op).clamp !== 'relu6' && (dtype === inputs[0].dtype || !hasEpilogue(op));
+
+/** The call for a product whose operands are `sources`, with its epilogue inside or in a kernel after it. */
+function planOf(gpu: Gpu, product: Value, fused: boolean, specialised: boolean, limit: number, sources = [0, 1]): Plan {
+  const [gemm, output] = [gemmOf(product) as Gemm, product.inputs.length];
+  const terms = fused ? [...product.inputs.keys()].slice(2) : [];
+  return {
+    choices: choicesFor(gpu, product, gemm, fused ? epilogueOf(product.op) : NO_EPILOGUE, limit),
+    slots: [sources[gemm.right], sources[gemm.left], ...terms, output],
+    after: fused ? [] : [epilogueKernel(product, specialised)],
+    scratch: output + 1,
   };
-  return { engine: 'cuBLASLt', tries: TRIES, plan, accepts: () => true };
+}
+
+/** cuBLASLt's families for a product that is a matrix product as it stands. */
+export function cublasFamilies(gpu: Gpu, product: Value, specialised: boolean, workspaceLimit: number): Family[] {
+  const gemm = gemmOf(product);
+  if (!gemm || !fits(gemm) || hasPatches(product)) return [];
+  // cuBLASLt's INT8 kernels load four elements at a time.
+  if (product.inputs[0].dtype === 'int8' && (gemm.depth % 4 !== 0 || gemm.columns % 4 !== 0)) return [];
+  const family = (fused: boolean): Family =>
+    libraryFamily(
+      gpu,
+      { engine: 'cuBLASLt', route: fused ? undefined : 'kernel', tries: fused ? TRIES : FEWER_TRIES },
+      () => planOf(gpu, product, fused, specialised, workspaceLimit),
+    );
+  return [...(canFuse(product) ? [family(true)] : []), ...(hasEpilogue(product.op) ? [family(false)] : [])];
+}
+
+/** cuBLASLt's family for any other convolution, whose patches a kernel writes out before it, or adds up after it. */
+export function patchFamilies(gpu: Gpu, product: Value, specialised: boolean, workspaceLimit: number): Family[] {
+  const gemm = gemmOf(product);
+  if (!gemm || !fits(gemm) || !hasPatches(product)) return [];
+  const op = product.op as OpOf<'conv' | 'convData' | 'convFilter'>;
+  const [[x], filter, scratch] = [product.inputs, filterShapeOf(product), product.inputs.length + 1];
+  const window = spatialOf(filter);
+  const overlap = window.some((size, axis) => reachOf(size, op.dilations[axis]) > op.strides[axis]);
+  const patches =
+    op.kind === 'convData'
+      ? {
+          shape: [...x.shape.slice(0, -1), ...filter.slice(1)],
+          dtype: overlap ? accumulatorOf(product.dtype) : product.dtype,
+        }
+      : unfold(x, window, op);
+  const staged = byteLengthOf(patches);
+  if (staged > workspaceLimit) return [];
+  const limit = workspaceLimit - staged;
+  const plan = (): Plan => {
+    if (op.kind !== 'convData') {
+      const before = kernelsOver([x], patches as Value, [0, scratch], specialised);
+      return { ...planOf(gpu, product, canFuse(product), specialised, limit, [scratch, 1]), before, staged };
+    }
+    const added = (parts: Value): Value => fold(cast(parts, accumulatorOf(parts.dtype)), spatialOf(product.shape), op);
+    const choices = choicesFor(gpu, product, { ...gemm, dtype: patches.dtype }, NO_EPILOGUE, limit);
+    return {
+      choices,
+      slots: [1, 0, scratch],
+      after: finishingKernels(product, patches, specialised, added),
+      scratch,
+      staged,
+    };
+  };
+  // Patches that overlap are several times the image, so beside cuDNN they are only a last resort.
+  const worthTrying = gpu.versions.cudnn === undefined || (!overlap && sizeOf(window) > 1);
+  return [libraryFamily(gpu, { engine: 'cuBLASLt', route: 'patches', tries: worthTrying ? FEWER_TRIES : 0 }, plan)];
 }

@@ -1,20 +1,26 @@
 import {
   accumulatorOf,
+  byteLengthOf,
   type DType,
+  epilogueOf,
+  hasEpilogue,
   isHalf,
   type OpOf,
   type Shape,
   show,
   stridesOf,
-  type TensorType,
   type Value,
   withRank,
 } from '@sinter/core';
-import type { ChoiceNote, CudnnGraphDescription, CudnnOperation, CudnnTensor } from '@sinter/native';
+import type { Choice, ChoiceNote, CudnnGraphDescription, CudnnOperation, CudnnTensor } from '@sinter/native';
 import type { Gpu } from '../gpu.js';
-import { appliedEpilogue, type Library } from './library.js';
+import { epilogueKernel } from '../kernels/index.js';
+import type { Family } from './candidate.js';
+import { bareProduct, finishingKernels, libraryFamily, type Plan } from './library.js';
 
 type ConvolutionOp = OpOf<'conv' | 'convData' | 'convFilter'>;
+
+const TRIES = 12;
 
 /** These engines lose accuracy, or spread a NaN beyond its window. */
 const INEXACT: readonly ChoiceNote[] = ['narrowsInputs', 'narrowSums', 'fft', 'winograd'];
@@ -26,10 +32,10 @@ export function tensorOf(channelsLast: Shape, dtype: DType): CudnnTensor {
   return { sizes: reorder(shape), strides: reorder(stridesOf(shape)), dtype };
 }
 
-export function describeConvolution(product: Value, fused: boolean): CudnnGraphDescription {
+export function describeConvolution(product: Value): CudnnGraphDescription {
   const op = product.op as ConvolutionOp;
-  const { bias, residual, clamp } = appliedEpilogue(product, fused);
-  const inputs: TensorType[] = product.inputs.slice(0, 2 + Number(bias) + Number(residual));
+  const { bias, residual, clamp } = epilogueOf(op);
+  const { inputs } = product;
   const computeType = accumulatorOf(product.dtype);
   const axes = (list: readonly number[], fill: number): readonly number[] =>
     list.length === 1 ? [fill, ...list] : list;
@@ -55,39 +61,57 @@ export function describeConvolution(product: Value, fused: boolean): CudnnGraphD
       output: tensorOf(product.shape, i === operations.length - 1 ? product.dtype : computeType),
     })),
     computeType,
+    heuristics: ['quick', 'fallback'],
   };
 }
 
 /** Whether this cuDNN is reported to miscompute such a convolution (PyTorch's issues 163539 and 167024). */
 export function isSuspect(version: number, product: Value): boolean {
   if (product.rank !== 5) return false;
-  if (isHalf(product.dtype)) return version >= 90800 && version < 91500;
+  if (isHalf(product.inputs[0].dtype)) return version >= 90800 && version < 91500;
   return (product.op as ConvolutionOp).math === 'tf32' && version >= 91002 && version < 91600;
 }
 
 const warned = new WeakSet<Gpu>();
 
-export function cudnnLibrary(gpu: Gpu, product: Value): Library | undefined {
+/** cuDNN's families for a convolution or one of its gradients. */
+export function cudnnFamilies(gpu: Gpu, product: Value, specialised: boolean): Family[] {
   const { cudnn } = gpu.versions;
-  if (cudnn === undefined || product.op.kind === 'matmul') return undefined;
+  if (cudnn === undefined || product.op.kind === 'matmul') return [];
   // See `evenFilterPads`.
-  if (product.op.kind === 'convFilter' && product.op.pads.some(([before, after]) => before !== after)) return undefined;
+  if (product.op.kind === 'convFilter' && product.op.pads.some(([before, after]) => before !== after)) return [];
   if (isSuspect(cudnn, product) && !warned.has(gpu)) {
     warned.add(gpu);
     const convolution = `${product.dtype}${show(product.shape)}`;
-    const warning = `This cuDNN (${cudnn}) may miscompute 3D convolutions such as ${convolution}. Install 9.16 or later.`;
-    process.emitWarning(warning, { code: 'SINTER_OLD_CUDNN' });
+    const warning = `This cuDNN (${cudnn}) may miscompute 3D convolutions such as ${convolution}.`;
+    process.emitWarning(`${warning} Install 9.16 or later.`, { code: 'SINTER_OLD_CUDNN' });
   }
   // Every Tensor Core engine rounds float32 operands to TF32.
-  const exact = product.dtype === 'float32' && (product.op as ConvolutionOp).math !== 'tf32';
+  const { dtype } = product.inputs[0];
+  const exact = dtype === 'float32' && (product.op as ConvolutionOp).math !== 'tf32';
   const barred: readonly ChoiceNote[] = exact ? [...INEXACT, 'tensorCore'] : INEXACT;
-  return {
-    engine: 'cuDNN',
-    tries: 12,
-    plan(fused) {
-      const graph = describeConvolution(product, fused);
-      return { choices: gpu.addon.planCudnnGraph(gpu.handle, graph), inputs: graph.inputs.map((_, i) => i) };
-    },
-    accepts: ({ notes }) => !notes.some((note) => barred.includes(note)),
-  };
+  const accepts = ({ notes }: Choice): boolean => !notes.some((note) => barred.includes(note));
+  const [output, scratch] = [product.inputs.length, product.inputs.length + 1];
+  const family = (route: string | undefined, tries: number, planned: Value, rest: () => Partial<Plan>): Family =>
+    libraryFamily(gpu, { engine: 'cuDNN', route, tries, accepts }, () => ({
+      choices: gpu.addon.planCudnnGraph(gpu.handle, describeConvolution(planned)),
+      slots: [...planned.inputs.keys(), output],
+      scratch,
+      ...rest(),
+    }));
+
+  const whole = family(undefined, TRIES, product, () => ({}));
+  if (dtype !== product.dtype) {
+    // Few engines give 16-bit operands a wider result, so the others' result is widened after them.
+    const narrow = bareProduct(product, dtype);
+    const widening = (): Partial<Plan> => ({
+      slots: [0, 1, scratch],
+      staged: byteLengthOf(narrow),
+      after: finishingKernels(product, narrow, specialised),
+    });
+    return [whole, family('kernel', TRIES, narrow, widening)];
+  }
+  if (!hasEpilogue(product.op)) return [whole];
+  const inPlace = (): Partial<Plan> => ({ after: [epilogueKernel(product, specialised)] });
+  return [whole, family('kernel', TRIES / 2, bareProduct(product), inPlace)];
 }

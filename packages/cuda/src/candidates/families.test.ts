@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { CASES } from '../../../cpu/src/testing/cases.js';
+import { DEPTHWISE_STEPS, STAGED_STEPS, TILED_STEPS, toleranceOf } from '../testing/convolution-steps.js';
 import { gpuDevice, hasGpu } from '../testing/devices.js';
 import { checkCandidate, stepsOf } from '../testing/steps.js';
 import { familiesFor, hasRivals } from './families.js';
@@ -19,12 +20,25 @@ describe.skipIf(!hasGpu).each(['fp32', 'tf32', 'fp16', 'bf16'])(
       for (const step of steps) {
         const [{ op, dtype }] = step.body.outputs;
         const timed = device.workshop.tuner.race(step.body, familiesFor(device.workshop.gpu, step.body, false));
-        expect(timed.filter(({ candidate }) => candidate.call).length, `libraries for ${step.label}`).toBeGreaterThan(
-          0,
-        );
+        const libraries = timed.filter(({ candidate }) => candidate.call);
+        expect(libraries.length, `libraries for ${step.label}`).toBeGreaterThan(0);
         const tolerance = TOLERANCES[op.math] ?? TOLERANCES[dtype] ?? testCase.tolerance;
         for (const { candidate } of timed) checkCandidate(device, step, candidate, tolerance);
       }
     });
   },
 );
+
+describe.skipIf(!hasGpu)('the first offer of every family', () => {
+  const device = hasGpu && gpuDevice();
+
+  test.each([...DEPTHWISE_STEPS, ...TILED_STEPS, ...STAGED_STEPS])('$name', (step) => {
+    const built = familiesFor(device.workshop.gpu, step.body, true).flatMap(({ offers }) => {
+      let candidate;
+      for (const offer of offers()) candidate ??= offer.build();
+      return candidate ?? [];
+    });
+    expect(built.length).toBeGreaterThan(1);
+    for (const candidate of built) checkCandidate(device, step, candidate, toleranceOf(step));
+  });
+});

@@ -1,11 +1,13 @@
-import { type Graph, isFloat, isProduct, type ProductOp, type Value } from '@sinter/core';
+import { epilogueOf, type Graph, isFloat, isProduct, type ProductOp, type Value } from '@sinter/core';
 import type { Gpu } from '../gpu.js';
-import { kernelsFor } from '../kernels/index.js';
+import { depthwiseKernel, depthwiseTilings } from '../kernels/depthwise.js';
+import { type Kernel, kernelsFor } from '../kernels/index.js';
+import { tiledConvolutionKernel, warpTiles } from '../kernels/tiled-convolution.js';
+import { cudnnAttention, suitsCudnnAttention } from './attention.js';
 import type { Candidate, Family, Offer } from './candidate.js';
-import { cublasLibrary } from './cublas.js';
-import { cudnnLibrary } from './cudnn.js';
+import { cublasFamilies, patchFamilies } from './cublas.js';
+import { cudnnFamilies } from './cudnn.js';
 import { layerCandidate, layerOf } from './layers.js';
-import { libraryFamilies } from './library.js';
 
 /** Beyond this many multiplications a generated product cannot win, and takes too long to time. */
 const MOST_GENERATED_WORK = 2 ** 26;
@@ -31,7 +33,8 @@ const isLibraryProduct = ({ op, dtype, inputs }: Value): boolean =>
 
 /** Whether a library has anything to offer for this step. */
 export const hasRivals = (gpu: Gpu, body: Graph): boolean =>
-  isLibraryProduct(body.outputs[0]) || (gpu.versions.cudnn !== undefined && layerOf(body) !== undefined);
+  isLibraryProduct(body.outputs[0]) ||
+  (gpu.versions.cudnn !== undefined && (layerOf(body) !== undefined || suitsCudnnAttention(body)));
 
 function familyOfOne(name: string, tries: number, build: () => Candidate): Family {
   const offers = (): Offer[] => {
@@ -41,19 +44,62 @@ function familyOfOne(name: string, tries: number, build: () => Candidate): Famil
   return { name, tries, offers };
 }
 
-/** The families of candidates for a step that has rivals, best guess first. */
-export function familiesFor(gpu: Gpu, body: Graph, specialised: boolean): Family[] {
-  const [value] = body.outputs;
-  const { op } = value;
-  const generated = (tries: number): Family =>
-    familyOfOne('generated', tries, () => generatedCandidate(body, specialised));
-  if (!isProduct(op)) {
-    const layer = familyOfOne('cuDNN', 1, () => layerCandidate(gpu, body));
-    return op.kind === 'lstm' ? [layer] : [generated(1), layer];
+function kernelOffer(detail: string, write: () => Kernel): Offer {
+  const name = `generated ${detail}`;
+  return { name, build: () => ({ engine: 'generated', name, kernels: [write()], scratch: 0 }) };
+}
+
+const depthwiseOffers = (product: Value, specialised: boolean): Offer[] =>
+  depthwiseTilings(product).map((tiling) =>
+    kernelOffer(`depthwise ${[...tiling.tile, tiling.lanes].join('x')}`, () =>
+      depthwiseKernel(product, tiling, specialised),
+    ),
+  );
+
+/** The tiled kernel needs Tensor Core instructions that came with compute capability 8.0. */
+const tiledOffers = ({ info }: Gpu, product: Value, specialised: boolean): Offer[] =>
+  (info.architecture >= 80 ? warpTiles(product) : []).map((tile) =>
+    kernelOffer(`tiled ${tile.rows}x${tile.columns}`, () => tiledConvolutionKernel(product, tile, specialised)),
+  );
+
+/** Whether the tiled kernel may beat the libraries: each of its tiles costs a compilation to find out. */
+function isThin(product: Value): boolean {
+  const op = product.op as ProductOp;
+  const { shape, size } = product.inputs[1];
+  const [channels, filters] = [shape[shape.length - 1], shape[0]];
+  if (op.kind === 'convData') return op.strides.some((stride) => stride > 1);
+  const pointwise = size === filters * channels;
+  return Math.min(channels, filters) <= 16 || (pointwise && channels <= 32) || epilogueOf(op).clamp === 'relu6';
+}
+
+function productFamilies(gpu: Gpu, body: Graph, specialised: boolean, workspaceLimit: number): Family[] {
+  const [product] = body.outputs;
+  const generated = (offers: Offer[], tries: number): Family => ({ name: 'generated', tries, offers: () => offers });
+  const cudnn = cudnnFamilies(gpu, product, specialised);
+  const depthwise = depthwiseOffers(product, specialised);
+  // cuDNN's fused engines for a depthwise convolution are far slower than its bare ones, and slow to build.
+  if (depthwise.length > 0) return [generated(depthwise, depthwise.length), ...cudnn.slice(-1)];
+
+  const direct = [...cublasFamilies(gpu, product, specialised, workspaceLimit), ...cudnn];
+  const patches = patchFamilies(gpu, product, specialised, workspaceLimit);
+  const tiled = tiledOffers(gpu, product, specialised);
+  if (tiled.length > 0) {
+    // Its first guess needs no scratch, and patches need much.
+    return [...direct, generated(tiled, cudnn.length === 0 || isThin(product) ? tiled.length : 0), ...patches];
   }
-  const libraries = [cublasLibrary(gpu, value), cudnnLibrary(gpu, value)].filter((library) => library !== undefined);
-  const families = libraries.flatMap((library) => libraryFamilies(gpu, value, library, specialised));
-  // cuDNN's fused engines for a depthwise convolution are far slower than a plain kernel.
-  if (op.kind === 'conv' && op.groups > 1 && value.inputs[1].shape.at(-1) === 1) return [generated(1), ...families];
-  return [...families, generated(multiplicationsOf(value) <= MOST_GENERATED_WORK ? 1 : 0)];
+  const tries = multiplicationsOf(product) <= MOST_GENERATED_WORK ? 1 : 0;
+  const plain = familyOfOne('generated', tries, () => generatedCandidate(body, specialised));
+  const { op, inputs } = product;
+  const multiplies = op.kind === 'conv' && op.groups > 1 && inputs[1].shape.at(-1) === 1;
+  return multiplies ? [{ ...plain, tries: 1 }, ...direct] : [...direct, ...patches, plain];
+}
+
+/** The families of candidates for a step that has rivals, best guess first. */
+export function familiesFor(gpu: Gpu, body: Graph, specialised: boolean, workspaceLimit = 2 ** 30): Family[] {
+  const [{ op }] = body.outputs;
+  if (isProduct(op)) return productFamilies(gpu, body, specialised, workspaceLimit);
+  const generated = familyOfOne('generated', 1, () => generatedCandidate(body, specialised));
+  if (op.kind === 'attend') return [generated, cudnnAttention(gpu, body, specialised)];
+  const layer = familyOfOne('cuDNN', 1, () => layerCandidate(gpu, body));
+  return op.kind === 'lstm' ? [layer] : [generated, layer];
 }

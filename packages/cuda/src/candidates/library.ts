@@ -1,53 +1,87 @@
-import { type Epilogue, epilogueOf, hasEpilogue, NO_EPILOGUE, type Value } from '@sinter/core';
+import { alignUp, applyEpilogue, hasEpilogue, NO_EPILOGUE, parameter, type TensorType, Value } from '@sinter/core';
 import type { Choice, ChoicesHandle } from '@sinter/native';
 import type { Gpu } from '../gpu.js';
-import { epilogueKernel } from '../kernels/index.js';
-import { type Candidate, type Family, MOST_WORKSPACE } from './candidate.js';
+import { type Kernel, kernelsFor } from '../kernels/index.js';
+import type { Candidate, Family } from './candidate.js';
 
-/** How one of NVIDIA's libraries computes a product. */
+/** A library's call, and the kernels around it. */
+export interface Plan {
+  readonly choices: ChoicesHandle;
+  /** The call's operands but for its workspace, and for the first of them, how many bytes into each it starts. */
+  readonly slots: readonly number[];
+  readonly offsets?: readonly number[];
+  readonly before?: readonly Kernel[];
+  readonly after?: readonly Kernel[];
+  /** The scratch's position among the operands, and how many of its first bytes pass between kernels and the call. */
+  readonly scratch: number;
+  readonly staged?: number;
+}
+
 export interface Library {
   readonly engine: Candidate['engine'];
+  /** Tells apart the families of one engine. */
+  readonly route?: string;
   readonly tries: number;
-  /** With `fused` false it plans the bare product. It gives nothing for an epilogue that it cannot apply. */
-  plan(fused: boolean): { choices: ChoicesHandle; inputs: readonly number[] } | undefined;
-  accepts(choice: Choice): boolean;
+  readonly slowToBuild?: boolean;
+  accepts?(choice: Choice): boolean;
 }
 
-function familyOf(gpu: Gpu, product: Value, library: Library, fused: boolean, specialised: boolean): Family {
-  const { addon, handle } = gpu;
-  const { engine, tries } = library;
-  const name = `${engine}${fused ? '' : '+kernel'}`;
-  const [output, scratch] = [product.inputs.length, product.inputs.length + 1];
+/** Generated kernels that compute `value` from `parameters`. `operands` has a position for each, then one for it. */
+export function kernelsOver(
+  parameters: readonly Value[],
+  value: Value,
+  operands: readonly number[],
+  specialised: boolean,
+): Kernel[] {
+  const { kernels } = kernelsFor({ parameters, outputs: [value] }, specialised);
+  return kernels.map((kernel) => ({ ...kernel, operands: kernel.operands.map((operand) => operands[operand]) }));
+}
+
+/** The product without its epilogue. */
+export function bareProduct({ op, inputs, shape, dtype }: Value, resultType = dtype): Value {
+  const bare = hasEpilogue(op) ? { ...op, epilogue: NO_EPILOGUE } : op;
+  return new Value(bare, inputs.slice(0, 2), shape, resultType);
+}
+
+/** Kernels that make the product of what a library has left in the scratch, which `arrange` makes the bare product. */
+export function finishingKernels(
+  product: Value,
+  staged: TensorType,
+  specialised: boolean,
+  arrange = (result: Value) => result,
+): Kernel[] {
+  const [result, terms, output] = [parameter(staged), product.inputs.slice(2), product.inputs.length];
+  const operands = [output + 1, ...terms.map((_, i) => 2 + i), output];
+  return kernelsOver([result, ...terms], applyEpilogue(product, arrange(result)), operands, specialised);
+}
+
+/** An offer for each of the ways that a library has of carrying out a plan. */
+export function libraryFamily({ addon, handle }: Gpu, library: Library, plan: () => Plan): Family {
+  const { engine, route, tries, accepts = () => true } = library;
+  const family = route ? `${engine}+${route}` : engine;
   const offers: Family['offers'] = () => {
-    const planned = library.plan(fused);
-    if (!planned) return [];
+    const { choices, slots, offsets = [], before = [], after = [], scratch, staged = 0 } = plan();
+    const shifts = [...slots.map((_, i) => offsets[i] ?? 0), alignUp(staged)];
     const seen = new Set<string>();
-    return addon.listChoices(handle, planned.choices).flatMap((choice, index) => {
-      if (!library.accepts(choice) || seen.has(choice.name)) return [];
+    return addon.listChoices(handle, choices).flatMap((choice, index) => {
+      if (!accepts(choice) || seen.has(choice.name)) return [];
       seen.add(choice.name);
+      const name = `${family} ${choice.name}`;
       const build = (): Candidate | undefined => {
-        const task = addon.buildChoice(handle, planned.choices, index);
-        if (!task || addon.workspaceOf(task) > MOST_WORKSPACE) return undefined;
+        const task = addon.buildChoice(handle, choices, index, shifts.some(Boolean) ? shifts : undefined);
+        if (!task) return undefined;
         return {
           engine,
-          name: `${name} ${choice.name}`,
-          call: { task, slots: [...planned.inputs, output, scratch] },
-          kernels: fused ? [] : [epilogueKernel(product, specialised)],
-          scratch: addon.workspaceOf(task),
+          name,
+          call: { task, slots: [...slots, scratch] },
+          callAt: before.length,
+          kernels: [...before, ...after],
+          scratch: alignUp(staged) + addon.workspaceOf(task),
         };
       };
-      return { name: `${name} ${choice.name}`, slowToBuild: choice.notes.includes('compiles'), build };
+      const { notes } = choice;
+      return { name, notes, slowToBuild: library.slowToBuild || notes.includes('compiles'), build };
     });
   };
-  return { name, tries: fused ? tries : Math.ceil(tries / 2), offers };
+  return { name: family, tries, offers };
 }
-
-/** The library's fused form, and if there is an epilogue, its bare product followed by a generated kernel. */
-export const libraryFamilies = (gpu: Gpu, product: Value, library: Library, specialised: boolean): Family[] =>
-  (hasEpilogue(product.op) ? [true, false] : [true]).map((fused) =>
-    familyOf(gpu, product, library, fused, specialised),
-  );
-
-/** The parts of the epilogue that the library is to apply. */
-export const appliedEpilogue = (product: Value, fused: boolean): Epilogue =>
-  fused ? epilogueOf(product.op) : NO_EPILOGUE;

@@ -40,6 +40,7 @@ export function hostAddon({ memory = 2 ** 30 } = {}) {
     for (const { task, slots, grid } of launches) {
       const words = slots.map((slot) => addresses[slot]);
       if (task.matmul) multiply(task.matmul, words);
+      else if (task.call) task.call(words);
       else
         host.launch(
           task.entry,
@@ -101,7 +102,7 @@ export function hostAddon({ memory = 2 ** 30 } = {}) {
     mark: () => setImmediate(listener),
     planMatmul(_, matmul) {
       counts.planned++;
-      return matmul.dtype === 'float32'
+      return matmul.typeA === 'float32'
         ? [
             { name: 'slow', matmul, milliseconds: 2 },
             { name: 'quick', matmul, milliseconds: 1 },

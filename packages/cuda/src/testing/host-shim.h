@@ -69,8 +69,10 @@ extern "C" float fmaxf(float, float);
 static inline unsigned to_tf32(float x) { return x != x ? 0x7fffe000u : (__float_as_uint(x) + 0x1000) & ~0x1fffu; }
 
 // PTX's m16n8k8 layout: thread 4g + t has a(g or g + 8, t or t + 4), b(t or t + 4, g) and c(g or g + 8, 2t or 2t + 1).
-static inline void multiply_tiles(float (&c)[4], unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0,
-                                  unsigned b1) {
+// m16n8k16 is the same in words, each of which holds two neighbours along the inner axis.
+template <float (*multiply)(unsigned, unsigned)>
+static void multiply_words(float (&c)[4], unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0,
+                           unsigned b1) {
   static unsigned cells[2][256][6], turns[256];
   auto* warp = cells[turns[threadIdx.x]++ % 2] + threadIdx.x / 32 * 32;
   const unsigned lane = threadIdx.x % 32, own[] = {a0, a1, a2, a3, b0, b1};
@@ -80,7 +82,18 @@ static inline void multiply_tiles(float (&c)[4], unsigned a0, unsigned a1, unsig
     for (int k = 0; k < 8; ++k) {
       unsigned a = warp[lane / 4 * 4 + k % 4][k / 4 * 2 + i / 2],
                b = warp[(lane % 4 * 2 + i % 2) * 4 + k % 4][4 + k / 4];
-      c[i] += __uint_as_float(a) * __uint_as_float(b);
+      c[i] += multiply(a, b);
     }
   }
 }
+
+static float dot_tf32(unsigned a, unsigned b) { return __uint_as_float(a) * __uint_as_float(b); }
+static float dot_f16(unsigned a, unsigned b) {
+  return from_f16(a) * from_f16(b) + from_f16(a >> 16) * from_f16(b >> 16);
+}
+static float dot_bf16(unsigned a, unsigned b) {
+  return dot_tf32(a << 16, b << 16) + dot_tf32(a & ~0xffffu, b & ~0xffffu);
+}
+#define multiply_tiles multiply_words<dot_tf32>
+#define multiply_tiles_f16 multiply_words<dot_f16>
+#define multiply_tiles_bf16 multiply_words<dot_bf16>

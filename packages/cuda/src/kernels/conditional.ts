@@ -1,0 +1,14 @@
+import type { Kernel } from './writer.js';
+
+/** How many bytes of flags a conditional kernel looks at. */
+export const FLAGS = 64;
+
+/** The kernel, made to do nothing unless one of the flags that its new operand `flags` starts with is set. */
+export function conditionalKernel(kernel: Kernel, flags: number): Kernel {
+  const body = `  u32 flagged = 0;
+  for (int i = 0; i < ${FLAGS / 4}; ++i) flagged |= resolve<u32>(flags)[i];
+  if (!flagged) return;
+${kernel.body}`;
+  const source = kernel.source.replace(' run(', ' run(u64 flags, ').replace(kernel.body, () => body);
+  return { ...kernel, source, body, operands: [flags, ...kernel.operands] };
+}

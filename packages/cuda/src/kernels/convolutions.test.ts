@@ -1,0 +1,72 @@
+import { join } from 'node:path';
+import * as s from '@sinter/core';
+import { cudaAddon } from '@sinter/native';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { compileOptions } from '../kernel-cache.js';
+import { openNvrtc } from '../libraries.js';
+import { DEPTHWISE_STEPS, TILED_STEPS, toleranceOf } from '../testing/convolution-steps.js';
+import { DEVICES } from '../testing/devices.js';
+import { TOOLS } from '../testing/host-compiler.js';
+import { checkCandidate } from '../testing/steps.js';
+import { depthwiseKernel, depthwiseTilings } from './depthwise.js';
+import { PRELUDE } from './index.js';
+import { tiledConvolutionKernel, warpTiles } from './tiled-convolution.js';
+
+/** The tilings of a large batch, for a small one. */
+const enlarged = ({ op, inputs: [x, ...rest], shape, dtype }) =>
+  new s.Value(op, [s.parameter({ ...x, shape: x.shape.with(0, 1 << 16) }), ...rest], shape.with(0, 1 << 16), dtype);
+
+function runsOf(steps, tilingsOf, kernelOf) {
+  return steps.map((step) => {
+    const [product] = step.body.outputs;
+    const tilings = [...tilingsOf(enlarged(product)), ...tilingsOf(product)];
+    const candidates = tilings.flatMap((tiling) =>
+      [false, true].map((specialised) => ({
+        name: `${s.keyOf(tiling)}, specialised: ${specialised}`,
+        kernels: [kernelOf(product, tiling, specialised)],
+        scratch: 0,
+      })),
+    );
+    return { name: step.name, step, candidates };
+  });
+}
+
+const runs = [
+  ...runsOf(DEPTHWISE_STEPS, depthwiseTilings, depthwiseKernel),
+  ...runsOf(TILED_STEPS, warpTiles, tiledConvolutionKernel),
+];
+
+describe.each(DEVICES)('the convolution kernels on the $where', ({ where, open }) => {
+  // The host's compiler is slow, so there the steps take turns with the tilings and forms.
+  const chosen = runs.map((run, i) =>
+    where === 'GPU' || process.env.ALL ? run : { ...run, candidates: [run.candidates[i % run.candidates.length]] },
+  );
+  let device;
+  beforeAll(() => {
+    device = open();
+    device.workshop.kernels.prepare(chosen.flatMap(({ candidates }) => candidates.flatMap(({ kernels }) => kernels)));
+  }, 600_000);
+
+  test.each(chosen)('$name', ({ step, candidates }) => {
+    expect(candidates[0]).toBeDefined();
+    for (const candidate of candidates) checkCandidate(device, step, candidate, toleranceOf(step));
+  });
+});
+
+test.each([75, 86, 120])('the convolution kernels compile for sm_%i', { timeout: 600_000 }, (architecture) => {
+  openNvrtc(cudaAddon(), join(TOOLS, 'nvrtc/lib/libnvrtc.so.13'));
+  const kernelsOf = (list) => list.slice(0, 3).map(({ candidates }) => candidates.at(-1).kernels[0]);
+  const kernels = [...kernelsOf(runs), ...(architecture >= 80 ? kernelsOf(runs.slice(DEPTHWISE_STEPS.length)) : [])];
+  const sources = kernels.map(({ source }) => PRELUDE + source);
+  const results = cudaAddon().compile(sources, compileOptions(architecture));
+  expect(results.filter((result) => typeof result === 'string')).toEqual([]);
+});
+
+test('other products have no tilings', () => {
+  const convolution = (x, filter, options, dtype = 'float16') =>
+    s.conv(s.parameter({ shape: x, dtype }), s.parameter({ shape: filter, dtype }), options);
+  expect(depthwiseTilings(convolution([1, 8, 8, 4], [8, 3, 3, 1], { groups: 4 }))).toEqual([]);
+  expect(depthwiseTilings(convolution([1, 8, 8, 4], [4, 3, 3, 1], { groups: 4 }, 'float64'))).toEqual([]);
+  expect(warpTiles(convolution([1, 8, 8, 3], [8, 3, 3, 3]))).toEqual([]);
+  expect(warpTiles(convolution([1, 8, 8, 8], [8, 3, 3, 8], { exact: true }, 'float32'))).toEqual([]);
+});
