@@ -13,6 +13,7 @@ try:
     import torch
     import torch_models
     import transformers
+    import works
 except ImportError as error:
     print(f"Python has no {error.name or error}", file=sys.stderr)
     sys.exit(3)
@@ -35,7 +36,7 @@ def randomised(model):
 
 def export(model, folder, inputs, outputs, **options):
     path = os.path.join(folder, "onnx", "model.onnx")
-    torch.onnx.export(randomised(model), inputs, path, output_names=outputs, opset_version=OPSET, verbose=False,
+    torch.onnx.export(model, inputs, path, output_names=outputs, opset_version=OPSET, verbose=False,
                       external_data=False, **options)
 
 
@@ -43,7 +44,7 @@ def plain(build, example, open_axes):
     """A model from x to y."""
     def run(folder, tiny):
         shapes = ({axis: OPEN for axis in open_axes},)
-        export(build(tiny), folder, (example(tiny),), ["y"], input_names=["x"], dynamic_shapes=shapes)
+        export(randomised(build(tiny)), folder, (example(tiny),), ["y"], input_names=["x"], dynamic_shapes=shapes)
     return run
 
 
@@ -84,12 +85,23 @@ def gpt2(folder, tiny):
     ids = inputs[0]
     logits = decoder(ids, torch.ones_like(ids), torch.tensor([[0, 1, 2]]), [part[:, :, :0] for part in past])[0]
     torch.testing.assert_close(logits, net(ids).logits, rtol=1e-3, atol=1e-3)
-    export(decoder, folder, inputs, ["logits", *(f"present.{part}" for part in parts)],
+    export(randomised(decoder), folder, inputs, ["logits", *(f"present.{part}" for part in parts)],
            input_names=["input_ids", "attention_mask", "position_ids", *(f"past_key_values.{part}" for part in parts)],
            dynamic_shapes=({1: OPEN}, {1: OPEN}, {1: OPEN}, [{2: OPEN} for _ in parts]))
 
 
+def seeded(name, precision):
+    """A benchmark's model, with the weights and the dtype that Sinter's tensor API is given."""
+    def run(folder, tiny):
+        model, x = works.model_of("tiny_" * tiny + name, 1 if name == "unet3d" else 2)
+        dtype = works.DTYPES[precision]
+        x, shapes = x.to(dtype) if x.is_floating_point() else x, None if name == "unet3d" else ({0: OPEN},)
+        export(works.seeded(model).to(dtype).eval(), folder, (x,), ["y"], input_names=["x"], dynamic_shapes=shapes)
+    return run
+
+
 MODELS = {
+    **{f"seeded_{name}_{precision}": seeded(name, precision) for name in works.MODELS for precision in works.DTYPES},
     "bert": plain(torch_models.Bert, lambda tiny: torch.randint(0, 30000, (2, 16)), [0, 1]),
     "vit": plain(torch_models.Vit, lambda tiny: torch.randn(2, 3, *[32 if tiny else 224] * 2), [0]),
     "unet3d": plain(torch_models.UNet3d, lambda tiny: torch.randn(1, 1, *[16 if tiny else 64] * 3), []),

@@ -1,15 +1,15 @@
-"""PyTorch's times on the benchmark workloads.
+"""PyTorch's times on the benchmarks. It prints a greeting, then answers each line of its input, all in JSON.
 
-    python peers.py warm CASE   fill torch.compile's disk cache for one case (run these side by side)
-    python peers.py serve       print a greeting, then answer each {"case", "way"} line with its median, all in JSON
+    {"case", "prepare": [WAY...]}   builds and compiles a case. Several processes may do this side by side.
+    {"case", "way"}                 times a case that was prepared. The GPU must be quiet.
 
-A case is MODE-MODEL-BATCH-PRECISION, such as infer-resnet50-64-fp16. Inputs and outputs stay on the GPU; a time is the
-wall clock from the call to the end of its GPU work. The way "compiled_graph" is torch.compile replayed as a CUDA graph.
-A training step is averaged over a run that waits for the GPU only at its end, as a step of tfjs's fit is.
+A case is a work's key (see works.py) and a precision, such as infer-resnet50-64-fp16. Inputs and outputs stay on the
+GPU; a time is the wall clock from the call to the end of its GPU work. The way "graph" is a CUDA graph of the eager
+model, and "compiled_graph" one of torch.compile's. An eager training step is averaged over a run that waits for the GPU
+only at its end, as a step of tfjs's fit is.
 """
 import json
 import os
-import statistics
 import sys
 import time
 
@@ -26,6 +26,7 @@ try:
     import torch
     import torch_models
     import torchvision
+    import works
 except ImportError as error:
     answer(error=f"Python has no {error.name or error}")
     sys.exit()
@@ -35,36 +36,13 @@ if not torch.cuda.is_available():
 
 torch.backends.cuda.matmul.allow_tf32 = True
 torch.backends.cudnn.allow_tf32 = True
-DTYPES = {"tf32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-
-
-def resnet50(batch):
-    layout = torch.channels_last
-    return (torchvision.models.resnet50().to(memory_format=layout),
-            torch.randn(batch, 3, 224, 224).contiguous(memory_format=layout))
-
-
-def mnist(batch):
-    nn = torch.nn
-    return (nn.Sequential(nn.Conv2d(1, 32, 3), nn.ReLU(), nn.Conv2d(32, 64, 3), nn.ReLU(), nn.MaxPool2d(2),
-                          nn.Flatten(), nn.Linear(9216, 128), nn.ReLU(), nn.Linear(128, 10)),
-            torch.randn(batch, 1, 28, 28))
-
-
-def lstm(batch):
-    return torch_models.Lstm(), torch.randn(batch, 100, 256)
-
-
-def bert(batch):
-    return torch_models.Bert(), torch.randint(0, 30000, (batch, 128))
-
-
-def gpt2(batch):
-    return torch_models.gpt2(), torch.randint(0, 30000, (batch, 32))
+torch._dynamo.config.cache_size_limit = 64
+torch.set_num_threads(2)
+LAYOUTS = {"resnet50": torch.channels_last, "mobilenetv2": torch.channels_last, "unet3d": torch.channels_last_3d}
 
 
 def infer(model, x, precision):
-    dtype = DTYPES[precision]
+    dtype = works.DTYPES[precision]
     model, x = model.eval().to(dtype), x.to(dtype) if x.is_floating_point() else x
     return lambda net: torch.no_grad()(lambda: net(x)), model
 
@@ -82,17 +60,17 @@ def decode(model, prompt, precision):
             ids = logits[:, -1:].argmax(-1)
             return ids.tolist()
         return step
-    return of, model.eval().to(DTYPES[precision])
+    return of, model.eval().to(works.DTYPES[precision])
 
 
 def train(model, x, precision):
-    labels = torch.randint(0, 10, (len(x),)).cuda()
+    labels = works.labels_for(x)
     optimizer = torch.optim.Adam(model.parameters(), fused=True, capturable=True)
 
     def of(net):
         def step():
             optimizer.zero_grad()
-            with torch.autocast("cuda", DTYPES[precision], enabled=precision != "tf32"):
+            with torch.autocast("cuda", works.DTYPES[precision], enabled=precision != "tf32"):
                 loss = torch.nn.functional.cross_entropy(net(x), labels)
             loss.backward()
             optimizer.step()
@@ -100,19 +78,25 @@ def train(model, x, precision):
     return of, model
 
 
-MODELS = {"resnet50": resnet50, "mnist": mnist, "lstm": lstm, "bert": bert, "gpt2": gpt2}
-MODES = {"infer": infer, "decode": decode, "train": train}
-
-
 def steps(case):
     """Returns a function from a model to its step, and the model."""
-    mode, name, batch, precision = case.split("-")
-    model, x = MODELS[name](int(batch))
-    return MODES[mode](model.cuda(), x.cuda(), precision)
+    mode, name, size, precision = case.split("-")
+    if mode == "op":
+        op, operands = works.op_of(name, size)
+        operands = [x.to("cuda", works.DTYPES[precision]) for x in operands]
+        return lambda net: lambda: net(*operands), op
+    if mode == "decode":
+        return decode(torch_models.gpt2().cuda(), torch.randint(0, 30000, (int(size), 32)).cuda(), precision)
+    model, x = works.model_of(name, size)
+    model, x = works.seeded(model).cuda(), x.cuda()
+    if name in LAYOUTS:
+        model, x = model.to(memory_format=LAYOUTS[name]), x.contiguous(memory_format=LAYOUTS[name])
+    return {"infer": infer, "train": train}[mode](model, x, precision)
 
 
 def graphed(step):
     side = torch.cuda.Stream()
+    torch.cuda.synchronize()
     with torch.cuda.stream(side):
         for _ in range(3):
             step()
@@ -123,47 +107,63 @@ def graphed(step):
     return graph.replay
 
 
-def median_ms(step, runs, steps_per_run):
-    for _ in range(5):
-        step()
-    # Sinter's cases settle for as long, for the sake of V8's compiler.
-    deadline = time.perf_counter() + 1
-    for _ in range(300):
-        step()
-        torch.cuda.synchronize()
-        if time.perf_counter() > deadline:
-            break
+def repeat(step, least, most, budget, steps_per_run=1):
+    """The milliseconds of each run, by the rule of src/timing.ts."""
     times = []
-    for _ in range(runs):
+    while len(times) < least or (len(times) < most and sum(times) < budget):
         torch.cuda.synchronize()
         start = time.perf_counter()
         for _ in range(steps_per_run):
             step()
         torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e3 / steps_per_run
+        times.append((time.perf_counter() - start) * 1e3 / steps_per_run)
+    return times
 
 
-def measure(case, way):
-    torch._dynamo.reset()
-    of, model = steps(case)
-    ways = {"eager": lambda: of(model), "compiled_graph": lambda: graphed(of(torch.compile(model, dynamic=False)))}
-    runs, steps_per_run = (3, 40) if case.startswith("train") else (50, 1)
-    return median_ms(ways[way](), runs, steps_per_run)
+class Prepared:
+    def __init__(self, case, ways):
+        # Convolutions are tuned later, on a quiet GPU. This flag is part of their cache's key, so no choice that is
+        # made now carries over.
+        torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = True, False
+        before = torch.cuda.memory_allocated()
+        self.trains = case.startswith("train")
+        self.of, self.model = steps(case)
+        self.of(self.model)()
+        self.bytes_held = torch.cuda.memory_allocated() - before
+        if "compiled_graph" in ways:
+            self.compiled = torch.compile(self.model, dynamic=False)
+            self.of(self.compiled)()
+
+    def time(self, way):
+        torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = False, True
+        if way != "eager":
+            replay = graphed(self.of(self.compiled if way == "compiled_graph" else self.model))
+            repeat(replay, 40, 300, 300)
+            return {"times": repeat(replay, 30, 100, 200)}
+        step = self.of(self.model)
+        step()
+        repeat(step, 5, 300, 500)
+        times = repeat(step, 3, 3, 0, 20) if self.trains else repeat(step, 30, 50, 200)
+        torch.cuda.reset_peak_memory_stats()
+        others = torch.cuda.memory_allocated() - self.bytes_held
+        step()
+        return {"times": times, "peakBytes": torch.cuda.max_memory_allocated() - others}
 
 
 def serve():
-    torch.backends.cudnn.benchmark = True
     answer(description=f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}")
-    for line in sys.stdin:
+    prepared = {}
+    for request in map(json.loads, sys.stdin):
         try:
-            answer(milliseconds=measure(**json.loads(line)))
+            if "prepare" in request:
+                prepared[request["case"]], fields = Prepared(request["case"], request["prepare"]), {}
+            else:
+                fields = prepared[request["case"]].time(request["way"])
+            torch.cuda.synchronize()
+            torch.cuda.empty_cache()
+            answer(**fields)
         except Exception as error:
             answer(error=repr(error)[:200])
 
 
-if sys.argv[1] == "warm":
-    of, model = steps(sys.argv[2])
-    of(torch.compile(model, dynamic=False))()
-else:
-    serve()
+serve()

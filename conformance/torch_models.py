@@ -1,4 +1,4 @@
-"""The PyTorch models that exports.py exports and peers.py times. Each has a tiny form, for the reference device."""
+"""The PyTorch models that are exported, timed and compared with. Each has a tiny form, for the reference device."""
 import torch
 from torch import nn
 
@@ -62,6 +62,29 @@ class Lstm(nn.Module):
 
     def forward(self, x):
         return self.head(self.rnn(x)[0][:, -1])
+
+
+def convnet(tiny=False):
+    width, features = (2, 16) if tiny else (32, 9216)
+    return nn.Sequential(nn.Conv2d(1, width, 3), nn.ReLU(), nn.Conv2d(width, 2 * width, 3), nn.ReLU(), nn.MaxPool2d(2),
+                         nn.Flatten(), nn.Linear(features, 128), nn.ReLU(), nn.Linear(128, 10))
+
+
+def resnet50(tiny=False):
+    from torchvision.models import resnet
+    if not tiny:
+        return resnet.resnet50()
+    # torchvision cannot narrow the stem, so the tiny form keeps its first stage alone.
+    net = resnet.ResNet(resnet.Bottleneck, [2, 1, 1, 1], width_per_group=4)
+    net.layer2, net.layer3, net.layer4, net.fc = nn.Identity(), nn.Identity(), nn.Identity(), nn.Linear(256, 10)
+    return net
+
+
+def mobilenet_v2(tiny=False):
+    from torchvision.models import MobileNetV2
+    if not tiny:
+        return MobileNetV2()
+    return MobileNetV2(10, width_mult=0.25, inverted_residual_setting=[[1, 16, 1, 1], [6, 24, 2, 2], [6, 32, 1, 2]])
 
 
 def gpt2(tiny=False):

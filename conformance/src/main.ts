@@ -1,30 +1,40 @@
-import { join } from 'node:path';
+import { availableParallelism } from 'node:os';
+import { dirname, join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { messageOf } from '@sinter/core';
 import { assetsFrom } from './assets/assets.js';
 import { Baselines } from './baselines/baselines.js';
-import type { Case, Context } from './cases/case.js';
+import { Peers } from './baselines/peers.js';
+import { savedPeers } from './baselines/saved-peers.js';
+import { type Case, type Context, SECTIONS, type Section } from './cases/case.js';
 import { CASES } from './cases/table.js';
 import { Workloads } from './cases/workloads.js';
 import { chooseDevice, runCommand, UserError } from './command.js';
 import type { Outcome } from './outcome.js';
-import { PACKAGE, userPath } from './paths.js';
-import { machineOf, writeReport } from './report/json.js';
-import { outcomePrinter, summaryOf, tallyOf } from './report/text.js';
-import { runSuite } from './suite.js';
+import { PACKAGE, userPath, writeAtomically } from './paths.js';
+import { machineOf, readReport, writeReport } from './report/json.js';
+import { pageOf } from './report/page.js';
+import { slowdownsSince } from './report/slowdowns.js';
+import { outcomePrinter, profileOf, summaryOf, tallyOf } from './report/text.js';
+import { runSuite, type SuiteResult } from './suite.js';
 
 const USAGE = `Usage: npm run conformance -- [OPTION]... [PATTERN]...
 
 Runs each case on Sinter and on its host's default path. Patterns are regular expressions that choose cases by name.
 
-  --list          print the cases' names
-  --test          what suits CI: no PyTorch, and no large model on tfjs's cpu backend
-  --no-peers      do not time PyTorch (which is run with $PYTHON, or python3)
-  --no-baseline   do not time the hosts' default paths; parity is still checked against the CPU provider
-  --profile       print each step of each case, with its time except through ONNX Runtime
-  --slow          run the cases that need a GPU even on the reference device
-  --assets FOLDER read the trained model and the photo from a folder that offline.js wrote
-  --json PATH     where the report goes (default: conformance/results/latest.json)`;
+  --list            print the cases' names
+  --section NAME    also choose a table of the report: ${SECTIONS.join(', ')}
+  --test            what suits CI: no PyTorch, no other back ends, and no large model on tfjs's cpu backend
+  --quick           only check the benchmarks' parity: no tuning, few runs and no PyTorch
+  --no-peers        do not time PyTorch (which is run with $PYTHON, or python3) or the hosts' other back ends
+  --peer-times FILE take PyTorch's times from an earlier report of the same card
+  --no-hosts        do not time the hosts' default paths; parity is still checked against the CPU provider
+  --jobs N          how many processes prepare benchmarks, and how many prepare PyTorch (default: one a core, on a GPU)
+  --profile         write each case's steps, with their times and engines, to profiles/ beside the report
+  --slow            run the cases that need a GPU even on the reference device
+  --assets FOLDER   read the trained model and the photo from a folder that offline.js wrote
+  --baseline FILE   fail if a case's ratio has fallen since that report by more than the noise
+  --json PATH       where the report goes, with its page beside it (default: conformance/results/latest.json)`;
 
 const FLAG = { type: 'boolean', default: false } as const;
 const OPTIONS = {
@@ -32,14 +42,19 @@ const OPTIONS = {
   list: FLAG,
   test: FLAG,
   'no-peers': FLAG,
-  'no-baseline': FLAG,
+  quick: FLAG,
+  'no-hosts': FLAG,
+  section: { type: 'string', multiple: true },
+  'peer-times': { type: 'string' },
+  jobs: { type: 'string' },
   profile: FLAG,
   slow: FLAG,
   assets: { type: 'string' },
+  baseline: { type: 'string' },
   json: { type: 'string' },
 } as const;
 
-function casesMatching(patterns: readonly string[]): readonly Case[] {
+function casesMatching(patterns: readonly string[], sections: readonly string[] = []): readonly Case[] {
   const expressions = patterns.map((pattern) => {
     let expression: RegExp;
     try {
@@ -50,52 +65,79 @@ function casesMatching(patterns: readonly string[]): readonly Case[] {
     if (CASES.some(({ name }) => expression.test(name))) return expression;
     throw new UserError(`No case matches '${pattern}'. --list prints their names.`);
   });
-  return patterns.length === 0 ? CASES : CASES.filter(({ name }) => expressions.some((wanted) => wanted.test(name)));
+  const unknown = sections.find((section) => !SECTIONS.includes(section as Section));
+  if (unknown !== undefined)
+    throw new UserError(`There is no section '${unknown}'. There are: ${SECTIONS.join(', ')}.`);
+  if (patterns.length + sections.length === 0) return CASES;
+  const chosen = CASES.filter(
+    ({ name, section }) => sections.includes(section ?? '') || expressions.some((wanted) => wanted.test(name)),
+  );
+  return CASES.filter((row) => chosen.some(({ name, twin }) => name === row.name || twin === row.name));
+}
+
+/** More processes than this would fill a GPU with their contexts. */
+const MOST_JOBS = 20;
+
+function jobsFrom(given: string | undefined, onGpu: boolean): number {
+  if (given === undefined) return onGpu ? Math.min(availableParallelism(), MOST_JOBS) : 1;
+  if (/^[1-9]\d*$/.test(given)) return Number(given);
+  throw new UserError(`--jobs takes a whole number, one or more, not '${given}'.`);
 }
 
 runCommand(async () => {
   const { values, positionals } = parseArgs({ options: OPTIONS, allowPositionals: true });
-  const cases = casesMatching(positionals);
+  const cases = casesMatching(positionals, values.section);
   const names = cases.map(({ name }) => name);
   if (values.help || values.list) {
     console.log(values.help ? USAGE : names.join('\n'));
     return 0;
   }
 
+  const baseline = values.baseline === undefined ? undefined : readReport(userPath(values.baseline));
   const device = chooseDevice();
   const machine = machineOf(device);
   console.log(`Device: ${machine.device}${device.noGpu ? ` (no GPU: ${device.noGpu})` : ''}`);
   console.log(`Host: ${machine.cpu}; Node ${machine.node}, tfjs ${machine.tfjs}, ONNX Runtime ${machine.onnxruntime}`);
+  const wantsPeers = !values.test && !values.quick && !values['no-peers'];
   const context: Context = {
     onGpu: !device.noGpu,
     workloads: new Workloads(assetsFrom(values.assets)),
     baselines: new Baselines(),
-    hostTimes: values['no-baseline'] ? 'none' : values.test ? 'quick' : 'all',
+    hostTimes: values['no-hosts'] ? 'none' : values.test ? 'quick' : 'all',
     profile: values.profile,
+    quick: values.quick,
+    rivals: wantsPeers,
   };
+  const jobs = jobsFrom(values.jobs, context.onGpu);
+  const saved = values['peer-times'] && savedPeers(readReport(userPath(values['peer-times'])), machine.device);
   const path = values.json ? userPath(values.json) : join(PACKAGE, 'results/latest.json');
   const print = outcomePrinter(names);
   const soFar: Outcome[] = [];
   // The report is kept current, so a run that is killed leaves its own findings and not an earlier run's.
-  const save = (): void => writeReport(path, device, { outcomes: soFar });
-  save();
+  const pagePath = `${path.replace(/\.json$/, '')}.html`;
+  const save = (result: SuiteResult): void => writeAtomically(pagePath, pageOf([writeReport(path, device, result)]));
+  save({ outcomes: soFar });
 
   const result = await runSuite(cases, {
     device,
     context,
-    peers: !values.test && !values['no-peers'],
+    peers: saved || (wantsPeers ? new Peers(jobs) : undefined),
+    jobs,
     slow: values.slow,
     say: (line) => console.log(`[${process.uptime().toFixed(0)} s] ${line}`),
     onOutcome(outcome) {
       print(outcome);
+      if (outcome.steps) writeAtomically(join(dirname(path), `profiles/${outcome.name}.txt`), profileOf(outcome.steps));
       soFar.push(outcome);
-      save();
+      save({ outcomes: soFar });
     },
   });
 
-  writeReport(path, device, result);
+  save(result);
   console.log(`\n${summaryOf(result.outcomes)}`);
   if (result.peer) console.log(`Peer: ${result.peer}`);
-  console.log(`\nWrote ${path} after ${process.uptime().toFixed(0)} s\n${tallyOf(result.outcomes)}`);
-  return result.outcomes.some(({ status }) => status === 'failed') ? 1 : 0;
+  console.log(`\nWrote ${path} and its page after ${process.uptime().toFixed(0)} s\n${tallyOf(result.outcomes)}`);
+  const slowdowns = baseline ? slowdownsSince(baseline.cases, result.outcomes) : [];
+  if (baseline) console.log(slowdowns.join('\n') || `No case is slower than in the baseline of ${baseline.date}`);
+  return slowdowns.length > 0 || result.outcomes.some(({ status }) => status === 'failed') ? 1 : 0;
 });

@@ -1,12 +1,13 @@
 import { messageOf, type Precision } from '@sinter/core';
-import { configure, type Runtime } from '@sinter/runtime';
-import type { Peer, PeerTime } from './baselines/peers.js';
-import type { Case, Context, Goal, Measurement } from './cases/case.js';
+import { configure, currentPolicy, type Runtime } from '@sinter/runtime';
+import { WAYS } from './baselines/peers.js';
+import type { Case, Goal, Measurement, Rival } from './cases/case.js';
 import { Unavailable } from './command.js';
 import { TOLERANCES } from './parity.js';
+import type { Timing } from './timing.js';
 
 /** One case's entry in the report. */
-export interface Outcome extends Partial<Omit<Measurement, 'problems'>> {
+export interface Outcome extends Partial<Omit<Measurement, 'problems'>>, Pick<Case, 'section'> {
   readonly name: string;
   readonly status: 'passed' | 'failed' | 'skipped';
   /** Why it failed or was skipped. */
@@ -18,17 +19,33 @@ export interface Outcome extends Partial<Omit<Measurement, 'problems'>> {
   readonly fallbacks?: number;
   /** The host's time over Sinter's. */
   readonly speedUp?: number;
-  /** `ratio` is the peer's time over Sinter's. */
-  readonly peer?: Peer & PeerTime & { readonly ratio?: number };
+  /** The case of peers.py that PyTorch's rivals ran. */
+  readonly peerCase?: string;
+  /** What the goal, or else the case, is chiefly compared with. */
+  readonly against?: Comparison;
   /** `met` is undefined if the other side was not timed. */
   readonly goal?: Goal & { readonly met?: boolean };
 }
 
-const headOf = ({ name, precision, tolerance = TOLERANCES[precision] }: Case) => ({ name, precision, tolerance });
+export interface Comparison {
+  readonly name: string;
+  readonly milliseconds?: number;
+  /** Sinter's speed over the other side's. */
+  readonly ratio?: number;
+  readonly missing?: string;
+  /** The share by which the ratio may move between runs. Undefined if it says nothing of a change in Sinter. */
+  readonly noise?: number;
+}
 
-export const skipped = (row: Case, reason: string): Outcome => ({ ...headOf(row), status: 'skipped', reason });
+type Head = Omit<Case, 'prepare' | 'measure'>;
 
-export function thrown(row: Case, error: unknown): Outcome {
+function headOf({ name, section, precision, tolerance = TOLERANCES[precision] }: Head) {
+  return { name, section, precision, tolerance };
+}
+
+export const skipped = (row: Head, reason: string): Outcome => ({ ...headOf(row), status: 'skipped', reason });
+
+export function thrown(row: Head, error: unknown): Outcome {
   if (error instanceof Unavailable) return skipped(row, error.message);
   return { ...headOf(row), status: 'failed', reason: messageOf(error), stack: (error as Error | undefined)?.stack };
 }
@@ -47,12 +64,26 @@ export async function countingFallbacks<Result>(
   return [result, counts.filter(([, count]) => count > 0)];
 }
 
+export async function withSettingsOf<Result>({ precision, settings }: Head, work: () => Promise<Result>) {
+  const usual = currentPolicy();
+  configure({ ...settings, precision });
+  try {
+    return await work();
+  } finally {
+    configure(usual);
+  }
+}
+
 /** Measures a case, and judges it. It never throws. */
-export async function runCase(row: Case, context: Context, runtime: Runtime): Promise<Outcome> {
+export async function runCase<Shared>(
+  row: Head & { measure(context: Shared): Promise<Measurement> },
+  context: Shared,
+  runtime: Runtime,
+): Promise<Outcome> {
   const head = headOf(row);
   try {
-    configure({ precision: row.precision });
-    const [{ problems = [], ...measurement }, fellBack] = await countingFallbacks(runtime, () => row.measure(context));
+    const measure = () => withSettingsOf(row, () => row.measure(context));
+    const [{ problems = [], ...measurement }, fellBack] = await countingFallbacks(runtime, measure);
     const { error, host, time } = measurement;
     const reasons = [
       ...(error <= head.tolerance ? [] : [`the error ${error.toExponential(2)} is not within ${head.tolerance}`]),
@@ -72,16 +103,46 @@ export async function runCase(row: Case, context: Context, runtime: Runtime): Pr
   }
 }
 
-/** Adds the peer's time and the verdict on the goal. A wrong result meets no goal. */
-export function compared(outcome: Outcome, row: Case, peerTime: PeerTime | undefined): Outcome {
-  if (!outcome.time) return outcome;
-  const ratio = peerTime && 'milliseconds' in peerTime ? peerTime.milliseconds / outcome.time.median : undefined;
-  const limit = (row.goal?.milliseconds ?? 0) / outcome.time.median;
-  const reached = row.goal && { peer: ratio, host: outcome.speedUp, limit }[row.goal.against];
-  const met = row.goal && reached !== undefined ? outcome.status === 'passed' && reached >= row.goal.ratio : undefined;
-  return {
-    ...outcome,
-    peer: row.peer && peerTime && { ...row.peer, ...peerTime, ratio },
-    goal: row.goal && { ...row.goal, met },
-  };
+/** How far a ratio moves between runs of one machine, if its other side is bound by the GPU or by the processor. */
+const DRIFT = { gpu: 0.03, processor: 0.25 };
+
+const scatterOf = ({ median, quartiles: [low, high] }: Timing): number => (high - low) / median / 2;
+
+function comparisonOf({ host, rate, rivals = [] }: Outcome, time: Timing, row: Head, twin?: Outcome) {
+  function timed(name: string, other: Timing | number | undefined, drift?: number): Comparison {
+    if (other === undefined) return { name };
+    const [milliseconds, scatter] = typeof other === 'number' ? [other, 0] : [other.median, scatterOf(other)];
+    return { name, milliseconds, ratio: milliseconds / time.median, noise: drift && drift + scatter + scatterOf(time) };
+  }
+  switch (row.goal?.against ?? (row.twin ? 'twin' : row.peer && 'peer')) {
+    case 'host':
+      return timed(host?.path ?? 'the host', host?.milliseconds, DRIFT.processor);
+    case 'limit':
+      return timed('a limit', row.goal?.milliseconds);
+    case 'twin':
+      return timed(String(row.twin), twin?.status === 'passed' ? twin.time : undefined, row.goal && DRIFT.processor);
+    case 'peak':
+      return timed("the card's peak", rate?.peak && (time.median * rate.reached) / rate.peak, DRIFT.gpu);
+    case 'peer': {
+      const name = row.peer ? WAYS[row.peer.way] : 'PyTorch';
+      const rival = rivals.find((other) => other.name === name);
+      const drift = row.peer?.way === 'eager' ? DRIFT.processor : DRIFT.gpu;
+      return { ...timed(name, rival?.time, drift), missing: rival?.missing };
+    }
+    default:
+      return undefined;
+  }
+}
+
+/** Adds PyTorch's times and the verdict on the goal. A wrong result meets no goal. */
+export function compared(measured: Outcome, row: Head, peers: readonly Rival[], twin?: Outcome): Outcome {
+  const { time, status, rivals = [] } = measured;
+  if (!time) return measured;
+  const outcome = { ...measured, rivals: [...rivals, ...peers], peerCase: row.peer?.case };
+  const against = comparisonOf(outcome, time, row, twin);
+  const { goal } = row;
+  if (!goal || against?.milliseconds === undefined) return { ...outcome, against, goal };
+  const slack = goal.against === 'twin' ? (goal.milliseconds ?? 0) : -Infinity;
+  const isFast = against.milliseconds / time.median >= goal.ratio || time.median - against.milliseconds <= slack;
+  return { ...outcome, against, goal: { ...goal, met: status === 'passed' && isFast } };
 }

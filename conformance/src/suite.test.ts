@@ -1,4 +1,4 @@
-import { referenceRuntime } from '@sinter/runtime';
+import { currentPolicy, referenceRuntime } from '@sinter/runtime';
 import { expect, test } from 'vitest';
 import { Baselines } from './baselines/baselines.js';
 import { inferenceCase } from './cases/inference.js';
@@ -19,7 +19,7 @@ async function run(cases, baselines = new Baselines()) {
   const options = {
     device: { runtime, noGpu: 'none' },
     context,
-    peers: true,
+    jobs: 1,
     slow: false,
     onOutcome: quiet,
     say: quiet,
@@ -27,8 +27,9 @@ async function run(cases, baselines = new Baselines()) {
   return (await runSuite(cases, options)).outcomes;
 }
 
+let made = 0;
 const giving = (measurement, rest = {}) => ({
-  name: 'case',
+  name: `case-${made++}`,
   precision: 'fp32',
   prepare: async () => {},
   measure: async () => ({ error: 0, time: timingOf([2]), ...measurement }),
@@ -84,9 +85,28 @@ test('an inference case fails if one row of its last batch differs', async () =>
 test('a goal is met only by a right result that was fast enough', async () => {
   const aims = { peer: { case: 'p', way: 'eager' }, goal: { against: 'peer', ratio: 0.95 } };
   const [right, wrong] = await run([giving({}, aims), giving({ error: 1 }, aims)]);
-  const verdict = (outcome, time) => summaryOf([compared(outcome, aims, time)]).split('\n')[1];
-  expect(verdict(right, { milliseconds: 3 })).toMatch(/PyTorch eager +3.00 +1.50x +0.95x +met$/);
-  expect(verdict(right, { milliseconds: 1 })).toMatch(/MISSED$/);
-  expect(verdict(wrong, { milliseconds: 3 })).toMatch(/MISSED$/);
+  const verdict = (outcome, time) =>
+    summaryOf([compared(outcome, aims, [{ name: 'PyTorch eager', ...time }])]).split('\n')[1];
+  expect(verdict(right, { time: timingOf([3]) })).toMatch(/PyTorch eager +3.00 +1.50x +0.950x +met$/);
+  expect(verdict(right, { time: timingOf([1]) })).toMatch(/MISSED$/);
+  expect(verdict(wrong, { time: timingOf([3]) })).toMatch(/MISSED$/);
   expect(verdict(right, { missing: 'out of memory' })).toMatch(/not measured: out of memory$/);
+});
+
+test('a case is level with its twin if it is within the ratio or the slack, and the twin was right', async () => {
+  const goal = { against: 'twin', ratio: 1 / 1.1, milliseconds: 0.1 };
+  async function met(twinTime, time, error = 0) {
+    const twin = giving({ time: timingOf([twinTime]), error }, { name: 'twin' });
+    return (await run([twin, giving({ time: timingOf([time]) }, { twin: 'twin', goal })]))[1].goal.met;
+  }
+  const verdicts = [await met(5, 5.4), await met(5, 5.6), await met(0.3, 0.39), await met(0.3, 0.41)];
+  expect(verdicts).toEqual([true, false, true, false]);
+  expect(await met(5, 5, 1)).toBeUndefined();
+});
+
+test("a case's settings last only while it is measured", async () => {
+  const seen = [];
+  const measure = async () => seen.push(currentPolicy().fusion) && giving({}).measure();
+  await run([giving({}, { name: 'a', measure, settings: { fusion: false } }), giving({}, { name: 'b', measure })]);
+  expect(seen).toEqual([false, true]);
 });

@@ -1,15 +1,19 @@
-import { Peers, type PeerTime } from './baselines/peers.js';
-import type { Case, Context } from './cases/case.js';
+import { type PeerSource, WAYS } from './baselines/peers.js';
+import { isBenchmark } from './benchmarks/benchmark.js';
+import type { Case, Context, Rival } from './cases/case.js';
 import type { ChosenDevice } from './command.js';
+import { Crew } from './crew/crew.js';
 import { compared, type Outcome, runCase, skipped, thrown } from './outcome.js';
 
 export interface SuiteOptions {
   readonly device: ChosenDevice;
   readonly context: Context;
-  readonly peers: boolean;
+  readonly peers?: PeerSource;
+  /** How many processes load and tune the benchmarks. With 1, each is loaded here when its turn comes. */
+  readonly jobs: number;
   /** Runs the cases that need a GPU even without one. */
   readonly slow: boolean;
-  /** Hears of each case as it ends, before the peers are timed. */
+  /** Hears of each case as it ends. */
   readonly onOutcome: (outcome: Outcome) => void;
   readonly say: (line: string) => void;
 }
@@ -20,41 +24,72 @@ export interface SuiteResult {
   readonly peer?: string;
 }
 
-/** Prepares every case side by side, then measures one at a time on a quiet machine, and then times the peers. */
-export async function runSuite(cases: readonly Case[], options: SuiteOptions): Promise<SuiteResult> {
-  const { device, context, say } = options;
-  const outcomes = new Map<Case, Outcome>();
-  for (const row of cases) {
-    if (row.needsGpu && device.noGpu && !options.slow) outcomes.set(row, skipped(row, 'it needs a GPU'));
+async function timePeers({ peer }: Case, peers: PeerSource): Promise<Rival[]> {
+  if (!peer) return [];
+  const rivals: Rival[] = [];
+  for (const way of [...(peer.also ?? []), peer.way]) {
+    rivals.push({ name: WAYS[way], ...(await peers.time(peer.case, way)) });
   }
-  const runnable = cases.filter((row) => !outcomes.has(row));
-  const wanted = options.peers && context.onGpu ? runnable.flatMap(({ peer }) => peer ?? []) : [];
-  const peers = wanted.length > 0 ? new Peers() : undefined;
-  try {
-    say(`Preparing models and references${peers ? ", and warming torch.compile's cache" : ''}`);
-    const [greeting] = await Promise.all([
-      peers?.prepare(wanted),
-      ...runnable.map((row) => row.prepare(context).catch((error) => outcomes.set(row, thrown(row, error)))),
-    ]);
+  return rivals;
+}
 
+/** The card's peak is measured once, here, whichever process ran the case. */
+function withPeak(outcome: Outcome, { runtime }: ChosenDevice): Outcome {
+  const { rate, precision } = outcome;
+  if (!rate) return outcome;
+  const { gigabytesPerSecond, teraflops } = runtime.peak();
+  return { ...outcome, rate: { ...rate, peak: rate.unit === 'GB/s' ? gigabytesPerSecond : teraflops[precision] } };
+}
+
+/**
+ * Prepares every case side by side, then measures one at a time on a quiet machine, each followed by its peers. A twin
+ * must come before the cases that name it.
+ */
+export async function runSuite(cases: readonly Case[], options: SuiteOptions): Promise<SuiteResult> {
+  const { device, context, peers, jobs, say } = options;
+  const outcomes = new Map<string, Outcome>();
+  for (const row of cases) {
+    if (row.needsGpu && device.noGpu && !options.slow) outcomes.set(row.name, skipped(row, 'it needs a GPU'));
+  }
+  const runnable = cases.filter(({ name }) => !outcomes.has(name));
+  const wanted = context.onGpu ? runnable.flatMap(({ peer }) => peer ?? []) : [];
+  const benchmarks = runnable.filter(isBenchmark);
+  const { workloads: _, baselines: __, ...choices } = context;
+  const crewSize = Math.min(jobs, benchmarks.length);
+  const crew = crewSize > 1 ? new Crew(crewSize, choices) : undefined;
+
+  async function prepare(row: Case): Promise<void> {
+    await row.prepare(context).catch((error) => outcomes.set(row.name, thrown(row, error)));
+  }
+
+  try {
+    say('Preparing models, references and peers');
+    const prepared = new Map(runnable.map((row) => [row, prepare(row)]));
+    const isReady = async (row: Case): Promise<boolean> => {
+      await prepared.get(row);
+      return !outcomes.has(row.name);
+    };
+    const [greeting] = await Promise.all([
+      wanted.length > 0 ? peers?.prepare(wanted) : undefined,
+      crew?.load(benchmarks, isReady),
+      ...prepared.values(),
+    ]);
+    if (crew) say('Tuning');
+    await crew?.tune();
+
+    say('Measuring');
     for (const row of cases) {
-      const outcome = outcomes.get(row) ?? (await runCase(row, context, device.runtime));
-      outcomes.set(row, outcome);
+      const measured =
+        outcomes.get(row.name) ?? (await crew?.measure(row.name)) ?? (await runCase(row, context, device.runtime));
+      const rivals = peers && greeting?.description && measured.time ? await timePeers(row, peers) : [];
+      const outcome = compared(withPeak(measured, device), row, rivals, outcomes.get(row.twin ?? ''));
+      outcomes.set(row.name, outcome);
       options.onOutcome(outcome);
     }
-
-    const results: Outcome[] = [];
-    for (const row of cases) {
-      const outcome = outcomes.get(row) as Outcome;
-      let peerTime: PeerTime | undefined;
-      if (peers && greeting?.description && row.peer && outcome.time) {
-        say(`Timing PyTorch: ${row.peer.case}, ${row.peer.way}`);
-        peerTime = await peers.time(row.peer);
-      }
-      results.push(compared(outcome, row, peerTime));
-    }
-    return { outcomes: results, peer: greeting && (greeting.description ?? `not timed: ${greeting.error}`) };
+    const peer = greeting && (greeting.description ?? `not timed: ${greeting.error}`);
+    return { outcomes: cases.map(({ name }) => outcomes.get(name) as Outcome), peer };
   } finally {
+    crew?.close();
     peers?.close();
   }
 }

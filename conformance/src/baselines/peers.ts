@@ -1,46 +1,67 @@
 // PyTorch's times, through peers.py.
 
-import { type ChildProcess, spawn } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import { shareOut } from '../crew/share-out.js';
 import { PACKAGE } from '../paths.js';
+import { type Timing, timingOf } from '../timing.js';
+
+/** What the report calls each way of running PyTorch. */
+export const WAYS = {
+  eager: 'PyTorch eager',
+  graph: 'PyTorch graphed',
+  compiled_graph: 'PyTorch compiled, graphed',
+} as const;
+
+export type Way = keyof typeof WAYS;
 
 export interface Peer {
   /** One of peers.py's cases. */
   readonly case: string;
-  readonly way: 'eager' | 'compiled_graph';
+  /** The way that a goal is set against. */
+  readonly way: Way;
+  /** Ways that are timed besides. */
+  readonly also?: readonly Way[];
 }
 
-/** A median, or why there is none. */
-export type PeerTime = { readonly milliseconds: number } | { readonly missing: string };
+/** A timing, or why there is none. */
+export type PeerTime = { readonly time: Timing; readonly peakBytes?: number } | { readonly missing: string };
+
+/** Where PyTorch's times come from. */
+export interface PeerSource {
+  /** Nothing may be timed until this settles. It gives PyTorch's description, or why it cannot be used. */
+  prepare(peers: readonly Peer[]): Promise<Pick<Answer, 'description' | 'error'>>;
+  time(name: string, way: Way): Promise<PeerTime>;
+  close(): void;
+}
 
 /** One line of what peers.py prints. */
 interface Answer {
   readonly description?: string;
-  readonly milliseconds?: number;
+  readonly times?: readonly number[];
+  readonly peakBytes?: number;
   readonly error?: string;
 }
-
-const SCRIPT = join(PACKAGE, 'peers.py');
 
 /** A Python process is killed if it is waited for this long. */
 const PATIENCE_MILLISECONDS = 300_000;
 
-const ended = (child: ChildProcess): Promise<void> =>
-  new Promise((resolve) => child.on('error', () => resolve()).on('close', () => resolve()));
+export const pythonCommand = (): string => process.env.PYTHON || 'python3';
 
-/** One Python process, which imports PyTorch at once and then sleeps until it is asked for a time. */
-export class Peers {
+/** Python, which imports PyTorch at once and then sleeps until it is asked for something. */
+class PeerProcess {
+  readonly greeting: Promise<Answer>;
   private readonly child;
   private readonly lines: AsyncIterator<string>;
-  private readonly warmers: ChildProcess[] = [];
   private lastWords = '';
 
   constructor(
-    private readonly python = process.env.PYTHON || 'python3',
-    private readonly script = SCRIPT,
+    private readonly python: string,
+    script: string,
   ) {
-    this.child = spawn(python, [script, 'serve']);
+    // Each process would otherwise start a compiler for every core.
+    this.child = spawn(python, [script], { env: { TORCHINDUCTOR_COMPILE_THREADS: '2', ...process.env } });
     const hear = (words: unknown): void => {
       this.lastWords = String(words).trim().split('\n').at(-1) ?? '';
     };
@@ -48,41 +69,67 @@ export class Peers {
     // Writing to a process that has died is an error, which `answer` reports.
     this.child.stdin.on('error', () => {});
     this.lines = createInterface(this.child.stdout)[Symbol.asyncIterator]();
-    process.once('exit', () => this.close());
+    this.greeting = this.answer();
   }
 
-  /**
-   * Fills torch.compile's disk cache for `peers`, side by side. Nothing may be timed until this settles. It gives
-   * PyTorch's description, or why it cannot be used.
-   */
-  async prepare(peers: readonly Peer[]): Promise<Answer> {
-    const compiled = new Set(peers.filter(({ way }) => way === 'compiled_graph').map((peer) => peer.case));
-    for (const name of compiled) {
-      this.warmers.push(
-        spawn(this.python, [this.script, 'warm', name], { stdio: 'ignore', timeout: PATIENCE_MILLISECONDS }),
-      );
-    }
-    // A warm-up that fails only makes the timing slower, or fail with the same cause.
-    const warmed = Promise.all(this.warmers.map(ended));
-    const greeting = await this.answer();
-    if (greeting.error !== undefined) this.close();
-    await warmed;
-    return greeting;
+  async ask(request: object): Promise<Answer> {
+    const greeting = await this.greeting;
+    if (greeting.error !== undefined) return greeting;
+    this.child.stdin.write(`${JSON.stringify(request)}\n`);
+    return this.answer();
   }
 
-  async time(peer: Peer): Promise<PeerTime> {
-    this.child.stdin.write(`${JSON.stringify(peer)}\n`);
-    const { milliseconds, error } = await this.answer();
-    return milliseconds === undefined ? { missing: String(error) } : { milliseconds };
-  }
-
-  close(): void {
-    for (const child of [this.child, ...this.warmers]) child.kill();
+  stop(): void {
+    this.child.kill();
   }
 
   private async answer(): Promise<Answer> {
-    const patience = setTimeout(() => this.child.kill(), PATIENCE_MILLISECONDS);
+    const patience = setTimeout(() => this.stop(), PATIENCE_MILLISECONDS);
     const { value, done } = await this.lines.next().finally(() => clearTimeout(patience));
     return done ? { error: `${this.python} stopped: ${this.lastWords || 'it gave no reason'}` } : JSON.parse(value);
+  }
+}
+
+/** Processes that build and compile the cases side by side, and keep them until they are timed. */
+export class Peers implements PeerSource {
+  private processes: PeerProcess[] = [];
+  private readonly homes = new Map<string, { readonly home: PeerProcess; readonly error?: string }>();
+  private readonly times = new Map<string, PeerTime>();
+
+  constructor(
+    private readonly jobs: number,
+    private readonly python = pythonCommand(),
+    private readonly script = join(PACKAGE, 'peers.py'),
+  ) {
+    process.once('exit', () => this.close());
+  }
+
+  async prepare(peers: readonly Peer[]): Promise<Answer> {
+    const names = [...new Set(peers.map((peer) => peer.case))];
+    const length = Math.min(this.jobs, names.length);
+    this.processes = Array.from({ length }, () => new PeerProcess(this.python, this.script));
+    await shareOut(this.processes, names, async (home, name) => {
+      const ways = peers.filter((peer) => peer.case === name).flatMap(({ way, also = [] }) => [way, ...also]);
+      this.homes.set(name, { home, error: (await home.ask({ case: name, prepare: ways })).error });
+    });
+    return this.processes[0].greeting;
+  }
+
+  async time(name: string, way: Way): Promise<PeerTime> {
+    const key = `${name} ${way}`;
+    const time = this.times.get(key) ?? (await this.measure(name, way));
+    this.times.set(key, time);
+    return time;
+  }
+
+  close(): void {
+    for (const peer of this.processes) peer.stop();
+  }
+
+  private async measure(name: string, way: Way): Promise<PeerTime> {
+    const { home, error: failure } = this.homes.get(name) ?? { error: 'it was not prepared' };
+    if (!home || failure !== undefined) return { missing: String(failure) };
+    const { times, peakBytes, error } = await home.ask({ case: name, way });
+    return times ? { time: timingOf(times), peakBytes } : { missing: String(error) };
   }
 }

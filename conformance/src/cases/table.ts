@@ -1,7 +1,7 @@
 // Every case. A new kind of case, such as training, is a function like `inferenceCase` that gives a `Case`.
 
-import { PRECISIONS, type Precision } from '@sinter/core';
-import type { Peer } from '../baselines/peers.js';
+import { PRECISIONS } from '@sinter/core';
+import { BENCHMARKS } from '../benchmarks/table.js';
 import { FACE_NAMES } from '../faces/face.js';
 import type { Architecture } from '../models/model.js';
 import { RESNET_50 } from '../models/resnet.js';
@@ -50,18 +50,7 @@ const resnet50 = [
 ].flatMap(({ batch, timesCpuProvider }) => {
   const subject = `infer-resnet50-${batch}`;
   const shared = { subject, workload: (workloads: Workloads) => workloads.seeded(RESNET_50, batch), needsGpu: true };
-  const peer = (precision: Precision, way: Peer['way']): Peer => ({ case: `${subject}-${precision}`, way });
   return [
-    ...(['tf32', 'fp16'] as const).map((precision) =>
-      inferenceCase({
-        ...shared,
-        face: 'tensor',
-        precision,
-        span: 'on the device',
-        peer: peer(precision, 'compiled_graph'),
-        goal: { against: 'peer', ratio: 0.95 },
-      }),
-    ),
     inferenceCase({
       ...shared,
       face: 'onnxruntime',
@@ -75,10 +64,10 @@ const resnet50 = [
       face: 'tfjs',
       precision: 'tf32',
       span: 'on the device',
-      peer: peer('tf32', 'eager'),
+      peer: { case: `${subject}-tf32`, way: 'eager' },
       goal: { against: 'peer', ratio: 1 },
     }),
   ];
 });
 
-export const CASES: readonly Case[] = [...small, ...photo, ...resnet50, ...TFJS_CASES, ...ONNX_CASES];
+export const CASES: readonly Case[] = [...small, ...photo, ...resnet50, ...TFJS_CASES, ...ONNX_CASES, ...BENCHMARKS];

@@ -5,10 +5,11 @@ import { createHash } from 'node:crypto';
 import { existsSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { pythonCommand } from '../baselines/peers.js';
 import { Unavailable } from '../command.js';
 import { CACHE, PACKAGE } from '../paths.js';
 
-export type ExportName = 'bert' | 'vit' | 'unet3d' | 'lstm' | 'gpt2';
+export type ExportName = 'bert' | 'vit' | 'unet3d' | 'lstm' | 'gpt2' | `seeded_${string}`;
 
 export interface Export {
   /** Laid out as transformers.js expects. */
@@ -16,12 +17,12 @@ export interface Export {
   readonly model: string;
 }
 
-const SCRIPTS = ['exports.py', 'torch_models.py'].map((file) => join(PACKAGE, file));
+const SCRIPTS = ['exports.py', 'torch_models.py', 'works.py'].map((file) => join(PACKAGE, file));
 const MISSING_PACKAGE = 3;
 const PATIENCE_MILLISECONDS = 600_000;
 
 async function runExporter(name: ExportName, tiny: boolean, folder: string): Promise<void> {
-  const python = process.env.PYTHON || 'python3';
+  const python = pythonCommand();
   const partial = `${folder}.${process.pid}.partial`;
   try {
     const options = { timeout: PATIENCE_MILLISECONDS, maxBuffer: 2 ** 26 };

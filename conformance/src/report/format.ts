@@ -1,3 +1,5 @@
+import type { Timing } from '../timing.js';
+
 /** Three significant digits, and whole numbers from 100 up. */
 export const figure = (x: number): string => (x >= 99.95 ? x.toFixed(0) : x.toPrecision(3));
 
@@ -20,3 +22,7 @@ export function tableOf(rows: readonly (readonly string[])[], aligns: string): s
   );
   return rows.map((row) => lineOf(row, widths)).join('\n');
 }
+
+export const spreadOf = ({ fastest, slowest }: Timing): string => `${figure(fastest)} to ${figure(slowest)}`;
+
+export const mebibytes = (bytes: number): string => `${figure(bytes / 2 ** 20)} MiB`;

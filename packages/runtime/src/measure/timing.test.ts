@@ -7,6 +7,7 @@ test('warm runs are not counted, and the budget ends a timing only after the lea
     median: 3,
     fastest: 1,
     slowest: 9,
+    quartiles: [1.75, 5.25],
     runs: 4,
   });
   expect((await repeat(run, { warm: 0, least: 3, most: 9, budget: 10 })).runs).toBe(3);

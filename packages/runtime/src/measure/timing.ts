@@ -3,6 +3,8 @@ export interface Timing {
   readonly median: number;
   readonly fastest: number;
   readonly slowest: number;
+  /** Half of the runs lie between these. */
+  readonly quartiles: readonly [number, number];
   readonly runs: number;
 }
 
@@ -17,9 +19,12 @@ export interface Repeats {
 
 export function timingOf(times: readonly number[]): Timing {
   const sorted = times.toSorted((a, b) => a - b);
-  const middle = (sorted.length - 1) / 2;
-  const median = (sorted[Math.floor(middle)] + sorted[Math.ceil(middle)]) / 2;
-  return { median, fastest: sorted[0], slowest: sorted[sorted.length - 1], runs: sorted.length };
+  function at(share: number): number {
+    const place = share * (sorted.length - 1);
+    const below = sorted[Math.floor(place)];
+    return below + (place % 1) * (sorted[Math.ceil(place)] - below);
+  }
+  return { median: at(0.5), fastest: at(0), slowest: at(1), quartiles: [at(0.25), at(0.75)], runs: sorted.length };
 }
 
 /** `run` gets a count that rises by one each time, and gives its own milliseconds. */

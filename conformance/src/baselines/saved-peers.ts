@@ -1,0 +1,22 @@
+import { UserError } from '../command.js';
+import type { Report } from '../report/json.js';
+import { type PeerSource, WAYS } from './peers.js';
+
+/** Only the card counts: Sinter's libraries may differ between the two runs. */
+const cardOf = (device: string): string => device.split(' (')[0];
+
+/** PyTorch's times from an earlier report, for quick rounds of optimising. */
+export function savedPeers({ date, machine, cases }: Report, device: string): PeerSource {
+  if (cardOf(machine.device) !== cardOf(device)) {
+    throw new UserError(`The saved times are from ${cardOf(machine.device)}, but this is ${cardOf(device)}.`);
+  }
+  return {
+    prepare: async () => ({ description: `${machine.peer ?? 'PyTorch'}, as timed in another run at ${date}` }),
+    async time(name, way) {
+      const rivals = cases.flatMap(({ peerCase, rivals = [] }) => (peerCase === name ? rivals : []));
+      const saved = rivals.find((rival) => rival.name === WAYS[way] && rival.time);
+      return saved?.time ? { time: saved.time, peakBytes: saved.peakBytes } : { missing: 'it was not saved' };
+    },
+    close() {},
+  };
+}
