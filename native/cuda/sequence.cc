@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ranges.h"
+
 namespace sinter {
 namespace {
 
@@ -10,6 +12,7 @@ using Nodes = std::vector<CUgraphNode>;
 void Queue(Launch& launch, const Addresses& addresses, bool early) {
   for (size_t i = 0; i < launch.slots.size(); ++i) launch.arguments.words.at(i) = addresses.at(launch.slots[i]);
   launch.arguments.early = early;
+  Range range(launch.label);
   launch.task->Launch(launch.arguments);
 }
 

@@ -14,6 +14,7 @@ struct Launch {
   // These two count only in a graph. Without `after`, a launch waits for the one before it.
   std::optional<std::vector<size_t>> after;
   bool early = false;
+  std::string label;
 };
 
 using Sequence = std::vector<Launch>;

@@ -6,7 +6,8 @@ namespace sinter {
 namespace {
 
 Launch ReadLaunch(Napi::Value value) {
-  Launch launch{Handle<Task>::Get(Field(value, "task")), ListOf(Field(value, "slots"), Count), {}, {}, false};
+  Launch launch{Handle<Task>::Get(Field(value, "task")), ListOf(Field(value, "slots"), Count), {}, {}, false, {}};
+  if (auto label = Field(value, "label"); !label.IsUndefined()) launch.label = Text(label);
   if (auto after = Field(value, "after"); !after.IsUndefined()) launch.after = ListOf(after, Count);
   launch.arguments.words.resize(launch.slots.size());
   if (auto grid = Field(value, "grid"); !grid.IsUndefined()) {

@@ -17,6 +17,8 @@ export interface Launch {
   };
   /** The earlier launches that it waits for in a CUDA graph. Without this, it waits for the one before it. */
   readonly after?: readonly number[];
+  /** The name of its NVTX range. */
+  readonly label?: string;
 }
 
 export interface SequenceBindings {

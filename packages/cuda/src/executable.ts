@@ -143,12 +143,13 @@ export class CudaExecutable implements Executable {
   }
 
   private launchesOf(index: number, backwards = false): Launch[] {
-    const { inputs, outputs, lane } = this.program.steps[index];
+    const { body, inputs, outputs, lane } = this.program.steps[index];
     const slots = [...inputs, ...outputs, this.program.buffers.length + lane];
     const { candidate } = this.chosen[index];
     const kernels = backwards ? candidate.kernels.map(reversed) : candidate.kernels;
     const launches = this.workshop.tuner.launchesOf({ ...candidate, kernels });
-    return launches.map((launch) => ({ ...launch, slots: launch.slots.map((operand) => slots[operand]) }));
+    const label = this.workshop.gpu.nvtx ? `${describeStep(body).ops} (${candidate.name})` : undefined;
+    return launches.map((launch) => ({ ...launch, label, slots: launch.slots.map((operand) => slots[operand]) }));
   }
 
   private makeSchedule(): Schedule {
@@ -233,6 +234,7 @@ export class CudaExecutable implements Executable {
         moving,
       );
     } catch (error) {
+      if (error instanceof SinterError && error.code === 'OUT_OF_MEMORY') throw error;
       this.capturable = false;
       const warning = `A program could not be captured as a CUDA graph, and runs step by step: ${messageOf(error)}`;
       process.emitWarning(warning, { code: 'SINTER_NO_CAPTURE' });

@@ -66,7 +66,7 @@ function isNearlyFree(value: Value): boolean {
   const { op, inputs, size } = value;
   // Every weight's update reads an optimiser's scalars, and a batch norm reads its widened input many times.
   if (size === 1) return inputs.every((input) => input.inputs.length === 0);
-  return (op.kind === 'cast' && isProduct(behindReshapes(inputs[0]).op)) || followsFromPositions(value);
+  return op.kind === 'cast' || followsFromPositions(value);
 }
 
 function canInline(

@@ -55,7 +55,9 @@ const fusing =
 const PASSES: readonly Pass[] = [
   separateChecks,
   inlineCalls,
-  (graph, { cudnn }, whole) => decomposeUnless(graph, cudnn ? whole : whole.filter((kind) => kind !== 'lstm')),
+  // cuDNN runs the LSTM, and does not promise the same bits each time.
+  (graph, { cudnn, deterministic }, whole) =>
+    decomposeUnless(graph, cudnn && !deterministic ? whole : whole.filter((kind) => kind !== 'lstm')),
   (graph, { deterministic }) => (deterministic ? orderScatters(graph) : graph),
   fusing((graph, { precision }, whole) => (whole.includes('attend') ? recogniseAttention(graph, precision) : graph)),
   propagateChannelsLast,
