@@ -58,3 +58,6 @@ export function rangeOf(dtype: DType): readonly [Scalar, Scalar] {
   const high = low + count - 1n;
   return isBig(dtype) ? [low, high] : [Number(low), Number(high)];
 }
+
+/** The 8-bit floats, by their bits of exponent and fraction. They are no dtypes: their bytes are held as uint8. */
+export type Float8 = 'e4m3' | 'e5m2';
