@@ -1,22 +1,41 @@
-import { invalid, SinterError } from '@sinter/core';
-import { findRuntime, type Settings, settingsWith, whyNoGpu } from '@sinter/runtime';
+import { type EngineOptions, invalid, SinterError } from '@sinter/core';
+import { findRuntime, type SettingChanges, type Settings, settingsWith, whyNoGpu } from '@sinter/runtime';
 import type { Backend, InferenceSession } from 'onnxruntime-node';
 import { createCpuHandler } from './cpu-handler.js';
 import { createDeviceHandler } from './device-handler.js';
 import type { Handler, OnnxRuntime } from './handler.js';
-import { OutputLocations } from './options.js';
+import { enginesOf, OutputLocations } from './options.js';
+
+/** The other settings are the whole process's. */
+const SESSION_SETTINGS = [
+  'device',
+  'precision',
+  'strict',
+  'algorithm',
+  'workspaceLimit',
+  'deterministic',
+  'cudnn',
+  'fusion',
+  'replay',
+  'memoryLimit',
+] as const;
 
 /** An entry of `executionProviders`. Each setting that it leaves out is the process's. */
-export interface ProviderOptions extends Partial<Pick<Settings, 'device' | 'precision' | 'strict'>> {
+export interface ProviderOptions extends Pick<SettingChanges, (typeof SESSION_SETTINGS)[number]> {
   readonly name: 'sinter';
   /** Which GPU to use. */
   readonly deviceId?: number;
   /** Outputs whose names match stay on the device, unless `preferredOutputLocation` places them. */
   readonly keepOnDevice?: RegExp;
+  /** Settings for single Conv and ConvTranspose nodes, by their names in `explain`. */
+  readonly convolutions?: Readonly<Record<string, EngineOptions>>;
 }
 
-function settingsFor({ name: _, keepOnDevice: __, deviceId, ...changes }: ProviderOptions): Settings {
+function settingsFor(entry: ProviderOptions): Settings {
+  const { name: _, keepOnDevice: __, convolutions: ___, deviceId, ...changes } = entry;
   const chosen = settingsWith(changes);
+  const shared = Object.keys(changes).find((name) => !SESSION_SETTINGS.some((own) => own === name));
+  if (shared) throw new SinterError('INVALID_SETTING', `${shared} is a setting of the whole process: use configure`);
   if (deviceId === undefined) return chosen;
   if (!Number.isInteger(deviceId) || deviceId < 0) {
     throw new SinterError('INVALID_SETTING', `deviceId must be a whole number, zero or more, not '${deviceId}'`);
@@ -35,8 +54,9 @@ function createBackend(ort: OnnxRuntime): Backend {
     const entry = (typeof given === 'string' ? { name: given } : given) as ProviderOptions;
     const chosen = settingsFor(entry);
     const locations = new OutputLocations(options.preferredOutputLocation, entry.keepOnDevice);
+    const engines = enginesOf(entry.convolutions);
     const runtime = findRuntime(chosen);
-    if (runtime) return createDeviceHandler(ort, model, options, { runtime, settings: chosen, locations });
+    if (runtime) return createDeviceHandler(ort, model, options, { runtime, settings: chosen, engines, locations });
     const cause = whyNoGpu() as string;
     if (chosen.strict)
       throw new SinterError('NO_GPU', `The model would run on the CPU, which strict forbids: ${cause}`);

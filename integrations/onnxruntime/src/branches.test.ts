@@ -56,3 +56,17 @@ it('leaves an If of strings to the CPU provider', async () => {
   const session = await expectParity(model({ inputs: feeds, nodes }), feeds, {});
   expect(explain(session).nodes).toContainEqual(expect.objectContaining({ op: 'If', provider: 'cpu' }));
 });
+
+it('keeps one copy of a weight that both branches use, and two of different ones with one name', async () => {
+  const feedSets = turns();
+  const own = (name) => ({ ...branch(node('Add', ['x', 'w'], name)), constants: { w: noise([40, 50]) } });
+  const sharing = { constants: { w: noise([40, 50]) } };
+  sharing.nodes = [choice('which', 'y', branch(node('Add', ['x', 'w'], 'a')), branch(node('Mul', ['x', 'w'], 'b')))];
+  const taken = [];
+  for (const graph of [sharing, { nodes: [choice('which', 'y', own('a'), own('b'))] }]) {
+    const { used } = findRuntime().memory();
+    await expectParity(model({ inputs: feedSets[0], ...graph }), feedSets);
+    taken.push(findRuntime().memory().used - used);
+  }
+  expect(taken[1]).toBe(2 * taken[0]);
+});

@@ -1,4 +1,4 @@
-import type { Precision } from '@sinter/core';
+import { type Precision, SinterError } from '@sinter/core';
 import type { InferenceSession } from 'onnxruntime-node';
 import type { Handler, OnnxRuntime } from './handler.js';
 
@@ -21,6 +21,7 @@ export async function createCpuHandler(
     startProfiling: () => session.startProfiling(),
     endProfiling: () => session.endProfiling(),
     explain: () => ({ device: `none, so ONNX Runtime's CPU provider: ${cause}`, precision, nodes: [], steps: [] }),
+    profile: () => Promise.reject(new SinterError('NO_GPU', `profile: the session runs on the CPU provider: ${cause}`)),
     async warmup(feeds) {
       await session.run(feeds);
     },

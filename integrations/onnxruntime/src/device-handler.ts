@@ -7,7 +7,7 @@ import {
   type OrtTensor,
   type OrtValueInfo,
 } from '@sinter/native';
-import type { Runtime, Settings } from '@sinter/runtime';
+import type { Profile, Runtime, Settings } from '@sinter/runtime';
 import type { InferenceSession, OnnxValue, SessionHandler, Tensor } from 'onnxruntime-node';
 import { dtypeOf, elementsOf, typeCodeOf, typeNameOf } from './element-types.js';
 import { Gate } from './gate.js';
@@ -15,9 +15,10 @@ import { type GpuBuffer, gpuBufferOf, holdAs } from './gpu-tensors.js';
 import type { Explanation, Handler, OnnxRuntime } from './handler.js';
 import { describeTensor } from './host-tensors.js';
 import { labelOf } from './lower/rules.js';
-import { type OutputLocations, runOptionsOf, sessionOptionsOf, severityOf } from './options.js';
+import { checkEngines, type OutputLocations, runOptionsOf, sessionOptionsOf, severityOf } from './options.js';
 import { type Fetch, OutputReader } from './outputs.js';
 import type { NodeReport } from './placement.js';
+import type { Target } from './programs/lowering.js';
 import { Provider } from './provider.js';
 import { Shortcut } from './shortcut.js';
 
@@ -35,6 +36,7 @@ function metadataOf({ name, type, shape = [] }: OrtValueInfo): InferenceSession.
 interface Choices {
   readonly runtime: Runtime;
   readonly settings: Settings;
+  readonly engines: Target['engines'];
   readonly locations: OutputLocations;
 }
 
@@ -43,12 +45,13 @@ export async function createDeviceHandler(
   ort: OnnxRuntime,
   source: string | Uint8Array,
   options: InferenceSession.SessionOptions,
-  { runtime, settings: { precision, strict }, locations }: Choices,
+  { runtime, settings, engines, locations }: Choices,
 ): Promise<Handler> {
   if (source.length === 0) invalid('create', 'the model is empty');
   const severity = severityOf(ort.env.logLevel);
   const sessionOptions = sessionOptionsOf(options, severity);
-  const provider = new Provider(runtime, precision);
+  const { strict } = settings;
+  const provider = new Provider({ runtime, settings, engines });
   const session = new OrtSession(provider, severity);
   const free = (): void => {
     session.release();
@@ -60,6 +63,7 @@ export async function createDeviceHandler(
     for (const node of nodes) {
       if (node.reason) runtime.fallback(strict ? labelOf(node) : node.op, node.reason, strict);
     }
+    checkEngines(engines, nodes);
     const reader = new OutputReader(ort.Tensor, provider, locations.among(model.outputs.map(({ name }) => name)));
     // A profile is of ONNX Runtime's own runs.
     const isAllOurs = nodes.every((node) => node.provider === 'sinter' && node.op !== 'If');
@@ -68,7 +72,7 @@ export async function createDeviceHandler(
     return new DeviceHandler({ session, provider, model, nodes, reader, shortcut, free });
   } catch (error) {
     free();
-    throw provider.failure ?? error;
+    throw provider.failure ?? provider.placement.explainFailure(error);
   }
 }
 
@@ -83,6 +87,7 @@ interface Loaded {
 }
 
 class DeviceHandler implements Handler {
+  readonly runtime: Runtime;
   readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly InferenceSession.ValueMetadata[];
@@ -92,6 +97,7 @@ class DeviceHandler implements Handler {
 
   constructor(private readonly loaded: Loaded) {
     const { inputs, outputs } = loaded.model;
+    this.runtime = loaded.provider.runtime;
     this.inputNames = inputs.map(({ name }) => name);
     this.outputNames = outputs.map(({ name }) => name);
     this.inputMetadata = inputs.map(metadataOf);
@@ -120,17 +126,20 @@ class DeviceHandler implements Handler {
   async warmup(feeds: SessionHandler.FeedsType): Promise<void> {
     this.loaded.provider.warmups++;
     try {
-      const outputs = await this.run(feeds, Object.fromEntries(this.outputNames.map((name) => [name, null])), {});
-      for (const output of Object.values(outputs)) output.dispose();
+      await this.runAndDiscard(feeds);
     } finally {
       this.loaded.provider.warmups--;
     }
   }
 
+  profile(feeds: SessionHandler.FeedsType): Promise<Profile> {
+    return this.runtime.profile(() => this.runAndDiscard(feeds));
+  }
+
   explain(): Explanation {
     const { provider, nodes } = this.loaded;
-    const { runtime, precision } = provider;
-    return { device: runtime.device.description, precision, nodes, steps: provider.steps() };
+    const { runtime, settings } = provider.target;
+    return { device: runtime.device.description, precision: settings.precision, nodes, steps: provider.steps() };
   }
 
   /** Runs that were begun before this still give their results. */
@@ -146,6 +155,11 @@ class DeviceHandler implements Handler {
   endProfiling(): void {
     this.checkAlive();
     this.loaded.session.endProfiling();
+  }
+
+  private async runAndDiscard(feeds: SessionHandler.FeedsType): Promise<void> {
+    const outputs = await this.run(feeds, Object.fromEntries(this.outputNames.map((name) => [name, null])), {});
+    for (const output of Object.values(outputs)) output.dispose();
   }
 
   private checkAlive(): void {
@@ -165,13 +179,11 @@ class DeviceHandler implements Handler {
     const fetches = wanted.map(({ name }) => ({ name, onDevice: provider.placement.endsOnDevice(name) }));
     const feeds: OrtFeed[] = [];
     try {
-      for (const feed of given) feeds.push(await this.placed(feed));
+      for (const feed of given) feeds.push(feed.tensor.data ? await this.placed(feed) : feed);
       const read = (outputs: readonly OrtTensor[]) => reader.readAll(wanted, outputs);
       const names = fetches.map(({ name }) => name);
       if (shortcut?.takes(feeds)) return await shortcut.run(feeds, names, read);
-      const results = await session.run(feeds, fetches, options, read);
-      shortcut?.accept(feeds);
-      return results;
+      return await session.run(feeds, fetches, options, read);
     } finally {
       for (const [i, feed] of feeds.entries()) if (feed !== given[i]) provider.move(feed.tensor.token ?? 0, 0);
     }
@@ -208,10 +220,12 @@ class DeviceHandler implements Handler {
   /** Uploads a feed from the host if only Sinter reads it. */
   private async placed(feed: OrtFeed): Promise<OrtFeed> {
     const { name, tensor } = feed;
-    const { placement, runtime, tensors } = this.loaded.provider;
+    const { provider } = this.loaded;
+    const { placement, runtime, tensors } = provider;
     const dtype = dtypeOf(tensor.type);
     if (!dtype || !tensor.data || !placement.feedsDevice(name)) return feed;
-    const token = tensors.add(await runtime.fromHostAsync(elementsOf(tensor.data, dtype), tensor.shape, dtype));
+    const data = elementsOf(tensor.data, dtype);
+    const token = tensors.add(await provider.limited(() => runtime.fromHostAsync(data, tensor.shape, dtype)));
     return { name, tensor: { type: tensor.type, shape: tensor.shape, token } };
   }
 }

@@ -1,6 +1,7 @@
 // What stands behind an InferenceSession that asked for 'sinter'.
 
 import type { Precision, StepReport } from '@sinter/core';
+import type { Profile, Runtime } from '@sinter/runtime';
 import type * as ort from 'onnxruntime-node';
 import type { NodeReport } from './placement.js';
 
@@ -19,7 +20,10 @@ export interface Explanation {
 }
 
 export interface Handler extends ort.InferenceSessionHandler {
+  /** A session that found no GPU has none. */
+  readonly runtime?: Runtime;
   explain(): Explanation;
+  profile(feeds: ort.SessionHandler.FeedsType): Promise<Profile>;
   /** Runs the model on `feeds`, and does all the compiling and tuning for their shapes. */
   warmup(feeds: ort.SessionHandler.FeedsType): Promise<void>;
 }

@@ -1,14 +1,11 @@
-import type { InferenceSession } from 'onnxruntime-node';
-import { handlerOf } from './backend.js';
-import type { Explanation } from './handler.js';
-
-export { configure, type Settings, type Shared } from '@sinter/runtime';
+export { type EngineOptions, type ErrorCode, type MemoryReport, SinterError } from '@sinter/core';
+export type { Peak, Profile, ProfiledStep, RuntimeStats, SettingChanges, Settings, Shared } from '@sinter/runtime';
+export { configure, memory, resetPeakMemory, trim } from '@sinter/runtime';
 export { type ProviderOptions, register } from './backend.js';
+export { explain, profile, stats } from './controls.js';
 export { fromShared, share } from './gpu-tensors.js';
 export type { Explanation } from './handler.js';
+export * from './parallel.js';
 export type { NodeReport } from './placement.js';
 export { forTransformers } from './transformers.js';
 export { type InputShapes, warmup } from './warmup.js';
-
-/** Says where each node of a session runs, why any was left to the CPU provider, and what ran each step. */
-export const explain = (session: InferenceSession): Explanation => handlerOf('explain', session).explain();

@@ -1,9 +1,10 @@
 // The options that onnxruntime-node's own binding honours. It never sees ours, so each is checked and passed on here.
 
 import { inspect, types } from 'node:util';
-import { SinterError } from '@sinter/core';
+import { ENGINE_GRAMMARS, type EnginePolicy, engineSettingsIn, SinterError } from '@sinter/core';
 import type { OrtRunOptions, OrtSessionOptions } from '@sinter/native';
 import type { InferenceSession } from 'onnxruntime-node';
+import type { NodeReport } from './placement.js';
 
 const OPTIMIZATION_LEVELS = { disabled: 0, basic: 1, extended: 2, layout: 3, all: 99 };
 const EXECUTION_MODES = { sequential: 0, parallel: 1 };
@@ -91,6 +92,30 @@ export class OutputLocations {
     const matches = (name: string): boolean => this.pattern !== undefined && name.search(this.pattern) >= 0;
     return new Set(outputs.filter((name) => this.byName.get(name) ?? this.all ?? matches(name)));
   }
+}
+
+/** The provider option `convolutions`, checked. */
+export function enginesOf(convolutions: unknown = {}): Map<string, Partial<EnginePolicy>> {
+  if (!isObject(convolutions)) wrong('convolutions', "an object whose keys are nodes' names", convolutions);
+  const entries = Object.entries(convolutions).map(([name, given]) => {
+    const label = `convolutions['${name}']`;
+    if (!isObject(given) || !Object.keys(given).every((key) => Object.hasOwn(ENGINE_GRAMMARS, key))) {
+      wrong(label, `an object with any of ${Object.keys(ENGINE_GRAMMARS).join(', ')}`, given);
+    }
+    return [name, engineSettingsIn(label, given)] as const;
+  });
+  return new Map(entries);
+}
+
+/** Settings for a node that the model lacks would otherwise be dropped in silence. */
+export function checkEngines(engines: ReadonlyMap<string, unknown>, nodes: readonly NodeReport[]): void {
+  const names = nodes.flatMap(({ op, name, provider }) =>
+    /^Conv(Transpose)?$/.test(op) && provider === 'sinter' ? name : [],
+  );
+  const stray = [...engines.keys()].find((name) => !names.includes(name));
+  if (stray === undefined) return;
+  const known = inspect(names, { maxArrayLength: 8, breakLength: Infinity });
+  wrong('each key of convolutions', `the name of a convolution that Sinter runs, one of ${known}`, stray);
 }
 
 /** The severity that `ort.env.logLevel` names. */

@@ -1,7 +1,9 @@
 // Remembers what was claimed, to say where each node runs and where each input and output belongs.
 
+import { messageOf, SinterError } from '@sinter/core';
 import { ORT_PROVIDER, type OrtGraph, type OrtModel, type OrtNode } from '@sinter/native';
 import type { Refusal } from './claim.js';
+import { labelOf } from './lower/rules.js';
 
 /** Where one node runs. */
 export interface NodeReport {
@@ -12,6 +14,8 @@ export interface NodeReport {
   /** Why it was left to the CPU provider. */
   readonly reason?: string;
 }
+
+const UNPLACED = /(?:Provider type|an implementation) for (\w+)(?:\(\d+\))? node with name '(.*)'/s;
 
 const keyOf = ({ op, name }: { op: string; name: string }): string => `${op}:${name}`;
 
@@ -51,6 +55,17 @@ export class Placement {
 
   endsOnDevice(output: string): boolean {
     return this.madeOnDevice.has(output) && !this.readOnHost.has(output);
+  }
+
+  /** ONNX Runtime's error for a node that the CPU provider cannot run does not say why Sinter left it. */
+  explainFailure(cause: unknown): unknown {
+    const [, op, name] = UNPLACED.exec(messageOf(cause)) ?? [];
+    const reason = op && this.reasons.get(keyOf({ op, name }))?.at(-1);
+    if (!reason) return cause;
+    const problem = `${reason}, and ONNX Runtime's CPU provider has no kernel for it with these types`;
+    return new SinterError('UNSUPPORTED', `create: no provider can run ${labelOf({ op, name })}: ${problem}`, {
+      cause,
+    });
   }
 
   /** ONNX Runtime's own record says where the nodes are. Only the reasons come from the claims. */

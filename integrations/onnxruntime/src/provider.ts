@@ -1,29 +1,32 @@
-import type { DType, HostArray, Precision, StepReport, Value } from '@sinter/core';
+import type { DType, HostArray, StepReport, Value } from '@sinter/core';
 import type { OrtClaim, OrtGraph, OrtHooks, OrtTensor } from '@sinter/native';
 import type { Runtime } from '@sinter/runtime';
 import { branchesOf } from './branches.js';
 import { claim } from './claim.js';
 import { DeviceTensors } from './device-tensors.js';
-import { Partition } from './partition.js';
 import { Placement } from './placement.js';
+import { Constants } from './programs/constants.js';
+import type { Target } from './programs/lowering.js';
+import { Partition } from './programs/partition.js';
 
 type Results = { token: number; shape: readonly number[]; dtype: DType }[];
 
 /** The execution provider of one session: it answers what ONNX Runtime asks. */
 export class Provider implements OrtHooks {
+  readonly runtime: Runtime;
   readonly tensors: DeviceTensors;
   readonly placement = new Placement();
   /** While above 0, each program is tuned before it runs. */
   warmups = 0;
   /** The first error while loading. Only its message would survive the trip through ONNX Runtime. */
   failure: unknown;
+  private readonly constants: Constants;
   private readonly partitions: Partition[] = [];
 
-  constructor(
-    readonly runtime: Runtime,
-    readonly precision: Precision,
-  ) {
-    this.tensors = new DeviceTensors(runtime);
+  constructor(readonly target: Target) {
+    this.runtime = target.runtime;
+    this.tensors = new DeviceTensors(this.runtime);
+    this.constants = new Constants(this.runtime);
   }
 
   /** The names of its inputs and outputs, if the model has just one partition. */
@@ -41,14 +44,14 @@ export class Provider implements OrtHooks {
 
   compile(graph: OrtGraph): number {
     this.placement.notePartition(graph);
-    return this.partitions.push(this.loading(() => new Partition(this.runtime, this.precision, graph))) - 1;
+    const partition = this.loading(() => this.limited(() => new Partition(this.target, graph, this.constants)));
+    return this.partitions.push(partition) - 1;
   }
 
   compute({ partition: id, inputs }: { partition: number; inputs: OrtTensor[] }): Results | Promise<Results> {
     const partition = this.partitions[id];
-    const peeked = this.holding(inputs, (values) =>
-      values.map((value, i) => (partition.isHostInput[i] ? this.runtime.peek(value) : undefined)),
-    );
+    const peek = (input: OrtTensor) => this.holding([input], ([value]) => this.runtime.peek(value));
+    const peeked = inputs.map((input, i) => (partition.isHostInput[i] ? peek(input) : undefined));
     const isMissing = (i: number): boolean => partition.isHostInput[i] && !peeked[i];
     if (!inputs.some((_, i) => isMissing(i))) return this.run(partition, inputs, peeked);
     const fetched = Promise.all(inputs.map(async (input, i) => (isMissing(i) ? this.tensors.read(input) : peeked[i])));
@@ -56,11 +59,16 @@ export class Provider implements OrtHooks {
   }
 
   copy({ from, to }: { from: OrtTensor; to: OrtTensor }): Promise<void> | undefined {
-    return this.tensors.copy(from, to);
+    return this.limited(() => this.tensors.copy(from, to));
   }
 
   move(from: number, to: number): void {
     this.tensors.move(from, to);
+  }
+
+  /** Charges the tensors that `work` makes to the session, whose `memoryLimit` they must fit. */
+  limited<Result>(work: () => Result): Result {
+    return this.runtime.limited(this.target.settings, work);
   }
 
   steps(): StepReport[] {
@@ -69,11 +77,13 @@ export class Provider implements OrtHooks {
 
   dispose(): void {
     for (const partition of this.partitions.splice(0)) partition.dispose();
+    this.constants.dispose();
     this.tensors.clear();
   }
 
   private run(partition: Partition, inputs: OrtTensor[], elements: (HostArray | undefined)[]): Results {
-    const results = this.holding(inputs, (values) => partition.run(values, elements, this.warmups > 0));
+    const run = (values: Value[]): Value[] => this.limited(() => partition.run(values, elements, this.warmups > 0));
+    const results = this.holding(inputs, run);
     return results.map((value) => ({ token: this.tensors.add(value), shape: value.shape, dtype: value.dtype }));
   }
 

@@ -11,7 +11,7 @@ const feeds = (n, dims = [1, 2]) => ({ a: floats([n, 1], dims), b: floats([5, 7]
 
 afterEach(() => vi.restoreAllMocks());
 
-it('skips ONNX Runtime once it has accepted the shapes, with the same results and no leak', async () => {
+it('skips ONNX Runtime for feeds that fit the model, with the same results and no leak', async () => {
   const [session, throughHost] = [await onSinter(arithmetic()), vi.spyOn(OrtSession.prototype, 'run')];
   const { used } = findRuntime().stats().memory;
   for (const n of [1, 2, 3]) {
@@ -22,7 +22,7 @@ it('skips ONNX Runtime once it has accepted the shapes, with the same results an
     ]);
   }
   expect(Object.keys(await session.run(feeds(4), ['y']))).toEqual(['y']);
-  expect(throughHost).toHaveBeenCalledOnce();
+  expect(throughHost).not.toHaveBeenCalled();
   expect(findRuntime().stats().memory.used).toBe(used);
   for (let attempt = 0; attempt < 2; attempt++) {
     await expect(session.run(feeds(1, [2, 1]))).rejects.toThrow(/invalid dimensions/);

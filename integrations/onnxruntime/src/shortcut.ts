@@ -1,40 +1,43 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { Lru } from '@sinter/core';
-import type { OrtFeed, OrtGraph, OrtModel, OrtTensor } from '@sinter/native';
+import type { OrtFeed, OrtGraph, OrtModel, OrtTensor, OrtValueInfo } from '@sinter/native';
 import { typeCodeOf } from './element-types.js';
 import type { Provider } from './provider.js';
 
-const MOST_SIGNATURES = 256;
-
-const signatureOf = (feeds: readonly OrtFeed[]): string =>
-  feeds.map(({ tensor }) => `${tensor.type}:${tensor.shape}`).join(';');
+/** Whether a feed has the rank and the fixed sizes that the model declares. */
+const fits = ({ shape }: OrtTensor<unknown>, { shape: declared }: OrtValueInfo): boolean =>
+  !declared ||
+  (declared.length === shape.length &&
+    declared.every((size, axis) => typeof size !== 'number' || size === shape[axis]));
 
 /**
  * Runs a model that is one partition without ONNX Runtime, whose only part would be to check the feeds' shapes and call
- * back. That saves two hand-overs between threads. Each set of shapes still goes through it once, to be checked.
+ * back. That saves two hand-overs between threads. Feeds that do not fit are left to it, for its error.
  */
 export class Shortcut {
-  private readonly accepted = new Lru<string, true>(MOST_SIGNATURES);
+  /** Where each of the partition's inputs is among the model's, and each of the model's outputs among its own. */
+  private readonly sources: readonly number[];
+  private readonly places: ReadonlyMap<string, number>;
 
   private constructor(
     private readonly provider: Provider,
-    private readonly partition: Pick<OrtGraph, 'inputs' | 'outputs'>,
-  ) {}
+    private readonly inputs: readonly OrtValueInfo[],
+    partition: Pick<OrtGraph, 'inputs' | 'outputs'>,
+  ) {
+    this.sources = partition.inputs.map((name) => inputs.findIndex((input) => input.name === name));
+    this.places = new Map(partition.outputs.map((name, i) => [name, i]));
+  }
 
   static for(provider: Provider, { inputs, outputs }: OrtModel): Shortcut | undefined {
     const partition = provider.onlyPartition;
-    const fed = partition?.inputs.every((name) => inputs.some((input) => input.name === name));
-    const whole = outputs.every(({ name }) => partition?.outputs.includes(name));
-    return partition && fed && whole ? new Shortcut(provider, partition) : undefined;
+    const shortcut = partition && new Shortcut(provider, inputs, partition);
+    const isWhole = !shortcut?.sources.includes(-1) && outputs.every(({ name }) => shortcut?.places.has(name));
+    return isWhole ? shortcut : undefined;
   }
 
-  /** Notes that ONNX Runtime has run the model on such feeds. */
-  accept(feeds: readonly OrtFeed[]): void {
-    if (feeds.every(({ tensor }) => tensor.token !== undefined)) this.accepted.set(signatureOf(feeds), true);
-  }
-
+  /** `feeds` are in the order of the model's inputs. */
   takes(feeds: readonly OrtFeed[]): boolean {
-    return feeds.every(({ tensor }) => tensor.token !== undefined) && this.accepted.get(signatureOf(feeds)) === true;
+    const areOnDevice = this.sources.every((i) => feeds[i].tensor.token !== undefined);
+    return areOnDevice && feeds.every(({ tensor }, i) => fits(tensor, this.inputs[i]));
   }
 
   /** As a session's `run`: the outputs' tokens are freed as soon as `use` returns. */
@@ -43,14 +46,13 @@ export class Shortcut {
     names: readonly string[],
     use: (outputs: OrtTensor[]) => Result,
   ): Promise<Result> {
-    const { provider, partition } = this;
-    const tokens = new Map(feeds.map(({ name, tensor: { type, shape, token } }) => [name, { type, shape, token }]));
-    const inputs = partition.inputs.map((name) => tokens.get(name) as OrtTensor);
+    const { provider, sources, places } = this;
+    const inputs = sources.map((i) => feeds[i].tensor).map(({ type, shape, token }) => ({ type, shape, token }));
     // A loop of runs that wait for nothing else must still let the event loop turn.
     await nextTurn();
     const results = await provider.compute({ partition: 0, inputs });
     try {
-      const wanted = names.map((name) => results[partition.outputs.indexOf(name)]);
+      const wanted = names.map((name) => results[places.get(name) as number]);
       return use(wanted.map(({ token, shape, dtype }) => ({ type: typeCodeOf(dtype), shape, token })));
     } finally {
       for (const { token } of results) provider.move(token, 0);

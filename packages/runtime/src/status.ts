@@ -6,8 +6,12 @@ export interface StatusLink {
   readonly output: number;
 }
 
-/** A loop that never reads waits for the GPU once in this many runs, so that the log stays short. */
-const MOST_OPEN = 32;
+/**
+ * A loop that never reads waits for the GPU once in this many runs with checks, so that the log stays short. Runs that
+ * only pass a doubt on, as the pieces of a model do, have no flags to keep, and may be many more.
+ */
+const MOST_CHECKED = 32;
+const MOST_OPEN = 512;
 
 export const failureOf = (link: StatusLink | undefined): SinterError | undefined => link?.run.failures?.[link.output];
 
@@ -49,16 +53,18 @@ export class RunStatus {
 /** The runs whose status has not been fetched from the device yet, oldest first. */
 export class StatusLog {
   private readonly runs: RunStatus[] = [];
+  private checked = 0;
 
   constructor(private readonly device: Device) {}
 
   /** Comes before a run, because it may fail, and then the run's outputs would have no owner. */
   makeRoom(): void {
-    if (this.runs.length >= MOST_OPEN) this.fetch();
+    if (this.checked >= MOST_CHECKED || this.runs.length >= MOST_OPEN) this.fetch();
   }
 
   add(run: RunStatus): void {
     this.runs.push(run);
+    if (run.flags) this.checked++;
   }
 
   fetch(): void {
@@ -80,6 +86,8 @@ export class StatusLog {
   private close(run: RunStatus, passed: Uint8Array): void {
     run.close(passed);
     this.runs.shift();
-    if (run.flags) this.device.free(run.flags.buffer);
+    if (!run.flags) return;
+    this.checked--;
+    this.device.free(run.flags.buffer);
   }
 }

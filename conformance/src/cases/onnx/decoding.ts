@@ -27,10 +27,11 @@ interface Generation {
   readonly tokens: number;
 }
 
-const WARMING: Generation = { prompt: 8, tokens: 4 };
+/** Long enough for what does not depend on the length to be captured and tuned. */
+const WARMING: Generation = { prompt: 4, tokens: 27 };
 
 /** None of its lengths is met while warming. */
-const TIMED: Generation = { prompt: 32, tokens: 24 };
+const TIMED: Generation = { prompt: 32, tokens: 96 };
 
 function emptyCache({ inputMetadata }: ort.InferenceSession): Feeds {
   const entries = inputMetadata.flatMap((input) => {

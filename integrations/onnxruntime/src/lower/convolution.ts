@@ -67,7 +67,8 @@ function transposedConv(node: LoweredNode): Value {
   const computed = sizes.map((size, axis) => Math.min(size, full[axis] - crops[axis][0] + strides[axis] - 1));
   const pads: Pads = crops.map(([before, after]) => [before, Math.max(0, after)]);
   const shape = [x.shape[0], ...computed, filter.shape[1] * groups];
-  const y = convData(toChannelsLast(x), toChannelsLast(filter), shape, { strides, dilations, pads, groups });
+  const options = { ...node.engine, strides, dilations, pads, groups };
+  const y = convData(toChannelsLast(x), toChannelsLast(filter), shape, options);
   const zeros: Pads = sizes.map((size, axis) => [0, size - computed[axis]]);
   return finishConvolution(pad(y, [[0, 0], ...zeros, [0, 0]]), node.optional(2));
 }
@@ -78,7 +79,7 @@ export const CONVOLUTION: Rules = {
     refuse,
     lower(node) {
       const [x, filter] = node.inputs;
-      const options = { ...slidingFor(node, windowOf(node)), groups: node.number('group', 1) };
+      const options = { ...node.engine, ...slidingFor(node, windowOf(node)), groups: node.number('group', 1) };
       return finishConvolution(conv(toChannelsLast(x), toChannelsLast(filter), options), node.optional(2));
     },
   },

@@ -2,10 +2,11 @@
 
 import {
   add,
-  allWithin,
+  all,
   and,
   attention,
   check,
+  expandDims,
   full,
   gather,
   invalid,
@@ -17,16 +18,18 @@ import {
   narrow,
   padAxis,
   reshape,
+  rotate,
   show,
   split,
   sub,
+  take,
   transpose,
   type Value,
   where,
 } from '@sinter/core';
 import { joinHeads, scaleOf, splitHeads } from './heads.js';
 import type { LoweredNode, OfferedNode, Rules } from './node.js';
-import { positionsOf, rotateAt } from './rotary.js';
+import { positionsOf } from './rotary.js';
 
 const INPUTS = { pastKey: 3, pastValue: 4, lastKeys: 5, total: 6, cos: 7, sin: 8, positions: 9, bias: 10, sink: 11 };
 
@@ -38,22 +41,40 @@ function operandsOf(node: LoweredNode): Value[] {
 }
 
 /** For each sequence, [batch, 1], how many keys it has before the new ones. A first prompt is padded at its end. */
-function startsOf(lastKeys: Value, length: number, total: number, room: number): Value {
+function startsOf(node: LoweredNode, lastKeys: Value, length: number, total: number, room: number): Value {
   if (length === total) return full(lastKeys.shape, 0, 'int32');
   const starts = sub(lastKeys, length - 1);
   const most = Math.min(room, total - length);
-  return check(starts, allWithin(starts, most + 1), `attention: seqlens_k must leave 0 to ${most} keys in the past`);
+  // As a literal, the limit would be part of a kernel, which would be compiled again for each token.
+  const fits = all(and(lessEqual(0, starts), lessEqual(starts, node.host.constant([most], [], 'int32'))));
+  return check(starts, fits, `attention: seqlens_k must leave 0 to ${most} keys in the past`);
+}
+
+/** For each position of a cache, the new entry that lies `offsets`, [batch, capacity], after its sequence's start. */
+function entriesAt(fresh: Value, offsets: Value): Value {
+  const [batch, heads, length, depth] = fresh.shape;
+  if (length === 1) return fresh;
+  const rows = reshape(transpose(fresh, [0, 2, 1, 3]), [batch * length, heads, depth]);
+  return transpose(gather(rows, add(offsets, reshape(mul(iota(batch), length), [batch, 1])), 0), [0, 2, 1, 3]);
 }
 
 /** A cache of `capacity` positions: each sequence's past, then its new entries, then zeros. */
 function cacheOf(past: Value | undefined, fresh: Value, starts: Value, capacity: number): Value {
-  const [batch, heads, length, depth] = fresh.shape;
-  const rows = reshape(transpose(fresh, [0, 2, 1, 3]), [batch * length, heads, depth]);
+  const [batch, , length] = fresh.shape;
   const offsets = sub(iota(capacity), starts);
-  const moved = transpose(gather(rows, add(offsets, reshape(mul(iota(batch), length), [batch, 1])), 0), [0, 2, 1, 3]);
   const at = reshape(offsets, [batch, 1, capacity, 1]);
-  const written = where(less(at, length), moved, 0);
+  const written = where(less(at, length), entriesAt(fresh, offsets), 0);
   return past ? where(less(at, 0), padAxis(past, 2, 0, capacity - past.shape[2]), written) : written;
+}
+
+/** The cosines and sines for the new tokens, which lie at `places`, all of them below `total`. */
+function anglesOf(node: LoweredNode, places: Value, total: number): Value[] {
+  const [cos, sin, ids] = [INPUTS.cos, INPUTS.sin, INPUTS.positions].map((index) => node.optional(index));
+  if (!cos || !sin) invalid('attention', 'do_rotary needs cos_cache and sin_cache');
+  const positions = ids ? positionsOf(ids, places.shape[1]) : places;
+  return [cos, sin].map((table) =>
+    expandDims((!ids && total <= table.shape[0] ? gather : take)(table, positions, 0), 1),
+  );
 }
 
 function sinkOf(node: LoweredNode): Value | undefined {
@@ -72,28 +93,26 @@ function lower(node: LoweredNode): Value[] {
   const [pastKey, pastValue] = [node.optional(INPUTS.pastKey), node.optional(INPUTS.pastValue)];
   const room = pastKey?.shape[2] ?? 0;
   const lastKeys = reshape(given, [batch, 1]);
-  const starts = startsOf(lastKeys, length, total, room);
-  const places = add(starts, iota(length));
+  const starts = startsOf(node, lastKeys, length, total, room);
+  const places = length === 1 ? starts : add(starts, iota(length));
 
-  const turn = (x: Value): Value => {
-    if (!node.flag('do_rotary')) return x;
-    const [cos, sin, ids] = [INPUTS.cos, INPUTS.sin, INPUTS.positions].map((index) => node.optional(index));
-    if (!cos || !sin) invalid('attention', 'do_rotary needs cos_cache and sin_cache');
-    return rotateAt(x, [cos, sin], ids ? positionsOf(ids, length) : places, node.flag('rotary_interleaved'));
-  };
+  const [cos, sin] = node.flag('do_rotary') ? anglesOf(node, places, total) : [];
+  const turn = (x: Value): Value => (cos ? rotate(x, cos, sin, node.flag('rotary_interleaved')) : x);
   const capacity = Math.max(total, room);
   const caches = [cacheOf(pastKey, turn(key), starts, capacity), cacheOf(pastValue, value, starts, capacity)];
   const [k, v] = caches.map((cache) => narrow(cache, 2, 0, total));
 
   const window = node.number('local_window_size', -1);
-  const inSequence = lessEqual(iota(total), reshape(lastKeys, [batch, 1, 1, 1]));
-  const behind = sub(reshape(places, [batch, 1, length, 1]), iota(total));
+  const masks: Value[] = [];
+  // In all but a first prompt, the causal mask already ends where the sequence does.
+  if (length === total) masks.push(lessEqual(iota(total), reshape(lastKeys, [batch, 1, 1, 1])));
+  if (window >= 0) masks.push(less(sub(reshape(places, [batch, 1, length, 1]), iota(total)), window));
   const bias = node.optional(INPUTS.bias);
   const y = attention(turn(query), k, v, {
     scale: scaleOf(node),
     softcap: node.number('softcap', 0),
     bias: bias && narrow(bias, -1, 0, total),
-    mask: window < 0 ? inSequence : and(inSequence, less(behind, window)),
+    mask: masks.length > 1 ? and(masks[0], masks[1]) : masks[0],
     causal: true,
     offset: reshape(starts, [batch, 1, 1, 1]),
     sink: sinkOf(node),

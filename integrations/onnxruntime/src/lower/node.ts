@@ -1,6 +1,6 @@
 // What a lowering rule is, and what it sees of a node.
 
-import { type DType, decode, type Scalar, type Shape, type Value } from '@sinter/core';
+import { type DType, decode, type EnginePolicy, type Scalar, type Shape, type Value } from '@sinter/core';
 import type { OrtAttribute, OrtNode, OrtTensor, OrtValueInfo } from '@sinter/native';
 import { dtypeOf, elementsOf } from '../element-types.js';
 
@@ -122,6 +122,8 @@ export class LoweredNode extends NodeAttributes {
     private readonly operands: readonly (Value | undefined)[],
     readonly outputDtype: DType,
     readonly host: HostValues,
+    /** The settings that the user has given for this node alone. */
+    readonly engine: Partial<EnginePolicy> | undefined,
   ) {
     super(node);
   }

@@ -3,7 +3,7 @@ import { joinHeads, splitHeads } from './heads.js';
 import type { LoweredNode, Rules } from './node.js';
 
 /** Turns `x`, [batch, heads, length, depth], by the rows of two tables at `positions`, [batch or 1, length]. */
-export function rotateAt(x: Value, tables: readonly Value[], positions: Value, interleaved: boolean): Value {
+function rotateAt(x: Value, tables: readonly Value[], positions: Value, interleaved: boolean): Value {
   const [cos, sin] = tables.map((table) => expandDims(take(table, positions, 0), 1));
   return rotate(x, cos, sin, interleaved);
 }

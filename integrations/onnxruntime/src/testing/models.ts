@@ -43,10 +43,11 @@ const FLOAT_ATTRIBUTES = [
   'spatial_scale',
 ];
 
-function tensorProto(name, { type, dims, data, externalFile }) {
+function tensorProto(name, { type, dims, data, externalFile, range }) {
   const head = { name, dataType: typeCodeOf(type), dims: dims.map(BigInt) };
   if (!externalFile) return { ...head, rawData: bytesOf(data) };
-  return { ...head, dataLocation: 1, externalData: [{ key: 'location', value: externalFile }] };
+  const externalData = Object.entries({ location: externalFile, ...range }).map(([key, value]) => ({ key, value }));
+  return { ...head, dataLocation: 1, externalData };
 }
 
 function attributeProto([name, value]) {

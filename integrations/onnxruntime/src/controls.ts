@@ -1,0 +1,28 @@
+import { invalid } from '@sinter/core';
+import { findRuntime, type Profile, type RuntimeStats, referenceRuntime } from '@sinter/runtime';
+import type { InferenceSession } from 'onnxruntime-node';
+import { handlerOf } from './backend.js';
+import type { Explanation } from './handler.js';
+
+/** Says where each node of a session runs, why any was left to the CPU provider, and what ran each step. */
+export const explain = (session: InferenceSession): Explanation => handlerOf('explain', session).explain();
+
+/**
+ * Runs the session once on `feeds`, timing each step on its own, and gives their rates against the device's peak. Other
+ * work on the device meanwhile is in it too.
+ *
+ * @example
+ * console.log(`${await profile(session, { input })}`);
+ */
+export async function profile(session: InferenceSession, feeds: InferenceSession.FeedsType): Promise<Profile> {
+  const handler = handlerOf('profile', session);
+  const missing = handler.inputNames.find((name) => !feeds?.[name]);
+  if (missing !== undefined) invalid('profile', `input '${missing}' is missing in the feeds`);
+  return handler.profile(feeds);
+}
+
+/** The counts and the memory, over every face, of the session's device, or else of the one that the settings name. */
+export function stats(session?: InferenceSession): RuntimeStats {
+  const runtime = session === undefined ? findRuntime() : handlerOf('stats', session).runtime;
+  return (runtime ?? referenceRuntime()).stats();
+}
