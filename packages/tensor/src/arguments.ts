@@ -1,4 +1,5 @@
 import { ALL_DTYPES, type DType, invalid, isBig, isFloat, rangeOf, type Scalar, type Value } from '@sinter/core';
+import { checkBounds } from './bounds.js';
 import { kindOf, type Tensor } from './tensor.js';
 
 export const isScalar = (given: unknown): given is Scalar => typeof given === 'number' || typeof given === 'bigint';
@@ -56,20 +57,16 @@ export function checkFlag(op: string, name: string, flag: boolean | undefined, o
   return typeof flag === 'boolean' ? flag : invalid(op, `${name} must be true or false, not ${kindOf(flag)}`);
 }
 
-const described = (given: unknown): string => (typeof given === 'number' ? String(given) : kindOf(given));
+type Bounds = Parameters<typeof checkBounds>[1];
 
-/** A finite number from `least` to `most`. */
-export function checkNumber(op: string, name: string, x: number, least = -Infinity, most = Infinity): number {
-  if (Number.isFinite(x) && x >= least && x <= most) return x;
-  const range = most < Infinity ? ` from ${least} to ${most}` : least > -Infinity ? `, ${least} or more` : '';
-  return invalid(op, `${name} must be a finite number${range}, not ${described(x)}`);
+/** `x`, if it is within `bounds`. */
+export function checkNumber(op: string, name: string, x: number, bounds: Bounds = 'a finite number'): number {
+  checkBounds(op, bounds, { [name]: x });
+  return x;
 }
 
-export function checkWhole(op: string, name: string, x: number, least = -Infinity): number {
-  if (Number.isSafeInteger(x) && x >= least) return x;
-  const range = least > -Infinity ? `, ${least} or more` : '';
-  return invalid(op, `${name} must be a whole number${range}, not ${described(x)}`);
-}
+export const checkCount = (op: string, name: string, x: number, least: 0 | 1): number =>
+  checkNumber(op, name, x, least === 0 ? 'a whole number, zero or more' : 'a whole number, one or more');
 
 export function checkChoice<Choice>(op: string, name: string, given: Choice, choices: readonly Choice[]): Choice {
   if (choices.includes(given)) return given;

@@ -23,16 +23,17 @@ export function attention(
   const [fixedOffset, movingOffset] = offset instanceof Value ? [0, offset] : [offset, undefined];
   const stagesOf = (inputs: Gradients) => {
     const [q, k, v] = inputs as readonly Value[];
-    const [bias, mask, moving] = inputs.slice(3);
-    return attentionStages(q, k, v, { scale, causal, emptyRows, bias, mask, offset: moving ?? fixedOffset });
+    const [bias, dropout, mask, moving] = inputs.slice(3);
+    return attentionStages(q, k, v, { scale, causal, emptyRows, bias, dropout, mask, offset: moving ?? fixedOffset });
   };
   return withOptionalInputs(
     ['attention', scale, causal, emptyRows, fixedOffset],
-    [query, key, value, options.bias, options.mask, movingOffset],
+    [query, key, value, options.bias, options.dropout, options.mask, movingOffset],
     (inputs) => [stagesOf(inputs).output],
     ([dOutput], inputs) => {
       const [q, k, v] = inputs as readonly Value[];
-      const bias = inputs[3];
+      const [bias, dropout] = inputs.slice(3);
+      const thinned = (x: Value): Value => (dropout ? mul(x, cast(dropout, x.dtype)) : x);
       const { weights } = stagesOf(inputs);
       const [batch, groups] = k.shape;
       const rows = (q.shape[1] / groups) * q.shape[2];
@@ -40,12 +41,12 @@ export function attention(
       const scaled = (x: Value): Value => inFullWidth(x, (wide) => mul(wide, scale));
       const dy = grouped(cast(dOutput as Value, v.dtype));
       const dWeights = reshape(widen(matmul(dy, v, { transposeB: true })), weights.shape);
-      const dScores = softmaxGradient(dWeights, weights, 3);
+      const dScores = softmaxGradient(thinned(dWeights), weights, 3);
       const dProducts = grouped(cast(dScores, q.dtype));
       return [
         reshape(matmul(dProducts, scaled(k)), q.shape),
         matmul(dProducts, grouped(scaled(q)), { transposeA: true }),
-        matmul(grouped(cast(weights, v.dtype)), dy, { transposeA: true }),
+        matmul(grouped(cast(thinned(weights), v.dtype)), dy, { transposeA: true }),
         bias && cast(sumToShape(dScores, bias.shape), bias.dtype),
       ];
     },

@@ -26,6 +26,8 @@ export interface AttentionOptions {
   readonly offset?: number | Value;
   /** For each row, one more score that takes its share of the softmax and has no value. */
   readonly sink?: Value;
+  /** Multiplies the weights after the softmax. */
+  readonly dropout?: Value;
   /** What a query gives if all its scores are −∞: NaN, as a bare softmax does (the default), or zeros. */
   readonly emptyRows?: 'nan' | 'zero';
 }
@@ -98,7 +100,8 @@ export function attentionStages(q: Value, k: Value, v: Value, options: Attention
   const capped = softcap > 0 ? mul(tanh(div(scaled, softcap)), softcap) : scaled;
   const masked = applyMasks(capped, options);
   const weights = keys === 0 ? masked : weightsOf(masked, options);
-  const output = cast(ungrouped(matmul(grouped(cast(weights, v.dtype)), v)), q.dtype);
+  const kept = options.dropout ? mul(weights, cast(options.dropout, weights.dtype)) : weights;
+  const output = cast(ungrouped(matmul(grouped(cast(kept, v.dtype)), v)), q.dtype);
   return { scaled, capped, masked, weights, output };
 }
 

@@ -1,6 +1,7 @@
 import * as core from '@sinter/core';
 import { invalid } from '@sinter/core';
-import { checkFlag, checkNumber, checkOptions, checkWhole } from '../arguments.js';
+import { checkFlag, checkNumber, checkOptions, checkCount } from '../arguments.js';
+import { drawKey } from '../random/generator.js';
 import { record } from '../record.js';
 import type { Tensor } from '../tensor.js';
 import { checkIndices } from './indexing.js';
@@ -15,6 +16,8 @@ export interface AttentionOptions {
   readonly mask?: Tensor;
   /** Multiplies the scores. 1 / √depth by default. */
   readonly scale?: number;
+  /** The probability that each attention weight is zeroed, as `dropout` would. 0 by default. */
+  readonly dropout?: number;
 }
 
 /**
@@ -26,24 +29,27 @@ export interface AttentionOptions {
  */
 export function attention(query: Tensor, key: Tensor, value: Tensor, options: AttentionOptions = {}): Tensor {
   const op = 'attention';
-  checkOptions(op, options, ['causal', 'offset', 'mask', 'scale']);
+  checkOptions(op, options, ['causal', 'offset', 'mask', 'scale', 'dropout']);
   const causal = checkFlag(op, 'causal', options.causal);
   if (!causal && options.offset !== undefined) invalid(op, 'an offset has a meaning only with causal: true');
   const { offset = 0 } = options;
+  const rate = checkNumber(op, 'dropout', options.dropout ?? 0, 'at least 0 and less than 1');
   return record(op, [query, key, value], (from) => {
     const [q, k, v] = [query, key, value].map((given) => from.factor(given));
     if (v.dtype !== q.dtype) invalid(op, `the operands must have one dtype, not ${q.dtype} and ${v.dtype}`);
     const mask = from.optional(options.mask);
     const additive = mask !== undefined && core.isFloat(mask.dtype);
     if (mask && !additive && mask.dtype !== 'bool') invalid(op, `the mask must be bool or floats, not ${mask.dtype}`);
+    const scores = [...q.shape.slice(0, -1), k.shape.at(-2) ?? 0];
     return core.differentiable.attention(q, k, v, {
       causal,
       offset:
         typeof offset === 'number'
-          ? checkWhole(op, 'the offset', offset, 0)
+          ? checkCount(op, 'the offset', offset, 0)
           : core.cast(checkIndices(op, from.tensor(offset)), 'int32'),
       scale: options.scale === undefined ? undefined : checkNumber(op, 'the scale', options.scale),
       ...(additive ? { bias: mask } : { mask }),
+      dropout: rate > 0 ? core.dropoutMask(drawKey(from), scores, rate, 1 / (1 - rate)) : undefined,
       emptyRows: mask || typeof offset !== 'number' ? 'zero' : 'nan',
     });
   });

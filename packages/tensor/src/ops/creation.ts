@@ -7,7 +7,7 @@ import {
   checkNumber,
   checkOptions,
   checkScalar,
-  checkWhole,
+  checkCount,
   isScalar,
 } from '../arguments.js';
 import { currentRuntime } from '../device.js';
@@ -170,7 +170,7 @@ export function arange(start: number, end?: number, options: ArangeOptions = {})
 export const linspace = (start: number, end: number, count: number, dtype: DType = 'float32'): Tensor =>
   record('linspace', [], (from) => {
     const [first, last] = [start, end].map((x) => from.number(checkNumber('linspace', 'each end', x), 'float64'));
-    const positions = core.cast(core.iota(checkWhole('linspace', 'the count', count, 0)), 'float64');
+    const positions = core.cast(core.iota(checkCount('linspace', 'the count', count, 0)), 'float64');
     const share = core.div(positions, Math.max(1, count - 1));
     const numbers = core.add(core.mul(first, core.sub(1, share)), core.mul(last, share));
     return checkFloat('linspace', core.cast(numbers, checkDtype('linspace', dtype)));
@@ -179,6 +179,6 @@ export const linspace = (start: number, end: number, count: number, dtype: DType
 /** The identity matrix with `size` rows. */
 export const eye = (size: number, dtype: DType = 'float32'): Tensor =>
   record('eye', [], () => {
-    const positions = core.iota(checkWhole('eye', 'the size', size, 0));
+    const positions = core.iota(checkCount('eye', 'the size', size, 0));
     return core.cast(core.equal(core.expandDims(positions, 1), positions), checkDtype('eye', dtype));
   });

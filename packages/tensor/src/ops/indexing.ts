@@ -1,6 +1,6 @@
 import * as core from '@sinter/core';
 import { axisOf, type DType, invalid, show, type Value } from '@sinter/core';
-import { checkDtype, checkOptions, checkScalar, checkWhole } from '../arguments.js';
+import { checkDtype, checkOptions, checkScalar, checkCount, checkNumber } from '../arguments.js';
 import { type Operand, type Recording, record } from '../record.js';
 import type { Tensor } from '../tensor.js';
 
@@ -64,7 +64,7 @@ export const oneHot = (indices: Tensor, classes: number, dtype: DType = 'float32
   record('oneHot', [indices], (from) => {
     const positions = checkIndices('oneHot', from.tensor(indices));
     const one = core.full([], 1, checkDtype('oneHot', dtype));
-    const rows = core.oneHot(positions, checkWhole('oneHot', 'the number of classes', classes, 1), one, 0);
+    const rows = core.oneHot(positions, checkCount('oneHot', 'the number of classes', classes, 1), one, 0);
     return core.check(rows, core.allWithin(positions, classes), `oneHot: an index is not one of ${classes} classes`);
   });
 
@@ -86,7 +86,7 @@ export function embedding(indices: Tensor, weight: Tensor, options: EmbeddingOpt
     const found = core.check(core.gather(table, positions, 0), core.allWithin(positions, rows), message);
     const { paddingIndex } = options;
     if (paddingIndex === undefined) return found;
-    if (checkWhole(op, 'paddingIndex', paddingIndex, -rows) >= rows) {
+    if (checkNumber(op, 'paddingIndex', paddingIndex, 'a whole number') >= rows || paddingIndex < -rows) {
       invalid(op, `paddingIndex ${paddingIndex} is not one of ${rows} rows`);
     }
     const learns = core.notEqual(core.expandDims(positions, -1), (paddingIndex + rows) % rows);

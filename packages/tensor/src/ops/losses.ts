@@ -2,7 +2,7 @@
 
 import * as core from '@sinter/core';
 import { add, axisOf, differentiable, invalid, mul, sameShape, show, sub, type Value, where } from '@sinter/core';
-import { checkChoice, checkFloat, checkNumber, checkOptions, checkWhole } from '../arguments.js';
+import { checkChoice, checkFloat, checkNumber, checkOptions } from '../arguments.js';
 import { type Recording, record } from '../record.js';
 import type { Tensor } from '../tensor.js';
 import { checkIndices } from './indexing.js';
@@ -61,7 +61,7 @@ function overClasses(
   if (!sameShape(checkIndices(op, targets).shape, scores.shape.toSpliced(axis, 1))) {
     invalid(op, `the targets ${show(targets.shape)} must have every axis of ${show(scores.shape)} but axis ${axis}`);
   }
-  const counts = core.notEqual(targets, checkWhole(op, 'ignoreIndex', options.ignoreIndex ?? -100));
+  const counts = core.notEqual(targets, checkNumber(op, 'ignoreIndex', options.ignoreIndex ?? -100, 'a whole number'));
   const classes = where(counts, targets, 0);
   const weights = weight ? core.gather(weight, classes, 0) : core.full([], 1, dtype);
   const loss = reduced(op, where(counts, lossOf(classes, weights), 0), options, where(counts, weights, 0));
@@ -87,7 +87,7 @@ function againstShares({ scores, axis, count, weight }: Scores, shares: Value): 
 export function crossEntropy(logits: Tensor, targets: Tensor, options: CrossEntropyOptions = {}): Tensor {
   const op = 'crossEntropy';
   checkOptions(op, options, ['weight', 'ignoreIndex', 'labelSmoothing', 'axis', 'reduction']);
-  const smoothing = checkNumber(op, 'labelSmoothing', options.labelSmoothing ?? 0, 0, 1);
+  const smoothing = checkNumber(op, 'labelSmoothing', options.labelSmoothing ?? 0, 'from 0 to 1');
   return record(op, [logits, targets], (from) => {
     const [given, wanted] = [scoresOf(op, from, logits, options), from.tensor(targets)];
     const { scores, axis, count, dtype } = given;
@@ -156,7 +156,7 @@ export interface HuberLossOptions extends LossOptions {
 /** Half the squared error up to `delta`, and growing linearly beyond. */
 export function huberLoss(input: Tensor, target: Tensor, options: HuberLossOptions = {}): Tensor {
   checkOptions('huberLoss', options, ['delta', 'reduction']);
-  const delta = checkNumber('huberLoss', 'delta', options.delta ?? 1, 0);
+  const delta = checkNumber('huberLoss', 'delta', options.delta ?? 1, 'more than zero');
   return pairwise('huberLoss', [input, target], options, (x, y) => {
     const error = core.abs(sub(x, y));
     const near = where(core.less(error, delta), error, delta);

@@ -2,7 +2,7 @@
 
 import * as core from '@sinter/core';
 import { differentiable, invalid, sameShape, show, type Value } from '@sinter/core';
-import { checkFloat, checkNumber, checkOptions, checkWhole } from '../arguments.js';
+import { checkFloat, checkNumber, checkOptions, checkCount } from '../arguments.js';
 import { type Recording, record, recordMany } from '../record.js';
 import type { Tensor } from '../tensor.js';
 import { checkPerChannel, conversionsOf, type Layout } from './layout.js';
@@ -20,7 +20,7 @@ export interface NormOptions {
 }
 
 const epsilonOf = (op: string, { epsilon = 1e-5 }: { readonly epsilon?: number }): number =>
-  checkNumber(op, 'epsilon', epsilon, 0);
+  checkNumber(op, 'epsilon', epsilon, 'zero or more');
 
 function channelsLast(op: string, x: Value, layout: Layout | undefined): Value {
   if (x.rank < 2) invalid(op, `the input needs a batch axis and a channel axis, not the shape ${show(x.shape)}`);
@@ -86,7 +86,7 @@ export const instanceNorm = (x: Tensor, options: NormOptions = {}): Tensor =>
 export const groupNorm = (x: Tensor, groups: number, options: NormOptions = {}): Tensor =>
   record('groupNorm', [x], (from) => {
     const { input, channels, norm, leave } = operandsOf('groupNorm', from, x, options);
-    if (channels % checkWhole('groupNorm', 'the number of groups', groups, 1) !== 0) {
+    if (channels % checkCount('groupNorm', 'the number of groups', groups, 1) !== 0) {
       invalid('groupNorm', `${channels} channels do not split into ${groups} groups`);
     }
     const split = [groups, channels / groups];
@@ -117,7 +117,7 @@ const overLastAxes = (op: 'layerNorm' | 'rmsNorm', x: Tensor, options: LayerNorm
   record(op, [x], (from) => {
     const input = checkFloat(op, from.tensor(x));
     const [scale, offset] = [options.weight, options.bias].map((given) => given && checkFloat(op, from.tensor(given)));
-    const count = checkWhole(op, 'the number of axes', options.axes ?? (scale ?? offset)?.rank ?? 1, 1);
+    const count = checkCount(op, 'the number of axes', options.axes ?? (scale ?? offset)?.rank ?? 1, 1);
     if (count > input.rank) invalid(op, `the input ${show(input.shape)} does not have ${count} axes`);
     const shape = input.shape.slice(-count);
     for (const [name, given] of Object.entries({ weight: scale, bias: offset })) {
@@ -156,7 +156,7 @@ export interface LrnOptions {
 export function lrn(x: Tensor, size: number, options: LrnOptions = {}): Tensor {
   checkOptions('lrn', options, ['alpha', 'beta', 'k', 'layout']);
   const { alpha = 1e-4, beta = 0.75, k = 1, layout } = options;
-  const before = Math.floor(checkWhole('lrn', 'the size', size, 1) / 2);
+  const before = Math.floor(checkCount('lrn', 'the size', size, 1) / 2);
   const settings = {
     before,
     after: size - 1 - before,

@@ -1,6 +1,6 @@
 import * as core from '@sinter/core';
 import { invalid, type Pads, type Shape, show, type Value } from '@sinter/core';
-import { checkFlag, checkFloat, checkOptions, checkWhole } from '../arguments.js';
+import { checkFlag, checkFloat, checkOptions, checkCount } from '../arguments.js';
 import { recordOn } from '../record.js';
 import type { Tensor } from '../tensor.js';
 import { conversionsOf, type Layout } from './layout.js';
@@ -113,7 +113,7 @@ export function adaptiveAvgPool(x: Tensor, size: Size, options: Pick<PoolOptions
   const op = 'adaptiveAvgPool';
   return recordOn(op, x, (value) => {
     const input = imagesOf(op, value, options);
-    const counts = forEachAxis(op, 'size', size, input.rank - 2).map((count) => checkWhole(op, 'the size', count, 1));
+    const counts = forEachAxis(op, 'size', size, input.rank - 2).map((count) => checkCount(op, 'the size', count, 1));
     const pooled = counts.every((count) => count === 1)
       ? core.mean(input, core.spatialOf(core.axesUpTo(input.rank)), true)
       : core.inFullWidth(input, (wide) => counts.reduce((y, count, axis) => meansOfRuns(y, axis + 1, count), wide));

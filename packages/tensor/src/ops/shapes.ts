@@ -1,6 +1,6 @@
 import * as core from '@sinter/core';
 import { axisOf, invalid, show, type Value } from '@sinter/core';
-import { type Axes, axesOf, checkList, checkScalar, checkTensors, checkWhole } from '../arguments.js';
+import { type Axes, axesOf, checkList, checkScalar, checkTensors, checkCount, checkNumber } from '../arguments.js';
 import { record, recordMany, recordOn } from '../record.js';
 import { kindOf, type Tensor } from '../tensor.js';
 
@@ -56,7 +56,7 @@ export const stack = (tensors: readonly Tensor[], axis = 0): Tensor =>
 function splitValue(op: string, x: Value, lengths: number | readonly number[], along: number): readonly Value[] {
   const axis = axisOf(op, along, x.rank);
   if (typeof lengths !== 'number') return core.differentiable.split(x, axis, checkList(op, 'lengths', lengths));
-  const count = Math.ceil(x.shape[axis] / checkWhole(op, 'the length', lengths, 1));
+  const count = Math.ceil(x.shape[axis] / checkCount(op, 'the length', lengths, 1));
   const each = Array.from({ length: count }, (_, i) => Math.min(lengths, x.shape[axis] - i * lengths));
   return core.differentiable.split(x, axis, each);
 }
@@ -107,7 +107,7 @@ const triangle = (op: 'tril' | 'triu', x: Tensor, diagonal: number): Tensor =>
   recordOn(op, x, (value) => {
     if (value.rank < 2) invalid(op, `it takes matrices, not the shape ${show(value.shape)}`);
     const [rows, columns] = [-2, -1].map((axis) => core.positionsAlong(value.shape.slice(-2), axis));
-    const offset = Math.min(Math.max(checkWhole(op, 'the diagonal', diagonal), -rows.size), columns.size);
+    const offset = Math.min(Math.max(checkNumber(op, 'the diagonal', diagonal, 'a whole number'), -rows.size), columns.size);
     const keeps = op === 'tril' ? core.lessEqual : core.greaterEqual;
     return core.where(keeps(core.sub(columns, rows), offset), value, 0);
   });
