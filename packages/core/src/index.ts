@@ -7,6 +7,7 @@ export * from './graph.js';
 export * from './half.js';
 export * from './host-data.js';
 export * from './lru.js';
+export * from './memory-budget.js';
 export * from './op.js';
 export * from './ops/activations.js';
 export * from './ops/along-axis.js';

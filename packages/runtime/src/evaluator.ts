@@ -3,7 +3,6 @@ import { type Admission, checkUsable } from './admission.js';
 import { cellOf, type Ledger } from './ledger.js';
 import type { PlanContext } from './plan.js';
 import { PlanCache } from './plan-cache.js';
-import { settings } from './settings.js';
 import { Storage } from './storage.js';
 
 const storageOf = (value: Value): Storage => cellOf(value).storage as Storage;
@@ -83,7 +82,7 @@ export class Evaluator {
     const inputs = leaves.map(storageOf);
     if (inputs.some(({ error }) => error !== undefined)) return this.runAroundErrors(order, outputs);
     const roles = inputs.map(({ role }) => role);
-    return this.plans.planFor({ order, leaves, roles, outputs, precision: settings().precision }).run(inputs);
+    return this.plans.planFor({ order, leaves, roles, outputs }).run(inputs);
   }
 
   /** Poisons the outputs that depend on a poisoned value, and runs the rest. */

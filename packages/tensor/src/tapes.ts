@@ -16,9 +16,6 @@ const open: OpenTape[] = [];
 /** True inside the function of a `grad`, where all work must go through ops. */
 export const isTaping = (): boolean => open.length > 0;
 
-/** Whether a gradient may be asked of `value`. */
-export const isFollowed = (value: Value): boolean => open.some(({ tape }) => tape.follows(value));
-
 const isAdmitted = (value: Value): boolean => value.record !== undefined;
 
 function keep({ pinned }: OpenTape, values: readonly Value[]): void {
@@ -31,15 +28,16 @@ function keep({ pinned }: OpenTape, values: readonly Value[]): void {
 /** Tensors for newly recorded values. */
 export function tensorsOf(runtime: Runtime, values: readonly Value[]): Tensor[] {
   const used = open.map(({ tape }) => tape.note(values, isAdmitted));
-  const tensors: Tensor[] = [];
+  let held = 0;
   try {
-    for (const value of values) tensors.push(new Tensor(runtime, runtime.hold(value)));
+    for (; held < values.length; held++) runtime.hold(values[held]);
   } catch (error) {
-    for (const tensor of tensors) tensor.dispose();
+    for (const value of values.slice(0, held)) runtime.release(value);
     throw error;
   }
   for (let i = 0; i < used.length; i++) keep(open[i], used[i]);
-  return tensors;
+  // Making a tensor may free others that are unreachable, so it comes last.
+  return values.map((value) => new Tensor(runtime, value));
 }
 
 /** Notes the ops of `forward` on `tape`, and keeps what their gradients need until `backward` has returned. */

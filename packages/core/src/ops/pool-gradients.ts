@@ -1,5 +1,5 @@
 import { invalid } from '../errors.js';
-import { div, equal, where } from '../primitives/elementwise.js';
+import { cast, div, equal, where } from '../primitives/elementwise.js';
 import { identityOf } from '../primitives/reductions.js';
 import { iota } from '../primitives/sources.js';
 import { broadcastTo, reshape } from '../primitives/views.js';
@@ -24,7 +24,10 @@ export function toLargest(windows: Value, window: Shape, dy: Value, ties: 'first
   const axes = windowAxes(window);
   const taps = reshape(iota(sizeOf(window)), [...window.map(() => 1), 1, ...window, 1]);
   const ordered = (y: Value): Value => (ties === 'first' ? y : reverse(y, axes));
-  return where(equal(ordered(taps), argmax(ordered(windows), axes, true)), besideWindows(dy, window), 0);
+  // The winners' places are stored between the forward and the backward pass, so they are as narrow as can be.
+  const narrowed = (places: Value): Value => (taps.size <= 256 ? cast(places, 'uint8') : places);
+  const winners = narrowed(argmax(ordered(windows), axes, true));
+  return where(equal(narrowed(ordered(taps)), winners), besideWindows(dy, window), 0);
 }
 
 export interface MaxPoolGradientOptions extends SlidingOptions {

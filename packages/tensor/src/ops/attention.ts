@@ -1,6 +1,6 @@
 import * as core from '@sinter/core';
 import { invalid } from '@sinter/core';
-import { checkFlag, checkNumber, checkOptions, checkCount } from '../arguments.js';
+import { checkCount, checkFlag, checkNumber, checkOptions } from '../arguments.js';
 import { drawKey } from '../random/generator.js';
 import { record } from '../record.js';
 import type { Tensor } from '../tensor.js';

@@ -1,13 +1,13 @@
 import * as core from '@sinter/core';
 import { type DType, type HostArray, invalid, type Scalar, show } from '@sinter/core';
 import {
+  checkCount,
   checkDtype,
   checkFloat,
   checkList,
   checkNumber,
   checkOptions,
   checkScalar,
-  checkCount,
   isScalar,
 } from '../arguments.js';
 import { currentRuntime } from '../device.js';

@@ -2,7 +2,7 @@ import * as core from '@sinter/core';
 import { type DType, invalid, type Value } from '@sinter/core';
 import { checkDtype, checkFloat, isScalar } from '../arguments.js';
 import { type Operand, record, recordOn } from '../record.js';
-import { Tensor } from '../tensor.js';
+import { handleOf, Tensor } from '../tensor.js';
 
 const binary = (op: string, a: Operand, b: Operand, build: (a: Value, b: Value) => Value): Tensor =>
   record(op, [a, b], (from) => {
@@ -180,6 +180,7 @@ export const sign = (x: Tensor): Tensor => recordOn('sign', x, signOf);
 /** Keeps each element within `low` and `high`. */
 export const clamp = (x: Tensor, low: Operand, high: Operand): Tensor =>
   record('clamp', [x, low, high], (from) => {
+    handleOf('clamp', x);
     const [value, least, most] = from.operands(x, low, high);
     return core.differentiable.clamp(value, least, most);
   });

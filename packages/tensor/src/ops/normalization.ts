@@ -2,7 +2,7 @@
 
 import * as core from '@sinter/core';
 import { differentiable, invalid, sameShape, show, type Value } from '@sinter/core';
-import { checkFloat, checkNumber, checkOptions, checkCount } from '../arguments.js';
+import { checkCount, checkFloat, checkNumber, checkOptions } from '../arguments.js';
 import { type Recording, record, recordMany } from '../record.js';
 import type { Tensor } from '../tensor.js';
 import { checkPerChannel, conversionsOf, type Layout } from './layout.js';

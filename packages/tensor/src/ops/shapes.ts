@@ -1,6 +1,6 @@
 import * as core from '@sinter/core';
 import { axisOf, invalid, show, type Value } from '@sinter/core';
-import { type Axes, axesOf, checkList, checkScalar, checkTensors, checkCount, checkNumber } from '../arguments.js';
+import { type Axes, axesOf, checkCount, checkList, checkNumber, checkScalar, checkTensors } from '../arguments.js';
 import { record, recordMany, recordOn } from '../record.js';
 import { kindOf, type Tensor } from '../tensor.js';
 
@@ -107,7 +107,10 @@ const triangle = (op: 'tril' | 'triu', x: Tensor, diagonal: number): Tensor =>
   recordOn(op, x, (value) => {
     if (value.rank < 2) invalid(op, `it takes matrices, not the shape ${show(value.shape)}`);
     const [rows, columns] = [-2, -1].map((axis) => core.positionsAlong(value.shape.slice(-2), axis));
-    const offset = Math.min(Math.max(checkNumber(op, 'the diagonal', diagonal, 'a whole number'), -rows.size), columns.size);
+    const offset = Math.min(
+      Math.max(checkNumber(op, 'the diagonal', diagonal, 'a whole number'), -rows.size),
+      columns.size,
+    );
     const keeps = op === 'tril' ? core.lessEqual : core.greaterEqual;
     return core.where(keeps(core.sub(columns, rows), offset), value, 0);
   });

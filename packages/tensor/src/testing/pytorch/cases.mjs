@@ -197,7 +197,7 @@ const PRODUCTS = [
 
 const CONVOLUTIONS = [
   ['conv1d', [x(2, 3, 9), x(4, 3, 3), { bias: x(4), stride: 2, padding: 1 }], 'F.conv1d(a, b, c, 2, 1)'],
-  ['conv1d', [x(1, 2, 6), x(2, 2, 4), { padding: 'same', flip: true }], "F.conv1d(F.pad(a, (1, 2)), b.flip(2))"],
+  ['conv1d', [x(1, 2, 6), x(2, 2, 4), { padding: 'same', flip: true }], 'F.conv1d(F.pad(a, (1, 2)), b.flip(2))'],
   ['conv2d', [x(2, 8, 5, 5), x(16, 8, 3, 3), { bias: x(16), padding: 1 }], 'F.conv2d(a, b, c, padding=1)'],
   ['conv2d', [x(2, 3, 9, 8), x(8, 3, 5, 5), { stride: 2, padding: 2 }], 'F.conv2d(a, b, None, 2, 2)'],
   ['conv2d', [x(2, 16, 4, 4), x(8, 16, 1, 1), { stride: 2 }], 'F.conv2d(a, b, None, 2)'],
@@ -235,7 +235,11 @@ const CONVOLUTIONS = [
     [x(1, 3, 3, 8), x(8, 3, 3, 8), { padding: pairs(1, 0, 0, 2), ...LAST }],
     'last(F.conv_transpose2d(first(a), first(b))[..., 1:, :-2])',
   ],
-  ['convTranspose3d', [x(1, 8, 2, 3, 2), x(8, 4, 2, 2, 2), { bias: x(4), stride: 2 }], 'F.conv_transpose3d(a, b, c, 2)'],
+  [
+    'convTranspose3d',
+    [x(1, 8, 2, 3, 2), x(8, 4, 2, 2, 2), { bias: x(4), stride: 2 }],
+    'F.conv_transpose3d(a, b, c, 2)',
+  ],
 ];
 
 const POOLS = [
