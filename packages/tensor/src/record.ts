@@ -1,4 +1,15 @@
-import { cast, type DType, isFloat, isHalf, literal, type Scalar, SinterError, show, type Value } from '@sinter/core';
+import {
+  cast,
+  type DType,
+  invalid,
+  isFloat,
+  isHalf,
+  literal,
+  type Scalar,
+  SinterError,
+  show,
+  type Value,
+} from '@sinter/core';
 import type { Runtime } from '@sinter/runtime';
 import { checkScalar, isScalar } from './arguments.js';
 import { autocastDtype } from './autocast.js';
@@ -19,7 +30,13 @@ export class Recording {
   ) {}
 
   tensor(given: Tensor): Value {
-    return handleOf(this.op, given).value;
+    const { runtime, value } = handleOf(this.op, given);
+    if (runtime === this.runtime) return value;
+    const places = `${this.runtime.name} and ${runtime.name}`;
+    return invalid(
+      this.op,
+      `its tensors must be on one device, but they are on ${places}; move one with to(x, device)`,
+    );
   }
 
   /** Outside `compile` a number is data, so that one which changes from call to call compiles nothing new. */

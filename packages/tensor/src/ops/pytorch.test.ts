@@ -13,6 +13,7 @@ beforeAll(() => void sn.configure({ precision: 'fp32' }));
 
 /** For ‖result − expected‖ / ‖expected‖. */
 const TOLERANCES = { float64: 1e-10, float32: 1e-5, float16: 4e-3, bfloat16: 3e-2 };
+const OPS = { ...ops };
 const INTEGERS = ['int8', 'uint8', 'int32', 'int64'];
 
 const lines = readFileSync(FIXTURES, 'utf8').trim().split('\n');
@@ -50,7 +51,7 @@ function evaluate([op, args], tensors, orders) {
   const kinds = inputsOf(args).map(({ dtype }) => dtype);
   const apply = (sources) => {
     let [place, source] = [-1, 0];
-    const result = sn[op](...mapInputs(args, () => (kinds[++place] === 'float' ? sources[source++] : tensors[place])));
+    const result = OPS[op](...mapInputs(args, () => (kinds[++place] === 'float' ? sources[source++] : tensors[place])));
     return result instanceof sn.Tensor ? [result] : Object.values(result);
   };
   const sources = tensors.filter((_, i) => kinds[i] === 'float');
@@ -99,5 +100,5 @@ describe.each([...Object.keys(TOLERANCES), ...INTEGERS])('in %s', (dtype) => {
 test('every op has a case', () => {
   // PyTorch has no float64 form of the scaled products, which are checked in their own file.
   const covered = new Set(['grad', 'valueAndGrad', ...Object.keys(scaledProducts), ...CASES.map(([op]) => op)]);
-  expect(Object.keys(ops).filter((op) => !covered.has(op))).toEqual([]);
+  expect(Object.keys(OPS).filter((op) => !covered.has(op))).toEqual([]);
 });
