@@ -74,7 +74,7 @@ Context::Context(int index) {
 
 Context::~Context() {
   Drain();
-  for (CUdeviceptr address : allocated_) Driver().cuMemFreeAsync(address, stream());
+  for (const auto& allocation : allocated_) Driver().cuMemFreeAsync(allocation.first, stream());
   Drain();
   Driver().cuMemPoolTrimTo(pool_->handle.get(), pool_->keep);
 }
@@ -100,13 +100,22 @@ CUdeviceptr Context::Allocate(size_t bytes) {
   CUresult status = Driver().cuMemAllocFromPoolAsync(&address, bytes, pool_->handle.get(), stream());
   if (status == CUDA_ERROR_OUT_OF_MEMORY) return 0;
   Check(status, "allocating GPU memory");
-  allocated_.insert(address);
+  allocated_[address] = bytes;
   return address;
 }
 
 void Context::Free(CUdeviceptr address) {
   if (allocated_.erase(address) == 0) throw std::invalid_argument("that address is not allocated");
   Check(Driver().cuMemFreeAsync(address, stream()), "freeing GPU memory");
+}
+
+CUdeviceptr Context::Checked(CUdeviceptr address, size_t bytes) const {
+  if (bytes == 0) return address;
+  auto after = allocated_.upper_bound(address);
+  if (after == allocated_.begin() || address + bytes > std::prev(after)->first + std::prev(after)->second) {
+    throw std::invalid_argument("those bytes are not allocated");
+  }
+  return address;
 }
 
 void Context::Trim(size_t keep) {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
-#include <unordered_set>
 
 #include "owned.h"
 
@@ -35,6 +35,8 @@ class Context {
   // Returns 0 if the GPU has too little memory.
   CUdeviceptr Allocate(size_t bytes);
   void Free(CUdeviceptr address);
+  // Gives `address`, or throws unless `bytes` from there lie within one allocation.
+  CUdeviceptr Checked(CUdeviceptr address, size_t bytes) const;
   // Gives the pool's unused memory back to the driver, but for `keep` bytes, which also outlast any context's end.
   void Trim(size_t keep);
   // The bytes that the pool has from the driver, and those that the driver has left.
@@ -56,7 +58,7 @@ class Context {
   std::shared_ptr<Pool> pool_;
   Owned<cublasLtHandle_t> cublasLt_;
   Owned<cudnnHandle_t> cudnn_;
-  std::unordered_set<CUdeviceptr> allocated_;
+  std::map<CUdeviceptr, size_t> allocated_;
 };
 
 }  // namespace sinter

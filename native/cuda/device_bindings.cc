@@ -44,15 +44,18 @@ void ExportMemory(Napi::Object exports) {
   Export(exports, "reserved", [](Call call) { return Number(call, Entered(call).context->Reserved()); });
   Export(exports, "upload", [](Call call) {
     auto [data, size] = Bytes(call[2]);
-    Entered(call).staging.Upload(Count(call[1]), data, size);
+    Gpu& gpu = Entered(call);
+    gpu.staging.Upload(gpu.context->Checked(Count(call[1]), size), data, size);
   });
   Export(exports, "uploadAndMark", [](Call call) {
     auto [data, size] = Bytes(call[2]);
-    Entered(call).waiter.Mark(call.Env(), {Count(call[1]), data, size});
+    Gpu& gpu = Entered(call);
+    gpu.waiter.Mark(call.Env(), {gpu.context->Checked(Count(call[1]), size), data, size});
   });
   Export(exports, "beginDownload", [](Call call) {
     Gpu& gpu = Entered(call);
-    PendingDownload pending{gpu.context, gpu.staging.BeginDownload(Count(call[1]), Count(call[2]))};
+    size_t bytes = Count(call[2]);
+    PendingDownload pending{gpu.context, gpu.staging.BeginDownload(gpu.context->Checked(Count(call[1]), bytes), bytes)};
     return Handle<PendingDownload>::New(call.Env(), std::make_shared<PendingDownload>(std::move(pending)));
   });
   Export(exports, "finishDownload", [](Call call) {

@@ -3,6 +3,7 @@
 import { loadAddon } from './addon.js';
 import type { CollectiveBindings } from './collectives.js';
 import type { DownloadHandle, GpuHandle } from './cuda-handles.js';
+import type { PageBindings } from './cuda-pages.js';
 import type { PlanBindings } from './cuda-plans.js';
 import type { SequenceBindings } from './cuda-sequences.js';
 
@@ -16,7 +17,7 @@ export interface GpuInfo {
   readonly memory: number;
 }
 
-export interface CudaAddon extends CollectiveBindings, PlanBindings, SequenceBindings {
+export interface CudaAddon extends CollectiveBindings, PageBindings, PlanBindings, SequenceBindings {
   /** Gives the library's version, or 0. Each kind is opened once for the process; later calls change nothing. */
   openLibrary(kind: LibraryKind, path: string): number;
   /** The CUDA that the open cuDNN was built for, as 13000 for 13.0. It needs no GPU. */

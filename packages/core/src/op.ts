@@ -4,8 +4,6 @@ import type { EnginePolicy } from './policy.js';
 import type { ElementwiseName } from './primitives/elementwise.js';
 
 export * from './memory-budget.js';
-export * from './policy.js';
-export * from './setting-values.js';
 
 /** Elements added before and after, for each axis that is padded. */
 export type Pads = readonly (readonly [number, number])[];

@@ -89,7 +89,7 @@ export class Chooser {
     const body = rule.engine === undefined ? bucketed(step, program) : step.body;
     const chosen = this.known.obtain(body === step.body ? key : this.keyFor(rule, body), () => {
       const graph = inflate(body);
-      if (hasRivals(this.gpu, graph)) return this.firstAllowed(graph, rule, false);
+      if (hasRivals(this.gpuFor(rule), graph)) return this.firstAllowed(graph, rule, false);
       return { candidate: generatedCandidate(graph, false), final: workOf(graph) < LEAST_SPECIALISED };
     });
     return body === step.body ? chosen : { ...chosen, final: false };
@@ -102,7 +102,7 @@ export class Chooser {
     const known = this.known.get(key);
     if (known?.final) return known;
     const graph = inflate(step.body);
-    if (!rule.timed || !hasRivals(this.gpu, graph)) return this.known.set(key, this.settle(graph, rule));
+    if (!rule.timed || !hasRivals(this.gpuFor(rule), graph)) return this.known.set(key, this.settle(graph, rule));
     try {
       const [winner] = this.tuner.race(graph, allowedBy(rule, this.families(graph, rule, true)));
       if (!winner) return { ...current, final: true };
@@ -123,9 +123,13 @@ export class Chooser {
     return keyOf([this.gpu.info.name, this.gpu.versions, key]);
   }
 
-  private families(graph: Graph, { engine }: EngineRule, specialised: boolean): Family[] {
-    const named = /^generated (general|specialised)$/i.exec(engine ?? '')?.[1].toLowerCase();
-    return familiesFor(this.gpu, graph, named ? named === 'specialised' : specialised);
+  private gpuFor({ cudnn }: EngineRule): Gpu {
+    return cudnn ? this.gpu : { ...this.gpu, versions: { ...this.gpu.versions, cudnn: undefined } };
+  }
+
+  private families(graph: Graph, rule: EngineRule, specialised: boolean): Family[] {
+    const named = /^generated (general|specialised)$/i.exec(rule.engine ?? '')?.[1].toLowerCase();
+    return familiesFor(this.gpuFor(rule), graph, named ? named === 'specialised' : specialised, rule.workspaceLimit);
   }
 
   private firstAllowed(graph: Graph, rule: EngineRule, specialised: boolean): Chosen {
@@ -138,13 +142,14 @@ export class Chooser {
   /** The last word on a step that is not timed. */
   private settle(graph: Graph, rule: EngineRule): Chosen {
     const specialised = isProduct(graph.outputs[0].op) || workOf(graph) >= LEAST_SPECIALISED;
-    if (hasRivals(this.gpu, graph)) return { ...this.firstAllowed(graph, rule, specialised), final: true };
+    if (hasRivals(this.gpuFor(rule), graph)) return { ...this.firstAllowed(graph, rule, specialised), final: true };
     return { candidate: generatedCandidate(graph, specialised), final: true };
   }
 
   private recall(key: string, body: FlatGraph, rule: EngineRule): Chosen | undefined {
     const graph = inflate(body);
-    const name = rule.timed && hasRivals(this.gpu, graph) ? this.disk.read(this.diskKey(key))?.toString() : undefined;
+    const name =
+      rule.timed && hasRivals(this.gpuFor(rule), graph) ? this.disk.read(this.diskKey(key))?.toString() : undefined;
     if (name === undefined) return undefined;
     const family = allowedBy(rule, this.families(graph, rule, true)).find((each) => name.startsWith(`${each.name} `));
     const offer = family?.offers().find((offer) => offer.name === name);

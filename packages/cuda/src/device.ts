@@ -93,7 +93,9 @@ export class CudaDevice implements Device {
 
   async downloadAsync(buffer: DeviceBuffer, into: Uint8Array): Promise<void> {
     const finish = this.beginDownload(buffer, into);
-    await this.finished();
+    // A new array's pages are faulted in while the GPU still works. That must end before `into` is handed back.
+    const touched = into.length >= 1 << 20 ? this.workshop.gpu.addon.touchPages(into) : undefined;
+    await this.finished().finally(() => touched);
     finish();
   }
 

@@ -34,8 +34,8 @@ function startsWithWords(name: string, start: string): boolean {
 
 /** The families, with only the offers that the rule allows. */
 export function allowedBy(rule: EngineRule, families: readonly Family[]): Family[] {
-  const { engine, deterministic, workspaceLimit, cudnn } = rule;
-  const isAllowed = ({ name, notes = [] }: Offer & { notes?: readonly string[] }): boolean =>
+  const { engine, deterministic, workspaceLimit } = rule;
+  const isAllowed = ({ name, notes = [] }: Offer): boolean =>
     (engine === undefined || startsWithWords(name, engine)) && !(deterministic && notes.includes('nondeterministic'));
   const withinLimit = (offer: Offer): Offer => ({
     ...offer,
@@ -44,9 +44,7 @@ export function allowedBy(rule: EngineRule, families: readonly Family[]): Family
       return candidate?.call && candidate.scratch > workspaceLimit ? undefined : candidate;
     },
   });
-  return families
-    .filter(({ name }) => cudnn || !name.startsWith('cuDNN'))
-    .map((family) => ({ ...family, offers: () => family.offers().filter(isAllowed).map(withinLimit) }));
+  return families.map((family) => ({ ...family, offers: () => family.offers().filter(isAllowed).map(withinLimit) }));
 }
 
 /** The error for a step that nothing allowed can run. It lists the engines that could be named instead. */

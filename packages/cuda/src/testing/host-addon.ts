@@ -84,6 +84,7 @@ export function hostAddon({ memory = 2 ** 30 } = {}) {
     trim() {},
     available: () => memory - reserved(),
     checkGpu() {},
+    touchPages: async () => {},
     pushRange() {},
     popRange() {},
     reserved,

@@ -1,0 +1,44 @@
+// ResNet-50 under a limit of 1 GB on each face: what fits runs, what does not throws, and the next job works.
+//
+//   node conformance/robustness/memory-limit.mjs [--faces tensor,tfjs,onnxruntime]
+
+import { rejects } from 'node:assert/strict';
+import { configure, memory, resetPeakMemory, trim } from '@sinter/tensor';
+import { RESNET_50 } from '../dist/models/resnet.js';
+import { seededModel } from '../dist/models/seeded.js';
+import { checkAgreement, FACES, openClassifier } from './classifiers.mjs';
+import { judge, MIB, optionsFrom } from './options.mjs';
+
+const LIMIT = 1e9;
+const model = seededModel(RESNET_50);
+
+for (const face of optionsFrom({ faces: FACES.join() }).faces.split(',')) {
+  configure({ memoryLimit: '100%' });
+  const jobFor = await openClassifier(face, model);
+  const [small, fitting] = [jobFor(1), jobFor(32)];
+  const [expectedSmall, expected] = [await small(), (await fitting()).slice(0, 4000)];
+
+  configure({ memoryLimit: '1GB' });
+  resetPeakMemory();
+  let most = 0;
+  // Enough runs to be replayed, and to be tuned in part.
+  for (let run = 0; run < 24; run++) {
+    checkAgreement(face, await fitting(), expected);
+    most = Math.max(most, memory().reserved);
+  }
+  await rejects(jobFor(128)(), /no room for .* memoryLimit/);
+  checkAgreement(face, await small(), expectedSmall);
+  judge(`${face}: reserved`, Math.max(most, memory().reserved) / MIB, Math.floor(LIMIT / MIB), ' MiB');
+  judge(`${face}: peak`, memory().peak / MIB, Math.floor(LIMIT / MIB), ' MiB');
+  trim();
+  const { used, reserved } = memory();
+  judge(
+    `${face}: reserved beyond ${Math.round(used / MIB)} MiB of tensors after trim`,
+    (reserved - used) / MIB,
+    256,
+    ' MiB',
+  );
+}
+
+configure({ memoryLimit: '2 GiB', allocation: 'at-once' });
+judge('distance from 2 GiB when it is taken at once', Math.abs(memory().reserved / MIB - 2048), 0, ' MiB');
