@@ -11,7 +11,7 @@ export interface CommunicatorDescription {
   readonly size: number;
   /** A collective that makes no progress for this long aborts the communicator. */
   readonly timeoutMs: number;
-  /** So does a first element other than 0, which any thread may store. */
+  /** So does a first element other than 0, which any thread may store. It is set when the communicator fails. */
   readonly alarm: Int32Array;
 }
 
