@@ -77,8 +77,9 @@ void ExportCollectives(Napi::Object exports) {
   Export(exports, "allReduce", [](Call call) {
     size_t from = Count(call[1]), to = Count(call[2]), count = Count(call[3]);
     int type = Small(call[4]);
-    CommunicatorOf(call).Queue(
-        [&](NcclComm comm, CUstream stream) { return Nccl().ncclAllReduce(from, to, count, type, kNcclSum, comm, stream); });
+    CommunicatorOf(call).Queue([&](NcclComm comm, CUstream stream) {
+      return Nccl().ncclAllReduce(from, to, count, type, kNcclSum, comm, stream);
+    });
   });
   Export(exports, "broadcast", [](Call call) {
     size_t from = Count(call[1]), to = Count(call[2]), bytes = Count(call[3]);
@@ -89,8 +90,9 @@ void ExportCollectives(Napi::Object exports) {
   });
   Export(exports, "allGather", [](Call call) {
     size_t from = Count(call[1]), to = Count(call[2]), bytes = Count(call[3]);
-    CommunicatorOf(call).Queue(
-        [&](NcclComm comm, CUstream stream) { return Nccl().ncclAllGather(from, to, bytes, kNcclUint8, comm, stream); });
+    CommunicatorOf(call).Queue([&](NcclComm comm, CUstream stream) {
+      return Nccl().ncclAllGather(from, to, bytes, kNcclUint8, comm, stream);
+    });
   });
   Export(exports, "communicatorFailure", [](Call call) -> Napi::Value {
     auto failure = CommunicatorOf(call).failure();

@@ -87,9 +87,12 @@ void Communicator::Await(NcclResult started) {
   auto start = Clock::now();
   while (Inspect() == NcclResult::kInProgress) {
     auto waited = Clock::now() - start;
-    if (waited > timeout_) Fail("NCCL did not reach the other ranks within " + std::to_string(timeout_.count()) + " ms");
-    if (waited > 1ms) std::this_thread::sleep_for(200us);
-    else std::this_thread::yield();
+    if (waited > timeout_)
+      Fail("NCCL did not reach the other ranks within " + std::to_string(timeout_.count()) + " ms");
+    if (waited > 1ms)
+      std::this_thread::sleep_for(200us);
+    else
+      std::this_thread::yield();
   }
   if (failure_) throw std::runtime_error(failure_->reason);
 }

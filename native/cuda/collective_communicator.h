@@ -22,8 +22,8 @@ class Communicator {
     std::string reason;
   };
 
-  // Blocks until every rank has come. `alarm` must outlive the communicator. It is read for word of a failure elsewhere,
-  // and written for one here.
+  // Blocks until every rank has come. `alarm` must outlive the communicator. It is read for word of a failure
+  // elsewhere, and written for one here.
   Communicator(std::shared_ptr<Context> context, const NcclId& id, int rank, int size,
                std::chrono::milliseconds timeout, int32_t* alarm);
   ~Communicator() { Abort(); }

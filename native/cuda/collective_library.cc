@@ -16,7 +16,7 @@ std::unique_ptr<NcclApi> Bind(const std::string& path) {
   void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (!library) throw std::runtime_error(dlerror());
   auto api = std::make_unique<NcclApi>();
-#define SINTER_FIND(name)                                                \
+#define SINTER_FIND(name)                                                   \
   api->name = reinterpret_cast<decltype(api->name)>(dlsym(library, #name)); \
   if (!api->name) throw std::runtime_error(path + " is too old: it has no " #name)
   SINTER_FIND(ncclGetVersion);

@@ -11,6 +11,7 @@ import { activeBackend } from './registration.js';
 import { FACE } from './sharing.js';
 
 export type { Batcher, BatcherOptions, HostTensor, PrefetchOptions, Shared, Uploaded } from '@sinter/runtime';
+export * as distributed from './parallel-training.js';
 export { fromShared, share } from './sharing.js';
 
 /**

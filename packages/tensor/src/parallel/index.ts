@@ -1,2 +1,13 @@
-export type { Batcher, BatcherOptions, HostTensor, PrefetchOptions, Uploaded } from '@sinter/runtime';
+export {
+  type Batcher,
+  type BatcherOptions,
+  type DeviceName,
+  devices,
+  type HostTensor,
+  type ListedDevice,
+  type PrefetchOptions,
+  type Uploaded,
+} from '@sinter/runtime';
+export { onDevice, type Plain, to } from './devices.js';
+export * as distributed from './distributed.js';
 export { batcher, prefetch } from './throughput.js';

@@ -1,0 +1,64 @@
+import { invalid } from '@sinter/core';
+import { type DeviceName, type Runtime, runtimeNamed, transfer, unnest, withDevice } from '@sinter/runtime';
+import { Module } from '../nn/module.js';
+import { checkSynchronous, innerScope } from '../scope.js';
+import { attachGradient } from '../tapes.js';
+import { alias, handleOf, kindOf, Tensor } from '../tensor.js';
+import type { Variable } from '../variable.js';
+import { FACE } from './face.js';
+
+/** Tensors in arrays and plain objects, with a plain tensor in place of each variable. */
+export type Plain<Tree> = Tree extends Tensor
+  ? Tensor
+  : Tree extends object
+    ? { -readonly [Name in keyof Tree]: Plain<Tree[Name]> }
+    : Tree;
+
+/** A new tensor on `target`, through which gradients flow back. */
+export function moved(x: Tensor, target: Runtime): Tensor {
+  const { runtime, value } = handleOf('to', x);
+  if (runtime === target) return alias('to', x);
+  const y = new Tensor(target, transfer(runtime, value, target));
+  attachGradient(y, [x], (dy) => [moved(dy, runtime)]);
+  return y;
+}
+
+/** All are copied before any is rebound, so that a module is never left on two devices for want of memory. */
+function relocate(variables: readonly Variable[], target: Runtime): void {
+  innerScope(() => {
+    const copies = variables.map((variable) => moved(variable, target));
+    for (const [i, variable] of variables.entries()) variable.relocate(copies[i]);
+  });
+}
+
+/**
+ * Copies a tensor, or tensors nested in arrays and plain objects, to a device. Gradients flow back across the copy. A
+ * module is not copied: its variables move, and it is returned. Between GPUs, the host waits for nothing.
+ *
+ * @example
+ * sn.to(model.head, 'cuda:1');
+ * const logits = model.head.forward(sn.to(model.body.forward(x), 'cuda:1'));
+ */
+export function to<Moved extends Module>(module: Moved, device: DeviceName): Moved;
+export function to<Tree extends object>(tensors: Tree, device: DeviceName): Plain<Tree>;
+export function to(given: object, device: DeviceName): unknown {
+  const target = runtimeNamed(device);
+  if (given instanceof Module) {
+    relocate([...new Set(Object.values(given.state()))], target);
+    return given;
+  }
+  if (typeof given !== 'object' || given === null) invalid('to', `it takes tensors or a module, not ${kindOf(given)}`);
+  const nest = unnest('to', 'tensors', given, FACE.isTensor);
+  return innerScope(() => nest.rebuild(nest.leaves.map((x) => moved(x, target))));
+}
+
+/**
+ * Calls `work` with another device as the one that new tensors are made on.
+ *
+ * @example
+ * const head = sn.onDevice('cuda:1', () => new sn.nn.Linear(512, 10));
+ */
+export function onDevice<Result>(device: DeviceName, work: () => Result): Result {
+  checkSynchronous('onDevice', work);
+  return withDevice(device, work);
+}
