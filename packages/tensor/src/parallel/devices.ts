@@ -1,11 +1,11 @@
 import { invalid } from '@sinter/core';
-import { type DeviceName, type Runtime, runtimeNamed, transfer, unnest, withDevice } from '@sinter/runtime';
+import { type DeviceName, type Runtime, runtimeNamed, unnest, withDevice } from '@sinter/runtime';
 import { Module } from '../nn/module.js';
 import { checkSynchronous, innerScope } from '../scope.js';
-import { attachGradient } from '../tapes.js';
-import { alias, handleOf, kindOf, Tensor } from '../tensor.js';
+import { kindOf, type Tensor } from '../tensor.js';
 import type { Variable } from '../variable.js';
 import { FACE } from './face.js';
+import { moved } from './moves.js';
 
 /** Tensors in arrays and plain objects, with a plain tensor in place of each variable. */
 export type Plain<Tree> = Tree extends Tensor
@@ -13,15 +13,6 @@ export type Plain<Tree> = Tree extends Tensor
   : Tree extends object
     ? { -readonly [Name in keyof Tree]: Plain<Tree[Name]> }
     : Tree;
-
-/** A new tensor on `target`, through which gradients flow back. */
-export function moved(x: Tensor, target: Runtime): Tensor {
-  const { runtime, value } = handleOf('to', x);
-  if (runtime === target) return alias('to', x);
-  const y = new Tensor(target, transfer(runtime, value, target));
-  attachGradient(y, [x], (dy) => [moved(dy, runtime)]);
-  return y;
-}
 
 /** All are copied before any is rebound, so that a module is never left on two devices for want of memory. */
 function relocate(variables: readonly Variable[], target: Runtime): void {

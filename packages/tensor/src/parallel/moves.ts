@@ -1,0 +1,12 @@
+import { type Runtime, transfer } from '@sinter/runtime';
+import { attachGradient } from '../tapes.js';
+import { alias, handleOf, Tensor } from '../tensor.js';
+
+/** A new tensor on `target`, through which gradients flow back. */
+export function moved(x: Tensor, target: Runtime): Tensor {
+  const { runtime, value } = handleOf('to', x);
+  if (runtime === target) return alias('to', x);
+  const y = new Tensor(target, transfer(runtime, value, target));
+  attachGradient(y, [x], (dy) => [moved(dy, runtime)]);
+  return y;
+}
