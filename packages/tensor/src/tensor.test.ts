@@ -114,6 +114,6 @@ test('explain and profile name each step', () => {
   const [x, weight, bias] = [noise([32, 64]), noise([16, 64]), noise([16])];
   const work = () => sn.relu(sn.linear(x, weight, bias));
   expect(sn.explain(work).map(({ ops }) => ops)).toEqual(['matmul+bias+relu']);
-  expect(sn.profile(work)[0].milliseconds).toBeGreaterThan(0);
+  expect(sn.profile(work).steps[0].milliseconds).toBeGreaterThan(0);
   expect(sn.explain(work)[0].engine === 'reference').toBe(sn.device().kind === 'cpu');
 });

@@ -1,5 +1,6 @@
 import { type DType, decode, type HostArray, invalid, SinterError, show, type Value } from '@sinter/core';
 import type { Runtime } from '@sinter/runtime';
+import { release, watch } from './collector.js';
 import { printElements } from './print.js';
 import { activeTrace } from './trace.js';
 
@@ -17,21 +18,13 @@ export interface Handle {
   released: boolean;
 }
 
-function release(handle: Handle): void {
-  if (handle.released) return;
-  handle.released = true;
-  handle.runtime.release(handle.value);
-}
-
-const finaliser = new FinalizationRegistry(release);
-
 /** The tensors of each open scope, innermost last. */
 export const scopes: Tensor[][] = [];
 
 /** Gives a tensor to the innermost scope, or to the garbage collector if there is none. */
 export function assignOwner(tensor: Tensor, scoped = true): void {
   if (scoped && scopes.length > 0) scopes[scopes.length - 1].push(tensor);
-  else finaliser.register(tensor, tensor.own, tensor.own);
+  else watch(tensor, tensor.own, scopes.length === 0);
 }
 
 /** An immutable array of numbers on a device. Ops borrow their arguments, and give a new tensor. */
@@ -98,8 +91,6 @@ export class Tensor {
 
   /** Frees the tensor. Work that already uses it is not affected, and a second call does nothing. */
   dispose(): void {
-    if (this.own.released) return;
-    finaliser.unregister(this.own);
     release(this.own);
   }
 
