@@ -21,7 +21,7 @@ export default defineConfig({
     })),
   },
   test: {
-    include: ['{packages,integrations,native,conformance,scripts}/**/*.test.{ts,mjs}'],
+    include: ['{packages,integrations,native,conformance,examples,scripts}/**/*.test.{ts,mjs}'],
     env: { SINTER_DEVICE: process.env.SINTER_DEVICE ?? 'cpu' },
     maxWorkers: '100%',
     execArgv: ['--expose-gc'],
