@@ -1,7 +1,9 @@
+import { moved } from './parallel/moves.js';
 import type { Tensor } from './tensor.js';
 
 /** `x` itself if it is on the device of `other`, and otherwise a copy there, which the scope owns. */
-export const beside = (x: Tensor, _other: Tensor): Tensor => x;
+export const beside = (x: Tensor, other: Tensor): Tensor =>
+  x.own.runtime === other.own.runtime ? x : moved(x, other.own.runtime);
 
 /** Gives `tensors` on the device of any other tensor, with one copy for each device. */
 export function onEachDevice(tensors: readonly Tensor[]): (neighbour: Tensor) => readonly Tensor[] {
