@@ -23,7 +23,10 @@ it.each([
   const run = batcher(ort, session, { maxBatch: 8 });
   const ask = async (...requests) =>
     Promise.all((await Promise.allSettled(requests.map((ids) => run({ ids: longs(ids) })))).map(outcomeOf));
-  expect(await ask([2], [0, 1])).toEqual([[4, 24], [0, 20, 2, 22]]);
+  expect(await ask([2], [0, 1])).toEqual([
+    [4, 24],
+    [0, 20, 2, 22],
+  ]);
   expect(spy.mock.calls.map(([{ ids }]) => ids.dims)).toEqual([[4]]);
   expect(await ask([1], [3], [0])).toEqual([[2, 22], 'failed', [0, 20]]);
 });
@@ -51,9 +54,15 @@ it('feeds a session, and a batcher, with prefetched tensors', async () => {
   const session = await onSinter(LOOK_UP);
   const run = batcher(ort, session);
   const seen = [];
-  for await (const feeds of prefetch(ort, [1n, 2n].map((id) => ({ ids: BigInt64Array.of(id) })))) {
+  for await (const feeds of prefetch(
+    ort,
+    [1n, 2n].map((id) => ({ ids: BigInt64Array.of(id) })),
+  )) {
     seen.push([feeds.ids.location, ...(await session.run(feeds)).y.data, ...(await run(feeds)).y.data]);
     feeds.ids.dispose();
   }
-  expect(seen).toEqual([['gpu-buffer', 2, 22, 2, 22], ['gpu-buffer', 4, 24, 4, 24]]);
+  expect(seen).toEqual([
+    ['gpu-buffer', 2, 22, 2, 22],
+    ['gpu-buffer', 4, 24, 4, 24],
+  ]);
 });

@@ -18,7 +18,13 @@ describe.each(['sinter', 'cpu'])('on the backend %s', (backend) => {
     });
     const requests = [[[1]], [[2], [3]]].map((rows) => [tf.tensor(rows), tf.tensor(rows.map(String))]);
     const results = await Promise.all(requests.map((request) => run(...request)));
-    expect(results.map((result) => result.map(list))).toEqual([[[4], ['1']], [[9, 16], ['2', '3']]]);
+    expect(results.map((result) => result.map(list))).toEqual([
+      [[4], ['1']],
+      [
+        [9, 16],
+        ['2', '3'],
+      ],
+    ]);
     expect(seen).toEqual([[4, 1]]);
     tf.dispose([requests, results]);
     expect(tf.memory().numTensors).toBe(before);

@@ -1,6 +1,6 @@
 // One rank of a job, on the built package. It fits a model to its part of each batch, and prints the weights.
 
-import { distributed, configure } from '@sinter/tfjs';
+import { configure, distributed } from '@sinter/tfjs';
 import * as tf from '@tensorflow/tfjs';
 
 configure({ precision: 'fp32' });
@@ -15,7 +15,13 @@ async function fit(prepare, ranks, rank) {
   const model = tf.sequential({ layers: [dense(40, { inputShape: [30], activation: 'tanh' }), dense(3)] });
   model.compile({ optimizer: prepare(tf.train.momentum(0.05, 0.9), model), loss: 'meanSquaredError' });
   const start = weightsOf(model);
-  const own = (width) => tf.range(0, 8 * width).square().sin().reshape([8, width]).split(ranks)[rank];
+  const own = (width) =>
+    tf
+      .range(0, 8 * width)
+      .square()
+      .sin()
+      .reshape([8, width])
+      .split(ranks)[rank];
   const data = [own(30), own(3)];
   await model.fit(...data, { epochs: 1, verbose: 0, shuffle: false });
   const tensors = tf.memory().numTensors;

@@ -21,10 +21,12 @@ afterEach(() => {
 const shell = (script, options) => launch({ command: 'sh', args: ['-c', script, folder], ranks: 2, ...options });
 const written = (name) => readFileSync(join(folder, name), 'utf8').trim();
 
-const WAIT_FOR_SIGNAL = (signal) => `trap 'echo ${signal} > "$0/heard$RANK"; exit' ${signal}; touch "$0/ready$RANK"; while :; do sleep 0.05; done`;
+const WAIT_FOR_SIGNAL = (signal) =>
+  `trap 'echo ${signal} > "$0/heard$RANK"; exit' ${signal}; touch "$0/ready$RANK"; while :; do sleep 0.05; done`;
 
 it("gives each rank torchrun's variables", async () => {
-  const script = 'echo $LOCAL_RANK $WORLD_SIZE $LOCAL_WORLD_SIZE $MASTER_ADDR $MASTER_PORT $TORCHELASTIC_RUN_ID > "$0/$RANK"';
+  const script =
+    'echo $LOCAL_RANK $WORLD_SIZE $LOCAL_WORLD_SIZE $MASTER_ADDR $MASTER_PORT $TORCHELASTIC_RUN_ID > "$0/$RANK"';
   expect(await shell(script, { env: { ...process.env, TORCHELASTIC_RUN_ID: 'outer' } })).toBe(0);
   expect(written('0')).toMatch(/^0 2 2 127.0.0.1 \d+$/);
   expect(written('1')).toBe(`1${written('0').slice(1)}`);

@@ -37,7 +37,11 @@ it('turns away strangers, joins the ranks, and tells all of one whose watchdog h
   const others = [open(1), open(2)];
   joining.push(others[0].join('init', []), others[1].join('init', [Uint8Array.of(9)]));
   for (const parts of await Promise.all(joining)) {
-    expect(parts.map((part) => [part.length, part[0], part.at(-1)])).toEqual([[300_001, 7, 8], [0, undefined, undefined], [1, 9, 9]]);
+    expect(parts.map((part) => [part.length, part[0], part.at(-1)])).toEqual([
+      [300_001, 7, 8],
+      [0, undefined, undefined],
+      [1, 9, 9],
+    ]);
   }
   Atomics.store(others[1].alarm, 0, 1);
   expect(first.exchange('barrier')).toBeUndefined();

@@ -17,7 +17,11 @@ it.each([
   [{}, TORCHRUN, { rank: 5, localRank: 1, size: 8, address: 'first.example', port: 29401, job: 'none' }],
   [{}, { ...TORCHRUN, LOCAL_WORLD_SIZE: '8' }, { address: '127.0.0.1' }],
   [{}, { ...TORCHRUN, TORCHELASTIC_RUN_ID: undefined, MASTER_ADDR: '[::1]' }, { address: '::1', port: 29400 }],
-  [{ rank: 0, size: 2, address: 'second.example', port: 7 }, TORCHRUN, { rank: 0, size: 2, address: 'second.example', port: 7 }],
+  [
+    { rank: 0, size: 2, address: 'second.example', port: 7 },
+    TORCHRUN,
+    { rank: 0, size: 2, address: 'second.example', port: 7 },
+  ],
 ])('reads options and variables (%#)', (options, variables, expected) => {
   expect(rendezvousOf(options, variables)).toMatchObject(expected);
 });

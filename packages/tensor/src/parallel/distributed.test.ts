@@ -2,9 +2,9 @@
 
 import { fileURLToPath } from 'node:url';
 import { describe, expect, it } from 'vitest';
+import { largestGap, startJob } from '../../../runtime/src/testing/jobs.js';
 import * as sn from '../index.js';
 import { list } from '../testing/values.js';
-import { largestGap, startJob } from '../../../runtime/src/testing/jobs.js';
 
 const RANK = fileURLToPath(new URL('testing/rank.mjs', import.meta.url));
 const PATIENT = 100_000;
