@@ -1,8 +1,8 @@
 import { type AttentionOptions, attentionStages } from '../ops/attention.js';
 import { sumToShape } from '../ops/batch-statistics.js';
 import { matmul } from '../ops/matmul.js';
-import { inFullWidth, widen } from '../ops/statistics.js';
-import { cast, mul } from '../primitives/elementwise.js';
+import { inFullWidth } from '../ops/statistics.js';
+import { cast, mul, widen } from '../primitives/elementwise.js';
 import { reshape } from '../primitives/views.js';
 import { Value } from '../value.js';
 import { withOptionalInputs } from './hand-written.js';

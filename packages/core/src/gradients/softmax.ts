@@ -2,8 +2,8 @@ import { accumulatorOf } from '../dtype.js';
 import { positionsAlong } from '../ops/along-axis.js';
 import { expandDims, squeeze } from '../ops/layout.js';
 import * as plain from '../ops/normalization.js';
-import { inFullWidth, max, sum, widen } from '../ops/statistics.js';
-import { abs, add, cast, equal, exp, log, mul, sub, where } from '../primitives/elementwise.js';
+import { inFullWidth, max, sum } from '../ops/statistics.js';
+import { abs, add, cast, equal, exp, log, mul, sub, where, widen } from '../primitives/elementwise.js';
 import type { Value } from '../value.js';
 import { unaryWithGradient, withGradient } from './hand-written.js';
 
@@ -53,8 +53,8 @@ export const logSumExp = (input: Value, axes: readonly number[]): Value =>
   );
 
 /**
- * −log softmax(logits) at each of `classes`, in at least 32 bits. `classes` has every axis of the logits but `axis`, and
- * is not checked. Neither direction stores the probabilities.
+ * −log softmax(logits) at each of `classes`, in at least 32 bits. `classes` has every axis of the logits but `axis`,
+ * and is not checked. Neither direction stores the probabilities.
  */
 export function softmaxCrossEntropy(logits: Value, classes: Value, axis: number): Value {
   const isTarget = (x: Value, targets: Value): Value =>

@@ -23,7 +23,7 @@ const RULES: Rules<Exclude<Op['kind'], ConstantKind | FusedKind | 'call' | 'pick
   ...PRODUCT_RULES,
 };
 
-/** Work that is no primitive, such as a copy between devices. `back` also sees every gradient that is still to be used. */
+/** Work that is no primitive, such as a copy between devices. `back` also sees the gradients still to be used. */
 interface Foreign {
   readonly inputs: readonly Value[];
   readonly y: Value;

@@ -25,9 +25,8 @@ export function toLargest(windows: Value, window: Shape, dy: Value, ties: 'first
   const taps = reshape(iota(sizeOf(window)), [...window.map(() => 1), 1, ...window, 1]);
   const ordered = (y: Value): Value => (ties === 'first' ? y : reverse(y, axes));
   // The winners' places are stored between the forward and the backward pass, so they are as narrow as can be.
-  const narrowed = (places: Value): Value => (taps.size <= 256 ? cast(places, 'uint8') : places);
-  const winners = narrowed(argmax(ordered(windows), axes, true));
-  return where(equal(narrowed(ordered(taps)), winners), besideWindows(dy, window), 0);
+  const winners = cast(argmax(ordered(windows), axes, true), taps.size <= 256 ? 'uint8' : 'int32');
+  return where(equal(ordered(taps), cast(winners, 'int32')), besideWindows(dy, window), 0);
 }
 
 export interface MaxPoolGradientOptions extends SlidingOptions {

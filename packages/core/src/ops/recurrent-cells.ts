@@ -42,7 +42,7 @@ export interface CellSetup {
   readonly recurrentKernel: Value;
   /** [batch, units]. It multiplies the hidden state on its way into each step. */
   readonly stateDropout?: Value;
-  /** [units]. It makes a GRU cuDNN's and PyTorch's, whose reset gate comes after the recurrent product and this bias. */
+  /** [units]. With it, a GRU's reset gate comes after the recurrent product and this bias, as in PyTorch. */
   readonly biasBeforeReset?: Value;
 }
 

@@ -1,6 +1,6 @@
 import { accumulatorOf, isBig, isInteger } from '../dtype.js';
 import type { Reducer } from '../op.js';
-import { cast, div, sub } from '../primitives/elementwise.js';
+import { cast, div, sub, widen } from '../primitives/elementwise.js';
 import { reduce } from '../primitives/reductions.js';
 import { axesUpTo, axisOf, sizeOf } from '../shape.js';
 import type { Value } from '../value.js';
@@ -25,9 +25,6 @@ export const argmax = reduction('argmax');
 export const argmin = reduction('argmin');
 export const any: Reduction = (x, axes, keepDims) => max(cast(x, 'bool'), axes, keepDims);
 export const all: Reduction = (x, axes, keepDims) => min(cast(x, 'bool'), axes, keepDims);
-
-/** `x` in at least 32 bits, if it holds floats. */
-export const widen = (x: Value): Value => cast(x, accumulatorOf(x.dtype));
 
 /** Runs `compute` on `x` in at least 32 bits, and rounds only its result. */
 export const inFullWidth = (x: Value, compute: (wide: Value) => Value): Value => cast(compute(widen(x)), x.dtype);

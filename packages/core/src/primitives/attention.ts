@@ -1,15 +1,12 @@
 // Attention as two fused primitives with elementwise work between them, such as a scale and a mask. They always share a
 // step, so the scores never reach memory.
 
-import { accumulatorOf } from '../dtype.js';
 import type { OpOf } from '../op.js';
 import type { Value } from '../value.js';
-import { cast, div, equal, exp, notEqual, sub, where } from './elementwise.js';
+import { cast, div, equal, exp, notEqual, sub, where, widen } from './elementwise.js';
 import { batchedMatmul } from './products.js';
 import { reduce } from './reductions.js';
 import { reshape, transpose } from './views.js';
-
-const widen = (x: Value): Value => cast(x, accumulatorOf(x.dtype));
 
 /** `scores` takes queries [B, M, D] and keys [B, N, D], and gives their products [B, M, N]. */
 export function decomposeScores({ inputs: [queries, keys], dtype }: Value): Value {

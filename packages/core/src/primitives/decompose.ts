@@ -2,7 +2,7 @@ import { accumulatorOf } from '../dtype.js';
 import type { Epilogue, Op, OpOf, ProductOp } from '../op.js';
 import { type Shape, sizeOf } from '../shape.js';
 import type { Value } from '../value.js';
-import { add, cast, maximum, minimum, mul } from './elementwise.js';
+import { add, cast, maximum, minimum, mul, widen } from './elementwise.js';
 import { NO_EPILOGUE } from './products.js';
 import { reduce } from './reductions.js';
 import { reshape, transpose } from './views.js';
@@ -14,8 +14,6 @@ export const hasEpilogue = (op: Op): boolean => {
   const { bias, residual, clamp } = epilogueOf(op);
   return bias || residual || clamp !== 'none';
 };
-
-const widen = (x: Value): Value => cast(x, accumulatorOf(x.dtype));
 
 /** Applies the epilogue of `node` to its bare `product`, in simple primitives. */
 export function applyEpilogue(node: Value, product: Value): Value {

@@ -1,4 +1,4 @@
-import { type DType, isFloat, isInteger, type Scalar } from '../dtype.js';
+import { accumulatorOf, type DType, isFloat, isInteger, type Scalar } from '../dtype.js';
 import { invalid } from '../errors.js';
 import type { Op } from '../op.js';
 import { broadcastShapes, type Shape } from '../shape.js';
@@ -168,3 +168,6 @@ export function where(condition: Value, whenTrue: Operand, whenFalse: Operand): 
 
 /** Floats become integers by truncating and saturating, with NaN as 0. Integers wrap. Anything but 0 is true. */
 export const cast = (x: Value, dtype: DType): Value => (x.dtype === dtype ? x : result(CAST, [x], x.shape, dtype));
+
+/** `x` in at least 32 bits, if it holds floats. */
+export const widen = (x: Value): Value => cast(x, accumulatorOf(x.dtype));

@@ -136,7 +136,7 @@ export const conv3d = (x: Tensor, weight: Tensor, options: ConvOptions = {}): Te
 export const convTranspose1d = (x: Tensor, weight: Tensor, options: ConvTransposeOptions = {}): Tensor =>
   transposed('convTranspose1d', 1, x, weight, options);
 
-/** The gradient of `conv2d` for its input, which enlarges images. `x` is [N, C, H, W], `weight` [C, K / groups, h, w]. */
+/** Enlarges images, as the gradient of `conv2d` does. `x` is [N, C, H, W] and `weight` is [C, K / groups, h, w]. */
 export const convTranspose2d = (x: Tensor, weight: Tensor, options: ConvTransposeOptions = {}): Tensor =>
   transposed('convTranspose2d', 2, x, weight, options);
 

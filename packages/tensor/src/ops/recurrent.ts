@@ -139,8 +139,8 @@ function unroll(cell: Cell, from: Recording, x: Tensor, weights: readonly Recurr
 }
 
 /**
- * PyTorch's LSTM over [time, batch, features]. `weights` has a set for each layer, or if it is bidirectional, the forward
- * set and then the reverse one. It gives the last layer's hidden state at each step, and the last states of every set.
+ * PyTorch's LSTM over [time, batch, features]. `weights` has a set for each layer, or if it is bidirectional two:
+ * forward, then reverse. It gives the last layer's hidden state at each step, and the last states of every set.
  */
 export function lstm(
   x: Tensor,

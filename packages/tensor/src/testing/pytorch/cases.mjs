@@ -1,5 +1,5 @@
-// Every op of the tensor API, and the same in PyTorch. A case is the op, its arguments, and a Python expression in which
-// a, b, c … are the tensors among them, in order. After a change, run make-fixtures.mjs.
+// Every op of the tensor API, and the same in PyTorch. A case is the op, its arguments, and a Python expression in
+// which a, b, c … are the tensors among them, in order. After a change, run make-fixtures.mjs.
 //
 // A case may end in options. `orders` is how many derivatives are compared, 2 by default. `gives` is the dtype of the
 // float results where that is not the inputs', or 'wide' for at least float32; a list has one for each result.

@@ -2,7 +2,7 @@
 // same numbers.
 
 export class Input {
-  /** `dtype` is a dtype, or the one under test: a 'float', a 'constant' float with no gradient, an 'integer', or 'signed'. */
+  /** For the dtype under test, `dtype` is 'float', 'constant' (a float with no gradient), 'integer' or 'signed'. */
   constructor(shape, dtype, elementAt) {
     this.shape = shape;
     this.dtype = dtype;
