@@ -28,7 +28,7 @@ Runs each case on Sinter and on its host's default path. Patterns are regular ex
   --quick           only check the benchmarks' parity: no tuning, few runs and no PyTorch
   --no-peers        do not time PyTorch (which is run with $PYTHON, or python3) or the hosts' other back ends
   --peer-times FILE take PyTorch's times from an earlier report of the same card
-  --no-hosts        do not time the hosts' default paths; parity is still checked against the CPU provider
+  --no-hosts        do not time the hosts' own back ends; parity is still checked against the CPU provider
   --jobs N          how many processes prepare benchmarks, and how many prepare PyTorch (default: one a core, on a GPU)
   --profile         write each case's steps, with their times and engines, to profiles/ beside the report
   --slow            run the cases that need a GPU even on the reference device
@@ -106,7 +106,7 @@ runCommand(async () => {
     hostTimes: values['no-hosts'] ? 'none' : values.test ? 'quick' : 'all',
     profile: values.profile,
     quick: values.quick,
-    rivals: wantsPeers,
+    rivals: wantsPeers && !values['no-hosts'] && !values['peer-times'],
   };
   const jobs = jobsFrom(values.jobs, context.onGpu);
   const saved = values['peer-times'] && savedPeers(readReport(userPath(values['peer-times'])), machine.device);

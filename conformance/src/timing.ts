@@ -1,7 +1,15 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { type Repeats, repeat } from '@sinter/runtime/measure';
+import { type Repeats, repeat, type Timing } from '@sinter/runtime/measure';
 
 export { type Repeats, repeat, type Timing, timingOf } from '@sinter/runtime/measure';
+
+export const scaledBy = ({ median, fastest, slowest, quartiles: [low, high], runs }: Timing, by: number): Timing => ({
+  median: median * by,
+  fastest: fastest * by,
+  slowest: slowest * by,
+  quartiles: [low * by, high * by],
+  runs,
+});
 
 /**
  * The longest time for which the event loop could not turn during the runs. Watching keeps a core busy, so these runs

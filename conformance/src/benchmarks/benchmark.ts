@@ -61,7 +61,7 @@ export function parityOf(results: Fingerprints, { key, precision }: Pick<Benchma
   const limit = Math.sqrt(TOLERANCES[precision]);
   const problems = errors
     .filter(([part, error]) => isBackward(part) && !(error <= limit))
-    .map(([part, error]) => `the ${part} are off by ${scientific(error)}, which is not within ${scientific(limit)}`);
+    .map(([part, error]) => `the error ${scientific(error)} of the ${part} is not within ${scientific(limit)}`);
   const error = Math.max(...errors.flatMap(([part, error]) => (isBackward(part) ? [] : error)));
   return { error, problems, parts: errors.length > 1 ? Object.fromEntries(errors) : undefined };
 }

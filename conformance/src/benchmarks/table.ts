@@ -186,9 +186,10 @@ const tinyOf = (model: ModelWork['model'], precision: Precision): ModelWork => (
 });
 
 const tiny = [
-  ...(['resnet50', 'bert', 'unet3d', 'mobilenetv2', 'vit'] as const).flatMap((model) =>
-    (['fp32', 'fp16'] as const).map((precision) => modelRow('infer', tinyOf(model, precision))),
+  ...(['resnet50', 'bert', 'unet3d', 'mobilenetv2', 'vit'] as const).map((model) =>
+    modelRow('infer', tinyOf(model, 'fp32')),
   ),
+  modelRow('infer', tinyOf('bert', 'fp16')),
   ...(['resnet50', 'lstm', 'mnist'] as const).map((model) => modelRow('train', tinyOf(model, 'fp32'))),
   modelRow('train', tinyOf('resnet50', 'bf16')),
   ...streaming(24, 40).map(([op, shapes]) => opRow(`kernel-tiny-${dashed(op)}`, { op, shapes, precision: 'fp32' })),

@@ -1,13 +1,14 @@
 // Times a step of `model.fit`, and checks one against stock tfjs at a size that its cpu backend can manage.
 
 import * as tf from '@tensorflow/tfjs';
+import { attempt, rivalsFrom, TENSORFLOW } from '../baselines/rivals.js';
 import { onStockTfjs } from '../baselines/stock-tfjs.js';
 import { openSinter, type SinterTfjs } from '../faces/tfjs-backends.js';
 import { compiledModelOf, type Network, noiseFor, type StepTrace, traceStep } from '../models/training.js';
 import { relativeError, TOLERANCES } from '../parity.js';
 import { scientific } from '../report/format.js';
 import { repeat } from '../timing.js';
-import type { Case, Measurement } from './case.js';
+import type { Case, Context, Measurement } from './case.js';
 
 export interface Sized {
   readonly network: Network;
@@ -104,15 +105,18 @@ export function fitSpeedCase(row: FitSpeed): Case {
     stock ??= onStockTfjs('traceStep', reduced.network, reduced.batchSize);
     return stock;
   }
-  async function measure(): Promise<Measurement> {
+  async function measure(context: Context): Promise<Measurement> {
+    const attempts = context.rivals && needsGpu ? [await attempt(TENSORFLOW, 'fit', row.network, row.batchSize)] : [];
+    const { rivals, notes } = rivalsFrom(attempts, []);
     const sinter = await openSinter();
     const checked = await checkStep(sinter, reduced, await prepare());
     const timed = await timeSteps(sinter, row);
     return {
       error: checked.error,
       time: timed.time,
+      rivals,
       problems: [...checked.problems, ...timed.problems],
-      notes: [NOTE, `${name}: ${timed.note}; ${checked.note}.`],
+      notes: [NOTE, `${name}: ${timed.note}; ${checked.note}.`, ...notes],
     };
   }
   return { name, precision: 'tf32', needsGpu, peer, goal, prepare, measure };

@@ -1,6 +1,7 @@
 // Measures a model's inference through one face.
 
 import type { Reference } from '../baselines/cpu-provider.js';
+import { type Attempt, rivalsFrom } from '../baselines/rivals.js';
 import { FACES, type FaceName, type Runner, type Span } from '../faces/face.js';
 import { rowsOf } from '../models/images.js';
 import { ranked, relativeError } from '../parity.js';
@@ -31,6 +32,10 @@ const SETTLING: Repeats = { warm: 0, least: 5, most: 300, budget: 1000 };
 const ON_GPU: Repeats = { warm: 0, least: 30, most: 50, budget: 1000 };
 const ON_REFERENCE_DEVICE: Repeats = { warm: 1, least: 3, most: 3, budget: 0 };
 const STALL_RUNS: Repeats = { warm: 0, least: 3, most: 20, budget: 300 };
+
+const TFJS_RIVALS_NOTE =
+  "tfjs wasm and tfjs-node are timed from host to host, and Sinter's error against each must be within the tolerance. " +
+  'wasm runs one image, and its time is scaled to the batch.';
 
 const usesTfjsCpu = ({ face, small }: Inference, { hostTimes }: Context): boolean =>
   face === 'tfjs' && (hostTimes === 'all' || (hostTimes === 'quick' && small === true));
@@ -104,6 +109,15 @@ async function hostResult(inference: Inference, workload: LabelledWorkload, cont
   return { host: { path, milliseconds: time.median, stall: inference.stalls ? stall : undefined }, notes: [] };
 }
 
+async function attemptsFor(
+  { face, small }: Inference,
+  workload: LabelledWorkload,
+  context: Context,
+): Promise<Attempt[]> {
+  if (!context.rivals || small || face === 'tensor' || (face === 'onnxruntime' && !context.onGpu)) return [];
+  return context.baselines.rivals(face, workload);
+}
+
 function checkClass(logits: Float32Array, { expected }: LabelledWorkload): string[] {
   const found = expected?.labels[ranked(logits)[0].index];
   return expected && found !== expected.label ? [`the top class is ${found}, not ${expected.label}`] : [];
@@ -116,6 +130,7 @@ export async function measureInference(
 ): Promise<InferenceMeasurement> {
   const reference = await context.baselines.reference(workload);
   const { host, logits: hostLogits, notes: hostNotes } = await hostResult(inference, workload, context);
+  const attempts = await attemptsFor(inference, workload, context);
   const open = await FACES[inference.face]();
   const runner = await open(workload, inference.span);
   try {
@@ -127,16 +142,21 @@ export async function measureInference(
     const { classes } = workload.model.architecture;
     const logits = results[0].slice(0, classes);
     const hostError = relativeError(logits, hostLogits ?? reference.logits[0].subarray(0, classes));
-    const notes = [...hostNotes];
+    const { rivals, notes: rivalNotes } = rivalsFrom(attempts, [results[0]]);
+    const notes = [...hostNotes, ...rivalNotes];
+    if (inference.face === 'tfjs' && rivals.length > 0) notes.push(TFJS_RIVALS_NOTE);
     if (once) notes.push('On the reference device a large model runs once, and its time includes compiling.');
     if (reference.rows.length < workload.batches[0].shape[0]) {
       notes.push(
         `The error is taken on ${reference.rows.length} evenly spaced rows of each of ${results.length} batches.`,
       );
     }
-    const error = Math.max(worstError(results, workload, reference), hostError);
+    // ONNX Runtime's GPU providers round too, so they are no reference.
+    const rivalErrors = inference.face === 'tfjs' ? rivals.map(({ error = 0 }) => error) : [];
+    const error = Math.max(worstError(results, workload, reference), hostError, ...rivalErrors);
     const steps = context.profile ? runner.profile() : undefined;
-    return { error, time, stall, host, problems: checkClass(logits, workload), notes, steps, logits, hostError };
+    const problems = checkClass(logits, workload);
+    return { error, time, stall, host, rivals, problems, notes, steps, logits, hostError };
   } finally {
     await runner.dispose();
   }

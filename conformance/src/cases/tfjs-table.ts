@@ -12,7 +12,7 @@ const portraits = [BLAZEFACE, MOVENET, CENTERNET, MOBILENET_V2].flatMap((model) 
   trainedCases(model, ['fp32', 'tf32'], model !== BLAZEFACE),
 );
 
-const SPEEDS: readonly (Omit<FitSpeed, 'subject'> & { readonly model: string })[] = [
+export const TRAINING_WORKS: readonly (Omit<FitSpeed, 'subject'> & { readonly model: string })[] = [
   {
     model: 'mnist',
     network: { kind: 'convnet', width: 32 },
@@ -48,7 +48,7 @@ const SPEEDS: readonly (Omit<FitSpeed, 'subject'> & { readonly model: string })[
   },
 ];
 
-const speeds = SPEEDS.flatMap(({ model, ...row }) => {
+const speeds = TRAINING_WORKS.flatMap(({ model, ...row }) => {
   const subject = `train-${model}-${row.batchSize}`;
   const { network } = row.reduced;
   const small = `train-small-${network.kind}`;

@@ -2,6 +2,7 @@
 
 import type { Precision } from '@sinter/core';
 import * as tf from '@tensorflow/tfjs';
+import { type Attempt, attempt, rivalsFrom, TENSORFLOW, WASM } from '../baselines/rivals.js';
 import { onStockTfjs, type ResultOf } from '../baselines/stock-tfjs.js';
 import { onCpuBackend, openSinter, portable } from '../faces/tfjs-backends.js';
 import { loadTrained, type TrainedFiles, type TrainedModel } from '../models/trained.js';
@@ -12,6 +13,8 @@ import type { Case, Context, Measurement } from './case.js';
 interface Prepared {
   readonly files: TrainedFiles;
   readonly stock: ResultOf<'runTrained'>;
+  /** Taken when the first of the model's cases is measured. */
+  attempts?: readonly Attempt[];
 }
 
 /** Enough runs for the program to be captured, and too few for it to be tuned, which would take most of the time. */
@@ -69,6 +72,8 @@ async function checkPicked(name: string, model: TrainedModel, { files, stock }: 
 
 async function measure(name: string, model: TrainedModel, prepared: Prepared, context: Context): Promise<Measurement> {
   const { files, stock } = prepared;
+  const on = (backend: typeof WASM) => attempt(backend, 'trained', model, files, stock.input);
+  prepared.attempts ??= context.rivals ? [await on(WASM), await on(TENSORFLOW)] : [];
   await openSinter();
   const loaded = await loadTrained(model, files);
   let outputs: tf.Tensor[] = [];
@@ -81,10 +86,13 @@ async function measure(name: string, model: TrainedModel, prepared: Prepared, co
   }
   try {
     const time = await repeat(run, context.onGpu ? ON_GPU : ON_REFERENCE_DEVICE);
-    const error = Math.max(...model.smooth.map((_, i) => relativeError(outputs[i].dataSync(), stock.outputs[i])));
+    const smooth = model.smooth.map((_, i) => outputs[i].dataSync<'float32'>());
+    const { rivals, notes } = rivalsFrom(prepared.attempts, smooth);
+    const errors = smooth.map((values, i) => relativeError(values, stock.outputs[i]));
+    const error = Math.max(...errors, ...rivals.map((rival) => rival.error ?? 0));
     const picked = model.picked ? await checkPicked(name, model, prepared, outputs) : undefined;
     const host = { path: 'tfjs cpu backend', milliseconds: stock.milliseconds };
-    return { error, time, host, problems: picked?.problems, notes: [NOTE, ...(picked?.notes ?? [])] };
+    return { error, time, host, rivals, problems: picked?.problems, notes: [NOTE, ...notes, ...(picked?.notes ?? [])] };
   } finally {
     tf.dispose(outputs);
     loaded.dispose();

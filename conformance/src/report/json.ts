@@ -47,24 +47,41 @@ const TEXTS = new Set(['name', 'reason', 'missing']);
 const restoreNonFinite = (key: string, value: unknown): unknown =>
   typeof value === 'string' && !TEXTS.has(key) && /^(NaN|-?Infinity)$/.test(value) ? Number(value) : value;
 
-const isOutcome = (entry: Partial<Outcome> | null): boolean =>
-  typeof entry?.name === 'string' && ['passed', 'failed', 'skipped'].includes(String(entry.status));
+/** A type's name, a list of one form, or an object's fields. Any field may be absent. */
+type Form = 'number' | 'string' | readonly [Form] | { readonly [field: string]: Form };
+
+const NUMBER = 'number';
+const TIMING: Form = { median: NUMBER, fastest: NUMBER, slowest: NUMBER, quartiles: [NUMBER] };
+
+/** The fields that are computed with. The others are only shown. */
+const OUTCOME: Form = {
+  ...{ name: 'string', error: NUMBER, tolerance: NUMBER, speedUp: NUMBER, peakBytes: NUMBER, notes: ['string'] },
+  time: TIMING,
+  host: { milliseconds: NUMBER },
+  goal: { ratio: NUMBER },
+  rate: { reached: NUMBER, peak: NUMBER },
+  against: { milliseconds: NUMBER, ratio: NUMBER, noise: NUMBER },
+  rivals: [{ name: 'string', time: TIMING, error: NUMBER, peakBytes: NUMBER }],
+};
+const REPORT: Form = { date: 'string', arguments: ['string'], machine: { device: 'string' }, cases: [OUTCOME] };
+
+function fits(given: unknown, form: Form): boolean {
+  if (typeof form === 'string') return typeof given === form;
+  if (Array.isArray(form)) return Array.isArray(given) && given.every((item) => fits(item, form[0]));
+  if (typeof given !== 'object' || given === null) return false;
+  const fields = given as Record<string, unknown>;
+  return Object.entries(form).every(([field, its]) => fields[field] === undefined || fits(fields[field], its));
+}
+
+const isWhole = ({ name, status, tolerance }: Outcome): boolean => Boolean(name && status && tolerance);
 
 export function readReport(path: string): Report {
-  let report: Partial<Report> | null;
+  let report: Partial<Report>;
   try {
     report = JSON.parse(readFileSync(path, 'utf8').replace(/^\uFEFF/, ''), restoreNonFinite);
   } catch (error) {
     throw new UserError(`Cannot read the report ${path}: ${messageOf(error)}`);
   }
-  const { date, machine, cases } = report ?? {};
-  if (
-    typeof date === 'string' &&
-    typeof machine?.device === 'string' &&
-    Array.isArray(cases) &&
-    cases.every(isOutcome)
-  ) {
-    return report as Report;
-  }
+  if (fits(report, REPORT) && report.machine?.device && report.cases?.every(isWhole)) return report as Report;
   throw new UserError(`${path} is not a report that npm run conformance wrote.`);
 }
