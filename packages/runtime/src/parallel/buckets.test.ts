@@ -1,11 +1,10 @@
-import { cast, iota, reshape } from '@sinter/core';
+import { cast, iota, reshape, sizeOf } from '@sinter/core';
 import { evaluate } from '@sinter/cpu';
 import { expect, it } from 'vitest';
 import { Buckets } from './buckets.js';
 
 it('fills buckets by dtype, with odd sizes last, and gives every tensor back', () => {
-  const counting = (shape, dtype = 'float32') =>
-    reshape(cast(iota([shape.reduce((a, b) => a * b, 1)], 0, 'int32'), dtype), shape);
+  const counting = (shape, dtype = 'float32') => reshape(cast(iota(sizeOf(shape)), dtype), shape);
   const values = [
     counting([3]),
     counting([2, 2]),
