@@ -12,12 +12,17 @@ export function addonPath(name: AddonName): string {
   return fileURLToPath(new URL(`../build/Release/${name}.node`, import.meta.url));
 }
 
+/** Why this platform has no addons, if it has none. */
+export function whyNoAddon(): string | undefined {
+  const { platform, arch } = process;
+  if (platform === 'linux' && arch === 'x64') return undefined;
+  return `Sinter has no addon for ${platform} on ${arch}: it uses GPUs only on Linux on x86-64.`;
+}
+
 /** Loads an addon on the first call; Node keeps it for later ones. Nothing is loaded by importing this package. */
 export function loadAddon<T>(name: AddonName): T {
-  const { platform, arch } = process;
-  if (platform !== 'linux' || arch !== 'x64') {
-    throw new Error(`Sinter has no addon for ${platform} on ${arch}: it uses GPUs only on Linux on x86-64.`);
-  }
+  const unsupported = whyNoAddon();
+  if (unsupported) throw new Error(unsupported);
   const path = addonPath(name);
   if (!existsSync(path)) throw new Error(`Sinter's addon is not built (there is no ${path}). ${BUILD}`);
   try {

@@ -1,0 +1,104 @@
+// The command line. Each command's code is loaded only when it runs.
+
+import { createRequire } from 'node:module';
+import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
+import { CommandError, failureOf, type Outcome, printable } from './outcome.js';
+
+const { version } = createRequire(import.meta.url)('../package.json') as { version: string };
+
+function whole(least: number): (text: string) => number {
+  return (text) => {
+    if (/^\s*\d{1,9}\s*$/.test(text) && Number(text) >= least) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number, ${least} or more.`);
+  };
+}
+
+/** Gathers the repeats of an option whose values are NAME=VALUE. The name may hold any character. */
+function named<T>(parse: (text: string) => T): (text: string, earlier?: Map<string, T>) => Map<string, T> {
+  return (text, earlier = new Map()) => {
+    const at = text.lastIndexOf('=');
+    if (at < 1) throw new InvalidArgumentError('It must be NAME=VALUE.');
+    return earlier.set(text.slice(0, at), parse(text.slice(at + 1)));
+  };
+}
+
+function shape(text: string): number[] {
+  const sizes = text.trim().replace(/^\[(.*)\]$/, '$1');
+  return sizes === '' ? [] : sizes.split(/[,x×]/i).map(whole(1));
+}
+
+let outcome: Outcome | undefined;
+let json = false;
+
+const program = new Command('sinter')
+  .description('cuDNN and cuBLAS for Node.js')
+  .version(version)
+  .enablePositionalOptions()
+  .exitOverride()
+  .showHelpAfterError('(add --help for the usage)')
+  .addHelpText('after', '\nThe exit status is 0 for success, 1 for a failure, and 2 for a mistake in the command.');
+
+function command(usage: string, description: string, run: (command: Command) => Promise<Outcome>): Command {
+  const made = program.command(usage).description(description).option('--json', 'print the result as JSON');
+  return made.action(async () => {
+    json = made.opts().json === true;
+    outcome = await run(made);
+  });
+}
+
+const DEVICE = ['--device <name>', 'cuda, cuda:N, or cpu for the reference device (default: SINTER_DEVICE)'] as const;
+
+function withModelOptions(made: Command): Command {
+  return made
+    .option('--batch <size>', "the size of each input's first axis, where the model leaves it open", whole(1), 1)
+    .option('--dim <name=size>', 'the size of an axis that the model names, such as sequence=128', named(whole(1)))
+    .option('--shape <input=sizes>', "an input's whole shape, such as pixels=1,3,224,224", named(shape))
+    .option('--precision <name>', 'fp32, tf32, fp16 or bf16 (default: SINTER_PRECISION, or tf32)')
+    .option(...DEVICE);
+}
+
+command('doctor', 'check the driver, the GPUs and the libraries, and give the cure for each fault', async (given) =>
+  (await import('./doctor.js')).doctor(version, given.opts()),
+).option(...DEVICE);
+
+command('setup', "fetch NVIDIA's libraries to suit the driver", async (given) =>
+  (await import('./setup/setup.js')).setup(given.opts()),
+)
+  .addOption(new Option('--cuda <major>', 'the version of CUDA (default: from the driver)').choices(['12', '13']))
+  .option('--nccl', 'fetch NCCL too, for training on several GPUs')
+  .option('--index-url <url>', 'the Python package index (default: PIP_INDEX_URL, or the standard one)')
+  .option('--dry-run', 'list what would be fetched');
+
+withModelOptions(
+  command('bench <model>', "compare a model.onnx or model.json with its host's CPU path", async (given) =>
+    (await import('./bench.js')).bench(given.args[0], given.opts()),
+  ),
+).option('--runs <count>', 'how many runs to time (default: as many as take about two seconds)', whole(1));
+
+withModelOptions(
+  command('explain <model>', 'say what runs each part of a model, and why any is left to the CPU', async (given) =>
+    (await import('./explain.js')).explain(given.args[0], given.opts()),
+  ),
+);
+
+command('cache', 'show the cache of compiled kernels and tuning choices', async (given) =>
+  (await import('./cache.js')).cache(given.opts()),
+).option('--clear', 'empty it');
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof CommanderError)) outcome = failureOf(error);
+  else if (error.exitCode !== 0) {
+    // Commander has told people already.
+    json = process.argv.includes('--json');
+    outcome = { ...failureOf(new CommandError('USAGE', error.message.replace(/^error: /, ''))), lines: [] };
+  }
+}
+
+if (outcome) {
+  const { data, lines, status = data.ok ? 0 : 1 } = outcome;
+  if (json) console.log(JSON.stringify(data, null, 2));
+  else if (lines.length > 0) console['error' in data ? 'error' : 'log'](lines.map(printable).join('\n'));
+  process.exitCode = status;
+}

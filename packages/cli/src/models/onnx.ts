@@ -1,0 +1,60 @@
+import { ALL_DTYPES, type DType, type HostArray } from '@sinter/core';
+import { explain, register, warmup } from '@sinter/onnxruntime';
+import type * as OnnxRuntime from 'onnxruntime-node';
+import type { InputSpec, Model, NamedArray, Run } from './model.js';
+
+type Session = OnnxRuntime.InferenceSession;
+
+function specOf(value: OnnxRuntime.InferenceSession.ValueMetadata): InputSpec {
+  if (!value.isTensor) return { name: value.name, dtype: 'sequence or map' };
+  const shape = value.shape.map((size) => (typeof size === 'number' && size < 0 ? '' : size));
+  return { name: value.name, dtype: value.type, shape };
+}
+
+export async function openOnnx(path: string, host: unknown): Promise<Model> {
+  const ort = host as typeof OnnxRuntime;
+  register(ort);
+  // What ONNX Runtime would log of a failure, it also throws.
+  const open = (provider: string): Promise<Session> =>
+    ort.InferenceSession.create(path, { executionProviders: [provider], logSeverityLevel: 4 });
+  const session = await open('sinter');
+  // The stock binding cannot return some types, and ends the process for others.
+  const outputs = session.outputMetadata.map(specOf).filter(({ dtype }) => ALL_DTYPES.includes(dtype as DType));
+  if (outputs.length === 0) throw new Error('none of its outputs is a tensor of numbers');
+  const fetches = outputs.map(({ name }) => name);
+
+  const feedsOf = (inputs: readonly NamedArray[]): Record<string, OnnxRuntime.Tensor> =>
+    Object.fromEntries(
+      inputs.map(({ name, dtype, data, shape }) => [name, new ort.Tensor(dtype as 'float32', data as Float32Array, shape)]),
+    );
+
+  function runOn(chosen: Session): Run {
+    return async (inputs) => {
+      const results = await chosen.run(feedsOf(inputs), fetches);
+      return fetches.map((name) => {
+        const { type, dims, data } = results[name];
+        // Where there is a Float16Array, ONNX Runtime may give one.
+        const view = data as HostArray;
+        const stored = type === 'float16' ? new Uint16Array(view.buffer, view.byteOffset, view.length) : view;
+        return { name, dtype: type as DType, shape: dims, data: stored };
+      });
+    };
+  }
+
+  return {
+    inputs: session.inputMetadata.map(specOf),
+    baseline: "ONNX Runtime's CPU provider",
+    run: runOn(session),
+    warmup: (inputs) => warmup(session, feedsOf(inputs)),
+    async explain(inputs) {
+      await runOn(session)(inputs);
+      const { nodes, steps } = explain(session);
+      const onHost = nodes.flatMap(({ provider, ...node }) => (provider === 'cpu' ? [node] : []));
+      return { steps, onHost, notes: [`Sinter runs ${nodes.length - onHost.length} of ${nodes.length} nodes.`] };
+    },
+    async openBaseline() {
+      await session.release();
+      return runOn(await open('cpu'));
+    },
+  };
+}
