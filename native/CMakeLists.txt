@@ -11,6 +11,9 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 
+# Off for users, whose newer compiler may warn of more.
+option(SINTER_WERROR "Treat warnings as errors" OFF)
+
 get_filename_component(HEADERS "${CMAKE_CURRENT_SOURCE_DIR}/../.cache/include" ABSOLUTE)
 
 # Builds FOLDER/*.cc into sinter_FOLDER.node. NVIDIA's libraries and ONNX Runtime are opened at run time, never linked.
@@ -30,9 +33,10 @@ function(add_addon folder)
     NODE_ADDON_API_CPP_EXCEPTIONS_ALL
     NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS
     ${ADDON_DEFINE})
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Werror)
+  target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${SINTER_WERROR}>:-Werror>)
   # Node unloads an addon with the last worker that used it, while threads and libraries may still point into it.
   target_link_options(${target} PRIVATE "LINKER:-z,nodelete")
+  target_link_options(${target} PRIVATE $<$<CONFIG:Release>:-s>)
   target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 endfunction()
 

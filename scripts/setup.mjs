@@ -1,9 +1,10 @@
 // All the set-up that a fresh clone needs. Steps whose inputs have not changed are skipped.
 //
-//   node scripts/setup.mjs [--tests] [--native]
+//   node scripts/setup.mjs [--tests] [--native] [--prepare]
 //
-// --tests   also fetches NVRTC, clang-format and ONNX's node tests
-// --native  stops before building the TypeScript
+// --tests    also fetches NVRTC, clang-format and ONNX's node tests, and makes the compiler's warnings errors
+// --native   stops before building the TypeScript
+// --prepare  is for npm, which has installed the packages itself: it builds only what users get
 
 import fs from 'node:fs';
 import path from 'node:path';
@@ -11,27 +12,35 @@ import { parseArgs } from 'node:util';
 import { buildAddons, buildPackages, installPackages } from './setup/builds.mjs';
 import { ROOT, reportFailure, requirePrograms, SetupError } from './setup/commands.mjs';
 import { fetchClangFormat, fetchHeaders, fetchNvrtc, fetchOnnxNodeTests } from './setup/downloads.mjs';
+import { announce } from './setup/steps.mjs';
 
-function checkPlatform() {
+function checkNode() {
   const [major, minor] = process.versions.node.split('.').map(Number);
   if (major < 20 || (major === 20 && minor < 19)) {
     throw new SetupError(`Sinter needs Node.js 20.19 or later; this is ${process.version}.`);
   }
-  if (process.platform !== 'linux') throw new SetupError(`Sinter runs on Linux; this is ${process.platform}.`);
 }
 
 reportFailure(() => {
-  const { values } = parseArgs({ options: { tests: { type: 'boolean' }, native: { type: 'boolean' } } });
-  checkPlatform();
-  // The first time, name everything that is missing before spending minutes on downloads.
-  if (!fs.existsSync(path.join(ROOT, 'native/build'))) requirePrograms(['python', 'cmake', 'make', 'compiler']);
-  installPackages();
-  fetchHeaders();
-  if (values.tests) {
+  const flag = /** @type {const} */ ({ type: 'boolean' });
+  const { tests, native, prepare } = parseArgs({ options: { tests: flag, native: flag, prepare: flag } }).values;
+  checkNode();
+  const hasAddons = process.platform === 'linux' && process.arch === 'x64';
+  if (!hasAddons) {
+    const platform = `${process.platform} on ${process.arch}`;
+    if (tests || native) throw new SetupError(`The addons and the tests need Linux on x86-64; this is ${platform}.`);
+    announce(`there is no addon for ${platform}, so this build will use no GPU`);
+  } else if (!fs.existsSync(path.join(ROOT, 'native/build'))) {
+    // The first time, name everything that is missing before spending minutes on downloads.
+    requirePrograms(['python', 'cmake', 'make', 'compiler']);
+  }
+  if (!prepare) installPackages();
+  if (hasAddons) fetchHeaders();
+  if (tests) {
     fetchNvrtc();
     fetchClangFormat();
     fetchOnnxNodeTests();
   }
-  buildAddons();
-  if (!values.native) buildPackages();
+  if (hasAddons) buildAddons({ strict: tests });
+  if (!native) buildPackages({ shippedOnly: prepare });
 });

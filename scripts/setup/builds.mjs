@@ -47,7 +47,8 @@ export function installPackages() {
   run('npm', ['ci', '--include=dev', '--no-audit', '--no-fund']);
 }
 
-export function buildAddons() {
+/** @param {{ strict?: boolean }} options `strict` makes warnings errors, in this build and in later ones. */
+export function buildAddons({ strict }) {
   const sources = ['native/CMakeLists.txt', ...nativeSources()].map((file) => [file, read(file)]);
   const binding = JSON.parse(read('node_modules/node-addon-api/package.json')).version;
   updateFolder(path.join(NATIVE, 'build/Release'), [sources, binding, HEADERS, CUDNN_FRONTEND], () => {
@@ -56,13 +57,30 @@ export function buildAddons() {
     const jobs = Math.max(1, Math.min(os.availableParallelism(), Math.floor(os.totalmem() / BYTES_PER_COMPILE)));
     // `build` alone would not configure again after an interrupted first attempt.
     const options = ['--directory', NATIVE, '--log-level', 'error'];
-    run(npmProgram('cmake-js'), ['configure', ...options], { quiet: true });
+    run(npmProgram('cmake-js'), ['configure', ...options, ...(strict ? ['--CDSINTER_WERROR=ON'] : [])], { quiet: true });
     run(npmProgram('cmake-js'), ['build', ...options, '--parallel', String(jobs)]);
   });
 }
 
-export function buildPackages() {
+/** The workspaces that users get, each with its real folder. */
+export function shippedPackages() {
+  /** @type {string[]} */
+  const names = JSON.parse(read('package.json')).bundleDependencies;
+  return names.map((name) => ({ name, folder: fs.realpathSync(path.join(ROOT, 'node_modules', name)) }));
+}
+
+/** Imported by each of the root package's entries. */
+const BUILT = 'dist/Sinter is not built - run npm run build or reinstall with scripts allowed.js';
+
+/** @param {{ shippedOnly?: boolean }} [options] */
+export function buildPackages({ shippedOnly } = {}) {
   if (!fs.existsSync(path.join(ROOT, '.turbo'))) announce('building the packages');
   const env = { TURBO_TELEMETRY_DISABLED: '1', TURBO_NO_UPDATE_NOTIFIER: '1' };
-  run(npmProgram('turbo'), ['run', 'build', '--output-logs=errors-only'], { env, quiet: true });
+  const filters = shippedOnly ? shippedPackages().map(({ name }) => `--filter=${name}`) : [];
+  // Windows cannot start the links in node_modules/.bin.
+  const turbo = path.join(ROOT, 'node_modules/turbo/bin/turbo');
+  run(process.execPath, [turbo, 'run', 'build', '--output-logs=errors-only', ...filters], { env, quiet: true });
+  for (const { folder } of shippedPackages()) fs.copyFileSync(path.join(ROOT, 'LICENSE'), path.join(folder, 'LICENSE'));
+  fs.mkdirSync(path.join(ROOT, 'dist'), { recursive: true });
+  fs.writeFileSync(path.join(ROOT, BUILT), '// The entries import this file so that its absence names the cure.\n');
 }

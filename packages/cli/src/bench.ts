@@ -57,7 +57,10 @@ export async function bench(path: string, options: ModelOptions & { runs?: numbe
     ['first run', `${milliseconds(times.firstRun)}, then ${milliseconds(times.warmup)} of tuning`],
     ['Sinter', describe(times.sinter)],
     ['host', `${describe(times.baseline)} on ${model.baseline}`],
-    ['speed-up', `${speedUp < 100 ? speedUp.toPrecision(3) : speedUp.toFixed(0)}×${ok ? '' : ', but the results differ'}`],
+    [
+      'speed-up',
+      `${speedUp < 100 ? speedUp.toPrecision(3) : speedUp.toFixed(0)}×${ok ? '' : ', but the results differ'}`,
+    ],
   ];
   return outcomeOf(
     { ok, model: path, device, precision, baseline: model.baseline, inputs, ...measured, speedUp },

@@ -29,7 +29,9 @@ function errorOf(result: NamedArray, reference: NamedArray): number | string {
   // Masked scores are infinite in both.
   const counts = (_: number, i: number): boolean => Number.isFinite(theirs[i]) || ours[i] !== theirs[i];
   const error = relativeError(ours.filter(counts), theirs.filter(counts));
-  return Number.isFinite(error) ? error : "it holds NaN or infinity where the host's does not, or the host's is all zeros";
+  return Number.isFinite(error)
+    ? error
+    : "it holds NaN or infinity where the host's does not, or the host's is all zeros";
 }
 
 export function compare(result: NamedArray, reference: NamedArray, precision: Precision): Comparison {

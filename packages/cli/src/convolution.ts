@@ -4,11 +4,15 @@ import * as sn from '@sinter/tensor';
 
 const wave = (shape: number[]): sn.Tensor => {
   const length = shape.reduce((product, size) => product * size);
-  return sn.tensor(Float32Array.from({ length }, (_, i) => Math.sin(i * i)), shape);
+  return sn.tensor(
+    Float32Array.from({ length }, (_, i) => Math.sin(i * i)),
+    shape,
+  );
 };
 
 /** The tanh is no library's epilogue, so a generated kernel is tried as well. */
-const convolve = (): sn.Tensor => sn.tanh(sn.div(sn.conv2d(wave([2, 16, 16, 16]), wave([32, 16, 3, 3]), { padding: 1 }), 8));
+const convolve = (): sn.Tensor =>
+  sn.tanh(sn.div(sn.conv2d(wave([2, 16, 16, 16]), wave([32, 16, 3, 3]), { padding: 1 }), 8));
 
 async function resultOn(device: Settings['device']): Promise<Float32Array> {
   sn.configure({ device });

@@ -22,7 +22,10 @@ export class CommandError extends Error {
   }
 }
 
-export function outcomeOf<Data extends Outcome['data']>(data: Data, lines: readonly string[]): Outcome & { data: Data } {
+export function outcomeOf<Data extends Outcome['data']>(
+  data: Data,
+  lines: readonly string[],
+): Outcome & { data: Data } {
   return { data, lines };
 }
 
@@ -44,7 +47,12 @@ export function table(rows: readonly (readonly string[])[]): string[] {
   for (const row of rows) {
     for (const [i, cell] of row.slice(0, -1).entries()) widths[i] = Math.max(widths[i] ?? 0, cell.length);
   }
-  return rows.map((row) => row.map((cell, i) => cell.padEnd(widths[i] ?? 0)).join('  ').trimEnd());
+  return rows.map((row) =>
+    row
+      .map((cell, i) => cell.padEnd(widths[i] ?? 0))
+      .join('  ')
+      .trimEnd(),
+  );
 }
 
 export const megabytes = (bytes: number): string => `${(bytes / 1e6).toFixed(bytes < 1e7 ? 1 : 0)} MB`;

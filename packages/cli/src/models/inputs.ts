@@ -22,7 +22,8 @@ function usage(message: string): never {
 
 function checkNames(option: string, given: Iterable<string>, known: readonly string[]): void {
   const list = known.length > 0 ? `it has ${known.join(', ')}` : 'it has none';
-  for (const name of given) if (!known.includes(name)) usage(`${option} names '${name}', which the model lacks: ${list}`);
+  for (const name of given)
+    if (!known.includes(name)) usage(`${option} names '${name}', which the model lacks: ${list}`);
 }
 
 function shapeOf({ name, shape: declared }: InputSpec, { batch, dim, shape }: Sizes): readonly number[] {
@@ -30,7 +31,8 @@ function shapeOf({ name, shape: declared }: InputSpec, { batch, dim, shape }: Si
   const given = shape?.get(name);
   if (given) {
     const fits = (size: number | string, axis: number): boolean => typeof size === 'string' || size === given[axis];
-    if (!declared || (declared.length === given.length && declared.every(fits))) return given;
+    // ONNX Runtime gives an unknown rank as that of a scalar.
+    if (!declared?.length || (declared.length === given.length && declared.every(fits))) return given;
     usage(`--shape gives ${show(given)} for the input '${name}', which is ${described}`);
   }
   const open = (option = `--shape ${name}=SIZES`): never => usage(`the input '${name}' is ${described}: add ${option}`);
@@ -44,7 +46,11 @@ function shapeOf({ name, shape: declared }: InputSpec, { batch, dim, shape }: Si
 export function resolveInputs(specs: readonly InputSpec[], sizes: Sizes): Input[] {
   const axes = specs.flatMap(({ shape = [] }) => shape.filter((size) => typeof size === 'string' && size !== ''));
   checkNames('--dim', sizes.dim?.keys() ?? [], [...new Set(axes as string[])]);
-  checkNames('--shape', sizes.shape?.keys() ?? [], specs.map(({ name }) => name));
+  checkNames(
+    '--shape',
+    sizes.shape?.keys() ?? [],
+    specs.map(({ name }) => name),
+  );
   const inputs = specs.map((spec) => {
     const { name, dtype } = spec;
     if (ALL_DTYPES.includes(dtype as DType)) return { name, dtype: dtype as DType, shape: shapeOf(spec, sizes) };

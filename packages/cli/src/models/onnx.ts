@@ -25,7 +25,10 @@ export async function openOnnx(path: string, host: unknown): Promise<Model> {
 
   const feedsOf = (inputs: readonly NamedArray[]): Record<string, OnnxRuntime.Tensor> =>
     Object.fromEntries(
-      inputs.map(({ name, dtype, data, shape }) => [name, new ort.Tensor(dtype as 'float32', data as Float32Array, shape)]),
+      inputs.map(({ name, dtype, data, shape }) => [
+        name,
+        new ort.Tensor(dtype as 'float32', data as Float32Array, shape),
+      ]),
     );
 
   function runOn(chosen: Session): Run {

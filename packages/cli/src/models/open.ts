@@ -23,7 +23,8 @@ export async function blamingModel<T>(path: string, doing: string, work: () => P
   try {
     return await work();
   } catch (cause) {
-    if (cause instanceof CommandError || (cause instanceof SinterError && cause.code !== 'INVALID_ARGUMENT')) throw cause;
+    if (cause instanceof CommandError || (cause instanceof SinterError && cause.code !== 'INVALID_ARGUMENT'))
+      throw cause;
     throw new CommandError('BAD_MODEL', `${path} cannot be ${doing}: ${messageOf(cause).trim()}`, { cause });
   }
 }
@@ -35,7 +36,9 @@ export async function openModel(path: string, options: ModelOptions): Promise<{ 
   const loadHost = requireHost(HOSTS[format]);
   const runtime = findRuntime(configure({ device: device === 'auto' ? 'cuda' : device, precision })) as Runtime;
   const model = await blamingModel(path, 'loaded', async () =>
-    format === 'onnx' ? (await import('./onnx.js')).openOnnx(path, loadHost()) : (await import('./tfjs.js')).openTfjs(path, runtime),
+    format === 'onnx'
+      ? (await import('./onnx.js')).openOnnx(path, loadHost())
+      : (await import('./tfjs.js')).openTfjs(path, runtime),
   );
   return { model, runtime };
 }

@@ -2,16 +2,21 @@ import type { DType, HostArray } from '@sinter/core';
 import type { Runtime } from '@sinter/runtime';
 import { explain, warmup } from '@sinter/tfjs';
 import * as tf from '@sinter/tfjs/node';
+import type { io } from '@tensorflow/tfjs';
 import type { InputSpec, Model, NamedArray, Placement, Run } from './model.js';
 
 type Loaded = tf.LayersModel | tf.GraphModel;
 
 /** A graph model's topology is a list of nodes. Older ones do not state their format. */
-async function load(artifacts: tf.io.ModelArtifacts): Promise<Loaded> {
+async function load(artifacts: io.ModelArtifacts): Promise<Loaded> {
   const { modelTopology, weightSpecs } = artifacts;
   if (!modelTopology) throw new Error('it has weights but no modelTopology');
   if (!weightSpecs) throw new Error('it has no weightsManifest');
-  const source = tf.io.fromMemory({ ...artifacts, modelTopology: structuredClone(modelTopology), trainingConfig: undefined });
+  const source = tf.io.fromMemory({
+    ...artifacts,
+    modelTopology: structuredClone(modelTopology),
+    trainingConfig: undefined,
+  });
   return 'node' in modelTopology ? tf.loadGraphModel(source) : tf.loadLayersModel(source);
 }
 

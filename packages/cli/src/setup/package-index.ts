@@ -94,13 +94,22 @@ export class PackageIndex {
       const credentials = Buffer.from(decodeURIComponent(`${index.username}:${index.password}`));
       headers.authorization = `Basic ${credentials.toString('base64')}`;
     }
-    const response = await fetch(shown(url) + url.search, { headers, dispatcher: this.dispatcher, signal: this.signal });
+    const response = await fetch(shown(url) + url.search, {
+      headers,
+      dispatcher: this.dispatcher,
+      signal: this.signal,
+    });
     if (response.ok) return response;
     await response.body?.cancel();
     throw new (response.status < 500 ? Refusal : Error)(`status ${response.status} for ${shown(url)}`);
   }
 
-  private async save({ body }: Response, wheel: Wheel, path: string, onProgress: (bytes: number) => void): Promise<void> {
+  private async save(
+    { body }: Response,
+    wheel: Wheel,
+    path: string,
+    onProgress: (bytes: number) => void,
+  ): Promise<void> {
     const hash = createHash('sha256');
     let bytes = 0;
     async function* checked(): AsyncGenerator<Uint8Array> {

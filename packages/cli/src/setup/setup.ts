@@ -68,7 +68,9 @@ async function install(wheel: Wheel, folder: string, index: PackageIndex, signal
 function tidy(folder: string, wheels: readonly Wheel[]): void {
   for (const name of readdirSync(folder)) {
     const path = join(folder, name);
-    const isReplaced = wheels.some((wheel) => name.replace(/-[\d.]+$/, '') === projectOf(wheel) && name !== nameOf(wheel));
+    const isReplaced = wheels.some(
+      (wheel) => name.replace(/-[\d.]+$/, '') === projectOf(wheel) && name !== nameOf(wheel),
+    );
     const age = Date.now() - (statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0);
     if (isReplaced || (name.startsWith(DRAFT) && age > DAY)) rmSync(path, { recursive: true, force: true });
   }

@@ -1,0 +1,3 @@
+import '../dist/Sinter is not built - run npm run build or reinstall with scripts allowed.js';
+
+export * from '@sinter/tensor';
