@@ -65,6 +65,7 @@ test.each([
   [/not found \(looked in/, () => new Machine().cuda('usr/lib64', 13), {}],
   [/is for CUDA 12, not 13/, () => new Machine().cuda('usr/lib64', 13).wheel('.', 'cudnn', 12, '9.19.0.56'), {}],
   [/graph.so.9 is not beside/, () => new Machine().cuda('usr/lib64', 13).versioned('usr/lib64', 'cudnn', '9.1.0'), {}],
+  [/cannot be used \(it is for CUDA 12, not 13/, complete, { builtFor: 12090 }],
   [/invalid ELF header/, complete, { 'libcudnn_ops.so.9': 'invalid ELF header' }],
 ])('the rest is opened without cuDNN, saying %s', (cause, machine, answers) => {
   const { versions, whyNoCudnn } = openFrom(addonWith(answers), 13000, machine().places({ PYTHONPATH: '.' }));

@@ -116,7 +116,11 @@ function openCudnn(addon: CudaAddon, places: readonly Place[], { cuda, cudnn, cu
       if (part === 'graph' && siblings.length === 0) throw new Error('libcudnn_graph.so.9 is not beside it');
       for (const sibling of siblings) addon.openLibrary('support', sibling);
     }
-    return addon.openLibrary('cudnn', cudnn);
+    const version = addon.openLibrary('cudnn', cudnn);
+    // Not every installer records this, so the library has the last word.
+    const builtFor = Math.floor(addon.cudnnCudaVersion() / 1000);
+    if (builtFor !== cuda) throw new Error(`it is for CUDA ${builtFor}, not ${cuda}`);
+    return version;
   } catch (cause) {
     throw new Error(`${cudnn} cannot be used (${messageOf(cause)})`);
   }

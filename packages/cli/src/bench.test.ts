@@ -1,0 +1,54 @@
+import { expect, test } from 'vitest';
+import { sinter } from './testing/command.js';
+import { mockMachine } from './testing/mock-libraries.js';
+import { graphFile, layersFile, onnxFile } from './testing/models.js';
+
+test.each([
+  ['an ONNX model', () => [onnxFile(), '--dim', 'side=6'], [2, 2, 6, 6], ['Scaler']],
+  ['a layers model', () => [layersFile()], [2, 3], []],
+])('%s is compared and timed', async (_, args, shape, onHost) => {
+  const { status, json } = await sinter(['bench', ...args(), '--batch=2', '--runs=3', '--precision=fp16', '--json']);
+  const timing = { runs: 3 };
+  expect(json).toMatchObject({ inputs: [{ shape }], onHost, milliseconds: { sinter: timing, baseline: timing } });
+  // No error at all would mean that one path had been compared with itself.
+  expect(json.outputs).toMatchObject([{ ok: true, error: expect.toSatisfy((error) => error > 1e-6 && error < 1e-2) }]);
+  expect([status, json.speedUp]).toEqual([0, json.milliseconds.baseline.median / json.milliseconds.sinter.median]);
+});
+
+test('results that differ fail the command', async () => {
+  const w = { type: 'float32', dims: [1, 2, 1, 1], data: Float32Array.of(1e6, 1e6) };
+  const { status, stdout } = await sinter(['bench', onnxFile({ w }), '--dim=side=3', '--runs=1', '--precision=fp16']);
+  expect([status, stdout]).toEqual([1, expect.stringMatching(/FAILED: y: .*infinity.*but the results differ/s)]);
+});
+
+test("explain gives the steps and what is left to the host, without a name's control characters", async () => {
+  const { status, stdout } = await sinter(['explain', onnxFile(), '--shape', 'x=1x2x5x5']);
+  expect([status, stdout]).toEqual([0, expect.stringMatching(/conv.*1 of 2 nodes.*Scaler +last\uFFFD\[2J +\S/s)]);
+});
+
+test('explain takes a graph model', async () => {
+  const { json } = await sinter(['explain', graphFile(), '--json']);
+  expect(json).toMatchObject({ steps: [{ ops: expect.stringContaining('matmul') }], onHost: [] });
+});
+
+test.each([
+  ['a cut ONNX file', () => onnxFile({ edit: (bytes) => bytes.subarray(0, 200) }), /cannot be loaded.*parsing/is],
+  [
+    'a weight that claims more than it holds',
+    () => onnxFile({ w: { type: 'float32', dims: [2 ** 20, 2, 2 ** 10, 2 ** 10], data: Float32Array.of(1) } }),
+    /cannot be loaded/,
+  ],
+  ['a huge input', () => onnxFile({ dims: [1, 2, 2 ** 20, 2 ** 20] }), /would take .* and the most is/],
+  ['a cut weight file', () => layersFile({ weights: new Uint8Array(7) }), /too short/],
+  ['a layer far larger than its weights', () => layersFile({ units: 2 ** 40 }), /cannot be loaded/],
+])('%s is an error', async (_, file, message) => {
+  expect(await sinter(['bench', file(), '--json'])).toMatchObject({
+    status: 1,
+    json: { error: { code: 'BAD_MODEL', message: expect.stringMatching(message) } },
+  });
+});
+
+test('with no GPU it says why, and compares nothing', async () => {
+  const { status, stderr } = await sinter(['bench', onnxFile()], { ...mockMachine(), CUDA_VISIBLE_DEVICES: '' });
+  expect([status, stderr]).toEqual([1, expect.stringMatching(/^sinter: CUDA_VISIBLE_DEVICES="" leaves no GPU/)]);
+});

@@ -1,0 +1,42 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { model, node, noise, onHost } from '../../../../integrations/onnxruntime/src/testing/models.js';
+import { emptyFolder } from './command.js';
+
+function saved(files) {
+  const folder = emptyFolder();
+  for (const [name, contents] of Object.entries(files)) writeFileSync(join(folder, name), contents);
+  return join(folder, Object.keys(files)[0]);
+}
+
+/** A convolution, and then a node that Sinter leaves to the CPU provider. `edit` may change the file's bytes. */
+export function onnxFile({ dims = ['batch', 2, 'side', 'side'], w = noise([4, 2, 3, 3]), edit = (bytes) => bytes } = {}) {
+  const nodes = [node('Conv', ['x', 'w'], 'c'), { ...onHost('c', 'y'), name: 'last\x1b[2J' }];
+  return saved({ 'my model.onnx': edit(model({ inputs: { x: { type: 'float32', dims } }, constants: { w }, nodes })) });
+}
+
+const WEIGHTS = Float32Array.of(1, -2, 3, 4, 5, -6);
+
+const tfjsFile = (modelTopology, name, weights) =>
+  saved({
+    'model.json': JSON.stringify({
+      modelTopology,
+      weightsManifest: [{ paths: ['weights.bin'], weights: [{ name, shape: [3, 2], dtype: 'float32' }] }],
+    }),
+    'weights.bin': weights,
+  });
+
+export function layersFile({ units = 2, weights = WEIGHTS } = {}) {
+  const config = { name: 'dense', units, use_bias: false, activation: 'tanh', batch_input_shape: [null, 3] };
+  return tfjsFile({ class_name: 'Sequential', config: [{ class_name: 'Dense', config }] }, 'dense/kernel', weights);
+}
+
+export function graphFile() {
+  const attr = { dtype: { type: 'DT_FLOAT' }, shape: { shape: { dim: [{ size: '-1' }, { size: '3' }] } } };
+  const nodes = [
+    { name: 'x', op: 'Placeholder', attr },
+    { name: 'w', op: 'Const' },
+    { name: 'y', op: 'MatMul', input: ['x', 'w'] },
+  ];
+  return tfjsFile({ node: nodes, versions: { producer: 1 } }, 'w', WEIGHTS);
+}
