@@ -57,7 +57,9 @@ export function buildAddons({ strict }) {
     const jobs = Math.max(1, Math.min(os.availableParallelism(), Math.floor(os.totalmem() / BYTES_PER_COMPILE)));
     // `build` alone would not configure again after an interrupted first attempt.
     const options = ['--directory', NATIVE, '--log-level', 'error'];
-    run(npmProgram('cmake-js'), ['configure', ...options, ...(strict ? ['--CDSINTER_WERROR=ON'] : [])], { quiet: true });
+    run(npmProgram('cmake-js'), ['configure', ...options, ...(strict ? ['--CDSINTER_WERROR=ON'] : [])], {
+      quiet: true,
+    });
     run(npmProgram('cmake-js'), ['build', ...options, '--parallel', String(jobs)]);
   });
 }

@@ -41,7 +41,7 @@ const isNeeded = (file) => !file.includes('.alt.so');
  * @param {string} target
  * @param {string} scratch
  */
-function unpackConda(packages, target, scratch) {
+export function unpackConda(packages, target, scratch) {
   requirePrograms(['python']);
   const env = { PYTHONPATH: installWheel('rattler', RATTLER) };
   for (const { file, sha256, take } of packages) {

@@ -71,7 +71,11 @@ test.each([{ json: true }, { json: false }])('it fetches what the search then fi
   ]);
   expect(printed).toMatch(/NVIDIA's licences.*100%/s);
   const folder = join(ownFolder(), INSTALLED);
-  expect(readdirSync(folder, { recursive: true }).filter((name) => /\.(9|txt|h)$/.test(name)).sort()).toEqual([LIBRARY, LICENCE]);
+  expect(
+    readdirSync(folder, { recursive: true })
+      .filter((name) => /\.(9|txt|h)$/.test(name))
+      .sort(),
+  ).toEqual([LIBRARY, LICENCE]);
   const places = searchPlaces('').filter(({ source }) => source === 'sinter setup');
   expect([13, 12].map((cuda) => bestCopy(places, 'cudnn', cuda))).toEqual([join(folder, LIBRARY), undefined]);
 });
@@ -99,7 +103,10 @@ test.each([
   [/does not list/, { link: 'another.whl' }],
 ])('a bad download leaves nothing behind, and says %s', async (message, behaviour) => {
   const { indexUrl } = await serve(behaviour);
-  await expect(install({ indexUrl })).rejects.toMatchObject({ code: 'DOWNLOAD', message: expect.stringMatching(message) });
+  await expect(install({ indexUrl })).rejects.toMatchObject({
+    code: 'DOWNLOAD',
+    message: expect.stringMatching(message),
+  });
   expect(readdirSync(ownFolder())).toEqual([]);
 });
 
@@ -137,7 +144,10 @@ test('an interrupted download leaves nothing behind', async () => {
 
 test('the wheels suit the driver, with NCCL only when it is asked for', async () => {
   const names = async (driver, ...options) => {
-    const { json } = await sinter(['setup', '--dry-run', '--json', ...options], { ...mockMachine(), MOCK_DRIVER: driver });
+    const { json } = await sinter(['setup', '--dry-run', '--json', ...options], {
+      ...mockMachine(),
+      MOCK_DRIVER: driver,
+    });
     return json.wheels.map(({ name }) => name.replace('nvidia-', '')).join(' ');
   };
   expect(await names('12040')).toBe('cuda-runtime-cu12 cuda-nvrtc-cu12 cublas-cu12 cudnn-cu12');

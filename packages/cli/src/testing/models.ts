@@ -10,7 +10,11 @@ function saved(files) {
 }
 
 /** A convolution, and then a node that Sinter leaves to the CPU provider. `edit` may change the file's bytes. */
-export function onnxFile({ dims = ['batch', 2, 'side', 'side'], w = noise([4, 2, 3, 3]), edit = (bytes) => bytes } = {}) {
+export function onnxFile({
+  dims = ['batch', 2, 'side', 'side'],
+  w = noise([4, 2, 3, 3]),
+  edit = (bytes) => bytes,
+} = {}) {
   const nodes = [node('Conv', ['x', 'w'], 'c'), { ...onHost('c', 'y'), name: 'last\x1b[2J' }];
   return saved({ 'my model.onnx': edit(model({ inputs: { x: { type: 'float32', dims } }, constants: { w }, nodes })) });
 }
