@@ -42,14 +42,31 @@ function closureOf(name, found = new Set()) {
 class Project {
   folder = fs.mkdtempSync(path.join(scratch, 'project-'));
 
-  constructor(names, ...options) {
+  constructor() {
     fs.writeFileSync(this.path('package.json'), '{}');
     fs.writeFileSync(this.path('model.onnx'), MODEL);
     fs.cpSync(path.join(ROOT, 'scripts/testing'), this.folder, { recursive: true });
-    const sources = names.map((name) => packageOf(name)?.tarball ?? path.join(ROOT, 'node_modules', name));
-    expect(this.run('npm', ['install', '--offline', '--no-audit', ...options, ...sources])).toMatchObject({
-      status: 0,
-    });
+  }
+
+  /** Offline, so a package that brought a host with it would fail. */
+  npm(...args) {
+    const { status, stderr } = this.run('npm', [
+      ...args,
+      '--offline',
+      '--no-audit',
+      '--cache',
+      path.join(scratch, 'npm'),
+    ]);
+    expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
+    return this;
+  }
+
+  /** Takes `name` from another project, with only the packages that it declares. */
+  take(name, from) {
+    for (const each of closureOf(name)) {
+      fs.cpSync(from.path('node_modules', each), this.path('node_modules', each), { recursive: true });
+    }
+    return this;
   }
 
   path(...parts) {
@@ -92,34 +109,40 @@ describe.runIf(hasNpm)('the tarballs', () => {
       expect(files, name).toContain('LICENSE');
       const own = files.filter((file) => !/^node_modules\/(?!@sinter)/.test(file));
       expect(own.filter((file) => /(^|\/)(src|testing)\/|\.test\.|binding\.gyp/.test(file))).toEqual([]);
-      expect(Object.keys(manifestOf(name).scripts).filter((script) => script.endsWith('install'))).toEqual([]);
+      expect(Object.keys(manifestOf(name).scripts ?? {}).filter((script) => script !== 'build')).toEqual([]);
     }
     const addons = packageOf('@sinter/native').files.filter((file) => file.endsWith('.node'));
     expect(addons).toEqual(['build/Release/sinter_cuda.node', 'build/Release/sinter_ort.node']);
     expect(packageOf('sinter').files.filter((file) => /node_modules\/(@tensorflow|onnx|sharp)/.test(file))).toEqual([]);
   });
 
-  test.each(FACES)('@sinter/%s runs with its own host alone', (face) => {
-    const names = [...closureOf(`@sinter/${face}`)];
-    const peers = names.flatMap((name) => Object.keys(manifestOf(name).peerDependencies ?? {}));
-    expect(peers.filter((peer) => peer !== 'sharp')).toEqual(HOSTS[face]);
-    const project = new Project(names, '--legacy-peer-deps').link(HOSTS[face]);
-    expect(project.use([face, 'require', '@sinter'])).toMatchObject({ values: VALUES, device: ON_SINTER[face] });
-  });
+  describe('@sinter/*', () => {
+    let all;
+    beforeAll(() => {
+      const own = packed.filter(({ name }) => name !== 'sinter').map(({ tarball }) => tarball);
+      const others = [...closureOf('@sinter/cli')].filter((name) => !packageOf(name));
+      const folders = others.map((name) => path.join(ROOT, 'node_modules', name));
+      all = new Project().npm('install', '--ignore-scripts', ...own, ...folders);
+    });
 
-  test('@sinter/cli runs with no host, and says which package a model needs', () => {
-    const project = new Project([...closureOf('@sinter/cli')]);
-    expect(project.sinter('bench', 'model.onnx')).toMatchObject(failure(/Run `npm install onnxruntime-node`/));
-    project.link(HOSTS.onnxruntime);
-    expect(project.sinter('bench', 'model.onnx')).toMatchObject(failure(/needs @sinter\/onnxruntime/));
+    test.each(FACES)('%s runs with its own host alone', (face) => {
+      const project = new Project().take(`@sinter/${face}`, all).link(HOSTS[face]);
+      expect(project.use([face, 'require', '@sinter'])).toMatchObject({ values: VALUES, device: ON_SINTER[face] });
+    });
+
+    test('the command runs with no host, and says which package a model needs', () => {
+      expect(all.sinter('bench', 'model.onnx')).toMatchObject(failure(/Run `npm install onnxruntime-node`/));
+      fs.rmSync(all.path('node_modules/@sinter/onnxruntime'), { recursive: true });
+      all.link(HOSTS.onnxruntime);
+      expect(all.sinter('bench', 'model.onnx')).toMatchObject(failure(/needs @sinter\/onnxruntime/));
+    });
   });
 
   describe('sinter', () => {
     let project;
     beforeAll(() => {
-      project = new Project(['sinter']);
+      project = new Project().npm('install', packageOf('sinter').tarball).npm('ci', '--dry-run');
       expect(fs.readdirSync(project.path('node_modules')).filter((name) => name[0] !== '.')).toEqual(['sinter']);
-      expect(project.run('npm', ['ci', '--offline', '--no-audit', '--dry-run'])).toMatchObject({ status: 0 });
       project.link([...Object.values(HOSTS).flat(), '@types/node']);
     });
 

@@ -5,6 +5,23 @@ import { shippedPackages } from './builds.mjs';
 import { ROOT } from './commands.mjs';
 
 /**
+ * `prepare` is only for git URLs, but npm asks whoever installs a tarball that names it to approve it.
+ * @param {string} tarball
+ */
+function dropScripts(tarball) {
+  const cwd = fs.mkdtempSync(`${tarball}-`);
+  try {
+    execFileSync('tar', ['-xzf', tarball], { cwd });
+    const file = path.join(cwd, 'package/package.json');
+    const manifest = { ...JSON.parse(fs.readFileSync(file, 'utf8')), scripts: undefined };
+    fs.writeFileSync(file, `${JSON.stringify(manifest, null, 2)}\n`);
+    execFileSync('tar', ['-czf', tarball, 'package'], { cwd });
+  } finally {
+    fs.rmSync(cwd, { recursive: true });
+  }
+}
+
+/**
  * Packs the root and every shipped package, as they are built now.
  * @param {string} destination
  */
@@ -14,6 +31,7 @@ export function pack(destination) {
   const args = ['pack', '--json', '--ignore-scripts', '--pack-destination', destination, ...folders];
   /** @type {{ name: string, filename: string, files: { path: string }[] }[]} */
   const packed = JSON.parse(execFileSync('npm', args, { cwd: ROOT, encoding: 'utf8', maxBuffer: 2 ** 28 }));
+  dropScripts(path.join(destination, packed[0].filename));
   return packed.map(({ name, filename, files }) => ({
     name,
     tarball: path.join(destination, filename),

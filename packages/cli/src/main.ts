@@ -85,6 +85,16 @@ command('cache', 'show the cache of compiled kernels and tuning choices', async 
   (await import('./cache.js')).cache(given.opts()),
 ).option('--clear', 'empty it');
 
+command('launch <script> [arguments...]', 'run a training script once for each GPU', async (given) =>
+  (await import('./launch.js')).launch(given.args, given.opts()),
+)
+  .passThroughOptions()
+  .option('--ranks <count>', 'processes on this machine (default: one for each GPU)', whole(1))
+  .option('--machines <count>', 'machines in the job, each of which runs this command', whole(1))
+  .option('--machine-rank <number>', "this machine's number, from 0", whole(0))
+  .option('--address <host>', 'the address of machine 0 (default: loopback)')
+  .option('--port <number>', 'the port on machine 0 (default: a free one)', whole(1));
+
 try {
   await program.parseAsync();
 } catch (error) {
