@@ -104,10 +104,10 @@ export function fusedKernel(graph: Graph, specialised: boolean): Kernel {
     const positions = positionsOf(thread);
     finish(positions, reductions.length > 0 ? emitReductions(emitter, reductions, positions) : []);
   } else {
-    const fastest = writer.size(alongMemory ? teamSize : teamsInBlock);
+    const fastest = writer.ownSize(alongMemory ? teamSize : teamsInBlock);
     const [low, high] = ['%', '/'].map((operator) => writer.constant('i32', `threadIdx.x ${operator} (u32)${fastest}`));
     const [member, place] = alongMemory ? [low, high] : [high, low];
-    const team = writer.constant(index, `(${index})block * ${writer.size(teamsInBlock)} + ${place}`);
+    const team = writer.constant(index, `(${index})block * ${writer.ownSize(teamsInBlock)} + ${place}`);
     // A team beyond the last repeats the last one's work, because every thread must reach the barriers.
     const positions = positionsOf(writer.constant(index, `minimum<${index}>(${team}, ${writer.size(teams)} - 1)`));
     const spacing = alongMemory ? 1 : teamsInBlock;

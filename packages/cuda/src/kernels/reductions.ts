@@ -99,10 +99,10 @@ export function emitTeamReductions(
   const totals = new Totals(emitter, reductions, positions);
   const { sizes, strides } = reducedAxes(reductions[0]);
   const [turn, turns] = [writer.freshName(), sizeOf(sizes) / team.run];
-  const [members, spacing] = [writer.size(team.size), writer.size(team.spacing)];
+  const [members, spacing] = [writer.ownSize(team.size), writer.ownSize(team.spacing)];
   if (writer.specialised) writer.line('#pragma unroll 4');
   writer.block(
-    `for (${writer.indexType} ${turn} = ${team.member}; ${turn} < ${writer.size(turns)}; ${turn} += ${members})`,
+    `for (${writer.indexType} ${turn} = ${team.member}; ${turn} < ${writer.ownSize(turns)}; ${turn} += ${members})`,
     () => {
       const first = scaled(variable(turn, 0, turns - 1), team.run);
       const ranks = Array.from({ length: team.run }, (_, i) => shifted(first, i));

@@ -83,8 +83,7 @@ class RowTeam {
   ) {
     const { writer } = emitter;
     const index = writer.indexType;
-    // An argument shared by two sizes that happen to be equal would make a new source.
-    const own = (size: number): string => (writer.specialised ? writer.size(size) : writer.argument(size));
+    const own = (size: number): string => writer.ownSize(size);
     const count = own(rows.count);
     this.writer = writer;
     this.size = own(layout.teamSize);

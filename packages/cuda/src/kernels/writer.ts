@@ -1,10 +1,13 @@
-import type { DType } from '@sinter/core';
-import { storageType } from './scalars.js';
+import type { DType, Scalar } from '@sinter/core';
+import { computeType, literalCode, storageType } from './scalars.js';
 
 export const THREADS = 256;
 
 /** A kernel has room for 512 arguments, and its buffers take some. */
 const MOST_SIZES = 160;
+
+/** Numbers up to this stay in the source, where they make powers cheap. */
+const MOST_PLAIN = 3;
 
 /** One launch of a generated kernel. Its arguments are addresses, then `sizes`. */
 export interface Kernel {
@@ -62,6 +65,19 @@ export class Writer {
   /** A size that has an argument of its own, whatever its value. */
   argument(value: number): string {
     return `s${this.sizes.push(value) - 1}`;
+  }
+
+  /** As `size`, but never shared with another that happens to be equal, which would make a new source. */
+  ownSize(value: number): string {
+    return this.specialised ? this.size(value) : this.argument(value);
+  }
+
+  /** A whole number may follow from a size, as the count of a mean or the limit of an index does. */
+  literal(value: Scalar, dtype: DType): string {
+    const number = Number(value);
+    const mayBeSize = Number.isInteger(number) && Math.abs(number) > MOST_PLAIN && Math.abs(number) < 2 ** 30;
+    if (this.specialised || !mayBeSize || this.sizes.length >= MOST_SIZES) return literalCode(value, dtype);
+    return `(${computeType(dtype)})${this.argument(number)}`;
   }
 
   line(statement: string): void {
