@@ -2,9 +2,12 @@ import {
   decomposeFused,
   decomposeProduct,
   encode,
+  fromFloat8,
   type Graph,
   type HostArray,
   isFloat,
+  type OpOf,
+  parameter,
   SinterError,
   traverse,
   type Value,
@@ -15,6 +18,12 @@ import { product } from './products.js';
 import { uniform } from './random.js';
 import { broadcastLayout } from './strided.js';
 import { fold, unfold } from './windows.js';
+
+function productOfBytes(op: OpOf<'matmul'>, value: Value, data: readonly HostArray[]): HostArray {
+  const parameters = value.inputs.map((input) => parameter(input));
+  const outputs = parameters.map((input, i) => (op.float8?.[i] ? fromFloat8(input, op.float8[i]) : input));
+  return product(op, value, evaluate({ parameters, outputs }, data));
+}
 
 function compute(value: Value, data: readonly HostArray[]): HostArray {
   const { op } = value;
@@ -71,6 +80,7 @@ function compute(value: Value, data: readonly HostArray[]): HostArray {
     case 'scatter':
       return scatter(op, value, data);
     default:
+      if (op.kind === 'matmul' && op.float8) return productOfBytes(op, value, data);
       if (isFloat(value.dtype)) return product(op, value, data);
       return evaluate({ parameters: value.inputs, outputs: [decomposeProduct(value)] }, data)[0];
   }

@@ -30,8 +30,14 @@ function toleranceFor({ parameters, outputs: [value] }: Graph): number {
   if (!isFloat(value.dtype)) return 0;
   const dtypes = [value, ...parameters].map(({ dtype }) => dtype);
   if (dtypes.includes('bfloat16')) return 5e-2;
-  return dtypes.includes('float16') || (value.op as ProductOp).math === 'tf32' ? 1e-2 : 1e-3;
+  // A product of floats that reads bytes is FP8, whose Tensor Cores keep only some 14 bits of their sums.
+  return dtypes.includes('float16') || dtypes.includes('uint8') || (value.op as ProductOp).math === 'tf32'
+    ? 1e-2
+    : 1e-3;
 }
+
+/** Bytes stay below 124, where the 8-bit floats stop being finite. */
+const spreadOf = ({ dtype }: Value): number => (isFloat(dtype) ? 1 : dtype === 'uint8' ? 160 : 255);
 
 /** Both ends, where padding is read, and points between them that follow no stride. */
 function positionsIn(size: number): BigInt64Array {
@@ -59,7 +65,7 @@ export class Probe {
       this.buffers[i] ??= this.resources.pool.allocate(byteLengthOf(value));
       if (i === this.body.parameters.length) this.expected ??= this.expectedSamples();
       // Zeros would draw less power than real data, and so run at other speeds.
-      const noise = mul(sub(random(cast(iota(2), 'uint32'), [value.size]), 0.5), isFloat(value.dtype) ? 1 : 255);
+      const noise = mul(sub(random(cast(iota(2), 'uint32'), [value.size]), 0.5), spreadOf(value));
       this.launch({ parameters: [], outputs: [cast(noise, value.dtype)] }, [this.buffers[i]]);
     }
     return this.buffers.map(({ address }) => address);

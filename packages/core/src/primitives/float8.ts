@@ -1,4 +1,4 @@
-// Conversions of the 8-bit floats, as the Open Compute Project defines them. e4m3 has no infinities.
+// The 8-bit floats, as the Open Compute Project defines them. e4m3 has no infinities.
 
 import type { Float8 } from '../dtype.js';
 import type { Value } from '../value.js';
@@ -24,6 +24,9 @@ import {
   sub,
   where,
 } from './elementwise.js';
+import { NO_EPILOGUE } from './products.js';
+import { full, result } from './sources.js';
+import { pad, reshape, slice } from './views.js';
 
 /** `least` is the exponent of the smallest normal number, and `last` the code of the largest finite one. */
 export const FLOAT8 = {
@@ -58,4 +61,26 @@ export function toFloat8(numbers: Value, format: Float8): Value {
   const code = where(notEqual(x, x), 0x7f, add(shiftLeft(binade, fraction), cast(steps, 'int32')));
   const negative = or(less(x, 0), less(div(1, x), 0));
   return cast(where(negative, add(code, 0x80), code), 'uint8');
+}
+
+/** FP8 Tensor Cores take rows of whole 16 bytes. */
+const MULTIPLE = 16;
+
+/** The float32 product of the bytes [M, K] and the transpose of the bytes [N, K]. */
+export function float8Matmul(a: Value, b: Value, float8: readonly [Float8, Float8]): Value {
+  const [[rows, depth], [columns]] = [a.shape, b.shape];
+  if (depth === 0 || rows * columns === 0) return full([rows, columns], 0, 'float32');
+  const lacking = (size: number): [number, number] => [0, (MULTIPLE - (size % MULTIPLE)) % MULTIPLE];
+  const padded = [pad(a, [[0, 0], lacking(depth)]), pad(b, [lacking(columns), lacking(depth)])];
+  const [left, right] = padded.map((x) => reshape(x, [1, ...x.shape]));
+  const op = {
+    kind: 'matmul',
+    transposeA: false,
+    transposeB: true,
+    math: 'exact',
+    epilogue: NO_EPILOGUE,
+    float8,
+  } as const;
+  const product = result(op, [left, right], [1, rows, right.shape[1]], 'float32');
+  return slice(reshape(product, product.shape.slice(1)), [0, 0], [rows, columns]);
 }

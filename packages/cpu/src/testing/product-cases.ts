@@ -54,6 +54,8 @@ function epilogueCase(
   );
 }
 
+/** Finite in both formats, and of both signs. */
+const BYTES = [0x38, 0xb1, 0x01, 0x44, 0x00, 0xc7, 0x2d, 0x8a, 0x3f, 0xbb, 0x49];
 const SAME = { pads: padsOf(1, 1, 1, 1) };
 const convWith = (options: ConvOptions) => (x: Value, w: Value) => s.conv(x, w, options);
 const LAST_TAILS = EVERY_TAIL.slice(-2);
@@ -81,6 +83,10 @@ export const PRODUCT_CASES: readonly Case[] = [
       return [s.matmul(x, w), s.matmul(x, y, { transposeB: true })];
     },
   ),
+  caseOf('matmul: 8-bit floats', [input([18, 40], 'uint8', BYTES), input([24, 40], 'uint8', BYTES)], (a, b) => [
+    s.float8Matmul(a, b, ['e4m3', 'e5m2']),
+    s.float8Matmul(a, b, ['e5m2', 'e5m2']),
+  ]),
   matmulCase('wrapping', [9, 40], [6, 40], 'int8', { transposeB: true }),
   caseOf(
     'matmul: integers beyond the exact range of floats',

@@ -1,20 +1,26 @@
 import {
   accumulatorOf,
+  alignUp,
   byteLengthOf,
   cast,
+  concat,
   type DType,
   type Epilogue,
   epilogueOf,
+  type Float8,
   fold,
+  fromFloat8,
   hasEpilogue,
   NO_EPILOGUE,
   type OpOf,
   type ProductOp,
+  padAxis,
   reachOf,
+  reshape,
   sizeOf,
   spatialOf,
   unfold,
-  type Value,
+  Value,
 } from '@sinter/core';
 import type { ChoicesHandle } from '@sinter/native';
 import type { Gpu } from '../gpu.js';
@@ -71,6 +77,8 @@ function hasPatches(product: Value): boolean {
   return moves || sizeOf(spatialOf(filterShapeOf(product))) > 1;
 }
 
+const float8Of = ({ op }: Value) => (op.kind === 'matmul' ? op.float8 : undefined);
+
 const fits = ({ batch, rows, columns, depth }: Gemm): boolean => Math.max(batch, rows, columns, depth) < 2 ** 31;
 
 function choicesFor(gpu: Gpu, product: Value, gemm: Gemm, epilogue: Epilogue, workspaceLimit: number): ChoicesHandle {
@@ -87,8 +95,8 @@ function choicesFor(gpu: Gpu, product: Value, gemm: Gemm, epilogue: Epilogue, wo
     transposeB: gemm.transposeLeft,
     strideA: strideOf(right),
     strideB: strideOf(left),
-    typeA: right.dtype,
-    typeB: left.dtype,
+    typeA: float8Of(product)?.[1] ?? right.dtype,
+    typeB: float8Of(product)?.[0] ?? left.dtype,
     dtype: gemm.dtype,
     tf32: op.math === 'tf32',
     bias: epilogue.bias,
@@ -115,10 +123,32 @@ function planOf(gpu: Gpu, product: Value, fused: boolean, specialised: boolean, 
   };
 }
 
+/** Without FP8 Tensor Cores, a kernel first writes both operands out as float16, which holds them exactly. */
+function widenedPlan(gpu: Gpu, product: Value, specialised: boolean, limit: number): Plan {
+  const [bytes, scratch] = [product.inputs.slice(0, 2), product.inputs.length + 1];
+  const [a, b] = bytes.map((x, i) => cast(fromFloat8(x, float8Of(product)?.[i] as Float8), 'float16'));
+  const start = alignUp(a.size);
+  const both = concat([padAxis(reshape(a, [-1]), 0, 0, start - a.size), reshape(b, [-1])], 0);
+  const op = { ...(product.op as OpOf<'matmul'>), float8: undefined };
+  const widened = new Value(op, [a, b, ...product.inputs.slice(2)], product.shape, product.dtype);
+  return {
+    ...planOf(gpu, widened, canFuse(widened), specialised, limit, [scratch, scratch]),
+    offsets: [2 * start],
+    before: kernelsOver(bytes, both, [0, 1, scratch], specialised),
+    staged: byteLengthOf(both),
+  };
+}
+
 /** cuBLASLt's families for a product that is a matrix product as it stands. */
 export function cublasFamilies(gpu: Gpu, product: Value, specialised: boolean, workspaceLimit: number): Family[] {
   const gemm = gemmOf(product);
   if (!gemm || !fits(gemm) || hasPatches(product)) return [];
+  const float8 = float8Of(product);
+  // FP8 came with compute capability 8.9, and cuBLASLt has nothing for two operands of e5m2.
+  if (float8 && (gpu.info.architecture < 89 || !float8.includes('e4m3'))) {
+    const library = { engine: 'cuBLASLt', route: 'float16', tries: FEWER_TRIES } as const;
+    return [libraryFamily(gpu, library, () => widenedPlan(gpu, product, specialised, workspaceLimit))];
+  }
   // cuBLASLt's INT8 kernels load four elements at a time.
   if (product.inputs[0].dtype === 'int8' && (gemm.depth % 4 !== 0 || gemm.columns % 4 !== 0)) return [];
   const family = (fused: boolean): Family =>

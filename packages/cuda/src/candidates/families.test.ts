@@ -5,8 +5,8 @@ import { gpuDevice, hasGpu } from '../testing/devices.js';
 import { checkCandidate, stepsOf } from '../testing/steps.js';
 import { familiesFor, hasRivals } from './families.js';
 
-/** TF32 keeps ten bits of each operand. In 16 bits, an unfused epilogue rounds twice. */
-const TOLERANCES = { tf32: 2e-3, float16: 2e-3, bfloat16: 1.6e-2 };
+/** TF32 keeps ten bits of each operand, and FP8 some 14 of its sums. In 16 bits, an unfused epilogue rounds twice. */
+const TOLERANCES = { tf32: 2e-3, float16: 2e-3, bfloat16: 1.6e-2, float8: 5e-4 };
 
 const products = CASES.filter(({ name }) => /^(matmul|conv|product)/.test(name));
 
@@ -22,7 +22,7 @@ describe.skipIf(!hasGpu).each(['fp32', 'tf32', 'fp16', 'bf16'])(
         const timed = device.workshop.tuner.race(step.body, familiesFor(device.workshop.gpu, step.body, false));
         const libraries = timed.filter(({ candidate }) => candidate.call);
         expect(libraries.length, `libraries for ${step.label}`).toBeGreaterThan(0);
-        const tolerance = TOLERANCES[op.math] ?? TOLERANCES[dtype] ?? testCase.tolerance;
+        const tolerance = TOLERANCES[op.float8 ? 'float8' : op.math] ?? TOLERANCES[dtype] ?? testCase.tolerance;
         for (const { candidate } of timed) checkCandidate(device, step, candidate, tolerance);
       }
     });
