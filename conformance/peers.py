@@ -151,7 +151,8 @@ class Prepared:
 
 
 def serve():
-    answer(description=f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}")
+    cudnn = torch.backends.cudnn.version()
+    answer(description=f"PyTorch {torch.__version__}, cuDNN {cudnn // 10000}.{cudnn // 100 % 100}.{cudnn % 100}")
     prepared = {}
     for request in map(json.loads, sys.stdin):
         try:

@@ -1,5 +1,5 @@
 # For a runner of your own with the label "gpu": an NVIDIA GPU that nothing else uses, cuDNN 9, the build tools, and a
-# python3 with PyTorch, torchvision, transformers and onnxscript. Pull requests never reach it, since they may be anyone's.
+# python3 with PyTorch, torchvision, transformers and onnxscript. Pull requests may be anyone's, so none reaches it.
 name: GPU
 
 on:

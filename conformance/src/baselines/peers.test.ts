@@ -15,8 +15,8 @@ require('node:readline').createInterface(process.stdin).on('line', (line) => {
   const { case: name, prepare, way } = JSON.parse(line);
   if (way === 'graph') process.exit(1);
   if (prepare) prepared.set(name, prepare.length);
-  const answer = prepare ? { error: name === 'huge' ? 'no room' : undefined } : { times: [prepared.get(name) + given++] };
-  console.log(JSON.stringify(answer));
+  const error = name === 'huge' ? 'no room' : undefined;
+  console.log(JSON.stringify(prepare ? { error } : { times: [prepared.get(name) + given++] }));
 });`;
 
 test('a case is timed once, by the process that prepared it, and a failure or a crash is reported', async () => {

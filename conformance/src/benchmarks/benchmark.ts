@@ -100,7 +100,8 @@ async function measured(row: BenchmarkRow, job: Job, { onGpu, quick, profile }: 
   const steps = profile ? await job.profile() : undefined;
   const rate = onGpu ? rateOf(row, time.median) : undefined;
   const peakBytes = row.peer?.also?.includes('eager') ? await peakBytesOf(job) : undefined;
-  return { error, problems, parts, time, steps, rate, peakBytes };
+  const notes = quick ? ['With --quick the benchmarks are not tuned, so their times say little.'] : [];
+  return { error, problems, parts, time, steps, rate, peakBytes, notes };
 }
 
 export function benchmarkOf(row: BenchmarkRow): Benchmark {

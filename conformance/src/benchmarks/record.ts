@@ -10,7 +10,7 @@ import { BENCHMARKS } from './table.js';
 
 const USAGE = `Usage: node conformance/dist/benchmarks/record.js [--all] [--tiny]
 
-Computes with PyTorch ($PYTHON, or python3) the references that references.json lacks, and drops those that no case uses.
+Computes with PyTorch ($PYTHON, or python3) the references that references.json lacks, and drops those that are unused.
 
   --all    compute every reference again
   --tiny   only those of the cases that need no GPU`;

@@ -33,8 +33,8 @@ const TF32_GRADIENT_TOLERANCE = Math.sqrt(TOLERANCES.tf32);
 
 const NOTE =
   "The train cases' times are of a step of fit, averaged over a call that ends with the GPU finished; PyTorch's are " +
-  "averaged likewise. Their error is of a step's loss and moving statistics, against tfjs's cpu backend. Its gradients " +
-  `and the loss after its update must be within ${TOLERANCES.fp32} in fp32, and within ` +
+  "averaged likewise. Their error is of a step's loss and moving statistics, against tfjs's cpu backend. " +
+  `Its gradients and the loss after its update must be within ${TOLERANCES.fp32} in fp32, and within ` +
   `${TF32_GRADIENT_TOLERANCE.toFixed(2)} in tf32, where rounding switches ReLUs.`;
 
 function errorsOf(result: StepTrace, stock: StepTrace): { forward: number; backward: number } {
@@ -89,8 +89,8 @@ async function timeSteps(sinter: SinterTfjs, { network, batchSize, stepsPerEpoch
     const time = await repeat(() => fit(epochs), { warm: 0, least: 3, most: 3, budget: 0 });
     const [first, last] = [losses[0], losses[losses.length - 1]];
     const problems = last < first ? [] : [`the loss went from ${first} to ${last} in the timed runs`];
-    const note = `${time.runs} calls of ${epochs * stepsPerEpoch} steps were timed, after ${seconds.toFixed(1)} s of warm-up`;
-    return { time, problems, note };
+    const note = `${time.runs} calls of ${epochs * stepsPerEpoch} steps were timed`;
+    return { time, problems, note: `${note}, after ${seconds.toFixed(1)} s of warm-up` };
   } finally {
     model.dispose();
     tf.dispose([xs, ys]);

@@ -34,8 +34,8 @@ const ON_REFERENCE_DEVICE: Repeats = { warm: 1, least: 3, most: 3, budget: 0 };
 const STALL_RUNS: Repeats = { warm: 0, least: 3, most: 20, budget: 300 };
 
 const TFJS_RIVALS_NOTE =
-  "tfjs wasm and tfjs-node are timed from host to host, and Sinter's error against each must be within the tolerance. " +
-  'wasm runs one image, and its time is scaled to the batch.';
+  "tfjs wasm and tfjs-node are timed from host to host, and Sinter's error against each must be within the " +
+  'tolerance. wasm runs one image, and its time is scaled to the batch.';
 
 const usesTfjsCpu = ({ face, small }: Inference, { hostTimes }: Context): boolean =>
   face === 'tfjs' && (hostTimes === 'all' || (hostTimes === 'quick' && small === true));

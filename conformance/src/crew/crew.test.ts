@@ -15,12 +15,13 @@ function scratch() {
 
 // The case "crash" dies in its turn on the GPU. Every other case needs a turn to be measured.
 const STAND_IN = `
+const { rmSync, symlinkSync } = require('node:fs');
 const stages = {};
 process.on('message', ({ stage, name, lock }) => {
   (stages[name] ??= []).push(stage);
-  if (stage === 'measure' || (name === 'crash' && stage === 'tune')) require('node:fs').symlinkSync(String(process.pid), lock);
+  if (stage === 'measure' || (name === 'crash' && stage === 'tune')) symlinkSync(String(process.pid), lock);
   if (name === 'crash' && stage === 'tune') process.exit(7);
-  if (stage === 'measure') require('node:fs').rmSync(lock);
+  if (stage === 'measure') rmSync(lock);
   const ends = stage === 'measure' || name === 'broken';
   process.send({ outcome: ends ? { name, reason: stages[name].join() } : undefined });
 });`;

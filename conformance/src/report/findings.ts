@@ -42,7 +42,9 @@ export function detailsIn({ time, against, rivals = [], rate, peakBytes, parts =
       ? `${name} ${figure(its.median)} ms (${ratio(its.median / time.median)}${parity})`
       : `${name}: ${missing}`;
   });
-  const memory = rivals.flatMap((rival) => (rival.peakBytes ? `, ${rival.name} ${mebibytes(rival.peakBytes)}` : []));
+  const memory = rivals.flatMap(({ name, peakBytes: its }) =>
+    its && peakBytes ? `, ${peakBytes > its ? 'OVER' : 'within'} ${name}'s ${mebibytes(its)}` : [],
+  );
   const share = rate?.peak ? `, ${((100 * rate.reached) / rate.peak).toFixed(0)}% of the peak` : '';
   return [
     ...others,

@@ -16,7 +16,7 @@ body { font: 15px/1.5 system-ui, sans-serif; max-width: 1180px; margin: 2rem aut
 h2 { margin-top: 3rem; border-bottom: 2px solid var(--soft); }
 h3 { margin-top: 2.5rem; font-size: 1.3rem; }
 h4 { margin: 2rem 0 0.5rem; font-size: 1.05rem; }
-svg { display: block; max-width: 100%; height: auto; margin: 1rem 0; border: 1px solid var(--soft); border-radius: 6px; }
+svg { display: block; max-width: 100%; height: auto; margin: 1rem 0; border: 1px solid var(--soft); }
 .wide { overflow-x: auto; }
 table { border-collapse: collapse; font-size: 13px; width: 100%; font-variant-numeric: tabular-nums; }
 th, td { padding: 0.3rem 0.6rem; border-bottom: 1px solid var(--soft); text-align: left; vertical-align: top; }
@@ -30,7 +30,7 @@ summary { cursor: pointer; margin: 0.5rem 0; }
 /** A heading, and the title of its chart. */
 const SECTION_TITLES: Readonly<Record<Section, readonly [string, string?]>> = {
   headline: ['Models against PyTorch'],
-  'held-out': ['Models that Sinter was not tuned on', 'Speed over torch.compile replayed as a CUDA graph'],
+  'held-out': ['Held-out models', 'Speed over torch.compile replayed as a CUDA graph'],
   provider: ['With tensors on the GPU', "Speed over the tensor API's"],
   kernels: ['Single kernels', "Speed over a copy's bandwidth, and for matmul over PyTorch's"],
   conv3d: ['3D convolutions of U-Net and V-Net', "Speed over PyTorch's"],
@@ -124,7 +124,8 @@ export const pageOf = (reports: readonly Report[]): string =>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>Sinter: parity and speed</title><style>${STYLE}</style></head>
 <body><h1>Sinter: parity and speed</h1>
-<p>An error is ‖result − reference‖ / ‖reference‖. A time is a median, shown with its range and its number of runs.
+<p>An error is ‖result − reference‖ / ‖reference‖.
+A time is a median, shown with its range and its number of runs.
 A ratio is taken within one run, and above 1x Sinter is the faster. The line on a bar spans Sinter's quartiles.</p>
 ${mergedByMachine(reports).map(machineOn)}
 </body></html>
