@@ -1,5 +1,5 @@
 import { invalid, keyOf, SinterError, type StepReport, type Value } from '@sinter/core';
-import { type CompiledFunction, currentPolicy, type Runtime } from '@sinter/runtime';
+import { type CompiledFunction, currentPolicy, type Runtime, withDevice } from '@sinter/runtime';
 import { currentRuntime } from './device.js';
 import { scope } from './scope.js';
 import { isTaping } from './tapes.js';
@@ -67,6 +67,10 @@ function detach<Result>(result: Result): Result {
   return mapTree(result, (output) => alias('compile', output));
 }
 
+/** What the function makes from nothing, such as positions or noise, goes to the device of its arguments. */
+const onDeviceOf = <Result>({ runtime }: Call, work: () => Result): Result =>
+  runtime === currentRuntime() ? work() : withDevice(runtime.name, work);
+
 class Variants<Args extends unknown[], Result> {
   /** The one that was used last comes first. */
   private known: Variant<Result>[] | undefined = [];
@@ -78,7 +82,7 @@ class Variants<Args extends unknown[], Result> {
       ({ runtime, key, state }) => runtime === call.runtime && key === call.key && state.fits(),
     );
     if (place === 0) return known[0];
-    known.unshift(place > 0 ? known.splice(place, 1)[0] : trace(call, fn, args));
+    known.unshift(place > 0 ? known.splice(place, 1)[0] : onDeviceOf(call, () => trace(call, fn, args)));
     if (known.length > MOST_VARIANTS) known.pop()?.program.dispose();
     return known[0];
   }
@@ -145,7 +149,7 @@ export function compile<Args extends unknown[], Result>(fn: (...args: Args) => R
 
   function run(...args: Args): Result {
     const call = callOf(args);
-    if (isRecording(call)) return inline(args);
+    if (isRecording(call)) return onDeviceOf(call, () => inline(args));
     const { program, outline, state: followed } = state.variants.find(call, fn, args);
     const results = program.run(followed.after(call.inputs));
     followed.commit(results);

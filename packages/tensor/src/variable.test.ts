@@ -105,3 +105,36 @@ test('a failed trace changes nothing and holds nothing', async () => {
   w.dispose();
   expect(await settledMemory()).toBeLessThan(before + 100_000);
 });
+
+test('a step updates in place, so it never needs room for a second copy', () => {
+  const w = sn.variable(sn.zeros([100_000]));
+  const step = sn.compile(() => w.assign(sn.add(w, 1)));
+  sn.scope(() => w.assign(sn.add(w, 1)));
+  step();
+  sn.resetPeakMemory();
+  const { used } = sn.memory();
+  for (let i = 0; i < 4; i++) step();
+  expect([sn.memory().peak - used < 400_000, list(w)[99_999]]).toEqual([true, 6]);
+});
+
+test('a bad index spoils only the variables that depend on it, until they are assigned', () => {
+  const [total, calls] = [sn.variable(sn.tensor(0)), sn.variable(sn.tensor(0))];
+  const step = sn.compile((index) => {
+    total.assign(sn.add(total, sn.take(sn.tensor([5, 7]), index)));
+    calls.assign(sn.add(calls, 1));
+  });
+  const at = (index) => step(sn.tensor(index, { dtype: 'int32' }));
+  [0, 2, 1].forEach(at);
+  expect(() => list(total)).toThrow('out of range');
+  total.assign(sn.tensor(1));
+  at(1);
+  expect([list(total), list(calls)]).toEqual([[8], [4]]);
+});
+
+test("a compiled function makes tensors on its arguments' device, and refuses variables from another", () => {
+  const w = sn.variable(sn.ones([2]));
+  const x = sn.to(sn.ones([2]), 'cpu/1');
+  const y = sn.compile((input) => sn.add(input, sn.random.uniform([2], { low: 1, high: 1 })))(x);
+  expect([y.device, list(y), sn.ones([]).device]).toEqual(['cpu/1', [2, 2], w.device]);
+  expect(() => sn.compile((input) => sn.add(input, w))(x)).toThrow('must all be on one device');
+});

@@ -1,9 +1,10 @@
-import { accumulatorOf, invalid, show } from '@sinter/core';
+import { accumulatorOf, full, invalid, show } from '@sinter/core';
 import { checkOptions } from '../arguments.js';
 import { checkBounds } from '../bounds.js';
 import * as ops from '../ops/index.js';
 import { uniform } from '../random/distributions.js';
 import { dropout } from '../random/dropout.js';
+import { recordOn } from '../record.js';
 import { innerScope } from '../scope.js';
 import { handleOf, type Tensor } from '../tensor.js';
 import type { Variable } from '../variable.js';
@@ -42,7 +43,10 @@ function weightsOf(q: Tensor, k: Tensor, { causal, mask }: AttendOptions): Tenso
   let scores = ops.cast(products, accumulatorOf(products.dtype));
   if (mask?.dtype === 'bool') scores = ops.where(mask, scores, -Infinity);
   else if (mask) scores = ops.add(scores, ops.cast(mask, scores.dtype));
-  if (causal) scores = ops.where(ops.tril(ops.ones(products.shape.slice(2), 'bool')), scores, -Infinity);
+  if (causal) {
+    const everywhere = recordOn(OP, scores, ({ shape }) => full(shape.slice(2), 1, 'bool'));
+    scores = ops.where(ops.tril(everywhere), scores, -Infinity);
+  }
   if (!mask) return ops.cast(ops.softmax(scores), products.dtype);
   const blind = ops.all(ops.equal(scores, -Infinity), -1, true);
   return ops.cast(ops.where(blind, 0, ops.softmax(ops.where(blind, 0, scores))), products.dtype);

@@ -52,7 +52,8 @@ test('it reads unaligned data from bytes, a path and a URL', async () => {
 });
 
 test('odd names are only names', async () => {
-  const header = `{"__proto__":${JSON.stringify(entry('U8', [], 0, 1))},"constructor":${JSON.stringify(entry('U8', [], 1, 2))}}  `;
+  const [first, second] = [0, 1].map((at) => JSON.stringify(entry('U8', [], at, at + 1)));
+  const header = `{"__proto__":${first},"constructor":${second}}  `;
   const tensors = await sn.loadSafetensors(file(header, new Uint8Array([7, 8])));
   expect(Object.entries(tensors).map(([name, x]) => [name, list(x)])).toEqual([
     ['__proto__', [7]],

@@ -49,7 +49,7 @@ test('it saves what was there at the call, and of two saves the later wins', asy
   expect([list((await sn.loadSafetensors(first)).w)[0], list((await sn.loadSafetensors(second)).w)]).toEqual([1, [7]]);
 });
 
-test('a save that fails leaves the old file and nothing else, and one that works keeps links and permissions', async () => {
+test('a failed save leaves only the old file, and a good one keeps links and permissions', async () => {
   const folder = scratchFolder();
   const [path, link] = [join(folder, 'old'), join(folder, 'link')];
   writeFileSync(path, 'old', { mode: 0o600 });
