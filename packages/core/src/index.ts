@@ -45,6 +45,7 @@ export { scoresPathOf } from './primitives/attention.js';
 export { applyCall, call, inlineCalls } from './primitives/calls.js';
 export * from './primitives/decompose.js';
 export * from './primitives/elementwise.js';
+export * from './primitives/float8.js';
 export * from './primitives/indexing.js';
 export * from './primitives/products.js';
 export * from './primitives/reductions.js';

@@ -1,4 +1,4 @@
-import type { Scalar } from './dtype.js';
+import type { Float8, Scalar } from './dtype.js';
 import type { FlatGraph } from './graph.js';
 import type { EnginePolicy } from './policy.js';
 import type { ElementwiseName } from './primitives/elementwise.js';
@@ -74,6 +74,8 @@ export type Op =
       readonly transposeB: boolean;
       readonly math: MathMode;
       readonly epilogue: Epilogue;
+      /** The operands are bytes that hold these 8-bit floats, and the result is float32. */
+      readonly float8?: readonly [Float8, Float8];
     }
   | ({ readonly kind: 'conv'; readonly epilogue: Epilogue } & Convolution)
   | ({ readonly kind: 'convData' } & Convolution)

@@ -26,7 +26,7 @@ function scaleWeights(product: Value, name: 'mul' | 'div', factors: Value): Valu
 export function foldBatchNorm(graph: Graph): Graph {
   return rewriteProductChains<Affine>(graph, {
     start: (product) =>
-      product.dtype === 'float32' && product.inputs[1].invariant && !hasEpilogue(product.op) ? { product } : undefined,
+      product.inputs[1].dtype === 'float32' && product.inputs[1].invariant && !hasEpilogue(product.op) ? { product } : undefined,
 
     extend({ product, shift }, { name, perChannel, productIsFirst }) {
       if (!perChannel?.invariant) return undefined;

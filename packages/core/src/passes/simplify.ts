@@ -105,7 +105,8 @@ function simplifyOne(value: Value): Value {
     case 'convFilter':
       return absorbPad(value, op);
     case 'matmul':
-      return absorbTransposes(value, op);
+      // FP8 Tensor Cores take one layout only.
+      return op.float8 ? value : absorbTransposes(value, op);
     default:
       return value;
   }

@@ -3,6 +3,7 @@ import type { Epilogue, Op, OpOf, ProductOp } from '../op.js';
 import { type Shape, sizeOf } from '../shape.js';
 import type { Value } from '../value.js';
 import { add, cast, maximum, minimum, mul, widen } from './elementwise.js';
+import { fromFloat8 } from './float8.js';
 import { NO_EPILOGUE } from './products.js';
 import { reduce } from './reductions.js';
 import { reshape, transpose } from './views.js';
@@ -57,7 +58,9 @@ function convolution(op: Exclude<ProductOp, { kind: 'matmul' }>, a: Value, b: Va
 /** A matrix product or a convolution in simple primitives: its fallback on any device, and a test oracle. */
 export function decomposeProduct(node: Value): Value {
   const op = node.op as ProductOp;
-  const [a, b] = node.inputs.map((input) => cast(input, accumulatorOf(node.dtype)));
+  const [a, b] = node.inputs.slice(0, 2).map((input, i) => {
+    return op.kind === 'matmul' && op.float8 ? fromFloat8(input, op.float8[i]) : cast(input, accumulatorOf(node.dtype));
+  });
   const product = op.kind === 'matmul' ? matmul(op, a, b) : convolution(op, a, b, node.shape);
   return applyEpilogue(node, reshape(product, node.shape));
 }
