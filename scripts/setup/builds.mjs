@@ -47,6 +47,15 @@ export function installPackages() {
   run('npm', ['ci', '--include=dev', '--no-audit', '--no-fund']);
 }
 
+/** CMake refuses a build folder that was made in another place, as in a clone that has been moved or copied. */
+function forgetMovedBuild() {
+  const cache = 'native/build/CMakeCache.txt';
+  if (!fs.existsSync(path.join(ROOT, cache)) || read(cache).includes(`\nCMAKE_HOME_DIRECTORY:INTERNAL=${NATIVE}\n`))
+    return;
+  for (const stale of [cache, 'native/build/CMakeFiles'])
+    fs.rmSync(path.join(ROOT, stale), { recursive: true, force: true });
+}
+
 /** @param {{ strict?: boolean }} options `strict` makes warnings errors, in this build and in later ones. */
 export function buildAddons({ strict }) {
   const sources = ['native/CMakeLists.txt', ...nativeSources()].map((file) => [file, read(file)]);
@@ -55,6 +64,7 @@ export function buildAddons({ strict }) {
     requirePrograms(['cmake', 'make', 'compiler']);
     announce('building the addons (a minute or two the first time)');
     const jobs = Math.max(1, Math.min(os.availableParallelism(), Math.floor(os.totalmem() / BYTES_PER_COMPILE)));
+    forgetMovedBuild();
     // `build` alone would not configure again after an interrupted first attempt.
     const options = ['--directory', NATIVE, '--log-level', 'error'];
     run(npmProgram('cmake-js'), ['configure', ...options, ...(strict ? ['--CDSINTER_WERROR=ON'] : [])], {
