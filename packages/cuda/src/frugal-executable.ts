@@ -14,9 +14,10 @@ import { CudaExecutable, type Workshop } from './executable.js';
  * A program that makes do when memory is short: it drops the caches, then goes without a replay's copies, then takes
  * engines with less workspace, and then with none. A run finds that it has no room before it launches anything.
  */
-export class FrugalExecutable implements Executable {
-  private current: Executable;
+export class FrugalExecutable implements Required<Executable> {
+  private current: CudaExecutable;
   private lean = false;
+  private plain = false;
 
   constructor(
     private readonly workshop: Workshop,
@@ -43,6 +44,11 @@ export class FrugalExecutable implements Executable {
     this.current.optimise();
   }
 
+  keepPlain(): void {
+    this.plain = true;
+    this.current.keepPlain();
+  }
+
   describe(): StepReport[] {
     const steps = this.current.describe();
     return this.lean ? steps.map((step) => ({ ...step, detail: `${step.detail}, short of memory` })) : steps;
@@ -57,9 +63,10 @@ export class FrugalExecutable implements Executable {
       return this.workshop.pool.budget.insisting(() => work(this.current));
     } catch (shortage) {
       for (const policy of isOutOfMemory(shortage) ? this.leanerPolicies() : []) {
-        let leaner: Executable | undefined;
+        let leaner: CudaExecutable | undefined;
         try {
           leaner = new CudaExecutable(this.workshop, { ...this.program, policy });
+          if (this.plain) leaner.keepPlain();
           const result = work(leaner);
           [this.current, leaner, this.lean] = [leaner, this.current, true];
           return result;
