@@ -1,7 +1,7 @@
 // The options that onnxruntime-node's own binding honours. It never sees ours, so each is checked and passed on here.
 
 import { inspect, types } from 'node:util';
-import { ENGINE_GRAMMARS, type EnginePolicy, engineSettingsIn, SinterError } from '@sinter/core';
+import { type EnginePolicy, engineSettingsOf, SinterError } from '@sinter/core';
 import type { OrtRunOptions, OrtSessionOptions } from '@sinter/native';
 import type { InferenceSession } from 'onnxruntime-node';
 import type { NodeReport } from './placement.js';
@@ -97,14 +97,8 @@ export class OutputLocations {
 /** The provider option `convolutions`, checked. */
 export function enginesOf(convolutions: unknown = {}): Map<string, Partial<EnginePolicy>> {
   if (!isObject(convolutions)) wrong('convolutions', "an object whose keys are nodes' names", convolutions);
-  const entries = Object.entries(convolutions).map(([name, given]) => {
-    const label = `convolutions['${name}']`;
-    if (!isObject(given) || !Object.keys(given).every((key) => Object.hasOwn(ENGINE_GRAMMARS, key))) {
-      wrong(label, `an object with any of ${Object.keys(ENGINE_GRAMMARS).join(', ')}`, given);
-    }
-    return [name, engineSettingsIn(label, given)] as const;
-  });
-  return new Map(entries);
+  const entries = Object.entries(convolutions);
+  return new Map(entries.map(([name, given]) => [name, engineSettingsOf(`convolutions['${name}']`, given)]));
 }
 
 /** Settings for a node that the model lacks would otherwise be dropped in silence. */

@@ -6,6 +6,7 @@ export { type EngineOptions, type ErrorCode, type MemoryReport, SinterError } fr
 export type { Peak, Profile, ProfiledStep, RuntimeStats, SettingChanges, Settings } from '@sinter/runtime';
 export { memory, resetPeakMemory, trim } from '@sinter/runtime';
 export { configure, profile, stats, synchronize, warmup } from './controls.js';
+export { setEngines, withEngines } from './engines.js';
 export { type ExplainedModel, explain, type LayerReport } from './explain.js';
 
 registerKernels();

@@ -9,6 +9,7 @@ import {
   type TensorInfo,
 } from '@tensorflow/tfjs-core';
 import { BACKEND_NAME, type SinterBackend } from './backend.js';
+import { currentEngines } from './engines.js';
 
 /** A kernel's inputs by name, or by position for those that take a list. An optional one may be absent. */
 export type Inputs = Readonly<Record<string, Value>>;
@@ -112,7 +113,7 @@ export function recordedWhole(name: string, lowering: Lowering): Lowering {
       const named = Object.fromEntries(keys.map((key, i) => [key, values[i]]));
       return [lowering(named, attrs, context)].flat();
     };
-    const results = call([name, keys, attrs], Object.values(inputs), build);
+    const results = call([name, keys, attrs, currentEngines()], Object.values(inputs), build);
     return results.length === 1 ? results[0] : results;
   };
 }

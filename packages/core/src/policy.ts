@@ -97,3 +97,11 @@ export function engineSettingsIn(op: string, options: EngineOptions): Partial<En
   }
   return found;
 }
+
+/** As `engineSettingsIn`, for an object that must hold nothing else. */
+export function engineSettingsOf(label: string, given: unknown): Partial<EnginePolicy> {
+  const names = Object.keys(ENGINE_GRAMMARS);
+  const isRight = typeof given === 'object' && given && Object.keys(given).every((key) => names.includes(key));
+  const grammar = { expects: `an object with any of ${names.join(', ')}`, parse: () => (isRight ? given : undefined) };
+  return engineSettingsIn(label, parseSetting<EngineOptions>(label, grammar, given));
+}

@@ -12,6 +12,7 @@ import {
   type Value,
 } from '@sinter/core';
 import { backend_util, type Conv2DAttrs } from '@tensorflow/tfjs-core';
+import { currentEngines } from '../engines.js';
 import type { KernelTable, Lowering } from '../kernel.js';
 import { biasAndActivate, type FusedAttrs } from './activations.js';
 import { asFloat } from './dtypes.js';
@@ -70,7 +71,7 @@ function describe(input: Shape, filter: Shape, attrs: ConvAttrs): Geometry & Con
   const channels = input[isChannelsFirst(attrs) ? 1 : input.length - 1];
   const groups = channels / filter[filter.length - 2];
   // Left at 1, channels that do not divide get core's message about the mismatch.
-  return { ...geometry, groups: Number.isInteger(groups) && groups > 0 ? groups : 1 };
+  return { ...geometry, ...currentEngines(), groups: Number.isInteger(groups) && groups > 0 ? groups : 1 };
 }
 
 /** tfjs's filters are [...window, C / groups, K], and core's [K, ...window, C / groups]. */

@@ -1,5 +1,6 @@
 import { add, greater, matmul, mul, relu, reshape, sumToShape, type Value, where } from '@sinter/core';
 import { type Tensor, transpose } from '@tensorflow/tfjs-core';
+import { enginesKey } from '../engines.js';
 import type { Inputs, Lowering } from '../kernel.js';
 import { CONVOLUTIONS } from '../kernels/convolution.js';
 import { type Activation, exactClassOf, type Layer, type Weight } from './classes.js';
@@ -83,7 +84,7 @@ function convolutionOf({ rank, strides, dilationRate, padding }: ConvLayer): Pro
     rank === 1 ? reshape(value, value.shape.toSpliced(axis, 0, 1)) : value;
   return {
     name: 'SinterConvolution',
-    key: `${strides} ${dilationRate} ${padding}`,
+    key: `${strides} ${dilationRate} ${padding} ${enginesKey()}`,
     forward(x, kernel) {
       const y = lower('Conv2D', { x: lifted(x, 1), filter: lifted(kernel, 0) }, attrs);
       return rank === 1 ? reshape(y, y.shape.toSpliced(1, 1)) : y;

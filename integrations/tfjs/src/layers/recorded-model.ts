@@ -5,6 +5,7 @@ import { Lru, type Value } from '@sinter/core';
 import { type Recording, settings } from '@sinter/runtime';
 import { engine, env, type Tensor, tidy } from '@tensorflow/tfjs-core';
 import type { SinterBackend } from '../backend.js';
+import { enginesKey } from '../engines.js';
 import { exactClassOf, type Weight } from './classes.js';
 import { runAsKernel } from './operation.js';
 
@@ -58,7 +59,7 @@ class RecordedModel {
 
   run(backend: SinterBackend, inputs: Tensor[], predict: Predict): Tensor[] {
     if (!this.pure || this.variables.some(({ isDisposed }) => isDisposed)) return predict(inputs);
-    const key = inputs.map(({ dtype, shape }) => dtype + shape).join(' ');
+    const key = inputs.map(({ dtype, shape }) => dtype + shape).join(' ') + enginesKey();
     const recording = this.recordings.obtain(key, () => this.record(backend, inputs, predict) ?? null);
     if (!recording) return predict(inputs);
     return runAsKernel('SinterModel', [...inputs, ...this.variables], (values) => recording(Object.values(values)));
