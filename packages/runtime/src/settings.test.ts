@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { configure } from './runtimes.js';
 import { settings, settingsFrom, settingsWith } from './settings.js';
 import { configureForTest, withCode } from './testing/scope.js';
@@ -38,6 +38,43 @@ describe('settings', () => {
     ['SINTER_STRICT', 'maybe', "SINTER_STRICT must be true or false, not 'maybe'"],
   ])('a bad %s is named', (variable, value, message) => {
     expect(() => settingsFrom({ [variable]: value })).toThrow(message);
+  });
+
+  test.each([
+    ['SINTER_MEMORY_LIMIT', '6GB', { memoryLimit: 6e9 }],
+    ['SINTER_MEMORY_LIMIT', ' 6 gib ', { memoryLimit: 6 * 2 ** 30 }],
+    ['SINTER_MEMORY_LIMIT', '80 %', { memoryLimit: '80%' }],
+    ['SINTER_WORKSPACE_LIMIT', '0', { workspaceLimit: 0 }],
+    ['SINTER_ALLOCATION', 'At Once', { allocation: 'at-once' }],
+    ['SINTER_ALGORITHM', 'NO_WORKSPACE', { algorithm: 'no-workspace' }],
+    ['SINTER_DEVICE', ' Cuda : 1\r', { device: 'cuda:1' }],
+    ['SINTER_CUDNN', 'No', { cudnn: false }],
+    [
+      'SINTER_ALGORITHM',
+      'Forward: cuDNN eng1; filter gradient = Heuristic;',
+      { algorithm: { forward: 'cuDNN eng1', filterGradient: 'heuristic' } },
+    ],
+  ])('%s may be %j', (variable, value, expected) => {
+    expect(settingsFrom({ [variable]: value })).toMatchObject(expected);
+  });
+
+  test.each([
+    [{ memorylimit: '1GB' }, /no setting 'memorylimit'; the settings are .*memoryLimit/],
+    ...['0', '101%', '1,5 GB', '0.8', -1].map((memoryLimit) => [{ memoryLimit }, /such as '6GB', '6 GiB' or '80%'/]),
+    [{ algorithm: 'fast' }, /one of fastest, heuristic, no-workspace, or an engine's name/],
+    [{ algorithm: { backward: 'cuDNN' } }, /forward, dataGradient, filterGradient, not { backward: 'cuDNN' }/],
+    [{ allocation: 'eager' }, /one of first-use, at-once/],
+  ])('%j gets a list of what is right', (changes, message) => {
+    expect(() => settingsWith(changes)).toThrow(message);
+  });
+
+  test('a misspelt variable gets a warning that lists the right ones', () => {
+    const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+    settingsFrom({ SINTER_PRECISION: 'fp16', SINTER_JOB: 'a', PATH: '' });
+    settingsFrom({ SINTER_PRECISON: 'fp16', sinter_device: 'cpu' });
+    const message = expect.stringMatching(/SINTER_PRECISON or sinter_device; .* SINTER_DEVICE, SINTER_PRECISION/);
+    expect(warn.mock.calls).toEqual([[message, { code: 'SINTER_UNKNOWN_VARIABLE' }]]);
+    warn.mockRestore();
   });
 
   test('a bad change changes nothing', () => {

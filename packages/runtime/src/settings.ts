@@ -89,7 +89,19 @@ const defaults = (variables: NodeJS.ProcessEnv): Settings => ({
 
 const variableOf = (name: string): string => `SINTER_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
 
+/** A warning and not an error, since another program may own the name. The launcher sets `SINTER_JOB`. */
+function warnOfStrays(variables: NodeJS.ProcessEnv): void {
+  const known = NAMES.map(variableOf);
+  const strays = Object.keys(variables).filter(
+    (name) => /^sinter_/i.test(name) && ![...known, 'SINTER_JOB'].includes(name),
+  );
+  if (strays.length === 0) return;
+  const warning = `Sinter does not read ${strays.join(' or ')}; its variables are ${known.join(', ')}`;
+  process.emitWarning(warning, { code: 'SINTER_UNKNOWN_VARIABLE' });
+}
+
 export function settingsFrom(variables: NodeJS.ProcessEnv): Settings {
+  warnOfStrays(variables);
   const entries = NAMES.flatMap((name) => {
     const given = variables[variableOf(name)]?.trim();
     return given ? [[name, parseSetting<unknown>(variableOf(name), GRAMMARS[name], given)]] : [];
