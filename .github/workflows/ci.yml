@@ -26,7 +26,7 @@ jobs:
           cache: npm
       - uses: actions/setup-python@v5
         with:
-          python-version: '3.12'
+          python-version: "3.12"
       - name: Keep the pinned headers and test data
         uses: actions/cache@v4
         with:

@@ -37,7 +37,7 @@ const CHILDREN = {
     };
     const [step, weights] = [
       sn.compile(sn.grad(loss)),
-      { table: wave(7, 32), first: wave(32, 32, 3, 3), second: wave(32, 32, 3, 3) },
+      { table: wave(7, 32), first: wave(32, 3, 3, 32), second: wave(32, 3, 3, 32) },
     ];
     const digestOf = (gradients) =>
       Object.values(gradients)

@@ -57,7 +57,8 @@ std::shared_ptr<Context::Pool> Context::PoolOf(CUdevice device) {
   pool->handle = Make("creating a memory pool", Driver().cuMemPoolDestroy, Driver().cuMemPoolCreate, &properties);
   // By default a pool gives its memory back at every synchronisation.
   cuuint64_t keep = std::numeric_limits<cuuint64_t>::max();
-  Check(Driver().cuMemPoolSetAttribute(pool->handle.get(), CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep), "setting up the pool");
+  Check(Driver().cuMemPoolSetAttribute(pool->handle.get(), CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep),
+        "setting up the pool");
   pools[device] = pool;
   return pool;
 }
@@ -126,7 +127,8 @@ void Context::Trim(size_t keep) {
 
 uint64_t Context::Reserved() const {
   cuuint64_t bytes = 0;
-  Check(Driver().cuMemPoolGetAttribute(pool_->handle.get(), CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes), "sizing the pool");
+  Check(Driver().cuMemPoolGetAttribute(pool_->handle.get(), CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes),
+        "sizing the pool");
   return bytes;
 }
 

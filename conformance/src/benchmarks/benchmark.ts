@@ -78,16 +78,12 @@ function rateOf({ amount }: BenchmarkRow, milliseconds: number): Rate | undefine
 /** Frees the job. What other cases hold in this process is not counted. */
 async function peakBytesOf(job: Job): Promise<number> {
   const runtime = currentRuntime();
-  const restart = (): void => {
-    runtime.trim();
-    runtime.resetPeak();
-  };
-  restart();
+  runtime.resetPeak();
   await repeat(job.run, REPLAYED);
   const { peak } = runtime.memory();
   await job.dispose();
-  restart();
-  return peak - runtime.memory().peak;
+  runtime.synchronize();
+  return peak - runtime.memory().used;
 }
 
 async function measured(row: BenchmarkRow, job: Job, { onGpu, quick, profile }: Choices): Promise<Measurement> {

@@ -31,6 +31,8 @@ export interface MemoryReport {
   readonly peak: number;
   /** What `reserved` may reach. */
   readonly limit: number;
+  /** This thread's weights that wait in the host's memory, because programs read only transforms of them. */
+  readonly parked: number;
 }
 
 /** The settings that belong to a device, not to a program. */

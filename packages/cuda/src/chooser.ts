@@ -16,7 +16,7 @@ import type { DiskCache } from './disk-cache.js';
 import { allowedBy, type EngineRule, noEngineError, ruleFor } from './engine-rule.js';
 import type { Gpu } from './gpu.js';
 import { workOf } from './kernels/index.js';
-import type { Tuner } from './tuner.js';
+import { type Tuner, winnerOf } from './tuner.js';
 
 /** A kernel over fewer elements gains nothing from having its sizes compiled in. */
 const LEAST_SPECIALISED = 1 << 18;
@@ -104,10 +104,10 @@ export class Chooser {
     const graph = inflate(step.body);
     if (!rule.timed || !hasRivals(this.gpuFor(rule), graph)) return this.known.set(key, this.settle(graph, rule));
     try {
-      const [winner] = this.tuner.race(graph, allowedBy(rule, this.families(graph, rule, true)));
+      const winner = winnerOf(this.tuner.race(graph, allowedBy(rule, this.families(graph, rule, true))));
       if (!winner) return { ...current, final: true };
-      this.disk.write(this.diskKey(key), Buffer.from(winner.candidate.name));
-      return this.known.set(key, { candidate: winner.candidate, final: true });
+      this.disk.write(this.diskKey(key), Buffer.from(winner.name));
+      return this.known.set(key, { candidate: winner, final: true });
     } catch (error) {
       if (isOutOfMemory(error)) return { ...current, final: true };
       throw error;

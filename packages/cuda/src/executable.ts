@@ -122,7 +122,10 @@ export class CudaExecutable implements Executable {
         : final
           ? ''
           : ', not tuned yet';
-      return { ...describeStep(this.program.steps[i].body), engine: candidate.engine, detail: candidate.name + state };
+      const scratch =
+        candidate.scratch >= 2 ** 20 ? `, ${Math.round(candidate.scratch / 2 ** 20)} MiB of workspace` : '';
+      const detail = candidate.name + scratch + state;
+      return { ...describeStep(this.program.steps[i].body), engine: candidate.engine, detail };
     });
   }
 

@@ -10,9 +10,20 @@ const MOST_REPEATS = 16;
 /** An engine that runs NVRTC takes up to a second to build, so only the first few of a family are tried. */
 const MOST_SLOW_BUILDS = 2;
 
+/** A candidate that needs much less scratch wins if it is no slower than this. */
+const LEAN_MARGIN = 1.03;
+const FREE_SCRATCH = 1 << 20;
+
 export interface Timed {
   readonly candidate: Candidate;
   readonly milliseconds: number;
+}
+
+/** The fastest of `timed`, which has that first, unless one is nearly as fast in far less memory. */
+export function winnerOf(timed: readonly Timed[]): Candidate | undefined {
+  const close = timed.filter(({ milliseconds }) => milliseconds <= LEAN_MARGIN * timed[0].milliseconds);
+  const least = Math.min(...close.map(({ candidate }) => candidate.scratch));
+  return close.find(({ candidate }) => candidate.scratch <= 2 * least + FREE_SCRATCH)?.candidate;
 }
 
 /** Times candidates. It works on buffers of its own, so it cannot disturb a user's data. */

@@ -17,7 +17,7 @@ import {
   type StepReport,
   type Update,
 } from '@sinter/core';
-import { type WeightTransform, WeightTransforms, withOutputs } from './prepared-weights.js';
+import { countRun, type WeightTransform, WeightTransforms, withOutputs } from './prepared-weights.js';
 import { isInDoubt, RunStatus, StatusLog } from './status.js';
 import { Storage } from './storage.js';
 
@@ -52,6 +52,8 @@ export class Plan {
   private readonly checks: number;
   private readonly outputBytes: readonly number[];
   private readonly isScalar: readonly boolean[];
+  /** Set from `optimise` to the next run, which completes a warm-up. */
+  private warming = false;
 
   constructor(
     private readonly context: PlanContext,
@@ -98,7 +100,7 @@ export class Plan {
     const prepared = prepare && this.transform?.apply(prepare.inputs.map((index) => inputs[index]));
     this.context.transforms.inUse = prepared;
     const args = main.inputs.map((index): Argument => {
-      if (index >= inputs.length) return prepared?.[index - inputs.length] as DeviceBuffer;
+      if (index >= inputs.length) return prepared?.buffers[index - inputs.length] as DeviceBuffer;
       return this.isScalar[index] ? (inputs[index].host as HostArray) : inputs[index].onDevice();
     });
     const donors: Storage[] = [];
@@ -108,6 +110,8 @@ export class Plan {
     }
     const launch = (outputs: readonly DeviceBuffer[]): void => {
       if (this.context.warmups > 0) this.optimise();
+      if (prepared) countRun(prepared, this.warming);
+      this.warming = false;
       if (!observer?.timed) this.launch(args, outputs, donors);
       observer?.ran(this, observer.timed ? this.executable.profile(args, outputs) : undefined);
     };
@@ -135,6 +139,7 @@ export class Plan {
 
   optimise(): void {
     this.executable.optimise();
+    this.warming = true;
   }
 
   keepPlain(): void {

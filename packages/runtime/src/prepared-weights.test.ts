@@ -79,3 +79,43 @@ describe('a transform of weights', () => {
     expect([scope.compiled, transforms(scope, device)]).toEqual([1, 1]);
   });
 });
+
+describe('a weight that only its transform reads', () => {
+  const SIZE = 256 * 64 * 4;
+  function warmModel() {
+    const [scope] = watchedScope();
+    const [w, scale] = [scope.filled([256, 64], 3), scope.filled([64], 2)].map((x) => scope.runtime.markWeight(x));
+    const run = (rows = 1) => scope.read(s.mul(s.matmul(scope.filled([rows, 256], 1), w), scale))[0];
+    const parked = () => scope.runtime.memory().parked;
+    expect([run(), parked()]).toEqual([1536, 0]);
+    return { scope, w, run, parked };
+  }
+
+  test('leaves the device in a warm-up, can be read, and is freed', async () => {
+    const { scope, w, run, parked } = warmModel();
+    const { used } = scope;
+    scope.runtime.warmup(run);
+    expect([used - scope.used > SIZE / 2, parked()]).toEqual([true, SIZE]);
+    scope.runtime.trim();
+    for (const data of [scope.runtime.read(w), await scope.runtime.readAsync(w)]) {
+      expect([...data]).toEqual(Array(256 * 64).fill(3));
+    }
+    expect([run(2), parked()]).toEqual([1536, SIZE]);
+    scope.release(w);
+    expect(parked()).toBe(0);
+  });
+
+  test('leaves it after many runs, and comes back for good when other work needs it', () => {
+    const { scope, w, run, parked } = warmModel();
+    for (let i = 0; i < 64; i++) run();
+    expect(parked()).toBe(SIZE);
+    expect(scope.read(s.matmul(scope.filled([1, 256], 1), w))[0]).toBe(768);
+    expect([scope.runtime.warmup(run), parked()]).toEqual([1536, 0]);
+  });
+
+  test('stays if a program has read it as it is', () => {
+    const { scope, w, run, parked } = warmModel();
+    scope.read(s.matmul(scope.filled([1, 256], 1), w));
+    expect([scope.runtime.warmup(run), parked()]).toEqual([1536, 0]);
+  });
+});

@@ -4,6 +4,9 @@ import type { Storage } from './storage.js';
 
 /** How many sets of weights one transform keeps results for, as when equal layers or models take turns. */
 const MOST_SETS = 256;
+/** Once results have served this many runs, their weights are parked, about this many bytes at each run. */
+const PARK_FROM = 64;
+const PARKED_EACH_RUN = 4 << 20;
 
 /** Allocates the outputs of a run, less those that are `given`, and queues it. If anything fails, nothing is kept. */
 export function withOutputs(
@@ -45,10 +48,24 @@ class SharedBuffers {
   }
 }
 
-interface Prepared {
+export interface Prepared {
   readonly weights: readonly Storage[];
   readonly buffers: readonly DeviceBuffer[];
   readonly drop: () => void;
+  runs: number;
+  /** The weights that have not been offered for parking. */
+  readonly unparked: Storage[];
+}
+
+/**
+ * Counts a run that uses `prepared`. Weights that only their transform reads would double a model's size on the device,
+ * so they move to the host once they have kept still for a while, or `atOnce`.
+ */
+export function countRun(prepared: Prepared, atOnce: boolean): void {
+  const { unparked } = prepared;
+  if (!atOnce && ++prepared.runs < PARK_FROM) return;
+  let left = atOnce ? Infinity : PARKED_EACH_RUN;
+  while (left > 0 && unparked.length > 0) left -= (unparked.pop() as Storage).park();
 }
 
 /** A program that transforms weights, with its results. A result lives until one of its weights is freed. */
@@ -70,10 +87,9 @@ export class WeightTransform {
     this.executable = device.load(preparation.program);
   }
 
-  apply(weights: readonly Storage[]): readonly DeviceBuffer[] {
-    for (const known of this.results)
-      if (known.weights.every((weight, i) => weight === weights[i])) return known.buffers;
-    const inputs = weights.map((weight) => weight.onDevice());
+  apply(weights: readonly Storage[]): Prepared {
+    for (const known of this.results) if (known.weights.every((weight, i) => weight === weights[i])) return known;
+    const inputs = weights.map((weight) => weight.borrow());
     const fresh = withOutputs(this.device, this.outputBytes, (outputs) => this.executable.run(inputs, outputs));
     const names = this.recipes.map((recipe) => `${recipe.key} ${recipe.inputs.map((index) => weights[index].serial)}`);
     const buffers = fresh.map((buffer, i) => this.shared.share(names[i], buffer));
@@ -82,15 +98,15 @@ export class WeightTransform {
       for (const weight of weights) weight.unwatch(drop);
       for (const name of names) this.shared.release(name);
     };
-    const prepared = { weights, buffers, drop };
+    const prepared = { weights, buffers, drop, runs: 0, unparked: [...weights] };
     for (const weight of weights) weight.watch(drop);
     if (this.results.size === MOST_SETS) [...this.results][0].drop();
     this.results.add(prepared);
-    return buffers;
+    return prepared;
   }
 
-  dropResults(spared?: readonly DeviceBuffer[]): void {
-    for (const { buffers, drop } of this.results) if (buffers !== spared) drop();
+  dropResults(isSpared = (_: Prepared) => false): void {
+    for (const prepared of this.results) if (!isSpared(prepared)) prepared.drop();
   }
 
   dispose(): void {
@@ -107,7 +123,7 @@ export class WeightTransforms {
   private readonly transforms = new Map<string, WeightTransform>();
   private readonly shared: SharedBuffers;
   /** The results that the run which is being queued needs. */
-  inUse: readonly DeviceBuffer[] | undefined;
+  inUse: Prepared | undefined;
 
   constructor(private readonly device: Device) {
     this.shared = new SharedBuffers(device);
@@ -121,9 +137,11 @@ export class WeightTransforms {
     return transform;
   }
 
-  /** Frees the results that are not in use. They are computed again when they are next needed. */
+  /** Frees the results that are not in use, and do not stand in for parked weights. They are computed again if needed. */
   dropResults(): void {
-    for (const transform of this.transforms.values()) transform.dropResults(this.inUse);
+    const isSpared = (prepared: Prepared): boolean =>
+      prepared === this.inUse || prepared.weights.some(({ parked }) => parked);
+    for (const transform of this.transforms.values()) transform.dropResults(isSpared);
   }
 
   release(transform: WeightTransform): void {

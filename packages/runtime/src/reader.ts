@@ -27,7 +27,8 @@ export class Reader {
   read(value: Value, into: Uint8Array): void {
     const storage = this.copyOrResolve(value, into);
     if (!storage) return;
-    this.context.device.download(storage.onDevice(), into);
+    if (storage.parked) into.set(storage.parked);
+    else this.context.device.download(storage.borrow(), into);
     if (storage.status?.run.open) this.context.statuses.fetch();
     throwIfFailed(storage.status);
   }
@@ -36,7 +37,8 @@ export class Reader {
     const storage = this.copyOrResolve(value, into);
     if (!storage) return;
     const { status } = storage;
-    const copied = this.context.device.downloadAsync(storage.onDevice(), into);
+    if (storage.parked) into.set(storage.parked);
+    const copied = storage.parked ? undefined : this.context.device.downloadAsync(storage.borrow(), into);
     const checked = status?.run.open ? this.context.statuses.fetchAsync() : undefined;
     // The caller may free `into` once this settles, so the copy is awaited even if the status fails first.
     await Promise.all([copied, checked]).finally(() => copied);

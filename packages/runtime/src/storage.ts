@@ -3,6 +3,7 @@ import type { StatusLink } from './status.js';
 
 /** Data up to this size travels with a run instead of having a buffer. */
 const SCALAR_BYTES = 64;
+const LEAST_PARKED = 1 << 16;
 
 let created = 0;
 
@@ -11,6 +12,8 @@ export class Storage {
   readonly serial = created++;
   host: HostArray | undefined;
   buffer: DeviceBuffer | undefined;
+  /** The elements of a weight that has given up its buffer: see `park`. */
+  parked: Uint8Array | undefined;
   /** Set if the program that was to compute this failed. */
   error: unknown;
   /** Set while it is not known whether the checks on the way to this passed. */
@@ -18,6 +21,7 @@ export class Storage {
   /** How many of the held values that share this are marked as weights. */
   weightMarks = 0;
   private references = 0;
+  private staysOnDevice = false;
   private watchers: Set<() => void> | undefined;
 
   constructor(
@@ -31,7 +35,7 @@ export class Storage {
   }
 
   get isDisposed(): boolean {
-    return !this.buffer && !this.host && this.error === undefined;
+    return !this.buffer && !this.host && !this.parked && this.error === undefined;
   }
 
   /** Whether nothing refers to it but its owner and the one run that has retained it. */
@@ -39,9 +43,34 @@ export class Storage {
     return this.references === 2;
   }
 
-  /** The device's copy, uploaded first if there is none. */
+  /** The device's copy, uploaded first if there is none. From then on it is never parked. */
   onDevice(): DeviceBuffer {
-    return this.buffer ?? this.upload(this.host as HostArray);
+    this.staysOnDevice = true;
+    return this.borrow();
+  }
+
+  /** As `onDevice`, for a use that is not expected again. */
+  borrow(): DeviceBuffer {
+    if (this.buffer) return this.buffer;
+    const buffer = this.upload(this.parked ?? (this.host as HostArray));
+    this.unpark();
+    return buffer;
+  }
+
+  /**
+   * Moves the elements to the host's memory until they are needed again, unless they have been more than borrowed or
+   * have come back before. It blocks, and gives the bytes that it copied.
+   */
+  park(): number {
+    const { buffer, bytes, device } = this;
+    if (!buffer || this.staysOnDevice || bytes < LEAST_PARKED) return 0;
+    this.staysOnDevice = true;
+    const copy = new Uint8Array(bytes);
+    device.download(buffer, copy);
+    device.free(buffer);
+    [this.buffer, this.parked] = [undefined, copy];
+    device.budget.parked += bytes;
+    return bytes;
   }
 
   upload(data: HostArray): DeviceBuffer {
@@ -66,6 +95,7 @@ export class Storage {
     if (this.buffer) this.device.free(this.buffer);
     this.buffer = undefined;
     this.status = undefined;
+    this.unpark();
     if (this.watchers) for (const watcher of this.watchers) watcher();
   }
 
@@ -77,5 +107,10 @@ export class Storage {
 
   unwatch(watcher: () => void): void {
     this.watchers?.delete(watcher);
+  }
+
+  private unpark(): void {
+    if (this.parked) this.device.budget.parked -= this.bytes;
+    this.parked = undefined;
   }
 }

@@ -1,8 +1,10 @@
 import { evaluate, ReferenceDevice } from '@sinter/cpu';
 import { expect, test } from 'vitest';
 import { caseOf, dataOf, expectClose, graphOf, input, runCompiled } from '../../../cpu/src/testing/cases.js';
+import { concat } from '../primitives/views.js';
 import { compileGraph } from '../program/compile.js';
 import { parameter } from '../value.js';
+import { narrow } from './layout.js';
 import { recurrent, recurrentGradients } from './recurrent.js';
 
 const of = (...shape) => parameter({ shape, dtype: 'float32' });
@@ -54,5 +56,25 @@ test('the fused LSTM and its decomposition give what the unrolled layer does', (
     expect(kinds.includes('lstm')).toBe(fused.length > 0);
     const results = runCompiled(Object.assign(new ReferenceDevice(), { fused }), graph(false), data);
     for (const [i, actual] of results.entries()) expectClose(actual, expected[i], 'float32');
+  }
+});
+
+test('a sequence of several spans gives the results and gradients that its halves do in turn', () => {
+  const inputs = [input([2, 20, 3]), input([3, 16]), input([4, 16]), input([2, 20, 4])];
+  const whole = caseOf('whole', inputs, (x, kernel, recurrentKernel, sequence) => {
+    const layer = { ...lstm, x, kernel, recurrentKernel };
+    return [recurrent(layer, true).sequence, recurrentGradients(layer, { sequence, states: [] }).x];
+  });
+  const halves = caseOf('halves', inputs, (x, kernel, recurrentKernel, sequence) => {
+    const first = { ...lstm, x: narrow(x, 1, 0, 10), kernel, recurrentKernel };
+    const second = { ...first, x: narrow(x, 1, 10, 10), states: recurrent(first, true).states };
+    const late = recurrentGradients(second, { sequence: narrow(sequence, 1, 10, 10), states: [] });
+    const early = recurrentGradients(first, { sequence: narrow(sequence, 1, 0, 10), states: late.states });
+    const results = [first, second].map((layer) => recurrent(layer, true).sequence);
+    return [concat(results, 1), concat([early.x, late.x], 1)];
+  });
+  const expected = evaluate(graphOf(halves), dataOf(halves));
+  for (const [i, actual] of runCompiled(new ReferenceDevice(), graphOf(whole), dataOf(whole)).entries()) {
+    expectClose(actual, expected[i], 'float32');
   }
 });

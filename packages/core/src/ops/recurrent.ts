@@ -9,6 +9,7 @@ import { matmul } from './matmul.js';
 import { CELLS, type CellGradients, type CellSetup, type CellStep, cellOf } from './recurrent-cells.js';
 import { sum } from './statistics.js';
 import {
+  inSpans,
   inStepOrder,
   overTimeSteps,
   type RecurrentResult,
@@ -151,7 +152,7 @@ export function recurrentGradients(layer: RecurrentLayer, dy: RecurrentResultGra
   const dRecurrent = operands.map((operand, block) => matmul(operand, dBlocks[block], { transposeA: true }));
   const apart = results.flatMap((result) => result.dProjected ?? []);
   const dProjected = apart.length > 0 ? concat(apart, 0) : concat(dBlocks, 1);
-  const dRows = matmul(dProjected, layer.kernel, { transposeB: true });
+  const dRows = inSpans(dProjected, batch, (span) => matmul(span, layer.kernel, { transposeB: true }));
   return {
     x: inStepOrder(swapBatchAndTime(reshape(dRows, [time, batch, features])), layer),
     kernel: matmul(rows, dProjected, { transposeA: true }),

@@ -1,7 +1,7 @@
 // Running a recurrent cell over a sequence, whatever the cell.
 
 import { add, where } from '../primitives/elementwise.js';
-import { concat, reshape, transpose } from '../primitives/views.js';
+import { concat, MOST_PARTS, reshape, transpose } from '../primitives/views.js';
 import type { Value } from '../value.js';
 import { narrow, reverse } from './layout.js';
 import { matmul } from './matmul.js';
@@ -38,7 +38,20 @@ export interface Unrolled<Step> {
 export const swapBatchAndTime = (x: Value): Value => transpose(x, [1, 0, 2]);
 export const inStepOrder = (x: Value, { backwards }: Sequence): Value => (backwards ? reverse(x, [1]) : x);
 
-/** One product takes in the whole input, which leaves each step only its recurrent product and its cell. */
+/**
+ * Applies `project` to [time · batch, columns] a few steps at a time, so that a layer can start while the one that feeds
+ * it is still at work. The spans are those into which `concat` groups the steps.
+ */
+export function inSpans(rows: Value, batch: number, project: (span: Value) => Value): Value {
+  const [count, each] = [rows.shape[0], MOST_PARTS * batch];
+  const spans: Value[] = [];
+  for (let start = 0; start < count; start += each) {
+    spans.push(project(narrow(rows, 0, start, Math.min(each, count - start))));
+  }
+  return concat(spans, 0);
+}
+
+/** The input is projected ahead of the steps, which leaves each only its recurrent product and its cell. */
 export function overTimeSteps<Step extends Stepped>(
   layer: Sequence,
   initial: readonly Value[],
@@ -47,7 +60,7 @@ export function overTimeSteps<Step extends Stepped>(
   const { x, kernel, bias } = layer;
   const [batch, time, features] = x.shape;
   const rows = reshape(swapBatchAndTime(inStepOrder(x, layer)), [time * batch, features]);
-  const projected = bias ? add(matmul(rows, kernel), bias) : matmul(rows, kernel);
+  const projected = inSpans(rows, batch, (span) => (bias ? add(matmul(span, kernel), bias) : matmul(span, kernel)));
   const mask = layer.mask && inStepOrder(layer.mask, layer);
   let states = initial;
   const steps = Array.from({ length: time }, (_, t) => {

@@ -10,6 +10,12 @@ test.each([
   ['a cast', (x) => s.cast(x, 'float16'), ['cast']],
   ['a sum of two', (x) => s.sub(x, image()), ['sub']],
   ['a scale', (x) => s.mul(tensor([]), x), ['mul']],
+  ['an idle reshape', (x) => s.identity(x), []],
+  [
+    'a broadcast operand',
+    (x) => s.sub(x, s.broadcastTo(tensor([3, 3, 1, 1]), x.shape)),
+    ['broadcast', 'transpose', 'sub'],
+  ],
   ['a pad', (x) => s.padAxis(x, 2, 1, 2, 7), ['pad']],
   ['a slice', (x) => s.narrow(x, 1, 2, 2, -2), ['slice']],
   ['a concat', (x) => s.concat([x, image()], 1), ['concat']],

@@ -8,6 +8,14 @@ import { mergeTranspose } from './simplify.js';
 
 const orderOf = ({ op }: Value): readonly number[] | undefined => (op.kind === 'transpose' ? op.order : undefined);
 
+/** Whether a value is made from smaller ones by broadcasting, so that it costs the same in any order of axes. */
+function isSpread({ op, inputs, size }: Value, depth = 3): boolean {
+  const pointwise = op.kind === 'cast' || op.kind === 'elementwise';
+  return (
+    op.kind === 'broadcast' || (pointwise && depth > 0 && inputs.every((x) => x.size < size || isSpread(x, depth - 1)))
+  );
+}
+
 /** The op of `value`, applied before the transpose `order` instead of after it. */
 function beforeTranspose(value: Value, order: readonly number[]): Value | undefined {
   const { op } = value;
@@ -17,7 +25,8 @@ function beforeTranspose(value: Value, order: readonly number[]): Value | undefi
     value.inputs.map((input) =>
       input.rank === 0 ? input : mergeTranspose(reshape(input, withRank(input.shape, order.length)), inverse),
     );
-  const agrees = (input: Value): boolean => input.invariant || sameShape(orderOf(input) ?? [], order);
+  const agrees = (input: Value): boolean =>
+    input.invariant || isSpread(input) || sameShape(orderOf(input) ?? [], order);
   switch (op.kind) {
     case 'cast':
       return cast(inputs()[0], value.dtype);
@@ -49,6 +58,7 @@ function beforeTranspose(value: Value, order: readonly number[]): Value | undefi
 export function propagateChannelsLast(graph: Graph): Graph {
   return rewrite(graph, (value) => {
     if (value.op.kind === 'transpose') return mergeTranspose(value.inputs[0], value.op.order);
+    if (value.op.kind === 'reshape') return reshape(value.inputs[0], value.shape);
     const leads = (input: Value): boolean =>
       input.op.kind === 'transpose' &&
       input.rank === value.rank &&

@@ -55,4 +55,20 @@ test.each([
   ]);
 });
 
+describe('after a 16-bit convolution', () => {
+  const product = () =>
+    s.add(s.conv(tensor([4, 4, 4], 'float16'), weight([4, 1, 4], 'float16')), weight([4], 'float16'));
+  const scaled = () => s.mul(s.cast(product(), 'float32'), perChannel());
+
+  test('a batch norm folds', () => expect(eachRun(normalised(product()))).toEqual(['conv', 'add']));
+
+  test.each([
+    ['stays wide', (y) => y, []],
+    ['ends in another type', (y) => s.cast(y, 'bfloat16'), ['cast']],
+    ['passes through integers', (y) => s.cast(s.cast(y, 'int32'), 'float16'), ['cast', 'cast']],
+  ])('a scale whose result %s does not', (_, follow, ops) => {
+    expect(eachRun(follow(scaled()))).toEqual(['conv', 'add', 'cast', 'mul', ...ops]);
+  });
+});
+
 test('changes no result of random graphs', () => checkOnRandomGraphs(foldBatchNorm));

@@ -4,7 +4,7 @@ import { isProduct, type Op } from '../op.js';
 import { scoresPathOf } from '../primitives/attention.js';
 import { ELEMENTWISE } from '../primitives/elementwise.js';
 import type { Value } from '../value.js';
-import { Recomputation } from './recomputation.js';
+import { LEAST_UNCACHED, Recomputation } from './recomputation.js';
 
 /** Values that one step computes. Only `stored` ones reach memory. They have one size, until `joinRows`. */
 export interface Group {
@@ -39,6 +39,9 @@ export const standsAlone = (op: Op): boolean =>
 /** The step that ends in one of these has no other output. */
 export const isSealed = (op: Op): boolean => standsAlone(op) || op.kind === 'attend';
 
+const widens = ({ op, inputs, dtype }: Value): boolean =>
+  op.kind === 'cast' && bytesPer(dtype) > bytesPer(inputs[0].dtype);
+
 /**
  * The values that are cheap ops on a single tensor, so that computing one again moves no more bytes than loading it.
  */
@@ -46,8 +49,8 @@ function cheapValues(order: readonly Value[]): Set<Value> {
   const origins = new Map<Value, Value>();
   for (const value of order) {
     const { op, inputs } = value;
-    const widens = op.kind === 'cast' && bytesPer(value.dtype) > bytesPer(inputs[0].dtype);
-    if (!widens && (op.kind !== 'elementwise' || !ELEMENTWISE[op.name].cheap)) continue;
+    const returns = op.kind === 'cast' && origins.get(inputs[0])?.dtype === value.dtype;
+    if (!widens(value) && !returns && (op.kind !== 'elementwise' || !ELEMENTWISE[op.name].cheap)) continue;
     const large = inputs.filter((input) => input.size === value.size && input.op.kind !== 'literal');
     const [origin = value, another] = new Set(large.map((input) => origins.get(input) ?? input));
     if (!another) origins.set(value, origin);
@@ -63,10 +66,10 @@ const followsFromPositions = ({ op, inputs }: Value, depth = 4): boolean =>
 
 /** Whether a cheap value is best computed by each of its readers, however many there are. */
 function isNearlyFree(value: Value): boolean {
-  const { op, inputs, size } = value;
+  const { inputs, size } = value;
   // Every weight's update reads an optimiser's scalars, and a batch norm reads its widened input many times.
   if (size === 1) return inputs.every((input) => input.inputs.length === 0);
-  return op.kind === 'cast' || followsFromPositions(value);
+  return widens(value) || followsFromPositions(value);
 }
 
 function canInline(
@@ -80,7 +83,8 @@ function canInline(
   if (op.kind === 'literal' || op.kind === 'iota') return true;
   if (accesses.some(({ group }) => group.cost > MOST_COST)) return false;
   if (VIEWS.includes(op.kind)) return true;
-  if (cheap.has(value) && (accesses.length <= MOST_RECOMPUTES || isNearlyFree(value))) return true;
+  const mostReaders = value.size < LEAST_UNCACHED ? MOST_RECOMPUTES : 2 * MOST_RECOMPUTES;
+  if (cheap.has(value) && (accesses.length <= mostReaders || isNearlyFree(value))) return true;
   if (accesses.length > 1) {
     const plain = accesses.length <= MOST_RECOMPUTES && accesses.every(({ repeats }) => !repeats);
     return plain && recomputation.pays(value, accesses.length);

@@ -32,11 +32,24 @@ export const precedes = (earlier: Slot, later: Slot): boolean => earlier.end <= 
 
 export const lengthOf = (slots: readonly Slot[]): number => slots.reduce((most, { end }) => Math.max(most, end), 0);
 
+const timeOf = ({ bytes, multiplications }: Work): number =>
+  LAUNCH + Math.max(bytes / BYTES_EACH, multiplications / MULTIPLICATIONS_EACH);
+
+/** The jobs' positions, by when each could start if there were lanes for all. */
+export function soonestFirst(jobs: readonly Job[]): number[] {
+  const starts: number[] = [];
+  for (const { needs } of jobs) {
+    starts.push(needs.reduce((time, need) => Math.max(time, starts[need] + timeOf(jobs[need].work)), 0));
+  }
+  return [...jobs.keys()].sort((a, b) => starts[a] - starts[b]);
+}
+
 /** Gives each job in turn the lane on which it starts soonest, and lists them by their starts. */
-export function overlap(jobs: readonly Job[], lanes: number): Slot[] {
-  const slots: Slot[] = [];
+export function overlap(jobs: readonly Job[], lanes: number, turns: Iterable<number> = jobs.keys()): Slot[] {
+  const slots = new Array<Slot>(jobs.length);
   const latest = new Array<Slot | undefined>(lanes).fill(undefined);
-  for (const [job, { work, needs }] of jobs.entries()) {
+  for (const job of turns) {
+    const { work, needs } = jobs[job];
     const awaited = needs.map((need) => slots[need]);
     const freeAt = (lane: number): number => latest[lane]?.end ?? 0;
     const startOn = (lane: number): number =>
@@ -52,9 +65,8 @@ export function overlap(jobs: readonly Job[], lanes: number): Slot[] {
       for (let i = 0; other && i < lanes; i++)
         done[i] = Math.max(done[i], i === other.lane ? other.end : other.done[i]);
     }
-    const time = LAUNCH + Math.max(work.bytes / BYTES_EACH, work.multiplications / MULTIPLICATIONS_EACH);
-    latest[lane] = { job, lane, start, end: start + time, done };
-    slots.push(latest[lane] as Slot);
+    slots[job] = { job, lane, start, end: start + timeOf(work), done };
+    latest[lane] = slots[job];
   }
   return slots.sort((a, b) => a.start - b.start);
 }

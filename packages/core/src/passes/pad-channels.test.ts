@@ -18,3 +18,9 @@ test.each([
   const [{ inputs }] = checked(padChannels, applyPrecision(graphFor(y), precision)).outputs;
   expect(inputs.map(({ shape }) => shape[2])).toEqual([expected, expected / groups]);
 });
+
+test("a filter's gradient is computed with the added channels, and given without them", () => {
+  const gradient = s.convFilter(tensor([2, 5, 3]), tensor([2, 3, 2]), [2, 3, 3]);
+  const [{ inputs }] = checked(padChannels, applyPrecision(graphFor(gradient), 'tf32')).outputs;
+  expect(inputs[0].shape).toEqual([2, 3, 4]);
+});

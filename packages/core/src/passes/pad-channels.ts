@@ -1,20 +1,23 @@
 import { isHalf } from '../dtype.js';
 import { type Graph, rewrite } from '../graph.js';
-import { padAxis } from '../ops/layout.js';
+import { narrow, padAxis } from '../ops/layout.js';
 import { alignUp } from '../program/format.js';
 import { Value } from '../value.js';
 
 /** Tensor Cores load 16 bytes of channels at a time. cuDNN also has kernels for exactly 4, which suit an image best. */
 const paddedChannels = (channels: number, half: boolean): number => alignUp(channels, half && channels > 4 ? 8 : 4);
 
-/** Adds channels of zeros to a convolution's input and filter, so that Tensor Cores can run it. */
+/** Adds channels of zeros to a convolution's input and filter, so that Tensor Cores can run it and its filter gradient. */
 export function padChannels(graph: Graph): Graph {
   return rewrite(graph, (value) => {
-    const { op } = value;
-    if (op.kind !== 'conv' || op.groups > 1 || (op.math !== 'tf32' && !isHalf(value.dtype))) return value;
-    const [x, filter, ...terms] = value.inputs;
+    const { op, shape, dtype } = value;
+    if (op.kind !== 'conv' && op.kind !== 'convFilter') return value;
+    if (op.groups > 1 || (op.math !== 'tf32' && !isHalf(dtype))) return value;
+    const [x, other, ...terms] = value.inputs;
     const channels = x.shape[x.rank - 1];
-    const extra = paddedChannels(channels, isHalf(value.dtype)) - channels;
-    return new Value(op, [padAxis(x, -1, 0, extra), padAxis(filter, -1, 0, extra), ...terms], value.shape, value.dtype);
+    const wanted = paddedChannels(channels, isHalf(dtype));
+    const padded = (operand: Value): Value => padAxis(operand, -1, 0, wanted - channels);
+    if (op.kind === 'conv') return new Value(op, [padded(x), padded(other), ...terms], shape, dtype);
+    return narrow(new Value(op, [padded(x), other], shape.with(-1, wanted), dtype), -1, 0, channels);
   });
 }

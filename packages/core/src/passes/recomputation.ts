@@ -3,7 +3,7 @@ import { ELEMENTWISE } from '../primitives/elementwise.js';
 import type { Value } from '../value.js';
 
 /** Anything smaller stays in the GPU's cache from one step to the next, so storing it costs little. */
-const LEAST_SIZE = 1 << 18;
+export const LEAST_UNCACHED = 1 << 18;
 const MOST_SOURCES = 4;
 
 const isLight = ({ op }: Value): boolean =>
@@ -16,7 +16,7 @@ export class Recomputation {
   /** `order` has inputs before their users. */
   constructor(order: readonly Value[], isStored: (value: Value) => boolean) {
     for (const value of order) {
-      if (value.size < LEAST_SIZE) continue;
+      if (value.size < LEAST_UNCACHED) continue;
       const sources = isStored(value) ? [value] : this.sourcesBehind(value);
       if (sources) this.sources.set(value, sources);
     }

@@ -19,6 +19,8 @@ test.each([
   ['a square written as a power', s.pow(x, 2), ['mul']],
   ['a power of two', s.pow(2, x), ['pow']],
   ['a sum with zero, which loses the sign of −0', s.add(x, 0), ['add']],
+  ['a slice within one part', s.narrow(s.concat([x, s.exp(x), x], 1), 1, 5, 2, -2), ['exp', 'slice']],
+  ['a slice across two parts', s.narrow(s.concat([x, s.exp(x)], 1), 1, 3, 2, -1), ['exp', 'concat', 'slice']],
   ['a cast out and back', casts('float16', 'float32', 'float16'), []],
   ['a cast that rounds', casts('float32', 'float16', 'float32'), ['cast', 'cast']],
   ['a cast between the 16-bit types', casts('float16', 'bfloat16', 'float16'), ['cast', 'cast']],

@@ -2,7 +2,7 @@ import { bytesPer, isFloat, isHalf } from '../dtype.js';
 import { behindReshapes, type Graph, rewrite } from '../graph.js';
 import type { OpOf, Pads } from '../op.js';
 import { cast, elementwise } from '../primitives/elementwise.js';
-import { broadcastTo, reshape, transpose } from '../primitives/views.js';
+import { broadcastTo, reshape, slice, transpose } from '../primitives/views.js';
 import { reachOf, spatialOf } from '../primitives/windows.js';
 import { sameShape } from '../shape.js';
 import { Value } from '../value.js';
@@ -45,6 +45,21 @@ function withoutWidening(value: Value): Value {
   const [source] = middle.inputs;
   const lossless = isFloat(source.dtype) && isFloat(middle.dtype) && bytesPer(middle.dtype) > bytesPer(source.dtype);
   return lossless ? cast(source, value.dtype) : value;
+}
+
+/** Slices the one part of a concatenation that a slice lies in, so that it does not wait for the others. */
+function withinPart(value: Value): Value {
+  const { op, inputs, shape } = value;
+  if (op.kind !== 'slice' || inputs[0].op.kind !== 'concat') return value;
+  const { axis } = inputs[0].op;
+  let first = op.starts[axis];
+  for (const part of inputs[0].inputs) {
+    const ends = [first, first + (shape[axis] - 1) * op.steps[axis]];
+    if (ends.every((end) => end >= 0 && end < part.shape[axis]))
+      return withinPart(slice(part, op.starts.with(axis, first), shape, op.steps));
+    first -= part.shape[axis];
+  }
+  return value;
 }
 
 /** Moves a pad of the spatial axes into the convolution that reads it. */
@@ -94,6 +109,8 @@ function simplifyOne(value: Value): Value {
       return x.op.kind === 'broadcast' ? broadcastTo(x.inputs[0], value.shape) : value;
     case 'transpose':
       return withoutIdleTranspose(mergeTranspose(x, op.order));
+    case 'slice':
+      return withinPart(value);
     case 'cast':
       // Attention rounds its result as it writes it.
       if (x.op.kind === 'attend' && x.dtype === 'float32' && isHalf(value.dtype))

@@ -10,7 +10,7 @@ const RESHAPE: Op = { kind: 'reshape' };
 const BROADCAST: Op = { kind: 'broadcast' };
 
 /** A kernel branches on each part of a concatenation, so long ones are built as a tree. */
-const MOST_PARTS = 16;
+export const MOST_PARTS = 16;
 
 /** One size may be −1, for whatever is left. */
 export function reshape(x: Value, shape: Shape): Value {

@@ -30,6 +30,16 @@ class ShufflingDevice extends ReferenceDevice {
 }
 
 describe('lanes', () => {
+  test('a second recurrent layer starts while the first is at work', () => {
+    const weights = () => ({ kernel: tensor([4, 4]), recurrentKernel: tensor([4, 4]) });
+    const layer = (x) =>
+      s.recurrent({ cell: 'simple', activation: 'tanh', backwards: false, x, ...weights() }).sequence;
+    const program = programOf(graphFor(layer(layer(tensor([2, 64, 4])))));
+    const depths = [];
+    for (const waits of s.waitsOf(program, program.steps)) depths.push(1 + Math.max(0, ...waits.map((i) => depths[i])));
+    expect(Math.max(...depths)).toBeLessThan(0.7 * program.steps.length);
+  });
+
   test('independent chains get one each, and a single chain only one', () => {
     const [a, b, w] = [tensor([4, 4]), tensor([4, 4]), tensor([4, 4])];
     expect(lanesOf(programOf(graphFor(chain(a, w, 8))))).toBe(1);

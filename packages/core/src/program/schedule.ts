@@ -2,7 +2,7 @@ import { behindReshapes, type Graph } from '../graph.js';
 import { fuse } from '../passes/fuse.js';
 import { joinRows } from '../passes/join-rows.js';
 import { mergeGroups } from '../passes/merge-groups.js';
-import { type Job, LANES, lengthOf, overlap } from '../passes/overlap.js';
+import { type Job, LANES, lengthOf, overlap, soonestFirst } from '../passes/overlap.js';
 import { DEFAULT_POLICY } from '../policy.js';
 import { byteLengthOf, Value } from '../value.js';
 import { type Arena, planArena } from './arena.js';
@@ -36,10 +36,15 @@ function distinctOutputs(outputs: readonly Value[]): Value[] {
 function arrange(tasks: readonly Task[], jobs: readonly Job[], outside: ReadonlyMap<Value, number>): Arena {
   const serial = planArena(tasks, overlap(jobs, 1), outside);
   if (tasks.length < LEAST_OVERLAPPED) return serial;
-  const slots = overlap(jobs, LANES);
-  if (lengthOf(slots) > (1 - LEAST_GAIN) * lengthOf(serial.slots)) return serial;
-  const spread = planArena(tasks, slots, outside);
-  return spread.bytes <= MOST_GROWTH * serial.bytes + FREE_GROWTH ? spread : serial;
+  let best = serial;
+  // The order of recording keeps lifetimes short. The other lets a later chain run beside an earlier one.
+  for (const turns of [jobs.keys(), soonestFirst(jobs)]) {
+    const slots = overlap(jobs, LANES, turns);
+    if (lengthOf(slots) > (1 - LEAST_GAIN) * lengthOf(best.slots)) continue;
+    const spread = planArena(tasks, slots, outside);
+    if (spread.bytes <= MOST_GROWTH * serial.bytes + FREE_GROWTH) best = spread;
+  }
+  return best;
 }
 
 /**

@@ -135,6 +135,14 @@ export const ELEMENTWISE_CASES: readonly Case[] = [
   ),
   caseOf('elementwise: one element', [input([]), input([1, 1])], (a, b) => s.add(s.exp(a), b)),
   caseOf('elementwise: many blocks', [input([300_001]), input([300_001])], (a, b) => s.add(s.mul(a, b), a)),
+  caseOf(
+    'elementwise: one plus erf, at its ends and in its tail',
+    [
+      input([9], 'float32', [Number.NaN, Infinity, -Infinity, 1e30, -1e30, 12, -12, 0, 1e-9]),
+      input([200], 'float32', { from: -3, to: -1 }),
+    ],
+    (ends, tail) => [s.add(s.erf(ends), 1), s.add(1, s.erf(tail))],
+  ),
   caseOf('elementwise: activations', [input([40, 12], 'float32', { from: -8, to: 8 })], (x) => [
     ...[s.relu, s.relu6, s.silu, s.hardSwish, s.softplus, s.gelu, s.geluTanh, s.sign].map((op) => op(x)),
     s.elu(x),

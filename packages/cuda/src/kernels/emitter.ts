@@ -1,9 +1,19 @@
-import { type DType, isHalf, type OpOf, SinterError, type Value } from '@sinter/core';
+import { type DType, isHalf, nameOf, type OpOf, SinterError, type Value } from '@sinter/core';
 import { type Bound, fixed, type Index, Indices, isMultiple, keyOfIndex, shifted, variable } from './indices.js';
 import { emitReductions } from './reductions.js';
 import { castCode, computeType, elementwiseCode, fromStorage, literalCode, storageType, toStorage } from './scalars.js';
 import { broadcastPositions, emitConcat, emitFold, emitGather, emitPad, emitUnfold, viewPositions } from './views.js';
 import type { Writer } from './writer.js';
+
+/** With more buffers, as in a long concatenation, a thread looks up only those that its own branch reads. */
+const MOST_RESOLVED = 8;
+
+function argumentOfOnePlusErf({ op, inputs, dtype }: Value): Value | undefined {
+  if (dtype !== 'float32' || nameOf(op) !== 'add') return undefined;
+  const side = inputs.findIndex((input) => nameOf(input.op) === 'erf');
+  const other = inputs[1 - side]?.op;
+  return other?.kind === 'literal' && other.value === 1 ? inputs[side].inputs[0] : undefined;
+}
 
 /**
  * Writes the code that computes elements of a fused graph. A thread works on several elements at a time, its lanes, so
@@ -13,6 +23,7 @@ export class Emitter {
   readonly indices: Indices;
   /** For a name that holds a 16-bit float, the name of its bits. */
   private readonly bits = new Map<string, string>();
+  private guards = 0;
 
   constructor(
     readonly writer: Writer,
@@ -77,7 +88,11 @@ export class Emitter {
     });
     for (const [test, { lanes, indices }] of groups) {
       if (test === '') body(lanes, indices);
-      else this.writer.block(`if (${test})`, () => body(lanes, indices));
+      else {
+        this.guards++;
+        this.writer.block(`if (${test})`, () => body(lanes, indices));
+        this.guards--;
+      }
     }
   }
 
@@ -100,7 +115,9 @@ export class Emitter {
       return [...this.load(value, positions.slice(0, half)), ...this.load(value, positions.slice(half))];
     }
     const type = `Pack<${storageType(value.dtype)}, ${count}>`;
-    const address = `p${this.parameters.indexOf(value)} + (${this.indices.code(first)})`;
+    const at = this.parameters.indexOf(value);
+    const late = this.guards > 0 && this.parameters.length > MOST_RESOLVED;
+    const address = `${late ? `resolve<${storageType(value.dtype)}>(a${at})` : `p${at}`} + (${this.indices.code(first)})`;
     const pack = this.writer.constant(type, `*(const ${type}*)(${address})`);
     return positions.map((_, lane) => this.unpack(`${pack}.at[${lane}]`, value.dtype));
   }
@@ -112,6 +129,8 @@ export class Emitter {
   }
 
   private elementwise({ name }: OpOf<'elementwise'>, value: Value, positions: readonly Index[]): string[] {
+    const argument = argumentOfOnePlusErf(value);
+    if (argument) return this.emit(argument, positions).map((x) => this.result(`one_plus_erf(${x})`, value.dtype));
     const operands = value.inputs.map((input) => this.emit(input, broadcastPositions(this, value, input, positions)));
     const { dtype } = value.inputs[value.inputs.length - 1];
     return positions.map((_, lane) => {

@@ -19,11 +19,22 @@ template <int N, int Buffers, int Sizes> struct Batch { u64 addresses[N][Buffers
 #ifdef __CUDA_ARCH__
 FN float from_f16(u16 bits) { float x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits)); return x; }
 FN u16 to_f16(float x) { u16 bits; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x)); return bits; }
-// Two instructions. Results too small for a normal float are 0.
-FN float quick_exp(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * 1.44269504f)); return y; }
+// One instruction. Results too small for a normal float are 0.
+FN float quick_exp2(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
 #else
-FN float quick_exp(float x) { return expf(x); }
+FN float quick_exp2(float x) { return exp2f(x); }
 #endif
+FN float quick_exp(float x) { return quick_exp2(x * 1.44269504f); }
+// Half the work of erff, which would hold a 16-bit GELU below the speed of memory. The polynomial is a minimax fit of
+// log2(erfc), within 1.1e-7 of erfc, and falls for ever.
+FN float one_plus_erf(float x) {
+  const float t = fabsf(x);
+  float p = -1.77160291e-5f * t + 2.17535999e-4f;
+  p = ((p * t - 7.63395394e-4f) * t - 1.91743334e-3f) * t + 2.91956626e-2f;
+  p = ((p * t - 0.148876697f) * t - 0.918341815f) * t - 1.62791312f;
+  const float tail = quick_exp2(p * t);
+  return x < 0 ? tail : 2 - tail;
+}
 #if __CUDA_ARCH__ >= 800
 FN u32 to_tf32(float x) { u32 bits; asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x)); return bits; }
 // Each adds the product of a warp's tiles of 16×8 and 8×8 words to its 16×8 sums. The whole warp must call it.
@@ -58,6 +69,10 @@ template <class T> FN T* resolve(u64 address) {
 
 template <class T> FN T maximum(T a, T b) { return a > b || a != a ? a : b; }
 template <class T> FN T minimum(T a, T b) { return a < b || a != a ? a : b; }
+#if __CUDA_ARCH__ >= 800
+template <> FN float maximum(float a, float b) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+template <> FN float minimum(float a, float b) { asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+#endif
 template <class T> FN T quotient(T a, T b) { return b == 0 ? 0 : T(-1) < 0 && b == T(-1) ? T(0 - (u64)a) : a / b; }
 template <class T> FN T remainder_of(T a, T b) { return b == 0 || (T(-1) < 0 && b == T(-1)) ? 0 : a % b; }
 template <class T> FN T shift_left(T a, T b) { return (u64)b < 8 * sizeof(T) ? T((u64)a << b) : 0; }
