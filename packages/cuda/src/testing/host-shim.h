@@ -64,6 +64,7 @@ T atomicCAS(T* target, T expected, T desired) {
 }
 
 extern "C" float fmaxf(float, float);
+extern "C" float exp2f(float);
 #define __expf expf
 
 static inline unsigned to_tf32(float x) { return x != x ? 0x7fffe000u : (__float_as_uint(x) + 0x1000) & ~0x1fffu; }
