@@ -131,7 +131,7 @@ function roiAlign(node: LoweredNode): Value {
   const [rows, columns] = [node.number('output_height', 1), node.number('output_width', 1)];
   const down = along(1, rows, x.shape[2], [count, rows, 1, samples, 1]);
   const across = along(0, columns, x.shape[3], [count, 1, columns, 1, samples]);
-  const points = { image: reshape(images, [count, 1, 1, 1, 1]), y: down.at, x: across.at };
+  const points = { image: reshape(images, [count, 1, 1, 1, 1]), positions: [down.at, across.at] };
   const values = interpolateAt(widened(toChannelsLast(x)), points, 0);
   const y = cast(mean(where(expandDims(and(down.near, across.near), -1), values, 0), [3, 4]), x.dtype);
   const message = `roiAlign: an image number is out of range for ${show(x.shape)}`;

@@ -52,7 +52,7 @@ const roundedUp = (at: Value): Value => floor(add(at, 0.5));
 function sample(images: Value, points: ImagePoints, method: string, fill: Operand): Value {
   if (method === 'bilinear') return interpolateAt(images, points, fill);
   if (method !== 'nearest') invalid('image sampling', `the method must be 'nearest' or 'bilinear', not '${method}'`);
-  return pixelsAt(images, { image: points.image, y: roundedUp(points.y), x: roundedUp(points.x) }, fill);
+  return pixelsAt(images, { ...points, positions: points.positions.map(roundedUp) }, fill);
 }
 
 const cropAndResize: Lowering<CropAndResizeAttrs> = ({ image, boxes, boxInd }, attrs) => {
@@ -65,7 +65,7 @@ const cropAndResize: Lowering<CropAndResizeAttrs> = ({ image, boxes, boxInd }, a
   const within = (at: Value, length: number): Value => and(lessEqual(0, at), lessEqual(at, length - 1));
   const sources = reshape(boxInd, [boxInd.size, 1, 1]);
   const inside = and(within(y, image.shape[1]), within(x, image.shape[2]));
-  const pixels = sample(asFloat(image), { image: sources, y, x }, method, 0);
+  const pixels = sample(asFloat(image), { image: sources, positions: [y, x] }, method, 0);
   const crops = where(expandDims(inside, -1), pixels, extrapolationValue);
   return where(expandDims(within(sources, image.shape[0]), -1), crops, 0);
 };
@@ -87,7 +87,9 @@ const rotate: Lowering<RotateWithOffsetAttrs> = ({ image }, { radians, fillValue
     [channels],
     'float32',
   );
-  return throughFloat(image, (pixels) => sample(pixels, { image: imageNumbers(batch), y, x }, 'nearest', fill));
+  return throughFloat(image, (pixels) =>
+    sample(pixels, { image: imageNumbers(batch), positions: [y, x] }, 'nearest', fill),
+  );
 };
 
 /** Brings a coordinate into an axis as `fillMode` says. The periods are tfjs's, odd as `wrap`'s is. */
@@ -116,7 +118,12 @@ const transform: Lowering<TransformAttrs> = ({ image, transforms }, attrs) => {
   const x = bringInside(div(add(linear(0), columnOf(transforms, 2)), depth), width, attrs.fillMode);
   const y = bringInside(div(add(linear(3), columnOf(transforms, 5)), depth), height, attrs.fillMode);
   return throughFloat(image, (pixels) => {
-    const warped = sample(pixels, { image: imageNumbers(batch), y, x }, attrs.interpolation, attrs.fillValue);
+    const warped = sample(
+      pixels,
+      { image: imageNumbers(batch), positions: [y, x] },
+      attrs.interpolation,
+      attrs.fillValue,
+    );
     return where(expandDims(equal(depth, 0), -1), attrs.fillValue, warped);
   });
 };

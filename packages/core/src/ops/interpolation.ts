@@ -1,30 +1,15 @@
 // Interpolation of any order, in any number of dimensions. The taps are an axis that is summed, so each is one kernel.
 
 import { accumulatorOf } from '../dtype.js';
-import {
-  abs,
-  add,
-  and,
-  cast,
-  floor,
-  less,
-  lessEqual,
-  minimum,
-  mul,
-  rem,
-  round,
-  sub,
-  where,
-} from '../primitives/elementwise.js';
+import { abs, add, cast, floor, lessEqual, minimum, mul, rem, round, sub, where } from '../primitives/elementwise.js';
 import { gather } from '../primitives/indexing.js';
 import { full, iota } from '../primitives/sources.js';
 import { reshape } from '../primitives/views.js';
 import { spatialOf } from '../primitives/windows.js';
-import { axesUpTo, axisOf, sizeOf } from '../shape.js';
+import { axesUpTo, axisOf } from '../shape.js';
 import type { Value } from '../value.js';
-import { clamp } from './arithmetic.js';
-import { indexTypeFor } from './gathers.js';
 import { expandDims } from './layout.js';
+import { pixelsAt } from './resampling.js';
 import { inFullWidth, sum } from './statistics.js';
 
 export type Interpolation = 'nearest' | 'linear' | 'cubic';
@@ -64,9 +49,9 @@ function tapsOf(positions: Value, interpolation: Interpolation): { at: Value; we
   return { at, weights: where(lessEqual(distance, 1), near, far) };
 }
 
-/** Brings whole positions within an axis. They stay floats, so that a far one cannot overflow. */
-function extended(at: Value, length: number, extension: Extension): Value {
-  if (extension === 'zeros' || extension === 'edge' || length === 1) return clamp(at, 0, length - 1);
+/** Brings whole positions within an axis, if the extension is a mirror image. */
+function mirrored(at: Value, length: number, extension: Extension): Value {
+  if (extension === 'zeros' || extension === 'edge' || length === 1) return at;
   const shift = extension === 'symmetric' ? 0.5 : 0;
   const period = 2 * (length - 1) + 4 * shift;
   const phase = rem(abs(add(at, shift)), period);
@@ -85,26 +70,21 @@ export function sampleImages(
 ): Value {
   const spatial = spatialOf(images.shape);
   const [batch, points] = positions[0].shape;
-  const pixels = reshape(images, [batch * sizeOf(spatial), images.shape[images.rank - 1]]);
-  const indexType = indexTypeFor(pixels.shape[0]);
   const ones = spatial.map(() => 1);
 
   // Each spatial axis has an axis of taps: [N, points, ...taps].
-  let rows = cast(reshape(iota(batch), [batch, 1, ...ones]), indexType);
-  let inside = full([], 1, 'bool');
+  const places: Value[] = [];
   let weights: Value | undefined;
   for (const [axis, length] of spatial.entries()) {
     const taps = tapsOf(positions[axis], interpolation);
     const placed = (x: Value): Value => reshape(x, [batch, points, ...ones.with(axis, x.shape[2])]);
-    const at = placed(taps.at);
-    rows = add(mul(rows, length), cast(extended(at, length, extension), indexType));
-    inside = and(inside, and(lessEqual(0, at), less(at, length)));
+    places.push(mirrored(placed(taps.at), length, extension));
     if (taps.weights) weights = weights ? mul(weights, placed(taps.weights)) : placed(taps.weights);
   }
 
-  const found = gather(pixels, rows, 0);
-  const values = extension === 'zeros' ? where(expandDims(inside, -1), found, 0) : found;
-  if (!weights) return reshape(values, [batch, points, pixels.shape[1]]);
+  const image = reshape(iota(batch), [batch, 1, ...ones]);
+  const values = pixelsAt(images, { image, positions: places }, extension === 'zeros' ? 0 : undefined);
+  if (!weights) return reshape(values, [batch, points, images.shape[images.rank - 1]]);
   const dtype = accumulatorOf(images.dtype);
   const terms = mul(cast(values, dtype), cast(expandDims(weights, -1), dtype));
   return cast(sum(terms, axesUpTo(2 + spatial.length).slice(2)), images.dtype);

@@ -14,6 +14,10 @@ test('a neighbour that is not finite does not spoil a position on an element', (
 
 test('points outside their image take the fill, and never a neighbouring row', () => {
   const [images, image] = [counting([2, 2, 2, 1]), known([1], [], 'int32')];
-  expect(numbersIn(pixelsAt(images, { image, y: known([0, 0, -1]), x: known([1, 2, 0]) }, 9))).toEqual([5, 9, 9]);
-  expect(numbersIn(interpolateAt(images, { image, y: known([0.5, 0]), x: known([0.5, 1.5]) }, 9))).toEqual([5.5, 7]);
+  expect(numbersIn(pixelsAt(images, { image, positions: [known([0, 0, -1]), known([1, 2, 0])] }, 9))).toEqual([
+    5, 9, 9,
+  ]);
+  expect(numbersIn(interpolateAt(images, { image, positions: [known([0.5, 0]), known([0.5, 1.5])] }, 9))).toEqual([
+    5.5, 7,
+  ]);
 });

@@ -13,7 +13,8 @@ import {
 } from '../primitives/elementwise.js';
 import { gather } from '../primitives/indexing.js';
 import { concat, reshape } from '../primitives/views.js';
-import { axisOf } from '../shape.js';
+import { spatialOf } from '../primitives/windows.js';
+import { axisOf, sizeOf } from '../shape.js';
 import type { Value } from '../value.js';
 import { clamp } from './arithmetic.js';
 import { indexTypeFor, segmentSum } from './gathers.js';
@@ -51,33 +52,45 @@ export function interpolateAxisGradient(dy: Value, along: number, positions: Val
   return gatherGradient(shares, axis, concat([lower, upper], 0), length);
 }
 
-/** Places in a batch of images: an integer image number and float coordinates, which broadcast together. */
+/** Places in a batch of images: an integer image number and float positions, which all broadcast together. */
 export interface ImagePoints {
   readonly image: Value;
-  readonly y: Value;
-  readonly x: Value;
+  /** One for each spatial axis, in pixels. */
+  readonly positions: readonly Value[];
 }
 
-/** The pixels of [N, H, W, C] at whole-numbered points, along a new last axis. Outside the image they are `fill`. */
-export function pixelsAt(images: Value, { image, y, x }: ImagePoints, fill: Operand): Value {
-  const [batch, height, width, channels] = images.shape;
-  const dtype = indexTypeFor(batch * height * width);
-  const within = (at: Value, length: number): Value => and(lessEqual(0, at), less(at, length));
-  const row = add(mul(cast(image, dtype), height), cast(y, dtype));
-  const pixels = gather(reshape(images, [batch * height * width, channels]), add(mul(row, width), cast(x, dtype)), 0);
-  return where(expandDims(and(within(y, height), within(x, width)), -1), pixels, fill);
+/**
+ * The pixels of [N, ...spatial, C] at whole-numbered points, along a new last axis. Outside the image they are `fill`,
+ * or without one the nearest edge.
+ */
+export function pixelsAt(images: Value, { image, positions }: ImagePoints, fill?: Operand): Value {
+  const spatial = spatialOf(images.shape);
+  const table = reshape(images, [images.shape[0] * sizeOf(spatial), images.shape[images.rank - 1]]);
+  const dtype = indexTypeFor(table.shape[0]);
+  // Positions are clamped as floats, so that a far one cannot overflow.
+  const rows = positions.reduce(
+    (row, at, axis) => add(mul(row, spatial[axis]), cast(clamp(at, 0, spatial[axis] - 1), dtype)),
+    cast(image, dtype),
+  );
+  const pixels = gather(table, rows, 0);
+  if (fill === undefined) return pixels;
+  const within = positions.map((at, axis) => and(lessEqual(0, at), less(at, spatial[axis])));
+  const inside = within.reduce((a, b) => and(a, b));
+  return where(expandDims(inside, -1), pixels, fill);
 }
 
-/** As `pixelsAt`, at fractional points: each blends the four pixels around it. */
-export function interpolateAt(images: Value, { image, y, x }: ImagePoints, fill: Operand): Value {
-  const [top, left] = [floor(y), floor(x)];
-  const next = (at: Value, whole: Value): Value => add(whole, cast(less(whole, at), at.dtype));
-  const fraction = (at: Value, whole: Value): Value => expandDims(cast(sub(at, whole), images.dtype), -1);
-  const along = (row: Value): Value =>
-    between(
-      pixelsAt(images, { image, y: row, x: left }, fill),
-      pixelsAt(images, { image, y: row, x: next(x, left) }, fill),
-      fraction(x, left),
-    );
-  return between(along(top), along(next(y, top)), fraction(y, top));
+/**
+ * As `pixelsAt`, at fractional points. Unlike the weighted sum of `sampleImages`, the blend is exact on a pixel and
+ * among equal ones, which an image of integers needs.
+ */
+export function interpolateAt(images: Value, { image, positions }: ImagePoints, fill: Operand): Value {
+  const blend = (...chosen: Value[]): Value => {
+    if (chosen.length === positions.length) return pixelsAt(images, { image, positions: chosen }, fill);
+    const at = positions[chosen.length];
+    const lower = floor(at);
+    const upper = add(lower, cast(less(lower, at), at.dtype));
+    const fraction = expandDims(cast(sub(at, lower), images.dtype), -1);
+    return between(blend(...chosen, lower), blend(...chosen, upper), fraction);
+  };
+  return blend();
 }
