@@ -46,6 +46,24 @@ export const isSigned = (dtype: DType): boolean => DTYPES[dtype].kind === 'signe
 export const isInteger = (dtype: DType): boolean => isSigned(dtype) || DTYPES[dtype].kind === 'unsigned';
 export const isBig = (dtype: DType): boolean => dtype === 'int64' || dtype === 'uint64';
 
+const DTYPE_OF_ARRAY: Readonly<Record<string, DType | undefined>> = {
+  Int8Array: 'int8',
+  Uint8Array: 'uint8',
+  Uint8ClampedArray: 'uint8',
+  Int16Array: 'int16',
+  Uint16Array: 'uint16',
+  Int32Array: 'int32',
+  Uint32Array: 'uint32',
+  BigInt64Array: 'int64',
+  BigUint64Array: 'uint64',
+  Float32Array: 'float32',
+  Float64Array: 'float64',
+};
+
+/** A typed array's dtype. Its tag, unlike `instanceof`, also knows a Buffer and an array from another realm. */
+export const dtypeOfArray = (data: unknown): DType | undefined =>
+  ArrayBuffer.isView(data) ? DTYPE_OF_ARRAY[(data as HostArray)[Symbol.toStringTag]] : undefined;
+
 /** The type that sums and products of `dtype` are carried in. */
 export const accumulatorOf = (dtype: DType): DType => (isHalf(dtype) ? 'float32' : dtype);
 

@@ -1,3 +1,4 @@
+export * from './arguments.js';
 export * from './device.js';
 export * from './dtype.js';
 export * from './errors.js';

@@ -1,12 +1,23 @@
-import { ALL_DTYPES, type DType, invalid, isBig, isFloat, rangeOf, type Scalar, type Value } from '@sinter/core';
+import {
+  ALL_DTYPES,
+  type DType,
+  invalid,
+  isBig,
+  isFloat,
+  kindOf,
+  quoted,
+  rangeOf,
+  type Scalar,
+  type Value,
+} from '@sinter/core';
 import { checkBounds } from './bounds.js';
-import { kindOf, type Tensor } from './tensor.js';
+import type { Tensor } from './tensor.js';
 
 export const isScalar = (given: unknown): given is Scalar => typeof given === 'number' || typeof given === 'bigint';
 
 export function checkDtype(op: string, dtype: DType): DType {
   if (ALL_DTYPES.includes(dtype)) return dtype;
-  return invalid(op, `the dtype must be one of ${ALL_DTYPES.join(', ')}, not '${String(dtype)}'`);
+  return invalid(op, `the dtype must be one of ${ALL_DTYPES.join(', ')}, not ${quoted(dtype)}`);
 }
 
 /** Rejects a number that an integer or bool dtype would silently change. */
@@ -20,8 +31,8 @@ export function checkScalar(op: string, x: Scalar, dtype: DType): Scalar {
 }
 
 export function checkList(op: string, name: string, list: readonly number[]): readonly number[] {
-  if (!Array.isArray(list)) invalid(op, `the ${name} must be an array of numbers, not ${kindOf(list)}`);
-  return list;
+  if (Array.isArray(list) && list.findIndex((item) => typeof item !== 'number') < 0) return list;
+  return invalid(op, `the ${name} must be an array of numbers, not ${quoted(list)}`);
 }
 
 /** One axis or several. Negative axes count from the end. */
@@ -32,21 +43,9 @@ export function axesOf(op: string, axes: Axes | undefined): readonly number[] | 
   return typeof axes === 'number' ? [axes] : checkList(op, 'axes', axes);
 }
 
-/** Rejects unknown options, because a misspelt one would otherwise give a wrong result without a word. */
-export function checkOptions<Options extends object>(
-  op: string,
-  options: Options,
-  names: readonly (keyof Options)[],
-): void {
-  const listed = (): string => names.join(', ');
-  if (typeof options !== 'object' || options === null || Array.isArray(options) || 'handle' in options) {
-    invalid(op, `the options must be an object with any of ${listed()}, not ${kindOf(options)}`);
-  }
-  for (const name of Object.keys(options)) {
-    if (!names.includes(name as keyof Options))
-      invalid(op, `there is no option '${name}'; the options are ${listed()}`);
-  }
-}
+/** Applies `use` to an optional argument unless it is left out, so that a 0 or a null reaches the checks in `use`. */
+export const ifGiven = <Given, Result>(given: Given | undefined, use: (given: Given) => Result): Result | undefined =>
+  given === undefined ? undefined : use(given);
 
 export function checkFloat(op: string, x: Value): Value {
   return isFloat(x.dtype) ? x : invalid(op, `it takes floats, not ${x.dtype}; cast first`);
@@ -55,6 +54,11 @@ export function checkFloat(op: string, x: Value): Value {
 export function checkFlag(op: string, name: string, flag: boolean | undefined, otherwise = false): boolean {
   if (flag === undefined) return otherwise;
   return typeof flag === 'boolean' ? flag : invalid(op, `${name} must be true or false, not ${kindOf(flag)}`);
+}
+
+/** Rejects any of the named options that is given, and is not true or false. */
+export function checkFlags(op: string, flags: Readonly<Record<string, boolean | undefined>>): void {
+  for (const [name, flag] of Object.entries(flags)) checkFlag(op, name, flag);
 }
 
 type Bounds = Parameters<typeof checkBounds>[1];
@@ -70,7 +74,10 @@ export const checkCount = (op: string, name: string, x: number, least: 0 | 1): n
 
 export function checkChoice<Choice>(op: string, name: string, given: Choice, choices: readonly Choice[]): Choice {
   if (choices.includes(given)) return given;
-  return invalid(op, `${name} must be one of ${choices.map((choice) => `'${choice}'`).join(', ')}, not '${given}'`);
+  return invalid(
+    op,
+    `${name} must be one of ${choices.map((choice) => `'${choice}'`).join(', ')}, not ${quoted(given)}`,
+  );
 }
 
 export function checkTensors(op: string, tensors: readonly Tensor[]): readonly Tensor[] {

@@ -1,5 +1,4 @@
-import { invalid } from '@sinter/core';
-import { kindOf } from './tensor.js';
+import { invalid, kindOf } from '@sinter/core';
 
 const BOUNDS = {
   'a finite number': Number.isFinite,

@@ -43,6 +43,16 @@ test.each([
   expect(snapshot(second.parts)).toEqual(snapshot(first.parts));
 });
 
+test.each([
+  [{ best: { loss: Number.NaN } }, '"loss" is NaN'],
+  [{ steps: 1n }, '"steps" is 1n'],
+  [{ loss: sn.tensor(1) }, '"loss" is a Tensor'],
+  [{ at: [new Date()] }, '"0" is a Date'],
+])('metadata that would not come back the same is rejected: %#', async (metadata, problem) => {
+  const saved = sn.saveCheckpoint('absent/run.safetensors', {}, { metadata });
+  await expect(saved).rejects.toThrow(`saveCheckpoint: JSON cannot hold the metadata: ${problem}`);
+});
+
 test('one part loads by itself, and leaves the random numbers alone', async () => {
   const path = join(scratchFolder(), 'run');
   const { parts } = build(1);

@@ -1,6 +1,6 @@
 // A checkpoint is a safetensors file whose tensors are named PART.NAME, with the random generators as one more part.
 
-import { invalid, messageOf } from '@sinter/core';
+import { invalid, kindOf, messageOf, quoted } from '@sinter/core';
 import { currentRuntime } from './device.js';
 import { generatorOf } from './random/generator.js';
 import type { Header, Reject } from './safetensors/header.js';
@@ -8,7 +8,6 @@ import { type FileSource, readFile } from './safetensors/load.js';
 import { metadataIn, writeFile } from './safetensors/save.js';
 import { dispose } from './scope.js';
 import { assignState, namedTensors } from './state.js';
-import { kindOf } from './tensor.js';
 import { isRecord } from './tree.js';
 import { Variable } from './variable.js';
 
@@ -49,6 +48,21 @@ function generatorsFor(variables: readonly [string, Variable][]): [string, Varia
   return [...runtimes].map((runtime, i) => [`${RANDOM}.${i}`, generatorOf(runtime)]);
 }
 
+/** Rejects what would not come back as it went in, such as a loss of NaN, a tensor or a date. */
+function jsonOf(op: string, metadata: object): string {
+  function faithful(this: Record<string, unknown>, key: string): unknown {
+    const item = this[key];
+    const isSimple = item === null || item === undefined || typeof item === 'string' || typeof item === 'boolean';
+    if (isSimple || Number.isFinite(item) || Array.isArray(item) || isRecord(item)) return item;
+    throw new Error(`${JSON.stringify(key)} is ${quoted(item)}`);
+  }
+  try {
+    return JSON.stringify(metadata, faithful);
+  } catch (error) {
+    return invalid(op, `JSON cannot hold the metadata: ${messageOf(error)}`);
+  }
+}
+
 function notesIn({ metadata }: Header, reject: Reject): CheckpointNotes {
   const version = metadata[VERSION_KEY];
   if (version === undefined) reject('it is not a checkpoint; read plain weights with loadSafetensors and loadState');
@@ -79,7 +93,7 @@ export async function saveCheckpoint(
 ): Promise<void> {
   const op = 'saveCheckpoint';
   const variables = variablesOf(op, parts);
-  const metadata = { [VERSION_KEY]: VERSION, [METADATA_KEY]: JSON.stringify(metadataIn(op, options)) };
+  const metadata = { [VERSION_KEY]: VERSION, [METADATA_KEY]: jsonOf(op, metadataIn(op, options)) };
   await writeFile(op, path, Object.fromEntries([...variables, ...generatorsFor(variables)]), metadata);
 }
 

@@ -1,9 +1,9 @@
-import { invalid, keyOf, SinterError, type StepReport, type Value } from '@sinter/core';
+import { invalid, keyOf, kindOf, SinterError, type StepReport, type Value } from '@sinter/core';
 import { type CompiledFunction, currentPolicy, type Runtime, withDevice } from '@sinter/runtime';
 import { currentRuntime } from './device.js';
 import { scope } from './scope.js';
 import { isTaping } from './tapes.js';
-import { alias, handleOf, kindOf, Tensor } from './tensor.js';
+import { alias, handleOf, Tensor } from './tensor.js';
 import { activeTrace, type FollowedState, Trace } from './trace.js';
 import { flattenTree, mapTree } from './tree.js';
 import { Variable } from './variable.js';

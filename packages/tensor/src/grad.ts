@@ -1,7 +1,7 @@
-import { full, identity, invalid, isFloat, show, Tape, type Value } from '@sinter/core';
+import { full, identity, invalid, isFloat, kindOf, show, Tape, type Value } from '@sinter/core';
 import { checkSynchronous, scope } from './scope.js';
 import { tensorsOf, withTape } from './tapes.js';
-import { type Handle, handleOf, kindOf, Tensor } from './tensor.js';
+import { type Handle, handleOf, Tensor } from './tensor.js';
 import { rebind } from './trace.js';
 import { Variable } from './variable.js';
 

@@ -11,7 +11,7 @@ import {
   type Value,
 } from '@sinter/core';
 import type { Runtime } from '@sinter/runtime';
-import { checkScalar, isScalar } from './arguments.js';
+import { checkScalar, ifGiven, isScalar } from './arguments.js';
 import { autocastDtype } from './autocast.js';
 import { currentRuntime } from './device.js';
 import { tensorsOf } from './tapes.js';
@@ -47,7 +47,7 @@ export class Recording {
 
   /** The tensor of an optional argument. */
   optional(given: Tensor | undefined): Value | undefined {
-    return given === undefined ? undefined : this.tensor(given);
+    return ifGiven(given, (tensor) => this.tensor(tensor));
   }
 
   /** An operand of a product, which `autocast` narrows. */

@@ -1,10 +1,10 @@
 // Loading named tensors into named variables, all or nothing.
 
-import { invalid, isFloat, sameShape, show } from '@sinter/core';
+import { invalid, isFloat, kindOf, sameShape, show } from '@sinter/core';
 import { cast } from './ops/index.js';
 import { beside } from './placement.js';
 import { scope } from './scope.js';
-import { handleOf, kindOf, type Tensor } from './tensor.js';
+import { handleOf, type Tensor } from './tensor.js';
 import { isRecord } from './tree.js';
 import type { Variable } from './variable.js';
 

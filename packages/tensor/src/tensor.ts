@@ -1,4 +1,4 @@
-import { type DType, decode, type HostArray, invalid, SinterError, show, type Value } from '@sinter/core';
+import { type DType, decode, type HostArray, invalid, kindOf, SinterError, show, type Value } from '@sinter/core';
 import type { Runtime } from '@sinter/runtime';
 import { release, watch } from './collector.js';
 import { printElements } from './print.js';
@@ -112,13 +112,6 @@ export class Tensor {
   [Symbol.for('nodejs.util.inspect.custom')](): string {
     return this.toString();
   }
-}
-
-/** Names a wrong argument in an error. */
-export function kindOf(given: unknown): string {
-  if (given === null || given === undefined) return String(given);
-  const name = typeof given === 'object' ? (given.constructor?.name ?? 'Object') : typeof given;
-  return `${/^[aeio]/i.test(name) ? 'an' : 'a'} ${name}`;
 }
 
 /** The handle of an argument of `op`, which must be a live tensor. */

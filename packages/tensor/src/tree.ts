@@ -1,7 +1,7 @@
 // The arguments and results of a compiled function: tensors and constants, nested in arrays and plain objects.
 
-import { invalid } from '@sinter/core';
-import { kindOf, Tensor } from './tensor.js';
+import { invalid, kindOf } from '@sinter/core';
+import { Tensor } from './tensor.js';
 import { Variable } from './variable.js';
 
 /** Deeper nesting is taken for a cycle. */

@@ -1,8 +1,8 @@
-import { invalid, SinterError, show } from '@sinter/core';
+import { checkOptions, invalid, SinterError, show } from '@sinter/core';
 import { findRuntime } from '../runtimes.js';
 import { BatchQueue } from './batch-queue.js';
 import { type Elements, type Face, isResident, type Nest, unnest } from './face.js';
-import { checkNames, checkWhole, LONGEST_DELAY_MS } from './options.js';
+import { checkWhole, LONGEST_DELAY_MS } from './options.js';
 import { type Cutter, cutterOf, joinRows, shapeOf } from './rows.js';
 
 /** How a batcher merges requests. */
@@ -184,7 +184,7 @@ export function batcherOf<Tensor, Args extends unknown[], Result>(
   options: BatcherOptions = {},
 ): Batcher<Args, Awaited<Result>> {
   if (typeof fn !== 'function') invalid(OP, 'it takes a function of tensors');
-  checkNames(OP, options, ['maxBatch', 'maxWaitMs', 'maxQueue', 'batchSizes']);
+  checkOptions(OP, options, ['maxBatch', 'maxWaitMs', 'maxQueue', 'batchSizes']);
   const maxQueue = checkWhole(OP, 'maxQueue', options.maxQueue ?? 1024, 1);
   const maxWaitMs = checkWhole(OP, 'maxWaitMs', options.maxWaitMs ?? 1, 0, LONGEST_DELAY_MS);
   const merger = new Merger(face, fn, batchSizesOf(options));

@@ -3,9 +3,9 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { constants } from 'node:os';
-import { invalid } from '@sinter/core';
+import { checkOptions, invalid } from '@sinter/core';
 import { listGpus } from '@sinter/cuda';
-import { checkNames, checkWhole } from './options.js';
+import { checkWhole } from './options.js';
 import { LOOPBACK, MOST_RANKS } from './rendezvous.js';
 
 /** What `launch` starts. */
@@ -81,7 +81,7 @@ function signalGroup({ pid }: ChildProcess, signal: NodeJS.Signals): void {
  * are passed on to them. It gives the code to exit with: 0, the first failed rank's, or 128 plus a signal's number.
  */
 export async function launch(options: LaunchOptions): Promise<number> {
-  checkNames(OP, options, ['command', 'args', 'ranks', 'machines', 'machineRank', 'address', 'port', 'env']);
+  checkOptions(OP, options, ['command', 'args', 'ranks', 'machines', 'machineRank', 'address', 'port', 'env']);
   const { command, args = [] } = options;
   if (typeof command !== 'string' || command === '') invalid(OP, 'it needs a command');
   const environments = await variablesOf(options);

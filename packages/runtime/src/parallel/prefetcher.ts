@@ -1,7 +1,18 @@
-import { ALL_DTYPES, type DType, encode, type HostArray, invalid, isFloat, show, sizeOf } from '@sinter/core';
+import {
+  ALL_DTYPES,
+  checkOptions,
+  type DType,
+  dtypeOfArray,
+  encode,
+  type HostArray,
+  invalid,
+  isFloat,
+  quoted,
+  sizeOf,
+} from '@sinter/core';
 import type { Runtime } from '../runtime.js';
 import { type Face, type Nest, unnest } from './face.js';
-import { checkNames, checkWhole } from './options.js';
+import { checkWhole } from './options.js';
 
 /** Elements on the host that are to become a tensor. */
 export interface HostTensor {
@@ -33,15 +44,20 @@ const isUpload = (item: unknown): item is HostTensor | HostTensor['data'] =>
 
 function checked(leaf: HostTensor | HostTensor['data']): { data: HostArray; shape: readonly number[]; dtype: DType } {
   const { data, shape, dtype: wanted }: HostTensor = isArray(leaf) ? { data: leaf, shape: [leaf.length] } : leaf;
-  // The tag, unlike `instanceof`, also knows a Buffer and an array from another realm.
-  const tag = data[Symbol.toStringTag].replace('Clamped', '');
-  const own = ALL_DTYPES.find((dtype) => `${dtype}array` === tag.toLowerCase().replace('big', ''));
+  const own = dtypeOfArray(data);
   const dtype = wanted ?? own;
   if (!own || !dtype || !ALL_DTYPES.includes(dtype) || !(dtype === own || dtype === 'bool' || isFloat(dtype))) {
-    invalid(OP, `a ${tag} gives a tensor of its own dtype, of a float dtype or of bool, not of '${dtype}'`);
+    invalid(
+      OP,
+      `a ${data[Symbol.toStringTag]} gives a tensor of its own dtype, of a float dtype or of bool, not of '${dtype}'`,
+    );
   }
-  if (!Array.isArray(shape) || sizeOf(shape) !== data.length) {
-    invalid(OP, `${data.length} elements do not have the shape ${Array.isArray(shape) ? show(shape) : shape}`);
+  if (
+    !Array.isArray(shape) ||
+    !shape.every((size) => Number.isInteger(size) && size >= 0) ||
+    sizeOf(shape) !== data.length
+  ) {
+    invalid(OP, `${data.length} elements do not have the shape ${quoted(shape)}`);
   }
   return { data: dtype === own ? (data as HostArray) : encode(data, dtype), shape, dtype };
 }
@@ -148,7 +164,7 @@ export function prefetchOf<Tensor, Item>(
     const hint = typeof source === 'function' ? ': call the generator function first' : '';
     invalid(OP, `it takes an iterable, or an asynchronous one${hint}`);
   }
-  checkNames(OP, options, ['depth']);
+  checkOptions(OP, options, ['depth']);
   const prefetcher = new Prefetcher(face, runtime, checkWhole(OP, 'depth', options.depth ?? 2, 1));
   return prefetcher.items(source) as AsyncGenerator<Uploaded<Item, Tensor>, void, undefined>;
 }

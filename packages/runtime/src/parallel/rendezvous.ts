@@ -1,8 +1,8 @@
 // Where and as whom a process meets the other ranks.
 
 import { isIP } from 'node:net';
-import { invalid } from '@sinter/core';
-import { checkNames, checkWhole, LONGEST_DELAY_MS } from './options.js';
+import { checkOptions, invalid } from '@sinter/core';
+import { checkWhole, LONGEST_DELAY_MS } from './options.js';
 
 /** How a process joins its group. A launcher's variables supply what is left out. */
 export interface GroupOptions {
@@ -36,7 +36,7 @@ export const isLoopback = (address: string): boolean =>
   address === 'localhost' || address === '::1' || (isIP(address) === 4 && address.startsWith('127.'));
 
 export function rendezvousOf(options: GroupOptions = {}, variables: NodeJS.ProcessEnv = process.env): Rendezvous {
-  checkNames(OP, options, ['rank', 'size', 'address', 'port', 'timeoutMs']);
+  checkOptions(OP, options, ['rank', 'size', 'address', 'port', 'timeoutMs']);
   const text = (name: string): string | undefined => variables[name]?.trim() || undefined;
   const read = (name: string, least: number, most: number): number | undefined => {
     const given = text(name);

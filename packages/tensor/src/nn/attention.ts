@@ -1,10 +1,8 @@
-import { accumulatorOf, full, invalid, show } from '@sinter/core';
-import { checkOptions } from '../arguments.js';
+import { checkOptions, invalid, show } from '@sinter/core';
+import { checkFlags } from '../arguments.js';
 import { checkBounds } from '../bounds.js';
 import * as ops from '../ops/index.js';
 import { uniform } from '../random/distributions.js';
-import { dropout } from '../random/dropout.js';
-import { recordOn } from '../record.js';
 import { innerScope } from '../scope.js';
 import { handleOf, type Tensor } from '../tensor.js';
 import type { Variable } from '../variable.js';
@@ -37,21 +35,6 @@ export interface AttendOptions {
 
 const OP = 'MultiheadAttention';
 
-/** The weights that `attention` applies and never stores. A query that may see no key has zeros, as it does there. */
-function weightsOf(q: Tensor, k: Tensor, { causal, mask }: AttendOptions): Tensor {
-  const products = ops.matmul(ops.mul(q, q.shape[3] ** -0.5), k, { transposeB: true });
-  let scores = ops.cast(products, accumulatorOf(products.dtype));
-  if (mask?.dtype === 'bool') scores = ops.where(mask, scores, -Infinity);
-  else if (mask) scores = ops.add(scores, ops.cast(mask, scores.dtype));
-  if (causal) {
-    const everywhere = recordOn(OP, scores, ({ shape }) => full(shape.slice(2), 1, 'bool'));
-    scores = ops.where(ops.tril(everywhere), scores, -Infinity);
-  }
-  if (!mask) return ops.cast(ops.softmax(scores), products.dtype);
-  const blind = ops.all(ops.equal(scores, -Infinity), -1, true);
-  return ops.cast(ops.where(blind, 0, ops.softmax(ops.where(blind, 0, scores))), products.dtype);
-}
-
 /** Attention in `heads` heads, between projections of the queries, keys and values and one of the result. */
 export class MultiheadAttention extends Module {
   /** [3 · width, width]: the projections of the queries, the keys and the values. */
@@ -68,6 +51,7 @@ export class MultiheadAttention extends Module {
     super();
     checkOptions(OP, options, ['bias', 'dropout', 'batchFirst', 'dtype']);
     const { bias = true, dropout: rate = 0, batchFirst = false } = options;
+    checkFlags(OP, { bias, batchFirst });
     const dtype = dtypeIn(OP, options);
     checkBounds(OP, 'a whole number, one or more', { width, heads });
     checkBounds(OP, 'from 0 to 1', { dropout: rate });
@@ -98,10 +82,7 @@ export class MultiheadAttention extends Module {
         const inHeads = ops.reshape(x, [x.shape[0], x.shape[1], this.#heads, width / this.#heads]);
         return ops.transpose(inHeads, this.#batchFirst ? [0, 2, 1, 3] : [1, 2, 0, 3]);
       });
-      const drops = this.#dropout > 0 && this.training;
-      const mixed = drops
-        ? ops.matmul(dropout(weightsOf(q, k, options), this.#dropout), v)
-        : ops.attention(q, k, v, { causal, mask });
+      const mixed = ops.attention(q, k, v, { causal, mask, dropout: this.training ? this.#dropout : 0 });
       const joined = ops.transpose(mixed, this.#batchFirst ? [0, 2, 1, 3] : [2, 0, 1, 3]);
       return this.out_proj.forward(ops.reshape(joined, query.shape));
     });

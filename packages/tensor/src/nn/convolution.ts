@@ -1,9 +1,12 @@
-import { axesUpTo, invalid, sizeOf } from '@sinter/core';
+import { axesUpTo, checkOptions, engineSettingsIn, invalid, quoted, sizeOf } from '@sinter/core';
+import { checkFlags } from '../arguments.js';
 import { checkBounds } from '../bounds.js';
+import { CONV_OPTIONS, CONV_TRANSPOSE_OPTIONS } from '../ops/convolution-options.js';
 import * as ops from '../ops/index.js';
+import { conversionsOf } from '../ops/layout.js';
+import { slidingOver } from '../ops/sliding.js';
 import { innerScope } from '../scope.js';
-import { kindOf, type Tensor } from '../tensor.js';
-import { isRecord } from '../tree.js';
+import type { Tensor } from '../tensor.js';
 import type { Variable } from '../variable.js';
 import { dtypeIn, scaledByFanIn } from './initial.js';
 import type { LinearOptions } from './linear.js';
@@ -33,19 +36,23 @@ abstract class Convolution extends Module {
   constructor(kind: Kind, inputs: number, outputs: number, window: ops.Size, options: ConvTransposeLayerOptions) {
     super();
     const { name, rank, transposed } = kind;
-    // The op checks the options that are passed on to it.
-    if (!isRecord(options as unknown)) invalid(name, `the options must be an object, not ${kindOf(options)}`);
+    checkOptions(name, options, [...(transposed ? CONV_TRANSPOSE_OPTIONS : CONV_OPTIONS), 'dtype']);
     const { bias, dtype: _, ...passed } = options;
     const { groups = 1 } = passed;
     const sizes = typeof window === 'number' ? new Array<number>(rank).fill(window) : window;
     if (!Array.isArray(sizes) || sizes.length !== rank) {
-      invalid(name, `the window must be one number or an array of ${rank}, not ${JSON.stringify(window)}`);
+      invalid(name, `the window must be one number or an array of ${rank}, not ${quoted(window)}`);
     }
     for (const size of sizes) checkBounds(name, 'a whole number, one or more', { 'the window': size });
     checkBounds(name, 'a whole number, one or more', { inputs, outputs, groups });
     if (inputs % groups !== 0 || outputs % groups !== 0) {
       invalid(name, `${inputs} inputs and ${outputs} outputs do not split into ${groups} groups`);
     }
+    checkFlags(name, { bias, flip: passed.flip });
+    // The op would reject these too, but only at the first call.
+    slidingOver(name, sizes, sizes, passed);
+    conversionsOf(name, passed.layout);
+    engineSettingsIn(name, passed);
     const shape = transposed ? [inputs, outputs / groups, ...sizes] : [outputs, inputs / groups, ...sizes];
     const [fanIn, dtype] = [sizeOf(shape.slice(1)), dtypeIn(name, options)];
     this.weight = scaledByFanIn(shape, fanIn, dtype);

@@ -1,5 +1,4 @@
-import { invalid } from '@sinter/core';
-import { checkOptions } from '../arguments.js';
+import { checkOptions, invalid } from '@sinter/core';
 import { checkBounds } from '../bounds.js';
 import { arange, embedding, notEqual, reshape, where } from '../ops/index.js';
 import { normal } from '../random/distributions.js';

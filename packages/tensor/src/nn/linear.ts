@@ -1,4 +1,5 @@
-import { checkOptions } from '../arguments.js';
+import { checkOptions } from '@sinter/core';
+import { checkFlag } from '../arguments.js';
 import { checkBounds } from '../bounds.js';
 import { linear } from '../ops/index.js';
 import type { Tensor } from '../tensor.js';
@@ -23,9 +24,10 @@ export class Linear extends Module {
     super();
     checkOptions('Linear', options, ['bias', 'dtype']);
     checkBounds('Linear', 'a whole number, one or more', { inputs, outputs });
+    const bias = checkFlag('Linear', 'bias', options.bias, true);
     const dtype = dtypeIn('Linear', options);
     this.weight = scaledByFanIn([outputs, inputs], inputs, dtype);
-    this.bias = options.bias === false ? undefined : scaledByFanIn([outputs], inputs, dtype);
+    this.bias = bias ? scaledByFanIn([outputs], inputs, dtype) : undefined;
   }
 
   /** From […, inputs] to […, outputs]. */

@@ -1,7 +1,7 @@
-import { invalid, isFloat } from '@sinter/core';
-import { checkOptions } from '../arguments.js';
+import { checkOptions, invalid, isFloat, kindOf } from '@sinter/core';
+import { checkFlag } from '../arguments.js';
 import { assignState, type StateMismatch } from '../state.js';
-import { kindOf, type Tensor } from '../tensor.js';
+import type { Tensor } from '../tensor.js';
 import { Mode } from '../trace.js';
 import { isRecord } from '../tree.js';
 import { Variable, variable } from '../variable.js';
@@ -95,7 +95,8 @@ export class Module implements Disposable {
 
   /** Takes all of the module's variables out of `parameters`, or with `false` puts them back. */
   freeze(frozen = true): this {
-    for (const item of Object.values(this.state())) item.trainable = !frozen;
+    const trainable = !checkFlag('freeze', 'frozen', frozen);
+    for (const item of Object.values(this.state())) item.trainable = trainable;
     return this;
   }
 
@@ -108,7 +109,8 @@ export class Module implements Disposable {
    */
   loadState(tensors: Readonly<Record<string, Tensor>>, options: { readonly strict?: boolean } = {}): StateMismatch {
     checkOptions('loadState', options, ['strict']);
-    return assignState('loadState', this.state(), tensors, { names: options.strict === false, floats: true });
+    const strict = checkFlag('loadState', 'strict', options.strict, true);
+    return assignState('loadState', this.state(), tensors, { names: !strict, floats: true });
   }
 
   /** Frees every variable. */

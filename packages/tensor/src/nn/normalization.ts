@@ -1,5 +1,15 @@
-import { accumulatorOf, cast, type DType, invalid, movingAverage, mul, type Shape, show } from '@sinter/core';
-import { checkOptions } from '../arguments.js';
+import {
+  accumulatorOf,
+  cast,
+  checkOptions,
+  type DType,
+  invalid,
+  movingAverage,
+  mul,
+  type Shape,
+  show,
+} from '@sinter/core';
+import { checkFlags } from '../arguments.js';
 import { checkBounds } from '../bounds.js';
 import * as ops from '../ops/index.js';
 import { record } from '../record.js';
@@ -50,6 +60,7 @@ abstract class Norm extends Module {
     super();
     const shape = [sizes].flat();
     const { affine = true, bias = true, epsilon } = options;
+    checkFlags(op, { affine, bias });
     const dtype = dtypeIn(op, options);
     for (const size of shape) checkBounds(op, 'a whole number, one or more', { 'a size': size });
     if (epsilon !== undefined) checkBounds(op, 'zero or more', { epsilon });

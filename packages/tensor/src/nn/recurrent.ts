@@ -1,5 +1,5 @@
-import { invalid, show } from '@sinter/core';
-import { checkOptions } from '../arguments.js';
+import { checkOptions, invalid, show } from '@sinter/core';
+import { checkFlags } from '../arguments.js';
 import { checkBounds } from '../bounds.js';
 import * as ops from '../ops/index.js';
 import { dropout } from '../random/dropout.js';
@@ -46,6 +46,7 @@ abstract class Recurrent<State extends string> extends Module {
     const { layers = 1, bias = true, batchFirst, bidirectional, dropout: rate = 0 } = options;
     checkBounds(cell.name, 'a whole number, one or more', { inputs, units, layers });
     checkBounds(cell.name, 'from 0 to 1', { dropout: rate });
+    checkFlags(cell.name, { bias, batchFirst, bidirectional });
     const directions = bidirectional ? 2 : 1;
     const dtype = dtypeIn(cell.name, options);
     const rows = (...shape: number[]): Variable => scaledByFanIn([cell.gates * units, ...shape], units, dtype);
@@ -82,7 +83,9 @@ abstract class Recurrent<State extends string> extends Module {
 
   #layerByLayer(x: Tensor, start: Start<State>): Record<State | 'output', Tensor> {
     const { name, states, run } = this.#cell;
-    const given = states.flatMap((state) => (start[state] ? [[state, start[state] as Tensor] as const] : []));
+    const given = states.flatMap((state) =>
+      start[state] === undefined ? [] : [[state, start[state] as Tensor] as const],
+    );
     for (const [state, all] of given) {
       if (handleOf(name, all).value.shape[0] === this.weights.length) continue;
       invalid(name, `${state} must be [${this.weights.length}, batch, units], not ${show(all.shape)}`);

@@ -1,6 +1,6 @@
-import { invalid } from '@sinter/core';
+import { invalid, kindOf } from '@sinter/core';
 import { innerScope } from '../scope.js';
-import { alias, kindOf, type Tensor } from '../tensor.js';
+import { alias, type Tensor } from '../tensor.js';
 import { MEMBERS, Module } from './module.js';
 
 /** A step of a `Sequential`: a module from one tensor to another, or a plain function such as `sn.relu`. */

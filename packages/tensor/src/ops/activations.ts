@@ -1,6 +1,6 @@
 import * as core from '@sinter/core';
-import { differentiable } from '@sinter/core';
-import { checkChoice, checkFloat, checkOptions } from '../arguments.js';
+import { checkOptions, differentiable } from '@sinter/core';
+import { checkChoice, checkFloat } from '../arguments.js';
 import { record, recordOn } from '../record.js';
 import type { Tensor } from '../tensor.js';
 

@@ -1,6 +1,6 @@
 import * as core from '@sinter/core';
-import { invalid } from '@sinter/core';
-import { checkCount, checkFlag, checkNumber, checkOptions } from '../arguments.js';
+import { checkOptions, invalid } from '@sinter/core';
+import { checkCount, checkFlag, checkNumber } from '../arguments.js';
 import { drawKey } from '../random/generator.js';
 import { record } from '../record.js';
 import type { Tensor } from '../tensor.js';
@@ -33,7 +33,7 @@ export function attention(query: Tensor, key: Tensor, value: Tensor, options: At
   const causal = checkFlag(op, 'causal', options.causal);
   if (!causal && options.offset !== undefined) invalid(op, 'an offset has a meaning only with causal: true');
   const { offset = 0 } = options;
-  const rate = checkNumber(op, 'dropout', options.dropout ?? 0, 'at least 0 and less than 1');
+  const rate = checkNumber(op, 'dropout', options.dropout ?? 0, 'from 0 to 1');
   return record(op, [query, key, value], (from) => {
     const [q, k, v] = [query, key, value].map((given) => from.factor(given));
     if (v.dtype !== q.dtype) invalid(op, `the operands must have one dtype, not ${q.dtype} and ${v.dtype}`);
@@ -49,7 +49,7 @@ export function attention(query: Tensor, key: Tensor, value: Tensor, options: At
           : core.cast(checkIndices(op, from.tensor(offset)), 'int32'),
       scale: options.scale === undefined ? undefined : checkNumber(op, 'the scale', options.scale),
       ...(additive ? { bias: mask } : { mask }),
-      dropout: rate > 0 ? core.dropoutMask(drawKey(from), scores, rate, 1 / (1 - rate)) : undefined,
+      dropout: rate > 0 ? core.dropoutMask(drawKey(from), scores, rate, rate === 1 ? 0 : 1 / (1 - rate)) : undefined,
       emptyRows: mask || typeof offset !== 'number' ? 'zero' : 'nan',
     });
   });

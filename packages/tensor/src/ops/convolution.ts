@@ -1,48 +1,16 @@
 import * as core from '@sinter/core';
-import { type EngineOptions, invalid, show, type Value } from '@sinter/core';
-import { checkFlag, checkOptions } from '../arguments.js';
+import { checkOptions, invalid, show, type Value } from '@sinter/core';
+import { checkFlag } from '../arguments.js';
 import { record } from '../record.js';
 import type { Tensor } from '../tensor.js';
-import { checkPerChannel, conversionsOf, type Layout } from './layout.js';
-import { checkFits, checkRank, forEachAxis, type Padding, roomOf, type Size, slidingOver } from './sliding.js';
-
-/** The options of a convolution. The engine settings override the process's, for this op and its gradients. */
-export interface ConvOptions extends EngineOptions {
-  /** One number for each output channel, added to the result. */
-  readonly bias?: Tensor;
-  /** 1 by default. */
-  readonly stride?: Size;
-  /** None by default. */
-  readonly padding?: Padding;
-  /** The distance between a filter's taps, 1 by default. */
-  readonly dilation?: Size;
-  /** How many groups the channels split into, 1 by default. One for each channel is a depthwise convolution. */
-  readonly groups?: number;
-  /** Mirrors the filters, which makes it a true convolution instead of a cross-correlation. */
-  readonly flip?: boolean;
-  /** Of the input, the filters and the result. `channels-first` by default. */
-  readonly layout?: Layout;
-}
-
-/** The options of a transposed convolution. Its padding is taken off the result, and `same` gives size · stride. */
-export interface ConvTransposeOptions extends ConvOptions {
-  /** Elements added at the end of each axis of the result, fewer than the stride. None by default. */
-  readonly outputPadding?: Size;
-}
-
-const OPTIONS = [
-  'bias',
-  'stride',
-  'padding',
-  'dilation',
-  'groups',
-  'flip',
-  'layout',
-  'algorithm',
-  'workspaceLimit',
-  'deterministic',
-  'cudnn',
-] as const;
+import {
+  CONV_OPTIONS,
+  CONV_TRANSPOSE_OPTIONS,
+  type ConvOptions,
+  type ConvTransposeOptions,
+} from './convolution-options.js';
+import { checkPerChannel, conversionsOf } from './layout.js';
+import { checkFits, checkRank, forEachAxis, roomOf, slidingOver } from './sliding.js';
 
 /** The channels-last operands of a convolution in either direction. */
 interface Operands {
@@ -74,12 +42,14 @@ function convolve(
       reject(`${filter.shape[0]} filters do not split into ${groups} groups`);
     }
     const y = product({ input, filter, settings: { groups, ...core.engineSettingsIn(op, options) }, reject });
-    return leave(bias ? core.add(y, checkPerChannel(op, 'bias', from.factor(bias), y.shape[axes + 1])) : y);
+    return leave(
+      bias === undefined ? y : core.add(y, checkPerChannel(op, 'bias', from.factor(bias), y.shape[axes + 1])),
+    );
   });
 }
 
 function forward(op: string, axes: number, x: Tensor, weight: Tensor, options: ConvOptions): Tensor {
-  checkOptions(op, options, OPTIONS);
+  checkOptions(op, options, CONV_OPTIONS);
   return convolve(op, axes, [x, weight], options, ({ input, filter, settings, reject }) => {
     const [wanted, channels] = [filter.shape[axes + 1] * settings.groups, input.shape[axes + 1]];
     if (wanted !== channels) reject(`the filter takes ${wanted} input channels but the input has ${channels}`);
@@ -90,7 +60,7 @@ function forward(op: string, axes: number, x: Tensor, weight: Tensor, options: C
 }
 
 function transposed(op: string, axes: number, x: Tensor, weight: Tensor, options: ConvTransposeOptions): Tensor {
-  checkOptions(op, options, [...OPTIONS, 'outputPadding']);
+  checkOptions(op, options, CONV_TRANSPOSE_OPTIONS);
   return convolve(op, axes, [x, weight], options, ({ input, filter, settings, reject }) => {
     const [wanted, channels] = [filter.shape[0], input.shape[axes + 1]];
     if (wanted !== channels) reject(`the filter takes ${wanted} input channels but the input has ${channels}`);

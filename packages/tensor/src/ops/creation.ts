@@ -1,18 +1,18 @@
 import * as core from '@sinter/core';
-import { type DType, type HostArray, invalid, type Scalar, show } from '@sinter/core';
 import {
-  checkCount,
-  checkDtype,
-  checkFloat,
-  checkList,
-  checkNumber,
   checkOptions,
-  checkScalar,
-  isScalar,
-} from '../arguments.js';
+  type DType,
+  dtypeOfArray,
+  type HostArray,
+  invalid,
+  kindOf,
+  type Scalar,
+  show,
+} from '@sinter/core';
+import { checkCount, checkDtype, checkFloat, checkList, checkNumber, checkScalar, isScalar } from '../arguments.js';
 import { currentRuntime } from '../device.js';
 import { record, recordOn } from '../record.js';
-import { kindOf, Tensor, type TensorData } from '../tensor.js';
+import { Tensor, type TensorData } from '../tensor.js';
 
 /** What `tensor` reads: a single element, a typed array, or arrays of either that are nested evenly. */
 export type TensorSource = number | bigint | boolean | TensorData | Uint8ClampedArray | readonly TensorSource[];
@@ -24,24 +24,6 @@ export interface TensorOptions {
   /** By default a typed array keeps its type, numbers are float32, big integers int64 and booleans bool. */
   readonly dtype?: DType;
 }
-
-const DTYPE_OF_ARRAY: Readonly<Record<string, DType | undefined>> = {
-  Int8Array: 'int8',
-  Uint8Array: 'uint8',
-  Uint8ClampedArray: 'uint8',
-  Int16Array: 'int16',
-  Uint16Array: 'uint16',
-  Int32Array: 'int32',
-  Uint32Array: 'uint32',
-  BigInt64Array: 'int64',
-  BigUint64Array: 'uint64',
-  Float32Array: 'float32',
-  Float64Array: 'float64',
-};
-
-// The tag, unlike `instanceof`, also knows a Buffer and an array from another realm.
-const dtypeOfArray = (data: unknown): DType | undefined =>
-  ArrayBuffer.isView(data) ? DTYPE_OF_ARRAY[(data as HostArray)[Symbol.toStringTag]] : undefined;
 
 const isRow = (data: unknown): data is ArrayLike<unknown> => Array.isArray(data) || dtypeOfArray(data) !== undefined;
 

@@ -3,6 +3,7 @@ export { type Gradients, grad, type HasParameters, type Objective, stopGradient,
 export * from './activations.js';
 export * from './attention.js';
 export * from './convolution.js';
+export type { ConvOptions, ConvTransposeOptions } from './convolution-options.js';
 export * from './creation.js';
 export * from './elementwise.js';
 export { type EmbeddingOptions, embedding, gather, oneHot, scatter, scatterAdd, take } from './indexing.js';

@@ -1,6 +1,6 @@
 import * as core from '@sinter/core';
-import { axisOf, type DType, invalid, show, type Value } from '@sinter/core';
-import { checkCount, checkDtype, checkNumber, checkOptions, checkScalar } from '../arguments.js';
+import { axisOf, checkOptions, type DType, invalid, show, type Value } from '@sinter/core';
+import { checkCount, checkDtype, checkNumber, checkScalar } from '../arguments.js';
 import { type Operand, type Recording, record } from '../record.js';
 import type { Tensor } from '../tensor.js';
 

@@ -1,4 +1,4 @@
-import { invalid, sameShape, show, toChannelsFirst, toChannelsLast, type Value } from '@sinter/core';
+import { invalid, quoted, sameShape, show, toChannelsFirst, toChannelsLast, type Value } from '@sinter/core';
 
 /**
  * Where the channels of images and filters lie. `channels-first` is PyTorch's: images are [N, C, H, W] and filters
@@ -17,7 +17,7 @@ const same = (x: Value): Value => x;
 export function conversionsOf(op: string, layout: Layout = 'channels-first'): Conversions {
   if (layout === 'channels-first') return { enter: toChannelsLast, leave: toChannelsFirst };
   if (layout === 'channels-last') return { enter: same, leave: same };
-  return invalid(op, `the layout must be 'channels-first' or 'channels-last', not '${String(layout)}'`);
+  return invalid(op, `the layout must be 'channels-first' or 'channels-last', not ${quoted(layout)}`);
 }
 
 export function checkPerChannel(op: string, name: string, vector: Value, channels: number): Value {

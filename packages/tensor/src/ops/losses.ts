@@ -1,8 +1,20 @@
 // Every loss computes in at least float32, and gives that.
 
 import * as core from '@sinter/core';
-import { add, axisOf, differentiable, invalid, mul, sameShape, show, sub, type Value, where } from '@sinter/core';
-import { checkChoice, checkFloat, checkNumber, checkOptions } from '../arguments.js';
+import {
+  add,
+  axisOf,
+  checkOptions,
+  differentiable,
+  invalid,
+  mul,
+  sameShape,
+  show,
+  sub,
+  type Value,
+  where,
+} from '@sinter/core';
+import { checkChoice, checkFloat, checkNumber, ifGiven } from '../arguments.js';
 import { type Recording, record } from '../record.js';
 import type { Tensor } from '../tensor.js';
 import { checkIndices } from './indexing.js';
@@ -41,7 +53,7 @@ function scoresOf(op: string, from: Recording, given: Tensor, options: NllLossOp
   const scores = checkFloat(op, from.tensor(given));
   const axis = axisOf(op, options.axis ?? (scores.rank === 1 ? 0 : 1), scores.rank);
   const [count, dtype] = [scores.shape[axis], core.accumulatorOf(scores.dtype)];
-  const weight = options.weight && core.cast(checkFloat(op, from.tensor(options.weight)), dtype);
+  const weight = ifGiven(options.weight, (given) => core.cast(checkFloat(op, from.tensor(given)), dtype));
   if (weight && !sameShape(weight.shape, [count])) {
     invalid(op, `the weight must be [${count}], one for each class, not ${show(weight.shape)}`);
   }
@@ -181,7 +193,7 @@ export function binaryCrossEntropyWithLogits(logits: Tensor, target: Tensor, opt
   const op = 'binaryCrossEntropyWithLogits';
   checkOptions(op, options, ['posWeight', 'reduction']);
   return pairwise(op, [logits, target], options, (x, y, from) => {
-    const weight = options.posWeight && core.cast(checkFloat(op, from.tensor(options.posWeight)), y.dtype);
+    const weight = ifGiven(options.posWeight, (given) => core.cast(checkFloat(op, from.tensor(given)), y.dtype));
     const positive = weight ? mul(y, core.broadcastTo(weight, y.shape)) : y;
     return add(mul(positive, differentiable.softplus(core.neg(x))), mul(sub(1, y), differentiable.softplus(x)));
   });

@@ -1,8 +1,8 @@
 // Every norm computes in at least float32, and gives the dtype of its input. Its other tensors may be any floats.
 
 import * as core from '@sinter/core';
-import { differentiable, invalid, sameShape, show, type Value } from '@sinter/core';
-import { checkCount, checkFloat, checkNumber, checkOptions } from '../arguments.js';
+import { checkOptions, differentiable, invalid, sameShape, show, type Value } from '@sinter/core';
+import { checkCount, checkFloat, checkNumber, ifGiven } from '../arguments.js';
 import { type Recording, record, recordMany } from '../record.js';
 import type { Tensor } from '../tensor.js';
 import { checkPerChannel, conversionsOf, type Layout } from './layout.js';
@@ -36,8 +36,8 @@ function operandsOf(op: string, from: Recording, x: Tensor, options: NormOptions
     checkPerChannel(op, name, checkFloat(op, from.tensor(given)), channels);
   const { weight, bias } = options;
   const norm = {
-    scale: weight && vector('weight', weight),
-    offset: bias && vector('bias', bias),
+    scale: ifGiven(weight, (given) => vector('weight', given)),
+    offset: ifGiven(bias, (given) => vector('bias', given)),
     epsilon: epsilonOf(op, options),
   };
   return { input, channels, vector, norm, leave: conversionsOf(op, options.layout).leave };
@@ -116,7 +116,9 @@ export interface LayerNormOptions extends RmsNormOptions {
 const overLastAxes = (op: 'layerNorm' | 'rmsNorm', x: Tensor, options: LayerNormOptions): Tensor =>
   record(op, [x], (from) => {
     const input = checkFloat(op, from.tensor(x));
-    const [scale, offset] = [options.weight, options.bias].map((given) => given && checkFloat(op, from.tensor(given)));
+    const [scale, offset] = [options.weight, options.bias].map((given) =>
+      ifGiven(from.optional(given), (value) => checkFloat(op, value)),
+    );
     const count = checkCount(op, 'the number of axes', options.axes ?? (scale ?? offset)?.rank ?? 1, 1);
     if (count > input.rank) invalid(op, `the input ${show(input.shape)} does not have ${count} axes`);
     const shape = input.shape.slice(-count);

@@ -1,6 +1,6 @@
 import * as core from '@sinter/core';
-import { invalid, type Pads, type Shape, show, type Value } from '@sinter/core';
-import { checkCount, checkFlag, checkFloat, checkOptions } from '../arguments.js';
+import { checkOptions, invalid, type Pads, type Shape, show, type Value } from '@sinter/core';
+import { checkCount, checkFlag, checkFloat } from '../arguments.js';
 import { recordOn } from '../record.js';
 import type { Tensor } from '../tensor.js';
 import { conversionsOf, type Layout } from './layout.js';

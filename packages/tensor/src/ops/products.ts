@@ -1,8 +1,8 @@
 import * as core from '@sinter/core';
-import { invalid, show, type Value } from '@sinter/core';
-import { checkFlag, checkOptions } from '../arguments.js';
+import { checkOptions, invalid, kindOf, show, type Value } from '@sinter/core';
+import { checkFlag, ifGiven } from '../arguments.js';
 import { type Recording, record } from '../record.js';
-import { kindOf, type Tensor } from '../tensor.js';
+import type { Tensor } from '../tensor.js';
 
 /** The options of `matmul`. */
 export interface MatmulOptions {
@@ -50,7 +50,7 @@ export const einsum = (equation: string, ...operands: Tensor[]): Tensor =>
 export const linear = (x: Tensor, weight: Tensor, bias?: Tensor): Tensor =>
   record('linear', [x, weight, bias], (from) => {
     const [input, matrix] = factors('linear', from, [x, weight]);
-    const shift = bias && from.factor(bias);
+    const shift = ifGiven(bias, (given) => from.factor(given));
     if (matrix.rank !== 2 || matrix.shape[1] !== input.shape.at(-1)) {
       invalid('linear', `the weight must be [outputs, inputs] (input ${show(x.shape)}, weight ${show(weight.shape)})`);
     }

@@ -1,10 +1,10 @@
 import * as core from '@sinter/core';
-import { invalid, type Shape, sameShape, show, type Value } from '@sinter/core';
-import { checkFlag, checkFloat, checkOptions } from '../arguments.js';
+import { checkOptions, invalid, kindOf, type Shape, sameShape, show, type Value } from '@sinter/core';
+import { checkFlag, checkFloat, ifGiven } from '../arguments.js';
 import { autocastDtype } from '../autocast.js';
 import { type Recording, recordMany } from '../record.js';
 import { isTaping } from '../tapes.js';
-import { kindOf, type Tensor } from '../tensor.js';
+import type { Tensor } from '../tensor.js';
 import { indicesOf } from './indexing.js';
 
 /** One direction of one layer, with PyTorch's shapes and its order of gates: an LSTM has 4, and a GRU 3. */
@@ -95,9 +95,9 @@ function unroll(cell: Cell, from: Recording, x: Tensor, weights: readonly Recurr
   const width = (cell === 'lstm' ? 4 : 3) * units;
   const stateShape = [weights.length, shape[0], units];
   const initial = (cell === 'lstm' ? (['hidden', 'cell'] as const) : (['hidden'] as const)).map((name) =>
-    options[name] ? operand(name, options[name], stateShape) : undefined,
+    ifGiven(options[name], (given) => operand(name, given, stateShape)),
   );
-  const mask = options.lengths && maskOf(cell, indicesOf(cell, from, options.lengths), shape);
+  const mask = ifGiven(options.lengths, (given) => maskOf(cell, indicesOf(cell, from, given), shape));
 
   const finals: (readonly Value[])[] = [];
   const run = (index: number): Value => {
@@ -105,8 +105,8 @@ function unroll(cell: Cell, from: Recording, x: Tensor, weights: readonly Recurr
     const given = [
       operand(`weights[${index}].weightIh`, weightIh, [width, sequence.shape[2]]),
       operand(`weights[${index}].weightHh`, weightHh, [width, units]),
-      biasIh && operand(`weights[${index}].biasIh`, biasIh, [width]),
-      biasHh && operand(`weights[${index}].biasHh`, biasHh, [width]),
+      ifGiven(biasIh, (bias) => operand(`weights[${index}].biasIh`, bias, [width])),
+      ifGiven(biasHh, (bias) => operand(`weights[${index}].biasHh`, bias, [width])),
     ];
     const states = initial.map((all) =>
       all ? core.squeeze(core.narrow(all, 0, index, 1), [0]) : core.full([shape[0], units], 0, dtype),

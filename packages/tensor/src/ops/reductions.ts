@@ -1,6 +1,6 @@
 import * as core from '@sinter/core';
-import { axisOf, type Reduction, type Value } from '@sinter/core';
-import { type Axes, axesOf, checkFlag, checkFloat, checkNumber, checkOptions } from '../arguments.js';
+import { axisOf, checkOptions, type Reduction, type Value } from '@sinter/core';
+import { type Axes, axesOf, checkFlag, checkFloat, checkNumber } from '../arguments.js';
 import { record } from '../record.js';
 import type { Tensor } from '../tensor.js';
 

@@ -1,9 +1,9 @@
 import * as core from '@sinter/core';
-import { invalid, show, type Value } from '@sinter/core';
-import { checkChoice, checkFlag, checkFloat, checkOptions } from '../arguments.js';
+import { checkOptions, invalid, kindOf, show, type Value } from '@sinter/core';
+import { checkChoice, checkFlag, checkFloat } from '../arguments.js';
 import { type Recording, record, recordMany } from '../record.js';
 import { attachGradient } from '../tapes.js';
-import { kindOf, Tensor } from '../tensor.js';
+import { Tensor } from '../tensor.js';
 
 /** How a number is held in one byte. `e4m3` and `e5m2` are PyTorch's `float8_e4m3fn` and `float8_e5m2`. */
 export type ByteFormat = 'int8' | 'e4m3' | 'e5m2';

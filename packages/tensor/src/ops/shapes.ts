@@ -1,8 +1,8 @@
 import * as core from '@sinter/core';
-import { axisOf, invalid, show, type Value } from '@sinter/core';
+import { axisOf, invalid, quoted, show, type Value } from '@sinter/core';
 import { type Axes, axesOf, checkCount, checkList, checkNumber, checkScalar, checkTensors } from '../arguments.js';
 import { record, recordMany, recordOn } from '../record.js';
-import { kindOf, type Tensor } from '../tensor.js';
+import type { Tensor } from '../tensor.js';
 
 /** The same elements in another shape. One length may be −1, for whatever is left. */
 export const reshape = (x: Tensor, shape: readonly number[]): Tensor =>
@@ -99,7 +99,8 @@ export function slice(x: Tensor, axis: number, start: number, end?: number, step
 export const pad = (x: Tensor, amounts: readonly (readonly [number, number])[], fill: number | bigint = 0): Tensor =>
   recordOn('pad', x, (value) => {
     if (!Array.isArray(amounts))
-      invalid('pad', `it takes a [before, after] pair for each axis, not ${kindOf(amounts)}`);
+      invalid('pad', `it takes a [before, after] pair for each axis, not ${quoted(amounts)}`);
+    for (const pair of amounts) checkList('pad', 'amounts of an axis', pair);
     return core.pad(value, amounts, checkScalar('pad', fill, value.dtype));
   });
 

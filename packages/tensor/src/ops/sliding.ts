@@ -1,7 +1,7 @@
 // How the windows of convolution and pooling move.
 
 import * as core from '@sinter/core';
-import { invalid, type Pads, type Shape, show, type Value } from '@sinter/core';
+import { invalid, type Pads, quoted, type Shape, show, type Value } from '@sinter/core';
 
 /** One number for every spatial axis, or one for each. */
 export type Size = number | readonly number[];
@@ -25,8 +25,9 @@ export function forEachAxis<Item>(
   axes: number,
 ): readonly (Item | number)[] {
   if (typeof given === 'number') return new Array<number>(axes).fill(given);
-  if (Array.isArray(given) && given.length === axes) return given;
-  return invalid(op, `the ${name} must be one number, or one for each of ${axes} axes, not ${JSON.stringify(given)}`);
+  if (Array.isArray(given) && given.length === axes && given.flat().every((item) => typeof item === 'number'))
+    return given;
+  return invalid(op, `the ${name} must be one number, or one for each of ${axes} axes, not ${quoted(given)}`);
 }
 
 /** The moves of a window over an image whose spatial axes are `spatial`. */

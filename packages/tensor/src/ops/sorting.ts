@@ -1,5 +1,6 @@
 import * as core from '@sinter/core';
-import { checkFlag, checkOptions } from '../arguments.js';
+import { checkOptions } from '@sinter/core';
+import { checkFlag } from '../arguments.js';
 import { recordMany, recordOn } from '../record.js';
 import type { Tensor } from '../tensor.js';
 

@@ -1,5 +1,4 @@
-import { adamUpdate, div, expm1, invalid, literal, mul, neg, sqrt, sub, type Value } from '@sinter/core';
-import { checkOptions } from '../arguments.js';
+import { adamUpdate, checkOptions, div, expm1, invalid, literal, mul, neg, sqrt, sub, type Value } from '@sinter/core';
 import { checkBounds } from '../bounds.js';
 import { Optimizer, type OptimizerOptions, type Rule, type Trainable } from './optimizer.js';
 

@@ -1,12 +1,11 @@
 import * as core from '@sinter/core';
-import { invalid } from '@sinter/core';
-import { checkOptions } from '../arguments.js';
+import { checkOptions, invalid, kindOf } from '@sinter/core';
 import { checkBounds } from '../bounds.js';
 import { valueAndGrad } from '../grad.js';
 import * as ops from '../ops/index.js';
 import { beside } from '../placement.js';
 import { innerScope, scope } from '../scope.js';
-import { handleOf, kindOf, type Tensor } from '../tensor.js';
+import { handleOf, type Tensor } from '../tensor.js';
 import type { Variable } from '../variable.js';
 import { variable } from '../variable.js';
 import { measureEach, scaleEach } from './clipping.js';

@@ -1,5 +1,5 @@
 import * as core from '@sinter/core';
-import { type DType, invalid, type Shape, show, type Value } from '@sinter/core';
+import { type DType, invalid, kindOf, type Shape, show, type Value } from '@sinter/core';
 import { checkBounds } from '../bounds.js';
 import { Module } from '../nn/module.js';
 import { add, cast, mul, where } from '../ops/index.js';
@@ -7,7 +7,7 @@ import { onEachDevice } from '../placement.js';
 import { record } from '../record.js';
 import { innerScope, scope } from '../scope.js';
 import { namedTensors } from '../state.js';
-import { handleOf, kindOf, Tensor } from '../tensor.js';
+import { handleOf, Tensor } from '../tensor.js';
 import { Variable, variable } from '../variable.js';
 import type { Schedule } from './schedules.js';
 

@@ -1,11 +1,10 @@
 import * as core from '@sinter/core';
-import { invalid, type Value } from '@sinter/core';
-import { checkOptions } from '../arguments.js';
+import { checkOptions, invalid, kindOf, type Value } from '@sinter/core';
 import { checkBounds } from '../bounds.js';
 import { add, div, less, maximum, sub, where } from '../ops/index.js';
 import { recordOn } from '../record.js';
 import { innerScope } from '../scope.js';
-import { kindOf, type Tensor } from '../tensor.js';
+import type { Tensor } from '../tensor.js';
 
 /**
  * Gives the factor on the learning rate from the number of steps already taken. Both are float32 scalars, so a

@@ -1,5 +1,5 @@
-import { add, invalid, literal, momentumUpdate, mul, sgdUpdate } from '@sinter/core';
-import { checkOptions } from '../arguments.js';
+import { add, checkOptions, invalid, literal, momentumUpdate, mul, sgdUpdate } from '@sinter/core';
+import { checkFlags } from '../arguments.js';
 import { checkBounds } from '../bounds.js';
 import { Optimizer, type OptimizerOptions, type Rule, type Trainable } from './optimizer.js';
 
@@ -15,6 +15,7 @@ function ruleFor(options: SGDOptions): Rule {
   checkOptions('SGD', options, ['learningRate', 'schedule', 'weightDecay', 'momentum', 'nesterov']);
   const { momentum = 0, nesterov = false } = options;
   checkBounds('SGD', 'zero or more', { momentum });
+  checkFlags('SGD', { nesterov });
   if (nesterov && momentum === 0) invalid('SGD', 'nesterov needs a momentum above 0');
   return {
     name: 'SGD',

@@ -1,8 +1,8 @@
-import { invalid } from '@sinter/core';
+import { invalid, kindOf } from '@sinter/core';
 import { type DeviceName, type Runtime, runtimeNamed, unnest, withDevice } from '@sinter/runtime';
 import { Module } from '../nn/module.js';
 import { checkSynchronous, innerScope } from '../scope.js';
-import { kindOf, type Tensor } from '../tensor.js';
+import type { Tensor } from '../tensor.js';
 import type { Variable } from '../variable.js';
 import { FACE } from './face.js';
 import { moved } from './moves.js';

@@ -1,9 +1,9 @@
-import { invalid, type Value } from '@sinter/core';
+import { invalid, kindOf, type Value } from '@sinter/core';
 import { configure, type GroupOptions, type Nest, Ranks, type Reduction, unnest } from '@sinter/runtime';
 import { compile } from '../compile.js';
 import { dispose, innerScope } from '../scope.js';
 import { isTaping } from '../tapes.js';
-import { handleOf, kindOf, Tensor } from '../tensor.js';
+import { handleOf, Tensor } from '../tensor.js';
 import type { Variable } from '../variable.js';
 import type { Plain } from './devices.js';
 import { FACE } from './face.js';

@@ -1,6 +1,6 @@
 import * as core from '@sinter/core';
-import { type DType, invalid, type Shape, show, type Value } from '@sinter/core';
-import { checkDtype, checkList, checkOptions, checkScalar } from '../arguments.js';
+import { checkOptions, type DType, invalid, type Shape, show, type Value } from '@sinter/core';
+import { checkDtype, checkList, checkScalar } from '../arguments.js';
 import { checkBounds } from '../bounds.js';
 import { type Recording, record } from '../record.js';
 import type { Tensor } from '../tensor.js';

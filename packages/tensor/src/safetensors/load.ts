@@ -1,8 +1,8 @@
 import { type FileHandle, open } from 'node:fs/promises';
-import { arrayTypeOf, bytesOf, invalid, messageOf, SinterError, sizeOf } from '@sinter/core';
+import { arrayTypeOf, bytesOf, invalid, kindOf, messageOf, SinterError, sizeOf } from '@sinter/core';
 import { currentRuntime } from '../device.js';
 import { dispose } from '../scope.js';
-import { kindOf, Tensor } from '../tensor.js';
+import { Tensor } from '../tensor.js';
 import { type Entry, type Header, headerLengthOf, PREFIX_BYTES, parseHeader, type Reject } from './header.js';
 
 /** A path, a `file:` URL, or a file's bytes. */

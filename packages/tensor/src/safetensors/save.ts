@@ -1,9 +1,8 @@
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { bytesOf, bytesPer, invalid, messageOf, SinterError } from '@sinter/core';
-import { checkOptions } from '../arguments.js';
+import { bytesOf, bytesPer, checkOptions, invalid, kindOf, messageOf, SinterError } from '@sinter/core';
 import { namedTensors } from '../state.js';
-import { kindOf, type Tensor } from '../tensor.js';
+import type { Tensor } from '../tensor.js';
 import { activeTrace } from '../trace.js';
 import { isRecord } from '../tree.js';
 import { formatHeader } from './header.js';
