@@ -30,7 +30,7 @@ test.each(Array.from({ length: to - from }, (_, i) => from + i))('random graph %
 });
 
 test('graphs of mixed dtypes are right on the reference device, and cover every dtype, empty and odd sizes', () => {
-  const cases = Array.from({ length: 150 }, (_, seed) => randomDtypes(seed));
+  const cases = Array.from({ length: 400 }, (_, seed) => randomDtypes(seed));
   const reference = new ReferenceDevice();
   for (const [seed, testCase] of cases.entries()) checkCase(reference, testCase, { seed, tolerance: 0 });
   const values = cases.flatMap((testCase) => traverse(graphOf(testCase).outputs));

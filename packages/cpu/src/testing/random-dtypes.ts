@@ -40,6 +40,7 @@ export function randomDtypes(seed: number): Case {
       (x) => s.cast(x, pick(s.ALL_DTYPES)),
       (x) => s.where(s.equal(x, partner(x)), partner(x), x),
       (x, axis) => s.moveAxis(x, axis, below(x.rank)),
+      (x) => s.transpose(s.cast(x, pick(s.ALL_DTYPES)), s.axesUpTo(x.rank).reverse()),
       (x, axis) => s.reverse(x, [axis]),
       (x, axis) => s.reshape(x, [s.sizeOf(x.shape.slice(0, axis)), s.sizeOf(x.shape.slice(axis))]),
       (x, axis) => s.narrow(x, axis, Math.min(1, x.shape[axis]), Math.floor(x.shape[axis] / 2), 2),
