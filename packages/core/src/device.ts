@@ -15,7 +15,9 @@ export type Argument = DeviceBuffer | HostArray;
 export interface StepReport {
   /** The step's primitives, such as `conv+bias+relu`. */
   readonly ops: string;
+  /** The dtypes and shapes of its inputs and outputs. */
   readonly shapes: string;
+  /** A library, a kernel of Sinter's own, or the reference device. */
   readonly engine: 'cuDNN' | 'cuBLASLt' | 'generated' | 'reference';
   /** The library's name for its plan, and whether it was tuned. */
   readonly detail: string;

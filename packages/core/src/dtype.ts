@@ -14,6 +14,7 @@ const DTYPES = {
   float64: { array: Float64Array, kind: 'float' },
 } as const;
 
+/** The type of a tensor's elements. */
 export type DType = keyof typeof DTYPES;
 export type Scalar = number | bigint;
 

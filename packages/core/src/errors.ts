@@ -1,3 +1,4 @@
+/** The kind of a `SinterError`, for code that handles it. */
 export type ErrorCode =
   | 'INVALID_ARGUMENT'
   | 'INVALID_SETTING'

@@ -40,13 +40,17 @@ export interface Caps {
 
 const CAPS: Caps = { soft: { nodes: 1 << 15, bytes: 2 ** 30 }, hard: { nodes: 1 << 17, bytes: 2 ** 32 } };
 
+/** What this thread has done on a device. */
 export interface RuntimeStats {
+  /** It stops growing once a loop repeats the same work. */
   readonly programsCompiled: number;
+  /** How often work has been sent to the device. */
   readonly programsRun: number;
   /** Values that are recorded and not yet sent. */
   readonly pendingNodes: number;
   /** How often each op has left the device for the host's CPU path. */
   readonly fallbacks: Readonly<Record<string, number>>;
+  /** As `memory()` gives it. */
   readonly memory: MemoryReport;
 }
 

@@ -7,6 +7,7 @@ import { Variable } from './variable.js';
 
 /** A module, or anything else that lists its trainable variables by name. */
 export interface HasParameters {
+  /** The variables that get gradients. */
   parameters(): Record<string, Variable>;
 }
 

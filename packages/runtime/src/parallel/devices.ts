@@ -10,6 +10,7 @@ export type DeviceName = Settings['device'] | (string & {});
 export interface ListedDevice {
   /** `cuda:N`, where N counts the GPUs that `CUDA_VISIBLE_DEVICES` leaves; or `cpu`, the reference device. */
   readonly name: DeviceName;
+  /** `cpu` is the reference device. */
   readonly kind: 'cpu' | 'cuda';
   /** The hardware, for people. */
   readonly description: string;

@@ -16,7 +16,9 @@ import { checkWhole } from './options.js';
 
 /** Elements on the host that are to become a tensor. */
 export interface HostTensor {
+  /** The elements, in row-major order. */
   readonly data: HostArray | Uint8ClampedArray;
+  /** It has as many elements as the data. */
   readonly shape: readonly number[];
   /** By default that of the array. Numbers are converted to a float dtype, or to `bool`. */
   readonly dtype?: DType;

@@ -17,6 +17,7 @@ export interface Quantized {
   readonly data: Tensor;
   /** Floats that broadcast to the data. */
   readonly scale: Tensor;
+  /** How the bytes are read. */
   readonly format: ByteFormat;
 }
 

@@ -23,14 +23,19 @@ function relocate(variables: readonly Variable[], target: Runtime): void {
 }
 
 /**
- * Copies a tensor, or tensors nested in arrays and plain objects, to a device. Gradients flow back across the copy. A
- * module is not copied: its variables move, and it is returned. Between GPUs, the host waits for nothing.
+ * Moves a module's variables to a device, and returns the module. Do it before making its optimiser.
  *
  * @example
  * sn.to(model.head, 'cuda:1');
- * const logits = model.head.forward(sn.to(model.body.forward(x), 'cuda:1'));
  */
 export function to<Moved extends Module>(module: Moved, device: DeviceName): Moved;
+/**
+ * Copies a tensor, or tensors nested in arrays and plain objects, to a device. Gradients flow back across the copy.
+ * Between GPUs, the host waits for nothing.
+ *
+ * @example
+ * const logits = model.head.forward(sn.to(model.body.forward(x), 'cuda:1'));
+ */
 export function to<Tree extends object>(tensors: Tree, device: DeviceName): Plain<Tree>;
 export function to(given: object, device: DeviceName): unknown {
   const target = runtimeNamed(device);

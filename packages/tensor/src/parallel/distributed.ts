@@ -10,6 +10,7 @@ import { FACE } from './face.js';
 
 /** A module, an optimiser, or anything else that keeps its state in variables. */
 export interface Stateful {
+  /** Every variable, by name. */
   state(): Record<string, Variable>;
 }
 
