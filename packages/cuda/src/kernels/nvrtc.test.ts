@@ -14,6 +14,15 @@ beforeAll(() => openNvrtc(addon, findFile(searchFolders(join(TOOLS, 'nvrtc/lib')
 
 const steps = CASES.flatMap((testCase) => compileGraph(graphOf(testCase), 'fp32').main.program.steps);
 
+const KERNELS_PER_PROGRAM = 16;
+
+/** Starting NVRTC costs as much as a small kernel does, so kernels share programs, each in a namespace of its own. */
+function programsOf(sources) {
+  const apart = sources.map((source, i) => `namespace k${i} {\n${source.replace(' run(', ` run${i}(`)}\n}`);
+  const count = Math.ceil(sources.length / KERNELS_PER_PROGRAM);
+  return Array.from({ length: count }, (_, part) => PRELUDE + apart.filter((_, i) => i % count === part).join('\n'));
+}
+
 // The two forms of a kernel differ in their sizes and lanes, not in the instructions that a GPU must have.
 test.each([
   [75, 'general'],
@@ -22,11 +31,16 @@ test.each([
   [120, 'general'],
 ])('every kernel compiles for sm_%i in its %s form', { timeout: 600_000 }, (architecture, form) => {
   const kernels = steps.flatMap(({ body }) => kernelsFor(inflate(body), form === 'specialised').kernels);
-  const sources = [...new Set(kernels.map(({ source }) => PRELUDE + source))];
+  const sources = [...new Set(kernels.map(({ source }) => source))];
   expect(sources.length).toBeGreaterThan(100);
-  expect(addon.compile(sources, compileOptions(architecture)).filter((result) => typeof result === 'string')).toEqual(
-    [],
+  const results = addon.compile(programsOf(sources), compileOptions(architecture));
+  expect(results.filter((result) => typeof result === 'string')).toEqual([]);
+  const symbols = results.flatMap((binary) =>
+    Buffer.from(binary)
+      .toString('latin1')
+      .match(/\.text\.run\d+/g),
   );
+  expect(new Set(symbols).size).toBe(sources.length);
 });
 
 test('a source that does not compile gives the complaint', () => {
