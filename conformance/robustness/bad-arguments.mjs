@@ -73,6 +73,7 @@ function attempt(name, call, given) {
 }
 
 const junkList = () => Array.from({ length: below(6) }, junk);
+const spoiledList = (given) => (given.length > 0 ? spoiled(given) : junkList());
 
 /** Records the calls of a real model, then spoils them. Those that can fault the GPU for good go last. */
 async function spoilCudaAddon() {
@@ -94,7 +95,7 @@ async function spoilCudaAddon() {
   return () => {
     for (const [name, calls] of [...recorded].sort(([a], [b]) => lateness(a) - lateness(b))) {
       for (let i = 0; i < (name === 'compile' ? tries / 20 : tries); i++) {
-        attempt(name, plain[name], calls.length > 0 && i % 4 > 0 ? spoiled(pick(calls)) : junkList());
+        attempt(name, plain[name], calls.length > 0 && i % 4 > 0 ? spoiledList(pick(calls)) : junkList());
       }
     }
   };
@@ -109,7 +110,7 @@ async function spoilOrtAddon() {
   const meddling =
     (name, call) =>
     (...given) => {
-      if (below(100) < share) attempt(name, call, below(4) > 0 ? spoiled(given) : junkList());
+      if (below(100) < share) attempt(name, call, below(4) > 0 ? spoiledList(given) : junkList());
       return call(...given);
     };
   for (let i = 0; i < tries; i++) attempt('Session', (...given) => new plain.Session(...given), junkList());

@@ -5,11 +5,12 @@ import { seededModel } from '../dist/models/seeded.js';
 
 export const FACES = ['tensor', 'tfjs', 'onnxruntime'];
 
+export const ON_REFERENCE = process.env.SINTER_DEVICE === 'cpu';
+
 /** The reference device gets one that it can run in milliseconds. */
-const ARCHITECTURE =
-  process.env.SINTER_DEVICE === 'cpu'
-    ? { block: 'basic', depths: [1], width: 2, classes: 10, side: 8 }
-    : { block: 'basic', depths: [1, 1], width: 32, classes: 10, side: 64 };
+const ARCHITECTURE = ON_REFERENCE
+  ? { block: 'basic', depths: [1], width: 2, classes: 10, side: 8 }
+  : { block: 'basic', depths: [1, 1], width: 32, classes: 10, side: 64 };
 
 export const smallModel = () => seededModel(ARCHITECTURE);
 

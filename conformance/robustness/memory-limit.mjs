@@ -1,4 +1,5 @@
 // ResNet-50 under a limit of 1 GB on each face: what fits runs, what does not throws, and the next job works.
+// The reference device gets a small model, and 1 MB.
 //
 //   node conformance/robustness/memory-limit.mjs [--faces tensor,tfjs,onnxruntime]
 
@@ -6,11 +7,11 @@ import { rejects } from 'node:assert/strict';
 import { configure, memory, resetPeakMemory, trim } from '@sinter/tensor';
 import { RESNET_50 } from '../dist/models/resnet.js';
 import { seededModel } from '../dist/models/seeded.js';
-import { checkAgreement, FACES, openClassifier } from './classifiers.mjs';
+import { checkAgreement, FACES, ON_REFERENCE, openClassifier, smallModel } from './classifiers.mjs';
 import { judge, MIB, optionsFrom } from './options.mjs';
 
-const LIMIT = 1e9;
-const model = seededModel(RESNET_50);
+const [LIMIT, TOO_MANY] = ON_REFERENCE ? [1e6, 1280] : [1e9, 128];
+const model = ON_REFERENCE ? smallModel() : seededModel(RESNET_50);
 
 for (const face of optionsFrom({ faces: FACES.join() }).faces.split(',')) {
   configure({ memoryLimit: '100%' });
@@ -18,7 +19,7 @@ for (const face of optionsFrom({ faces: FACES.join() }).faces.split(',')) {
   const [small, fitting] = [jobFor(1), jobFor(32)];
   const [expectedSmall, expected] = [await small(), (await fitting()).slice(0, 4000)];
 
-  configure({ memoryLimit: '1GB' });
+  configure({ memoryLimit: LIMIT });
   resetPeakMemory();
   let most = 0;
   // Enough runs to be replayed, and to be tuned in part.
@@ -26,10 +27,10 @@ for (const face of optionsFrom({ faces: FACES.join() }).faces.split(',')) {
     checkAgreement(face, await fitting(), expected);
     most = Math.max(most, memory().reserved);
   }
-  await rejects(jobFor(128)(), /no room for .* memoryLimit/);
+  await rejects(jobFor(TOO_MANY)(), /no room for .* memoryLimit/);
   checkAgreement(face, await small(), expectedSmall);
-  judge(`${face}: reserved`, Math.max(most, memory().reserved) / MIB, Math.floor(LIMIT / MIB), ' MiB');
-  judge(`${face}: peak`, memory().peak / MIB, Math.floor(LIMIT / MIB), ' MiB');
+  judge(`${face}: reserved`, Math.max(most, memory().reserved) / 1e6, LIMIT / 1e6, ' MB');
+  judge(`${face}: peak`, memory().peak / 1e6, LIMIT / 1e6, ' MB');
   trim();
   const { used, reserved } = memory();
   judge(
@@ -40,5 +41,8 @@ for (const face of optionsFrom({ faces: FACES.join() }).faces.split(',')) {
   );
 }
 
-configure({ memoryLimit: '2 GiB', allocation: 'at-once' });
-judge('distance from 2 GiB when it is taken at once', Math.abs(memory().reserved / MIB - 2048), 0, ' MiB');
+// The reference device has no pool.
+if (!ON_REFERENCE) {
+  configure({ memoryLimit: '2 GiB', allocation: 'at-once' });
+  judge('distance from 2 GiB when it is taken at once', Math.abs(memory().reserved / MIB - 2048), 0, ' MiB');
+}

@@ -5,7 +5,7 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setImmediate, setTimeout } from 'node:timers/promises';
 import { device, memory, stats } from '@sinter/tensor';
-import { checkAgreement, FACES, openClassifier } from './classifiers.mjs';
+import { checkAgreement, FACES, ON_REFERENCE, openClassifier } from './classifiers.mjs';
 import { judge, MIB, optionsFrom } from './options.mjs';
 
 const options = optionsFrom({ seconds: 180, batches: '1,2,3,5,8,13,21,32' });
@@ -65,4 +65,5 @@ judge('growth of tensors', growth('used') / MIB, 0, ' MiB');
 judge('growth of device memory', growth('reserved') / MIB, 32, ' MiB');
 judge('growth of the heap', growth('heapUsed') / MIB, 8, ' MiB');
 judge('growth of resident memory', growth('rss') / MIB, 64, ' MiB');
-judge("the event loop's delay at the 99th percentile", delay.percentile(99) / 1e6, 10, ' ms');
+// The reference device computes on this very thread.
+if (!ON_REFERENCE) judge("the event loop's delay at the 99th percentile", delay.percentile(99) / 1e6, 10, ' ms');

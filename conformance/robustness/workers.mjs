@@ -15,9 +15,10 @@ import { judge, MIB, optionsFrom } from './options.mjs';
 const BATCH = 4;
 const PATIENCE_MS = 60_000;
 
+const openJob = async (face) => (await openClassifier(face))(BATCH);
+
 /** Resolves after one right result, with more runs under way that never stop coming. */
-async function keepBusy(face, expected) {
-  const job = (await openClassifier(face))(BATCH);
+async function keepBusy(face, job, expected) {
   const run = async () => checkAgreement(face, await job(), expected);
   const repeat = () => run().then(() => setImmediate(repeat));
   await run();
@@ -48,12 +49,13 @@ async function measure() {
 }
 
 async function main({ workers, respawns, exit }) {
-  const job = (await openClassifier('tensor'))(BATCH);
+  const job = await openJob('tensor');
   const expected = await job();
   const inEachSlot = (work) => Promise.all(Array.from({ length: workers }, (_, slot) => work(slot)));
   if (exit >= 0) {
+    const jobs = await Promise.all(FACES.map(openJob));
     await inEachSlot((slot) => busyWorker(FACES[slot % FACES.length], expected));
-    for (const face of FACES) await keepBusy(face, expected);
+    await Promise.all(FACES.map((face, i) => keepBusy(face, jobs[i], expected)));
     await setTimeout(50 * Math.random());
     process.exit(exit);
   }
@@ -86,6 +88,6 @@ async function main({ workers, respawns, exit }) {
 
 if (isMainThread) await main(optionsFrom({ workers: 8, respawns: 50, exit: -1 }));
 else {
-  await keepBusy(workerData.face, workerData.expected);
+  await keepBusy(workerData.face, await openJob(workerData.face), workerData.expected);
   parentPort.postMessage('busy');
 }
