@@ -4,14 +4,16 @@ import { mockMachine } from './testing/mock-libraries.js';
 import { graphFile, layersFile, onnxFile } from './testing/models.js';
 
 test.each([
-  ['an ONNX model', () => [onnxFile(), '--dim', 'side=6'], [2, 2, 6, 6], ['Scaler']],
-  ['a layers model', () => [layersFile()], [2, 3], []],
-])('%s is compared and timed', async (_, args, shape, onHost) => {
+  ['an ONNX model', () => [onnxFile(), '--dim', 'side=6'], [2, 2, 6, 6], ['Scaler'], 'y'],
+  ['a layers model', () => [layersFile()], [2, 3], [], 'dense'],
+])('%s is compared and timed', async (_, args, shape, onHost, name) => {
   const { status, json } = await sinter(['bench', ...args(), '--batch=2', '--runs=3', '--precision=fp16', '--json']);
   const timing = { runs: 3 };
   expect(json).toMatchObject({ inputs: [{ shape }], onHost, milliseconds: { sinter: timing, baseline: timing } });
   // No error at all would mean that one path had been compared with itself.
-  expect(json.outputs).toMatchObject([{ ok: true, error: expect.toSatisfy((error) => error > 1e-6 && error < 1e-2) }]);
+  expect(json.outputs).toMatchObject([
+    { name, ok: true, error: expect.toSatisfy((error) => error > 1e-6 && error < 1e-2) },
+  ]);
   expect([status, json.speedUp]).toEqual([0, json.milliseconds.baseline.median / json.milliseconds.sinter.median]);
 });
 

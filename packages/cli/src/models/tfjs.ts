@@ -44,7 +44,8 @@ async function predict(model: Loaded, inputs: tf.Tensor[]): Promise<tf.Tensor | 
 }
 
 function runOn(model: Loaded): Run {
-  const names = model instanceof tf.LayersModel ? model.outputNames : model.outputNodes;
+  const names =
+    model instanceof tf.LayersModel ? model.outputs.map(({ sourceLayer }) => sourceLayer.name) : model.outputNodes;
   return async (inputs) => {
     const tensors = tensorsOf(inputs);
     const outputs = [await predict(model, tensors)].flat();
