@@ -5,7 +5,7 @@ import { invalid } from './errors.js';
 /** Names a wrong argument in an error. */
 export function kindOf(given: unknown): string {
   if (given === null || given === undefined) return String(given);
-  const name = typeof given === 'object' ? (given.constructor?.name ?? 'Object') : typeof given;
+  const name = typeof given === 'object' ? given.constructor?.name || 'Object' : typeof given;
   return `${/^[aeio]/i.test(name) ? 'an' : 'a'} ${name}`;
 }
 

@@ -1,3 +1,4 @@
+import { quoted } from './arguments.js';
 import { invalid } from './errors.js';
 
 export type Shape = readonly number[];
@@ -39,7 +40,7 @@ export function checkShape(op: string, shape: Shape): void {
 /** Resolves an axis that may count from the end. */
 export function axisOf(op: string, axis: number, rank: number): number {
   if (!Number.isInteger(axis) || axis < -rank || axis >= rank) {
-    invalid(op, `axis ${axis} does not exist in a tensor of rank ${rank}`);
+    invalid(op, `axis ${quoted(axis)} does not exist in a tensor of rank ${rank}`);
   }
   return axis < 0 ? axis + rank : axis;
 }

@@ -117,3 +117,13 @@ test('explain and profile name each step', () => {
   expect(sn.profile(work).steps[0].milliseconds).toBeGreaterThan(0);
   expect(sn.explain(work)[0].engine === 'reference').toBe(sn.device().kind === 'cpu');
 });
+
+test('a tensor does not pass for a number, and its JSON is only its type', async () => {
+  const x = sn.tensor(2);
+  expect(() => x < 3).toThrow('it is not a number');
+  expect(`${x}`).toBe('Tensor float32[] 2');
+  expect(JSON.stringify(x)).toBe('{"dtype":"float32","shape":[]}');
+  expect(() => new sn.Tensor([1, 2], [2])).toThrow('no public constructor');
+  expect(await sn.tensor(2n ** 60n).item()).toBe(2 ** 60);
+  await expect(sn.tensor(2n ** 60n + 1n).item()).rejects.toThrow('a number cannot hold 1152921504606846977');
+});

@@ -1,4 +1,4 @@
-import { type DType, decode, type HostArray, invalid, kindOf, SinterError, show, type Value } from '@sinter/core';
+import { type DType, decode, type HostArray, invalid, kindOf, SinterError, show, Value } from '@sinter/core';
 import type { Runtime } from '@sinter/runtime';
 import { release, watch } from './collector.js';
 import { printElements } from './print.js';
@@ -41,7 +41,8 @@ export class Tensor {
    * @internal
    */
   constructor(runtime: Runtime, value: Value, scoped = true) {
-    if (!value) throw new SinterError('INVALID_ARGUMENT', 'Tensor has no public constructor: call tensor(data)');
+    if (!(value instanceof Value))
+      throw new SinterError('INVALID_ARGUMENT', 'Tensor has no public constructor: call tensor(data)');
     // The graph shares this array, so a change to it would corrupt other tensors.
     this.shape = Object.freeze([...value.shape]);
     this.dtype = value.dtype;
@@ -77,10 +78,13 @@ export class Tensor {
     return readLater('data', this);
   }
 
-  /** The only element, as a number. The event loop stays free while the device works. */
+  /** The only element, as a number, which must hold it exactly. The event loop stays free while the device works. */
   item(): Promise<number> {
     if (this.size !== 1) invalid('item', `it takes a tensor of one element, not a ${this.dtype}${show(this.shape)}`);
-    return readLater('item', this).then((data) => Number(data[0]));
+    return readLater('item', this).then(([x]) => {
+      if (typeof x === 'number' || BigInt(Number(x)) === x) return Number(x);
+      return invalid('item', `a number cannot hold ${x}; read it with data()`);
+    });
   }
 
   /** A copy of the elements. It blocks until the device has computed them. */
@@ -106,6 +110,24 @@ export class Tensor {
     const { runtime, value, released } = this.handle;
     const elements = released ? '(disposed)' : printElements(runtime, value);
     return `Tensor ${this.dtype}${show(this.shape)}${elements.includes('\n') ? '\n' : ' '}${elements}`;
+  }
+
+  /**
+   * Without it, `loss < best` would silently be false.
+   * @internal
+   */
+  [Symbol.toPrimitive](hint: string): string {
+    return hint === 'number'
+      ? invalid('Tensor', 'it is not a number; use ops, or read it with item()')
+      : this.toString();
+  }
+
+  /**
+   * Without it, `JSON.stringify` would write out the whole runtime.
+   * @internal
+   */
+  toJSON(): Pick<Tensor, 'dtype' | 'shape'> {
+    return { dtype: this.dtype, shape: this.shape };
   }
 
   /** @internal */
