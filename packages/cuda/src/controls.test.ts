@@ -24,13 +24,13 @@ function convolution(policy = {}, own = {}) {
 }
 
 test.each([
-  [{}, /quick$/],
+  [{}, /quick, 1 MiB of workspace$/],
   [{ algorithm: 'heuristic' }, /slow$/],
   [{ algorithm: 'no-workspace' }, /slow$/],
   [{ workspaceLimit: 2 ** 20 - 1 }, /slow$/],
   [{ deterministic: true }, /slow$/],
   [{ algorithm: { forward: 'generated' } }, /^generated/],
-  [{ algorithm: { filterGradient: 'generated' } }, /quick$/],
+  [{ algorithm: { filterGradient: 'generated' } }, /quick, 1 MiB of workspace$/],
 ])('%j chooses the engine, for a program or for one convolution', (settings, engine) => {
   expect(convolution(settings).run(24)).toMatch(engine);
   expect(convolution({}, settings).run(24)).toMatch(engine);
