@@ -1,7 +1,7 @@
 // Calls every function of both addons with seeded bad arguments: junk, and real calls with one part replaced by junk.
 // Each must return or throw. A crash or a hang of this process is the failure.
 //
-//   node conformance/robustness/bad-arguments.mjs [--seed 0] [--tries 200]
+//   node conformance/robustness/bad-arguments.mjs [--seed 0] [--tries 200] [--only PATTERN]
 
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -12,7 +12,7 @@ import { Random } from '../dist/models/random.js';
 import { openClassifier } from './classifiers.mjs';
 import { judge, MIB, optionsFrom } from './options.mjs';
 
-const { seed, tries } = optionsFrom({ seed: 0, tries: 200 });
+const { seed, tries, only } = optionsFrom({ seed: 0, tries: 200, only: '' });
 const random = new Random(seed + 1);
 const below = (count) => Math.floor(random.between(0, count));
 const pick = (items) => items[below(items.length)];
@@ -58,6 +58,7 @@ const counts = new Map();
 const kept = [];
 
 function attempt(name, call, given) {
+  if (!new RegExp(only).test(name)) return;
   if (process.env.VERBOSE) console.error(name, given);
   kept.push(given);
   const count = counts.get(name) ?? { calls: 0, refused: 0 };

@@ -1,9 +1,26 @@
 #include "kernel.h"
 
+#include <elf.h>
+
+#include <cstring>
 #include <stdexcept>
 
 namespace sinter {
 namespace {
+
+// The driver is not told a binary's length, and would read past the end of one that is cut short.
+void CheckWhole(const std::string& binary) {
+  Elf64_Ehdr header{};
+  if (binary.size() >= sizeof header) std::memcpy(&header, binary.data(), sizeof header);
+  auto holds = [&](uint64_t offset, uint64_t bytes) {
+    return offset <= binary.size() && bytes <= binary.size() - offset;
+  };
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
+      !holds(header.e_shoff, header.e_shnum * header.e_shentsize) ||
+      !holds(header.e_phoff, header.e_phnum * header.e_phentsize)) {
+    throw std::invalid_argument("that is not a whole compiled kernel");
+  }
+}
 
 class Kernel : public Task {
  public:
@@ -39,6 +56,7 @@ class Kernel : public Task {
 }  // namespace
 
 std::shared_ptr<Task> LoadKernel(std::shared_ptr<Context> context, const std::string& binary, size_t arguments) {
+  CheckWhole(binary);
   return std::make_shared<Kernel>(std::move(context), binary, arguments);
 }
 

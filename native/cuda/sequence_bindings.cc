@@ -5,6 +5,8 @@
 namespace sinter {
 namespace {
 
+constexpr size_t kMostRepeats = 1024;
+
 Launch ReadLaunch(Napi::Value value) {
   Launch launch{Handle<Task>::Get(Field(value, "task")), ListOf(Field(value, "slots"), Count), {}, {}, false, {}};
   if (auto label = Field(value, "label"); !label.IsUndefined()) launch.label = Text(label);
@@ -43,6 +45,7 @@ void ExportSequences(Napi::Object exports) {
     Run(sequence, ReadAddresses(call[2]));
   });
   Export(exports, "capture", [](Call call) {
+    if (Count(call[3]) > kMostRepeats) throw std::invalid_argument("those are too many repeats");
     auto replay = std::make_shared<Replay>(Entered(call).context, ReadSequence(call[1]), ReadAddresses(call[2]),
                                            static_cast<int>(Count(call[3])));
     return Handle<Replay>::New(call.Env(), replay);

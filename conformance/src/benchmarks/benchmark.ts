@@ -82,7 +82,7 @@ async function peakBytesOf(job: Job): Promise<number> {
   await repeat(job.run, REPLAYED);
   const { peak } = runtime.memory();
   await job.dispose();
-  runtime.synchronize();
+  await runtime.finished();
   return peak - runtime.memory().used;
 }
 

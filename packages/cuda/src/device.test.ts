@@ -224,7 +224,7 @@ describe.skipIf(!hasGpu)('whole programs on the GPU', () => {
       runtime.compile(layer(false), inputs, precision),
       runtime.compile(layer(true), inputs, 'fp32'),
     ];
-    expect(fused.explain().map(({ detail }) => detail)).toContain('cuDNN lstm');
+    expect(fused.explain().map(({ detail }) => detail.split(',')[0])).toContain('cuDNN lstm');
     const expected = unrolled.run(inputs).map((y) => runtime.read(y));
     for (let run = 0; run < 5; run++) {
       for (const [i, y] of fused.run(inputs).entries()) {

@@ -4,7 +4,6 @@ import {
   describeStep,
   type Executable,
   inflate,
-  LANES,
   messageOf,
   type Program,
   SinterError,
@@ -66,7 +65,7 @@ export class CudaExecutable implements Executable {
     private readonly workshop: Workshop,
     private readonly program: Program,
   ) {
-    this.addresses = new Float64Array(program.buffers.length + LANES);
+    this.addresses = new Float64Array(program.buffers.length + program.steps.length);
     for (const batch of batchesOf(program)) for (const step of batch.steps) this.batches.set(step, batch);
     this.chosen = program.steps.map((step, i) => {
       if (this.batches.has(i)) return { candidate: generatedCandidate(inflate(step.body), false), final: true };
@@ -146,8 +145,8 @@ export class CudaExecutable implements Executable {
   }
 
   private launchesOf(index: number, backwards = false): Launch[] {
-    const { body, inputs, outputs, lane } = this.program.steps[index];
-    const slots = [...inputs, ...outputs, this.program.buffers.length + lane];
+    const { body, inputs, outputs } = this.program.steps[index];
+    const slots = [...inputs, ...outputs, this.program.buffers.length + index];
     const { candidate } = this.chosen[index];
     const kernels = backwards ? candidate.kernels.map(reversed) : candidate.kernels;
     const launches = this.workshop.tuner.launchesOf({ ...candidate, kernels });
@@ -163,11 +162,13 @@ export class CudaExecutable implements Executable {
     const pieces = steps.flatMap((step, i): Piece[] => {
       const batch = this.batches.get(i);
       if (!batch)
-        return [{ ...step, launches: this.launchesOf(i, backwards[i]), scratch: this.chosen[i].candidate.scratch }];
+        return [
+          { ...step, step: i, launches: this.launchesOf(i, backwards[i]), scratch: this.chosen[i].candidate.scratch },
+        ];
       if (batch.steps[0] !== i) return [];
       const members = batch.steps.map((member) => steps[member]);
       const [inputs, outputs] = [members.flatMap(({ inputs }) => inputs), members.flatMap(({ outputs }) => outputs)];
-      return [{ inputs, outputs, lane: step.lane, launches: [kernels.launchOf(batch.kernel)], scratch: 0 }];
+      return [{ inputs, outputs, step: i, lane: step.lane, launches: [kernels.launchOf(batch.kernel)], scratch: 0 }];
     });
     return scheduleOf(this.program, pieces);
   }

@@ -1,8 +1,9 @@
-import { alignUp, type Program, type Touches, waitsOf } from '@sinter/core';
+import { alignUp, lowestGap, type Program, type ProgramBuffer, type Touches, waitsOf } from '@sinter/core';
 import type { Launch } from '@sinter/native';
 
-/** A step, or a batch of them. The slots of its launches are the program's buffers, then one for each lane's scratch. */
+/** A step, or a batch of them. The slots of its launches are the program's buffers, then one for each step's scratch. */
 export interface Piece extends Touches {
+  readonly step: number;
   readonly lane: number;
   readonly launches: readonly Launch[];
   readonly scratch: number;
@@ -10,18 +11,48 @@ export interface Piece extends Touches {
 
 export interface Schedule {
   readonly launches: readonly Launch[];
-  /** Where each lane's scratch starts, after the arena. */
+  /** Where each step's scratch starts, from the start of the arena. */
   readonly scratch: readonly number[];
-  /** The arena and the scratch. */
+  /** The arena and the scratch beyond it. */
   readonly bytes: number;
   /** The inputs and outputs that a library's call touches, by buffer. */
   readonly pinned: readonly number[];
 }
 
+/** Scratch of this size looks for a place in the arena that is idle for this many pieces on either side. */
+const LEAST_LODGED = 4 << 20;
+const BERTH = 8;
+
+/** For each piece, the idle part of the arena that serves as its scratch, if there is one. */
+function lodgingsOf({ buffers, arenaBytes }: Program, pieces: readonly Piece[]): (ProgramBuffer | undefined)[] {
+  if (pieces.every(({ scratch }) => scratch < LEAST_LODGED)) return [];
+  const lives = new Map<number, { start: number; end: number; first: number; last: number }>();
+  for (const [index, { inputs, outputs }] of pieces.entries()) {
+    for (const id of [...inputs, ...outputs]) {
+      const { place, capacity } = buffers[id];
+      if (place.kind !== 'arena') continue;
+      const first = lives.get(id)?.first ?? index;
+      lives.set(id, { start: place.offset, end: place.offset + alignUp(capacity), first, last: index });
+    }
+  }
+  return pieces.map(({ scratch: bytes }, index) => {
+    if (bytes < LEAST_LODGED) return undefined;
+    const near = [...lives.values()].filter(({ first, last }) => first <= index + BERTH && last >= index - BERTH);
+    const offset = lowestGap(near, bytes);
+    return offset + bytes <= arenaBytes ? { bytes, capacity: bytes, place: { kind: 'arena', offset } } : undefined;
+  });
+}
+
 /** Lists the launches, each with those that it must wait for in a CUDA graph. */
 export function scheduleOf(program: Program, pieces: readonly Piece[]): Schedule {
   const { buffers } = program;
-  const waits = waitsOf(program, pieces);
+  const lodgings = lodgingsOf(program, pieces);
+  const all = [...buffers];
+  const touches = pieces.map((piece, i) => {
+    const lodging = lodgings[i];
+    return lodging ? { ...piece, outputs: [...piece.outputs, all.push(lodging) - 1] } : piece;
+  });
+  const waits = waitsOf({ ...program, buffers: all }, touches);
   const launches: Launch[] = [];
   const lasts: number[] = [];
   const needs: number[] = [];
@@ -29,13 +60,18 @@ export function scheduleOf(program: Program, pieces: readonly Piece[]): Schedule
     let after = waits[index].map((earlier) => lasts[earlier]);
     for (const launch of piece.launches) after = [launches.push({ ...launch, after }) - 1];
     lasts.push(launches.length - 1);
-    needs[piece.lane] = Math.max(needs[piece.lane] ?? 0, alignUp(piece.scratch));
+    if (!lodgings[index]) needs[piece.lane] = Math.max(needs[piece.lane] ?? 0, alignUp(piece.scratch));
   }
   let bytes = program.arenaBytes;
-  const scratch = Array.from(needs, (need = 0) => {
+  const byLane = Array.from(needs, (need = 0) => {
     bytes += need;
     return bytes - need;
   });
+  const scratch = new Array<number>(program.steps.length).fill(0);
+  for (const [i, { step, lane }] of pieces.entries()) {
+    const place = lodgings[i]?.place;
+    scratch[step] = place?.kind === 'arena' ? place.offset : byLane[lane];
+  }
   const touched = new Set(launches.flatMap(({ grid, slots }) => (grid ? [] : slots)));
   const pinned = [...touched].filter((id) => id < buffers.length && buffers[id].place.kind !== 'arena');
   return { launches, scratch, bytes, pinned };
@@ -49,7 +85,7 @@ export function placeInArena(
   addresses: Float64Array,
 ): void {
   for (const [id, { place }] of buffers.entries()) if (place.kind === 'arena') addresses[id] = arena + place.offset;
-  for (const [lane, offset] of scratch.entries()) addresses[buffers.length + lane] = arena + offset;
+  for (const [step, offset] of scratch.entries()) addresses[buffers.length + step] = arena + offset;
 }
 
 /** A schedule's launches, with all of `first` done before them and all of `last` after them. */

@@ -14,6 +14,8 @@ export interface Linkage {
 /** A function that was traced once, for fixed shapes. Running it records nothing. */
 export class CompiledFunction {
   private disposed = false;
+  /** For each input, the serial of the value that last passed its checks. */
+  private readonly checked: Float64Array;
 
   constructor(
     private readonly linkage: Linkage,
@@ -22,6 +24,7 @@ export class CompiledFunction {
     readonly outputTypes: readonly TensorType[],
     private readonly captured: readonly Storage[],
   ) {
+    this.checked = new Float64Array(inputTypes.length).fill(-1);
     for (const storage of captured) storage.retain();
   }
 
@@ -31,15 +34,8 @@ export class CompiledFunction {
    */
   run(inputs: readonly Value[]): Value[] {
     this.checkAlive();
-    const { inputTypes, outputTypes } = this;
-    const fits = (type: TensorType, i: number): boolean =>
-      inputs[i].dtype === type.dtype && sameShape(inputs[i].shape, type.shape);
-    if (inputs.length !== inputTypes.length || !inputTypes.every(fits)) {
-      const list = (types: readonly TensorType[]): string =>
-        types.map(({ dtype, shape }) => dtype + show(shape)).join(', ');
-      invalid('compile', `the function was traced for (${list(inputTypes)}), not (${list(inputs)})`);
-    }
-    const storages = [...this.linkage.resolve(inputs), ...this.captured];
+    const { outputTypes } = this;
+    const storages = this.storagesOf(inputs);
     const results = this.plan.program.updates.length > 0 ? this.runInPlace(inputs, storages) : this.plan.run(storages);
     return results.map((storage, i) => this.linkage.wrap(outputTypes[i], storage));
   }
@@ -65,6 +61,31 @@ export class CompiledFunction {
     this.disposed = true;
     this.plan.dispose();
     for (const storage of this.captured) storage.release();
+  }
+
+  /** The plan's inputs. Most are weights, which are the same values at each run and need checking only once. */
+  private storagesOf(inputs: readonly Value[]): Storage[] {
+    const { inputTypes, checked, captured } = this;
+    const storages = new Array<Storage>(inputs.length + captured.length);
+    const fresh: number[] = [];
+    for (let i = 0; i < inputs.length; i++) {
+      const cell = inputs[i].serial === checked[i] ? cellOf(inputs[i]) : undefined;
+      if (cell?.storage && cell.handles > 0 && cell.storage.error === undefined) storages[i] = cell.storage;
+      else fresh.push(i);
+    }
+    const fits = (i: number): boolean =>
+      inputs[i].dtype === inputTypes[i].dtype && sameShape(inputs[i].shape, inputTypes[i].shape);
+    if (inputs.length !== inputTypes.length || !fresh.every(fits)) {
+      const list = (types: readonly TensorType[]): string =>
+        types.map(({ dtype, shape }) => dtype + show(shape)).join(', ');
+      invalid('compile', `the function was traced for (${list(inputTypes)}), not (${list(inputs)})`);
+    }
+    this.linkage.resolve(fresh.map((i) => inputs[i])).forEach((storage, at) => {
+      storages[fresh[at]] = storage;
+      checked[fresh[at]] = inputs[fresh[at]].serial;
+    });
+    for (let i = 0; i < captured.length; i++) storages[inputs.length + i] = captured[i];
+    return storages;
   }
 
   private runInPlace(inputs: readonly Value[], storages: readonly Storage[]): Storage[] {

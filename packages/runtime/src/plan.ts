@@ -97,7 +97,7 @@ export class Plan {
     const { device, observer, statuses } = this.context;
     const { prepare, main } = this.compilation;
     statuses.makeRoom();
-    const prepared = prepare && this.transform?.apply(prepare.inputs.map((index) => inputs[index]));
+    const prepared = prepare && this.transform?.apply(inputs, prepare.inputs);
     this.context.transforms.inUse = prepared;
     const args = main.inputs.map((index): Argument => {
       if (index >= inputs.length) return prepared?.buffers[index - inputs.length] as DeviceBuffer;

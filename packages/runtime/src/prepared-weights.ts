@@ -87,8 +87,10 @@ export class WeightTransform {
     this.executable = device.load(preparation.program);
   }
 
-  apply(weights: readonly Storage[]): Prepared {
-    for (const known of this.results) if (known.weights.every((weight, i) => weight === weights[i])) return known;
+  /** `places` says which of `given` are its weights. */
+  apply(given: readonly Storage[], places: readonly number[]): Prepared {
+    for (const known of this.results) if (known.weights.every((weight, i) => weight === given[places[i]])) return known;
+    const weights = places.map((place) => given[place]);
     const inputs = weights.map((weight) => weight.borrow());
     const fresh = withOutputs(this.device, this.outputBytes, (outputs) => this.executable.run(inputs, outputs));
     const names = this.recipes.map((recipe) => `${recipe.key} ${recipe.inputs.map((index) => weights[index].serial)}`);

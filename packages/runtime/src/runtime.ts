@@ -189,7 +189,6 @@ export class Runtime {
   synchronize(): void {
     this.boundary();
     this.device.synchronize();
-    this.context.statuses.fetch();
   }
 
   /** As `synchronize`, but waits off the JavaScript thread. */
@@ -273,6 +272,7 @@ export class Runtime {
   /** Sends all pending work, drops the kept transforms of weights, and gives the system what no tensor needs. */
   trim(): void {
     this.synchronize();
+    this.context.statuses.fetch();
     this.device.budget.dropCaches();
     this.device.trim();
   }

@@ -66,7 +66,7 @@ function collect(account: Account): void {
 
 function isDue({ bytes, lowest }: Account, runtime: Runtime): boolean {
   if (bytes - lowest < LEAST_GROWTH) return false;
-  const { limit, used } = runtime.memory();
+  const { limit, used } = runtime.device.budget;
   return bytes - lowest > Math.min((limit - used) / 2, MOST_GROWTH);
 }
 

@@ -34,3 +34,13 @@ test('each random block gets the lowest aligned offset at which it overlaps no l
   const arenaBytes = Math.ceil(Math.max(...placed.map(({ end }) => end)) / 256) * 256;
   expect(planMemory(blocks)).toEqual({ offsets: placed.map(({ start }) => start), arenaBytes });
 });
+
+test('a large block that comes late is placed first', () => {
+  const unit = 2 ** 24;
+  const blocks = [
+    [1, 0, 1],
+    [1, 1, 2],
+    [2, 2, 3],
+  ].map(([size, first, last]) => ({ bytes: size * unit, first, last }));
+  expect(planMemory(blocks)).toEqual({ offsets: [0, 2 * unit, 0], arenaBytes: 3 * unit });
+});

@@ -28,8 +28,52 @@ class Gaps {
   }
 }
 
-/** Gives each block the lowest arena offset at which it overlaps no block that is alive. `blocks` rise in `first`. */
-export function planMemory(blocks: readonly Lifetime[]): { offsets: number[]; arenaBytes: number } {
+interface Layout {
+  readonly offsets: number[];
+  readonly arenaBytes: number;
+}
+
+/** A second layout takes time in the square of the number of blocks, so it is tried only where it may pay. */
+const LEAST_RETRIED_BYTES = 32 << 20;
+const MOST_RETRIED_BLOCKS = 3000;
+
+export interface Range {
+  readonly start: number;
+  readonly end: number;
+}
+
+/** The lowest offset at which `bytes` overlap none of `taken`. */
+export function lowestGap(taken: readonly Range[], bytes: number): number {
+  let offset = 0;
+  for (const { start, end } of taken.toSorted((a, b) => a.start - b.start)) {
+    if (start - offset >= bytes) break;
+    offset = Math.max(offset, end);
+  }
+  return offset;
+}
+
+/** A large block that comes late would otherwise find the arena in pieces. */
+function largestFirst(blocks: readonly Lifetime[]): Layout {
+  const placed: (Range & Omit<Lifetime, 'bytes'>)[] = [];
+  const offsets = new Array<number>(blocks.length);
+  for (const index of [...blocks.keys()].sort((a, b) => blocks[b].bytes - blocks[a].bytes)) {
+    const { bytes, first, last } = blocks[index];
+    const alive = placed.filter((other) => other.first <= last && first <= other.last);
+    offsets[index] = lowestGap(alive, alignUp(bytes));
+    placed.push({ start: offsets[index], end: offsets[index] + alignUp(bytes), first, last });
+  }
+  return { offsets, arenaBytes: placed.reduce((most, { end }) => Math.max(most, end), 0) };
+}
+
+/** Gives each block an arena offset at which it overlaps no block that is alive. `blocks` rise in `first`. */
+export function planMemory(blocks: readonly Lifetime[]): Layout {
+  const plain = earliestFirst(blocks);
+  if (plain.arenaBytes < LEAST_RETRIED_BYTES || blocks.length > MOST_RETRIED_BLOCKS) return plain;
+  const packed = largestFirst(blocks);
+  return packed.arenaBytes < 0.98 * plain.arenaBytes ? packed : plain;
+}
+
+function earliestFirst(blocks: readonly Lifetime[]): Layout {
   const gaps = new Gaps();
   const byDeath = [...blocks.keys()].sort((a, b) => blocks[a].last - blocks[b].last);
   const offsets: number[] = [];

@@ -78,6 +78,7 @@ const warned = new WeakSet<Gpu>();
 export function cudnnFamilies(gpu: Gpu, product: Value, specialised: boolean): Family[] {
   const { cudnn } = gpu.versions;
   if (cudnn === undefined || product.op.kind === 'matmul') return [];
+  if ([product, ...product.inputs].some(({ shape }) => Math.max(...shape) >= 2 ** 31)) return [];
   // See `evenFilterPads`.
   if (product.op.kind === 'convFilter' && product.op.pads.some(([before, after]) => before !== after)) return [];
   if (isSuspect(cudnn, product) && !warned.has(gpu)) {
