@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 
 test.each([
+  ['bad-arguments.mjs --tries 60', 0, /ok {3}growth of the peak/],
   ['memory-limit.mjs', 0, /ok {3}onnxruntime: reserved beyond/],
   ['workers.mjs --workers 3 --respawns 2', 0, /ok {3}growth of resident memory/],
   ['workers.mjs --workers 3 --exit 7', 7, /^$/],

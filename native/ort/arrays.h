@@ -3,6 +3,7 @@
 #include <napi.h>
 
 #include <cstdint>
+#include <stdexcept>
 #include <vector>
 
 namespace sinter::ort {
@@ -24,7 +25,12 @@ template <typename Convert>
 auto FromArray(Napi::Value value, Convert convert) {
   auto array = value.As<Napi::Array>();
   std::vector<decltype(convert(value))> items;
-  for (uint32_t index = 0, length = array.Length(); index < length; ++index) items.push_back(convert(array.Get(index)));
+  for (uint32_t index = 0, length = array.Length(); index < length; ++index) {
+    Napi::Value item = array.Get(index);
+    // An array of holes takes no memory, however long it says that it is.
+    if (item.IsUndefined()) throw std::runtime_error("an array lacks one of its items");
+    items.push_back(convert(item));
+  }
   return items;
 }
 

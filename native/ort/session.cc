@@ -96,6 +96,7 @@ Session::Session(const Napi::CallbackInfo& args)
 
 std::shared_ptr<Ort::Session> Session::Loaded() const {
   if (!session_) throw std::runtime_error("the session has been released");
+  if (!*session_) throw std::runtime_error("the session has no model");
   return session_;
 }
 
@@ -109,7 +110,8 @@ void Session::Load(const Napi::CallbackInfo& args) {
   options->AddConfigEntry("session.record_ep_graph_assignment_info", "1");
   options->AppendExecutionProvider_V2(host.env, {host.device}, Ort::KeyValuePairs());
 
-  auto work = [=, &host, client = client_, session = Loaded()]() -> Bridge::Outcome {
+  if (!session_ || load_started_) throw std::runtime_error("a session takes one model, before it is released");
+  auto work = [=, &host, client = client_, session = session_]() -> Bridge::Outcome {
     CreatingFor creating(client);
     *session = is_path ? Ort::Session(host.env, path.c_str(), *options)
                        : Ort::Session(host.env, model.data, model.size, *options);
@@ -117,6 +119,7 @@ void Session::Load(const Napi::CallbackInfo& args) {
     return [session](Napi::Env env) { return DescribeSession(env, *session); };
   };
   instance.bridge->Start(args.Env(), args[0].As<Napi::Number>(), work);
+  load_started_ = true;
 }
 
 void Session::Run(const Napi::CallbackInfo& args) {

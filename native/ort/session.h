@@ -36,6 +36,7 @@ class Session : public Napi::ObjectWrap<Session> {
   std::shared_ptr<Client> client_;
   // Each job holds a reference of its own, so a session may be released while jobs run.
   std::shared_ptr<Ort::Session> session_;
+  bool load_started_ = false;
 };
 
 }  // namespace sinter::ort
