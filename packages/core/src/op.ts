@@ -114,8 +114,11 @@ export function sameData(a: unknown, b: unknown): boolean {
 export function keyOf(data: unknown): string {
   if (typeof data === 'string') return JSON.stringify(data);
   if (typeof data !== 'object' || data === null) return Object.is(data, -0) ? '-0' : String(data);
-  const parts: string[] = [];
-  if (Array.isArray(data)) for (const item of data) parts.push(keyOf(item));
-  else for (const name in data) parts.push(`${name}:${keyOf((data as Record<string, unknown>)[name])}`);
-  return Array.isArray(data) ? `[${parts.join(',')}]` : `{${parts.join(',')}}`;
+  let text = '';
+  if (Array.isArray(data)) {
+    for (let i = 0; i < data.length; i++) text += i > 0 ? `,${keyOf(data[i])}` : keyOf(data[i]);
+    return `[${text}]`;
+  }
+  for (const name in data) text += `${text && ','}${name}:${keyOf((data as Record<string, unknown>)[name])}`;
+  return `{${text}}`;
 }

@@ -82,16 +82,21 @@ export class Chooser {
   guess(step: Step, program: Program): Chosen {
     const rule = ruleOf(step, program);
     const key = this.keyFor(rule, step.body);
-    const known = this.known.get(key) ?? this.recall(key, step.body, rule);
-    if (known) return this.known.set(key, known);
-    if (rule.deterministic) return this.known.set(key, this.settle(inflate(step.body), rule));
+    const known = this.known.get(key);
+    if (known) return known;
+    const graph = inflate(step.body);
+    if (rule.deterministic) return this.known.set(key, this.settle(graph, rule));
+    if (!hasRivals(this.gpuFor(rule), graph)) {
+      const final = workOf(graph) < LEAST_SPECIALISED;
+      return this.known.set(key, { candidate: generatedCandidate(graph, false), final });
+    }
+    const recalled = this.recall(key, graph, rule);
+    if (recalled) return this.known.set(key, recalled);
     // An engine that was named for one batch may not be on offer for another.
     const body = rule.engine === undefined ? bucketed(step, program) : step.body;
-    const chosen = this.known.obtain(body === step.body ? key : this.keyFor(rule, body), () => {
-      const graph = inflate(body);
-      if (hasRivals(this.gpuFor(rule), graph)) return this.firstAllowed(graph, rule, false);
-      return { candidate: generatedCandidate(graph, false), final: workOf(graph) < LEAST_SPECIALISED };
-    });
+    const chosen = this.known.obtain(body === step.body ? key : this.keyFor(rule, body), () =>
+      this.firstAllowed(inflate(body), rule, false),
+    );
     return body === step.body ? chosen : { ...chosen, final: false };
   }
 
@@ -146,10 +151,8 @@ export class Chooser {
     return { candidate: generatedCandidate(graph, specialised), final: true };
   }
 
-  private recall(key: string, body: FlatGraph, rule: EngineRule): Chosen | undefined {
-    const graph = inflate(body);
-    const name =
-      rule.timed && hasRivals(this.gpuFor(rule), graph) ? this.disk.read(this.diskKey(key))?.toString() : undefined;
+  private recall(key: string, graph: Graph, rule: EngineRule): Chosen | undefined {
+    const name = rule.timed ? this.disk.read(this.diskKey(key))?.toString() : undefined;
     if (name === undefined) return undefined;
     const family = allowedBy(rule, this.families(graph, rule, true)).find((each) => name.startsWith(`${each.name} `));
     const offer = family?.offers().find((offer) => offer.name === name);

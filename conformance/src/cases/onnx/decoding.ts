@@ -27,8 +27,8 @@ interface Generation {
   readonly tokens: number;
 }
 
-/** Long enough for what does not depend on the length to be captured and tuned. */
-const WARMING: Generation = { prompt: 4, tokens: 27 };
+/** Long enough for what does not depend on the length to be captured and tuned, and for V8 to optimise the compiler. */
+const WARMING: Generation = { prompt: 160, tokens: 256 };
 
 /** None of its lengths is met while warming. */
 const TIMED: Generation = { prompt: 32, tokens: 96 };
@@ -91,13 +91,13 @@ export const DECODING: Case = {
   async measure(context) {
     const { model, expected } = await load(context);
     async function run(session: ort.InferenceSession) {
-      await decode(session, WARMING);
+      const warming = await decode(session, WARMING);
       const [first, again] = [await decode(session, TIMED), await decode(session, TIMED)];
       const errors = [first, again].flatMap((steps) =>
         steps.map(({ result }, i) => relativeError(result, expected[i].result)),
       );
-      const [fresh, repeated] = [first, again].map((steps) => (1000 / perToken(steps)).toFixed(0));
-      const note = `decode-gpt2 is the mean time of a token at new lengths: ${fresh} tokens a second, and ${repeated} when they come again.`;
+      const [cold, fresh, repeated] = [warming, first, again].map((steps) => (1000 / perToken(steps)).toFixed(0));
+      const note = `decode-gpt2 is the mean time of a token at new lengths: ${fresh} tokens a second, and ${repeated} when they come again. The session's first ${WARMING.tokens} came at ${cold}, compiling and tuning included.`;
       const notes = [...tinyNotes(context), note];
       return { error: Math.max(...errors), time: timingOf([perToken(first)]), notes, steps: stepsOf(session, context) };
     }

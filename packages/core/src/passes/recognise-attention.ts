@@ -30,7 +30,10 @@ interface Softmax {
 
 function matchSoftmax(weights: Value): Softmax | undefined {
   const [condition, zero, kept = weights] = operandsOf(weights, 'where');
-  const [powers, total] = operandsOf(kept, 'div');
+  // A 16-bit model rounds the weights before it looks for NaN.
+  const rounded = kept.op.kind === 'cast' && isHalf(kept.dtype);
+  const quotient = rounded ? kept.inputs[0] : kept;
+  const [powers, total] = operandsOf(quotient, 'div');
   const [shifted] = operandsOf(powers, 'exp');
   const [scores, top] = operandsOf(shifted, 'sub');
   if (!reducesLastAxis(total, 'sum', powers) || !reducesLastAxis(top, 'max', scores)) return undefined;
@@ -39,12 +42,10 @@ function matchSoftmax(weights: Value): Softmax | undefined {
   const empty = tested === top && limit !== undefined && isLiteral(limit, -Infinity);
   const nan = operandsOf(condition, 'notEqual').filter((operand) => operand === kept).length === 2;
   if (condition && !empty && !nan) return undefined;
-  const parts = [
-    [kept, nan ? 3 : 1],
-    [powers, 2],
-    [shifted, 1],
-    [scores, 2],
-  ] as [Value, number][];
+  const parts = [[kept, nan ? 3 : 1], ...(rounded ? [[quotient, 1]] : []), [powers, 2], [shifted, 1], [scores, 2]] as [
+    Value,
+    number,
+  ][];
   return { scores, zeroRows: nan ? 'nan' : empty ? 'empty' : 'none', parts };
 }
 

@@ -48,6 +48,11 @@ export const ATTENTION_CASES: readonly Case[] = [
     s.attention(q, k, v, { mask, emptyRows: 'zero' }),
   ),
   caseOf(
+    'attention: as exported in float16',
+    [input([3, 24, 192], 'float16', WIDE), input([3, 1, 24, 1], 'float16', [0, 0, -Infinity, Number.NaN, 0])],
+    exported,
+  ),
+  caseOf(
     'attention: as exported',
     [input([3, 21, 192], 'float32', WIDE), input([3, 1, 21, 1], 'float32', [0, 0, -Infinity, Number.NaN, 0])],
     exported,

@@ -27,27 +27,47 @@ export const variable = (name: string, low: number, high: number): Index =>
 
 export const shifted = ({ terms, offset }: Index, by: number): Index => ({ terms, offset: offset + by });
 
-export const scaled = ({ terms, offset }: Index, by: number): Index =>
-  by === 0 ? fixed(0) : { terms: terms.map((term) => ({ ...term, factor: term.factor * by })), offset: offset * by };
+export function scaled(index: Index, by: number): Index {
+  if (by === 0 || by === 1) return by === 0 ? fixed(0) : index;
+  const terms = index.terms.map(({ name, factor, low, high }) => ({ name, factor: factor * by, low, high }));
+  return { terms, offset: index.offset * by };
+}
 
 export function plus(a: Index, b: Index): Index {
-  const terms = new Map(a.terms.map((term) => [term.name, term]));
-  for (const term of b.terms)
-    terms.set(term.name, { ...term, factor: term.factor + (terms.get(term.name)?.factor ?? 0) });
-  return { terms: [...terms.values()].filter(({ factor }) => factor !== 0), offset: a.offset + b.offset };
+  const offset = a.offset + b.offset;
+  if (a.terms.length === 0 || b.terms.length === 0) return { terms: a.terms.length === 0 ? b.terms : a.terms, offset };
+  const terms = a.terms.slice();
+  for (const term of b.terms) {
+    const at = terms.findIndex(({ name }) => name === term.name);
+    if (at < 0) terms.push(term);
+    else terms[at] = { ...term, factor: term.factor + terms[at].factor };
+  }
+  return { terms: terms.filter(({ factor }) => factor !== 0), offset };
 }
 
 export const weighted = (coordinates: readonly Index[], weights: readonly number[]): Index =>
   coordinates.reduce((total, coordinate, i) => plus(total, scaled(coordinate, weights[i])), fixed(0));
 
 function rangeOf({ terms, offset }: Index): [number, number] {
-  const ends = (pick: (a: number, b: number) => number): number =>
-    terms.reduce((total, { factor, low, high }) => total + pick(factor * low, factor * high), offset);
-  return [ends(Math.min), ends(Math.max)];
+  let [least, most] = [offset, offset];
+  for (const { factor, low, high } of terms) {
+    least += factor * (factor > 0 ? low : high);
+    most += factor * (factor > 0 ? high : low);
+  }
+  return [least, most];
 }
 
-export const keyOfIndex = ({ terms, offset }: Index): string =>
-  `${terms.map(({ name, factor }) => `${factor}${name}`).sort()}+${offset}`;
+/** Neighbouring lanes share their terms, and a kernel is written for each token of a decoder, so this is kept. */
+const termKeys = new WeakMap<readonly Term[], string>();
+
+export function keyOfIndex({ terms, offset }: Index): string {
+  let key = termKeys.get(terms);
+  if (key === undefined) {
+    key = `${terms.map(({ name, factor }) => `${factor}${name}`).sort()}+`;
+    termKeys.set(terms, key);
+  }
+  return key + offset;
+}
 
 export const isMultiple = ({ terms, offset }: Index, of: number): boolean =>
   offset % of === 0 && terms.every(({ factor }) => factor % of === 0);

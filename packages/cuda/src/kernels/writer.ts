@@ -40,7 +40,9 @@ export class Writer {
   /** How many blocks must fit in a multiprocessor at once, if the compiler is not to choose. */
   residentBlocks: number | undefined;
   private readonly lines: string[] = [];
-  private readonly scopes: Map<string, string>[] = [new Map()];
+  private readonly known = new Map<string, string | undefined>();
+  /** For each open scope, what was named in it, with any name that this hides. */
+  private readonly scopes: [key: string, hidden: string | undefined][][] = [[]];
   private readonly sizes: number[] = [];
   private readonly sizeNames = new Map<number, string>();
   private names = 0;
@@ -86,18 +88,19 @@ export class Writer {
 
   block(header: string, body: () => void): void {
     this.line(`${header} {`);
-    this.scopes.push(new Map());
+    this.scopes.push([]);
     body();
-    this.scopes.pop();
+    for (const [key, hidden] of this.scopes.pop()?.reverse() ?? []) this.known.set(key, hidden);
     this.line('}');
   }
 
   recall(key: string): string | undefined {
-    return this.scopes.findLast((scope) => scope.has(key))?.get(key);
+    return this.known.get(key);
   }
 
   remember(key: string, name: string): string {
-    this.scopes[this.scopes.length - 1].set(key, name);
+    this.scopes[this.scopes.length - 1].push([key, this.known.get(key)]);
+    this.known.set(key, name);
     return name;
   }
 
