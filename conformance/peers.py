@@ -127,6 +127,7 @@ class Prepared:
         torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = True, False
         before = torch.cuda.memory_allocated()
         self.trains = case.startswith("train")
+        self.settling = (40, 2000, 1500) if case.startswith("op-matmul") else (40, 300, 300)
         self.of, self.model = steps(case)
         self.of(self.model)()
         self.bytes_held = torch.cuda.memory_allocated() - before
@@ -138,7 +139,7 @@ class Prepared:
         torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = False, True
         if way != "eager":
             replay = graphed(self.of(self.compiled if way == "compiled_graph" else self.model))
-            repeat(replay, 40, 300, 300)
+            repeat(replay, *self.settling)
             return {"times": repeat(replay, 30, 100, 200)}
         step = self.of(self.model)
         step()

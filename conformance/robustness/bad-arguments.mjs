@@ -7,6 +7,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
+import { inspect } from 'node:util';
 import { loadAddon } from '@sinter/native';
 import { Random } from '../dist/models/random.js';
 import { openClassifier } from './classifiers.mjs';
@@ -59,7 +60,7 @@ const kept = [];
 
 function attempt(name, call, given) {
   if (!new RegExp(only).test(name)) return;
-  if (process.env.VERBOSE) console.error(name, given);
+  if (process.env.VERBOSE) console.error(name, inspect(given, { depth: 5, breakLength: Infinity, compact: true }));
   kept.push(given);
   const count = counts.get(name) ?? { calls: 0, refused: 0 };
   counts.set(name, count);

@@ -42,7 +42,7 @@ async function measure() {
 
 const start = performance.now();
 for (const entry of faces) for (let i = 0; i < WARM_RUNS * batches.length; i++) await run(entry, i % batches.length);
-await mixFor(options.seconds / PERIODS);
+await mixFor(Math.min(10, options.seconds / PERIODS));
 console.log(`${device().description}: warm after ${((performance.now() - start) / 1000).toFixed(1)} s`);
 
 const delay = monitorEventLoopDelay({ resolution: 1 });

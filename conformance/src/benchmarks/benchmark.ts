@@ -43,6 +43,9 @@ export interface BenchmarkRow extends Omit<Case, 'prepare' | 'measure'>, Partial
 
 /** peers.py has the same. A CUDA graph may be captured again at its 35th run, when its buffers have settled. */
 const SETTLING: Repeats = { warm: 0, least: 40, most: 300, budget: 300 };
+/** A product this large draws all the power that a card allows, and its clock takes a second to settle. */
+const HEAVY = 1e12;
+const HEATING: Repeats = { warm: 0, least: 40, most: 2000, budget: 1500 };
 const STEADY: Repeats = { warm: 0, least: 30, most: 100, budget: 200 };
 /** For what runs without tuning, fusion, replay or cuDNN, and may be slow. */
 const HINDERED: Repeats = { warm: 4, least: 5, most: 100, budget: 200 };
@@ -88,7 +91,8 @@ async function peakBytesOf(job: Job): Promise<number> {
 
 async function measured(row: BenchmarkRow, job: Job, { onGpu, quick, profile }: Choices): Promise<Measurement> {
   const isTimed = onGpu && !quick;
-  if (isTimed && !row.settings) await repeat(job.run, SETTLING);
+  const isHeavy = row.amount && 'operations' in row.amount && row.amount.operations > HEAVY;
+  if (isTimed && !row.settings) await repeat(job.run, isHeavy ? HEATING : SETTLING);
   const time = await repeat(job.run, isTimed ? (row.settings ? HINDERED : STEADY) : onGpu ? REPLAYED : ONCE);
   const decoy = await job.decoy?.();
   const { error, problems, parts } = parityOf(await job.results(), row);

@@ -5,6 +5,7 @@ import { layeredDecoder, layeredFeeds } from '../testing/layers.js';
 import { longs, model, node, noise } from '../testing/models.js';
 import { AS_WRITTEN, expectOutputs, expectParity, onCpu, onSinter } from '../testing/sessions.js';
 import { Lowering } from './lowering.js';
+import { KEPT } from './piecewise.js';
 
 const alike = (count) => new Array(count).fill({});
 const upTo = (from, to) => Array.from({ length: to - from }, (_, i) => from + i);
@@ -142,6 +143,7 @@ it('explains every piece, names the layer that fails, and loses nothing', async 
 });
 
 it('keeps a bounded number of programs', async () => {
+  vi.spyOn(KEPT, 'varying', 'get').mockReturnValue(128);
   const layers = alike(3);
   const { device } = findRuntime();
   const load = device.load.bind(device);

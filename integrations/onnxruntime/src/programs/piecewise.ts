@@ -7,10 +7,11 @@ import { type Piece, piecesOf } from './pieces.js';
 import { type Operands, Specialisation, signatureOf } from './specialisation.js';
 import { survey } from './survey.js';
 
-/** How many ways of cutting a partition are kept, and how many programs for each steady piece and each structure. */
-const MOST_CUTS = 8;
-const MOST_STEADY = 8;
-const MOST_VARYING = 128;
+/**
+ * How many ways of cutting a partition are kept, and how many programs for each steady piece and each structure. A
+ * decoder's programs for one length take about 50 KB of the heap.
+ */
+export const KEPT = { cuts: 8, steady: 8, varying: 1024 };
 
 /** Pieces are used only if a new shape then needs at most this share of the nodes to be compiled. */
 const MOST_SHARE = 0.5;
@@ -78,7 +79,7 @@ export class Piecewise {
       cut.changes.size <= changes.length &&
       (expects(cut, changes) || expects(cut, changesBetween(cut.latest, operands)));
     const close = this.cuts.find(isClose);
-    if (close || changes.length === 0 || this.cuts.length === MOST_CUTS) {
+    if (close || changes.length === 0 || this.cuts.length === KEPT.cuts) {
       return close ?? this.cuts.find((cut) => expects(cut, changesBetween(cut.latest, operands)));
     }
     const pieces = piecesOf(this.source, survey(this.source, previous, operands));
@@ -95,7 +96,7 @@ export class Piecewise {
     const lastUsers = new Map<string, Leg>();
     const legs = pieces.map((piece) => {
       const { structure, inputs, outputs } = piece;
-      const programs = structure ? (this.byStructure.get(structure) ?? cache(MOST_VARYING)) : cache(MOST_STEADY);
+      const programs = structure ? (this.byStructure.get(structure) ?? cache(KEPT.varying)) : cache(KEPT.steady);
       if (structure) this.byStructure.set(structure, programs);
       const leg: Leg = { piece, programs, spent: [] };
       for (const { name, use } of inputs) if (use !== 'shape' && lastUsers.has(name)) lastUsers.set(name, leg);

@@ -24,6 +24,7 @@ export function hoistWeights(graph: Graph): Hoisted {
       if (weighted.has(input) && input.op.kind !== 'parameter') hoisted.add(input);
     }
   }
+  if (hoisted.size === 0) return { prepare: { parameters: graph.parameters, outputs: [] }, main: graph };
   const standIn = (input: Value): Value => (hoisted.has(input) ? parameter(input, 'weight') : input);
   return {
     prepare: { parameters: graph.parameters, outputs: [...hoisted] },

@@ -21,6 +21,8 @@ test.each([
   ['a sum with zero, which loses the sign of −0', s.add(x, 0), ['add']],
   ['a slice within one part', s.narrow(s.concat([x, s.exp(x), x], 1), 1, 5, 2, -2), ['exp', 'slice']],
   ['a slice across two parts', s.narrow(s.concat([x, s.exp(x)], 1), 1, 3, 2, -1), ['exp', 'concat', 'slice']],
+  ['a softmax', s.softmax(x), ['max', 'sub', 'exp', 'sum', 'div', 'mul']],
+  ['powers whose total may be tiny', ((e) => s.div(e, s.sum(e, [2], true)))(s.exp(x)), ['exp', 'sum', 'div']],
   ['a cast out and back', casts('float16', 'float32', 'float16'), []],
   ['a cast that rounds', casts('float32', 'float16', 'float32'), ['cast', 'cast']],
   ['a cast between the 16-bit types', casts('float16', 'bfloat16', 'float16'), ['cast', 'cast']],

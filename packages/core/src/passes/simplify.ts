@@ -1,7 +1,7 @@
 import { bytesPer, isFloat, isHalf } from '../dtype.js';
 import { behindReshapes, type Graph, rewrite } from '../graph.js';
-import type { OpOf, Pads } from '../op.js';
-import { cast, elementwise } from '../primitives/elementwise.js';
+import { nameOf, type OpOf, type Pads } from '../op.js';
+import { cast, div, elementwise, mul } from '../primitives/elementwise.js';
 import { broadcastTo, reshape, slice, transpose } from '../primitives/views.js';
 import { reachOf, spatialOf } from '../primitives/windows.js';
 import { sameShape } from '../shape.js';
@@ -37,6 +37,16 @@ function withoutBroadcasts(value: Value, { name }: OpOf<'elementwise'>): Value {
   if (one >= 0) return broadcastTo(inputs[1 - one], value.shape);
   if (value.size === 0 || inputs.every((input, i) => input === value.inputs[i])) return value;
   return broadcastTo(elementwise(name, inputs), value.shape);
+}
+
+/** A softmax's total is at least 1, so its reciprocal is safe, and a product is far less work than a quotient. */
+function withoutSoftmaxDivision(value: Value): Value | undefined {
+  const [powers, total] = value.inputs;
+  if (nameOf(value.op) !== 'div' || nameOf(powers.op) !== 'exp' || value.dtype !== 'float32') return undefined;
+  const [x, top] = nameOf(powers.inputs[0].op) === 'sub' ? powers.inputs[0].inputs : [];
+  const reduces = (y: Value | undefined, name: string, of: Value): boolean =>
+    y !== undefined && nameOf(y.op) === name && y.inputs[0] === of && sameShape(y.shape, total.shape);
+  return reduces(top, 'max', x) && reduces(total, 'sum', powers) ? mul(powers, div(1, total)) : undefined;
 }
 
 function withoutWidening(value: Value): Value {
@@ -117,7 +127,7 @@ function simplifyOne(value: Value): Value {
         return new Value(x.op, x.inputs, x.shape, value.dtype);
       return withoutWidening(value);
     case 'elementwise':
-      return withoutBroadcasts(value, op);
+      return withoutSoftmaxDivision(value) ?? withoutBroadcasts(value, op);
     case 'conv':
     case 'convFilter':
       return absorbPad(value, op);

@@ -1,5 +1,5 @@
 import { type FlatGraph, flatten, type Graph, traverse } from '../graph.js';
-import type { FusedKind } from '../op.js';
+import type { FusedKind, Op } from '../op.js';
 import { propagateChannelsLast } from '../passes/channels-last.js';
 import { mergeCommonSubexpressions } from '../passes/common-subexpressions.js';
 import { decomposeUnless } from '../passes/decompose-fused.js';
@@ -45,36 +45,57 @@ export interface Compilation {
   readonly main: Stage;
 }
 
-type Pass = (graph: Graph, policy: Policy, whole: readonly FusedKind[]) => Graph;
+interface Pass {
+  run(graph: Graph, policy: Policy, whole: readonly FusedKind[]): Graph;
+  /** It changes nothing in a graph that has none of these. Decoders compile small graphs often enough for that to count. */
+  readonly needs?: readonly Op['kind'][];
+  readonly fuses?: boolean;
+}
 
-const fusing =
-  (pass: Pass): Pass =>
-  (graph, policy, whole) =>
-    policy.fusion ? pass(graph, policy, whole) : graph;
+const PRODUCTS = ['matmul', 'conv', 'convData', 'convFilter'] as const;
 
 const PASSES: readonly Pass[] = [
-  separateChecks,
-  inlineCalls,
-  // cuDNN runs the LSTM, and does not promise the same bits each time.
-  (graph, { cudnn, deterministic }, whole) =>
-    decomposeUnless(graph, cudnn && !deterministic ? whole : whole.filter((kind) => kind !== 'lstm')),
-  (graph, { deterministic }) => (deterministic ? orderScatters(graph) : graph),
-  fusing((graph, { precision }, whole) => (whole.includes('attend') ? recogniseAttention(graph, precision) : graph)),
-  propagateChannelsLast,
-  simplify,
-  mergeCommonSubexpressions,
-  fusing(foldBatchNorm),
-  fusing(fuseEpilogues),
-  fusing(mergeProducts),
-  (graph, { precision }) => applyPrecision(graph, precision),
-  padChannels,
-  splitReductions,
-  simplify,
+  { run: separateChecks, needs: ['check'] },
+  { run: inlineCalls, needs: ['call'] },
+  {
+    // cuDNN runs the LSTM, and does not promise the same bits each time.
+    run: (graph, { cudnn, deterministic }, whole) =>
+      decomposeUnless(graph, cudnn && !deterministic ? whole : whole.filter((kind) => kind !== 'lstm')),
+    needs: ['lstm', 'attend'],
+  },
+  { run: (graph, { deterministic }) => (deterministic ? orderScatters(graph) : graph), needs: ['scatter'] },
+  {
+    run: (graph, { precision }, whole) => (whole.includes('attend') ? recogniseAttention(graph, precision) : graph),
+    needs: ['matmul'],
+    fuses: true,
+  },
+  { run: propagateChannelsLast, needs: ['transpose'] },
+  { run: simplify },
+  { run: mergeCommonSubexpressions },
+  { run: foldBatchNorm, needs: PRODUCTS, fuses: true },
+  { run: fuseEpilogues, needs: PRODUCTS, fuses: true },
+  { run: mergeProducts, needs: ['matmul'], fuses: true },
+  { run: (graph, { precision }) => applyPrecision(graph, precision), needs: [...PRODUCTS, 'lstm'] },
+  { run: padChannels, needs: ['conv', 'convFilter'] },
+  { run: splitReductions, needs: ['reduce'] },
+  { run: simplify },
   // The next two add views that `simplify` would move back into the products.
-  evenFilterPads,
-  narrowIntegerProducts,
-  mergeCommonSubexpressions,
+  { run: evenFilterPads, needs: ['convFilter'] },
+  { run: narrowIntegerProducts, needs: ['matmul'] },
+  { run: mergeCommonSubexpressions },
 ];
+
+function applyPasses(given: Graph, policy: Policy, whole: readonly FusedKind[]): Graph {
+  let graph = given;
+  let kinds: ReadonlySet<Op['kind']> | undefined;
+  for (const { run, needs, fuses } of PASSES) {
+    if (fuses && !policy.fusion) continue;
+    if (needs) kinds ??= new Set(traverse(graph.outputs).map(({ op }) => op.kind));
+    if (needs && !needs.some((kind) => kinds?.has(kind))) continue;
+    [graph, kinds] = [run(graph, policy, whole), undefined];
+  }
+  return graph;
+}
 
 /**
  * Turns a graph into programs, for a device that runs the fused primitives in `whole`. If the graph has checks, `main`
@@ -87,7 +108,7 @@ export function compileGraph(
   updates: readonly Update[] = [],
 ): Compilation {
   const policy = policyOf(given);
-  const { prepare, main } = hoistWeights(PASSES.reduce((current, pass) => pass(current, policy, whole), graph));
+  const { prepare, main } = hoistWeights(applyPasses(graph, policy, whole));
   return {
     prepare: prepare.outputs.length > 0 ? preparationOf(prepare, policy) : undefined,
     main: schedule(main, policy, updates),

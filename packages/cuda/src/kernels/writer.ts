@@ -1,4 +1,4 @@
-import type { DType, Scalar } from '@sinter/core';
+import { type DType, Lru, type Scalar } from '@sinter/core';
 import { computeType, literalCode, storageType } from './scalars.js';
 
 export const THREADS = 256;
@@ -34,6 +34,9 @@ export const reversed = (kernel: Kernel): Kernel =>
 export const EARLY_START = `#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 #endif`;
+
+/** One copy of each recent source, which the programs for many lengths would otherwise each keep. */
+const texts = new Lru<string, Pick<Kernel, 'source' | 'body'>>(256);
 
 /** Collects a kernel's statements, and remembers what has a name in the scopes that are open. */
 export class Writer {
@@ -137,6 +140,12 @@ export class Writer {
       body,
       '}',
     ].join('\n');
-    return { source, body, operands, sizes: [...this.sizes, 0], blocks, reversible: true };
+    return {
+      ...texts.obtain(source, () => ({ source, body })),
+      operands,
+      sizes: [...this.sizes, 0],
+      blocks,
+      reversible: true,
+    };
   }
 }
