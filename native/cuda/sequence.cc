@@ -1,6 +1,7 @@
 #include "sequence.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "ranges.h"
 
@@ -22,6 +23,7 @@ Nodes Frontier(CUstream stream) {
   const CUgraphNode* nodes = nullptr;
   size_t count = 0;
   Check(Driver().cuStreamGetCaptureInfo_v2(stream, &status, nullptr, nullptr, &nodes, &count), "capturing a graph");
+  if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE) throw std::runtime_error("the capture was interrupted");
   return {nodes, nodes + count};
 }
 

@@ -75,8 +75,11 @@ template <typename T>
 class Handle {
  public:
   static Napi::Value New(Napi::Env env, std::shared_ptr<T> object) {
-    auto* slot = new std::shared_ptr<T>(std::move(object));
-    auto external = Napi::External<std::shared_ptr<T>>::New(env, slot, [](Napi::Env, auto* owned) { delete owned; });
+    // This fails in a worker that is being terminated, and a lost object would keep all its GPU memory.
+    auto slot = std::make_unique<std::shared_ptr<T>>(std::move(object));
+    auto external =
+        Napi::External<std::shared_ptr<T>>::New(env, slot.get(), [](Napi::Env, auto* owned) { delete owned; });
+    slot.release();
     external.TypeTag(&Tag());
     return external;
   }

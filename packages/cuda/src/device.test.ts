@@ -121,6 +121,23 @@ describe('with the host as the GPU', () => {
     expect(f.explain()[0].detail).toBe('cuBLASLt quick');
   });
 
+  test.each([
+    [2, { replayed: 6, warnings: 0 }],
+    [9, { replayed: 0, warnings: 1 }],
+  ])('with %i captures that fail, a program gives %j', (failures, expected) => {
+    const runtime = new Runtime(hostDevice());
+    const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+    const capture = vi.spyOn(runtime.device.workshop.gpu.addon, 'capture');
+    for (let i = 0; i < failures; i++) {
+      capture.mockImplementationOnce(() => {
+        throw new Error('the capture was interrupted');
+      });
+    }
+    repeat(runtime, twoSteps(runtime), 10);
+    expect({ replayed: countsOf(runtime).replayed, warnings: warn.mock.calls.length }).toEqual(expected);
+    warn.mockRestore();
+  });
+
   test('kernels and tuning choices are kept on disk, and damaged ones are made again', () => {
     const cacheDir = emptyFolder();
     const start = () => {

@@ -33,6 +33,9 @@ const SLICE_KERNELS = 16;
 /** A buffer that has not moved for this many runs is taken to have settled. It doubles each time that one does. */
 const SETTLING_RUNS = 32;
 
+/** Another thread can spoil a capture, as it does when it closes its libraries. */
+const MOST_FAILED_CAPTURES = 4;
+
 export interface Workshop extends Resources {
   readonly chooser: Chooser;
   readonly tuner: Tuner;
@@ -48,7 +51,7 @@ export class CudaExecutable implements Executable {
   private readonly batches = new Map<number, Batch>();
   private schedule: Schedule;
   private replay: Replay | undefined;
-  private capturable = true;
+  private capturesLeft = MOST_FAILED_CAPTURES;
   private tuned: boolean;
   private runs = 0;
 
@@ -109,7 +112,7 @@ export class CudaExecutable implements Executable {
   }
 
   keepPlain(): void {
-    this.capturable = false;
+    this.capturesLeft = 0;
     this.tuned = true;
   }
 
@@ -220,7 +223,7 @@ export class CudaExecutable implements Executable {
   }
 
   private currentReplay(block: RunBlock): Replay | undefined {
-    if (!this.capturable) return undefined;
+    if (this.capturesLeft === 0) return undefined;
     const isMoving = (id: number): boolean => this.runs - this.movedAt[id] < this.settlingRuns;
     const fits = this.replay?.fits(this.addresses);
     if (fits && this.replay?.moving.every(isMoving)) return this.replay;
@@ -239,7 +242,7 @@ export class CudaExecutable implements Executable {
       );
     } catch (error) {
       if (error instanceof SinterError && error.code === 'OUT_OF_MEMORY') throw error;
-      this.capturable = false;
+      if (--this.capturesLeft > 0) return undefined;
       const warning = `A program could not be captured as a CUDA graph, and runs step by step: ${messageOf(error)}`;
       process.emitWarning(warning, { code: 'SINTER_NO_CAPTURE' });
     }
