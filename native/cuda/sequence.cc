@@ -32,7 +32,10 @@ void Record(CUstream stream, Sequence& sequence, const Addresses& addresses) {
   for (Launch& launch : sequence) {
     if (launch.after) {
       Nodes awaited;
-      for (size_t earlier : *launch.after) awaited.insert(awaited.end(), ends.at(earlier).begin(), ends[earlier].end());
+      for (size_t earlier : *launch.after) {
+        const Nodes& end = ends.at(earlier);
+        awaited.insert(awaited.end(), end.begin(), end.end());
+      }
       std::sort(awaited.begin(), awaited.end());
       awaited.erase(std::unique(awaited.begin(), awaited.end()), awaited.end());
       Check(Driver().cuStreamUpdateCaptureDependencies(stream, awaited.data(), awaited.size(),

@@ -12,6 +12,7 @@ import {
   isFloat,
   isProduct,
   mul,
+  narrow,
   type ProductOp,
   parameter,
   random,
@@ -65,7 +66,9 @@ export class Probe {
       this.buffers[i] ??= this.resources.pool.allocate(byteLengthOf(value));
       if (i === this.body.parameters.length) this.expected ??= this.expectedSamples();
       // Zeros would draw less power than real data, and so run at other speeds.
-      const noise = mul(sub(random(cast(iota(2), 'uint32'), [value.size]), 0.5), spreadOf(value));
+      // Each operand has its own key, because a long sum of squares would overflow float16.
+      const key = cast(narrow(iota(2 * i + 4), 0, 2 * i + 2, 2), 'uint32');
+      const noise = mul(sub(random(key, [value.size]), 0.5), spreadOf(value));
       this.launch({ parameters: [], outputs: [cast(noise, value.dtype)] }, [this.buffers[i]]);
     }
     return this.buffers.map(({ address }) => address);
@@ -76,8 +79,8 @@ export class Probe {
     const [actual, expected] = [this.outputSamples(), this.expected as HostArray];
     let [error, norm] = [0, 0];
     for (let i = 0; i < SAMPLES; i++) {
-      // A row of attention that is wholly masked may be NaN.
-      if (Number.isNaN(actual[i]) && Number.isNaN(expected[i])) continue;
+      // A row of attention that is wholly masked may be NaN, and a 16-bit sum may overflow.
+      if (!Number.isFinite(Number(expected[i])) && Object.is(actual[i], expected[i])) continue;
       error = Math.hypot(error, Number(actual[i]) - Number(expected[i]));
       norm = Math.hypot(norm, Number(expected[i]));
     }

@@ -5,18 +5,25 @@ import {
   epilogueOf,
   hasEpilogue,
   isHalf,
+  NO_EPILOGUE,
   type OpOf,
+  type Pads,
+  reachOf,
+  reverse,
   type Shape,
   show,
+  sizeOf,
+  spatialOf,
   stridesOf,
-  type Value,
+  transpose,
+  Value,
   withRank,
 } from '@sinter/core';
 import type { Choice, ChoiceNote, CudnnGraphDescription, CudnnOperation, CudnnTensor } from '@sinter/native';
 import type { Gpu } from '../gpu.js';
 import { epilogueKernel } from '../kernels/index.js';
 import type { Family } from './candidate.js';
-import { bareProduct, finishingKernels, libraryFamily, type Plan } from './library.js';
+import { bareProduct, finishingKernels, kernelsOver, libraryFamily, type Plan } from './library.js';
 
 type ConvolutionOp = OpOf<'conv' | 'convData' | 'convFilter'>;
 
@@ -72,6 +79,23 @@ export function isSuspect(version: number, product: Value): boolean {
   return (product.op as ConvolutionOp).math === 'tf32' && version >= 91002 && version < 91600;
 }
 
+/**
+ * A data gradient with no stride as a forward convolution by the mirrored filter, for which cuDNN has engines that are
+ * several times faster when the channels are few.
+ */
+export function asForward({ op, inputs: [dy, filter], shape, dtype }: Value): Value | undefined {
+  if (op.kind !== 'convData' || op.groups > 1 || op.strides.some((stride) => stride > 1)) return undefined;
+  const window = spatialOf(filter.shape);
+  const pads: Pads = op.pads.map(([before, after], i) => {
+    const full = reachOf(window[i], op.dilations[i]) - 1;
+    return [full - before, full - after];
+  });
+  if (sizeOf(window) === 1 || pads.flat().some((count) => count < 0)) return undefined;
+  const axes = window.map((_, i) => 1 + i);
+  const mirrored = transpose(reverse(filter, axes), [filter.rank - 1, ...axes, 0]);
+  return new Value({ ...op, kind: 'conv', pads, epilogue: NO_EPILOGUE }, [dy, mirrored], shape, dtype);
+}
+
 const warned = new WeakSet<Gpu>();
 
 /** cuDNN's families for a convolution or one of its gradients. */
@@ -111,6 +135,16 @@ export function cudnnFamilies(gpu: Gpu, product: Value, specialised: boolean): F
       after: finishingKernels(product, narrow, specialised),
     });
     return [whole, family('kernel', TRIES, narrow, widening)];
+  }
+  const forward = asForward(product);
+  if (forward) {
+    const [, mirrored] = forward.inputs;
+    const mirroring = (): Partial<Plan> => ({
+      slots: [0, scratch, output],
+      staged: byteLengthOf(mirrored),
+      before: kernelsOver([product.inputs[1]], mirrored, [1, scratch], specialised),
+    });
+    return [whole, family('mirror', TRIES / 3, forward, mirroring)];
   }
   if (!hasEpilogue(product.op)) return [whole];
   const inPlace = (): Partial<Plan> => ({ after: [epilogueKernel(product, specialised)] });
