@@ -14,6 +14,8 @@ export interface Launch {
     readonly sizes: readonly number[];
     /** In a CUDA graph, it may start before the launch that it waits for has ended: the kernel itself waits. */
     readonly early?: boolean;
+    /** More blocks than `blocks` would do no harm. This is for the caller's own use. */
+    readonly guarded?: boolean;
   };
   /** The earlier launches that it waits for in a CUDA graph. Without this, it waits for the one before it. */
   readonly after?: readonly number[];

@@ -61,6 +61,12 @@ export interface Executable {
   dispose(): void;
 }
 
+/** Runs each program of a progression: see `Device.loadRange`. */
+export interface ExecutableRange {
+  run(place: number, inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): void;
+  dispose(): void;
+}
+
 export interface Device {
   readonly kind: 'cpu' | 'cuda';
   /** The hardware and the libraries' versions, for people. */
@@ -78,6 +84,11 @@ export interface Device {
   /** Waits off the JavaScript thread. The buffer may be freed as soon as this returns. */
   downloadAsync(buffer: DeviceBuffer, into: Uint8Array): Promise<void>;
   load(program: Program): Executable;
+  /**
+   * Takes the programs at the places 0, 1 and `last` of a progression of lengths, which have the same steps. It gives
+   * nothing unless the same code serves all three, and so every place between them.
+   */
+  loadRange?(programs: readonly Program[], last: number): ExecutableRange | undefined;
   /** Blocks until all queued work is done. */
   synchronize(): void;
   /** As `synchronize`, but waits off the JavaScript thread. */

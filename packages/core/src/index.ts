@@ -54,6 +54,7 @@ export { full, iota, literal, random } from './primitives/sources.js';
 export { broadcastTo, concat, identity, pad, reshape, slice, transpose } from './primitives/views.js';
 export * from './primitives/windows.js';
 export * from './program/index.js';
+export * from './progression.js';
 export * from './setting-values.js';
 export * from './shape.js';
 export * from './value.js';

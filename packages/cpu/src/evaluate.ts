@@ -1,4 +1,5 @@
 import {
+  axesUpTo,
   decomposeFused,
   decomposeProduct,
   encode,
@@ -25,7 +26,8 @@ function productOfBytes(op: OpOf<'matmul'>, value: Value, data: readonly HostArr
   return product(op, value, evaluate({ parameters, outputs }, data));
 }
 
-function compute(value: Value, data: readonly HostArray[]): HostArray {
+/** One primitive, on its inputs' elements. */
+export function compute(value: Value, data: readonly HostArray[]): HostArray {
   const { op } = value;
   const [x] = data;
   switch (op.kind) {
@@ -39,7 +41,7 @@ function compute(value: Value, data: readonly HostArray[]): HostArray {
     case 'literal':
       return filled(value, op.value);
     case 'iota':
-      return encode([...Array(value.size).keys()], value.dtype);
+      return encode(axesUpTo(value.size), value.dtype);
     case 'random':
       return uniform(x as Uint32Array, value.size);
     case 'elementwise':

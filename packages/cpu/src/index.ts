@@ -1,2 +1,2 @@
 export { ReferenceDevice } from './device.js';
-export { evaluate } from './evaluate.js';
+export { compute, evaluate } from './evaluate.js';

@@ -16,6 +16,7 @@ export function transpose({ order }: OpOf<'transpose'>, value: Value, data: Host
 }
 
 export function slice({ starts, steps }: OpOf<'slice'>, value: Value, data: HostArray): HostArray {
+  if (value.rank === 1 && steps[0] === 1) return data.slice(starts[0], starts[0] + value.size);
   const strides = stridesOf(value.inputs[0].shape);
   return view(value, data, { offset: dot(starts, strides), strides: strides.map((stride, i) => stride * steps[i]) });
 }
@@ -32,7 +33,8 @@ export function concat({ axis }: OpOf<'concat'>, value: Value, data: readonly Ho
   const strides = stridesOf(value.shape);
   let offset = 0;
   value.inputs.forEach(({ shape }, i) => {
-    copy(shape, data[i], contiguous(shape), result, { offset, strides });
+    if (axis === 0) result.set(data[i] as never, offset);
+    else copy(shape, data[i], contiguous(shape), result, { offset, strides });
     offset += shape[axis] * strides[axis];
   });
   return result;

@@ -1,21 +1,26 @@
 // What the settings make of a program on the device.
 
 import * as s from '@sinter/core';
-import { Runtime } from '@sinter/runtime';
+import { Runtime, Series } from '@sinter/runtime';
 import { expect, test, vi } from 'vitest';
 import { hostDevice } from './testing/devices.js';
 
 const filled = (runtime, shape) => runtime.fromHost(new Float32Array(s.sizeOf(shape)).fill(1), shape, 'float32');
 
 /** A convolution and a sum. Of the library's two engines, the quick one needs 1 MiB of workspace and may vary. */
-function convolution(policy = {}, own = {}) {
+function convolution(policy = {}, own = {}, inSeries = false) {
   const runtime = new Runtime(hostDevice());
   const { addon } = runtime.device.workshop.gpu;
   addon.workspaceOf = ({ name }) => (name === 'quick' ? 2 ** 20 : 0);
   addon.listChoices = (_, choices) =>
     choices.map(({ name }) => ({ name, notes: name === 'quick' ? ['nondeterministic'] : [] }));
   const inputs = [filled(runtime, [2, 5, 5, 8]), filled(runtime, [8, 1, 1, 8])];
-  const f = runtime.compile(([x, w]) => [s.sum(s.conv(x, w, own))], inputs, { precision: 'fp32', ...policy });
+  const f = runtime.compile(
+    ([x, w]) => [s.sum(s.conv(x, w, own))],
+    inputs,
+    { precision: 'fp32', ...policy },
+    inSeries ? new Series(runtime.device) : undefined,
+  );
   function run(times) {
     for (let i = 0; i < times; i++) expect([...runtime.read(f.run(inputs)[0])]).toEqual([2 * 5 * 5 * 8 * 8]);
     return f.explain().find(({ ops }) => ops.startsWith('conv')).detail;
@@ -42,9 +47,8 @@ test('an engine that is not on offer gets a list of those that are', () => {
   expect(run).toThrow(expect.objectContaining({ code: 'INVALID_SETTING', message }));
 });
 
-test('a program that is kept plain is neither captured nor tuned', () => {
-  const { addon, f, run } = convolution();
-  f.keepPlain();
+test('a program of a series is neither captured nor tuned', () => {
+  const { addon, run } = convolution({}, {}, true);
   run(24);
   expect(addon.counts).toMatchObject({ captured: 0, timed: 0 });
 });

@@ -3,6 +3,7 @@ import type {
   DeviceBuffer,
   DeviceSettings,
   Executable,
+  ExecutableRange,
   FusedKind,
   MemoryBudget,
   MemoryReport,
@@ -18,6 +19,7 @@ import { Health } from './health.js';
 import { KernelCache } from './kernel-cache.js';
 import { cudaVersionText, libraryVersionText, type Versions } from './libraries.js';
 import { type GpuBuffer, Pool } from './pool.js';
+import { loadRange } from './range.js';
 import { Tuner } from './tuner.js';
 
 function describe({ info, versions: { nvrtc, cublasLt, cudnn } }: Gpu): string {
@@ -102,6 +104,11 @@ export class CudaDevice implements Device {
   load(program: Program): Executable {
     this.health.check();
     return new FrugalExecutable(this.workshop, program);
+  }
+
+  loadRange(programs: readonly Program[], last: number): ExecutableRange | undefined {
+    this.health.check();
+    return loadRange(this.workshop, programs, last);
   }
 
   synchronize(): void {

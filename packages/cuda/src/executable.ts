@@ -98,6 +98,17 @@ export class CudaExecutable implements Executable {
     }
   }
 
+  get launches(): readonly Launch[] {
+    return this.schedule.launches;
+  }
+
+  /** Runs other launches in place of its own, which they must equal in all but their grids. */
+  runAs(launches: readonly Launch[], inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): void {
+    const { addon, handle } = this.workshop.gpu;
+    this.prepareDirectRun(this.bind(inputs, outputs));
+    addon.run(handle, launches, this.addresses);
+  }
+
   profile(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): number[] {
     this.prepareDirectRun(this.bind(inputs, outputs));
     const { gpu, tuner } = this.workshop;

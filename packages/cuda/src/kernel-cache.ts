@@ -46,10 +46,10 @@ export class KernelCache {
 
   /** A launch of the kernel, whose slots are its operands. */
   launchOf(kernel: Kernel): Launch {
-    const { source, operands, blocks, sizes } = kernel;
+    const { source, operands, blocks, sizes, guarded } = kernel;
     this.prepare([kernel]);
     const early = this.startsEarly && source.includes(EARLY_START);
-    const grid = { blocks, threads: THREADS, sizes, early };
+    const grid = { blocks, threads: THREADS, sizes, early, guarded };
     return { task: this.loaded.get(source) as TaskHandle, slots: operands, grid };
   }
 

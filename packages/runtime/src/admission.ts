@@ -17,7 +17,7 @@ import {
   traverse,
   type Value,
 } from '@sinter/core';
-import { evaluate } from '@sinter/cpu';
+import { compute, evaluate } from '@sinter/cpu';
 import { Cell, cellOf, type Ledger, type Site } from './ledger.js';
 import { Storage } from './storage.js';
 
@@ -54,6 +54,9 @@ function siteOf(value: Value): Site {
 
 /** The elements of a value whose site is not the device. */
 export function computeOnHost(value: Value): HostArray {
+  // Shape arithmetic is mostly one op on known lists, and a decoder does it for every token.
+  const known = value.inputs.map((input) => cellOf(input).storage?.host);
+  if (value.op.kind !== 'parameter' && !known.includes(undefined)) return compute(value, known as HostArray[]);
   const parameters = traverse([value]).filter(({ op }) => op.kind === 'parameter');
   const inputs = parameters.map((leaf) => cellOf(leaf).storage?.host as HostArray);
   return evaluate({ parameters, outputs: [value] }, inputs)[0];

@@ -46,11 +46,6 @@ export class CompiledFunction {
     this.plan.optimise();
   }
 
-  /** Says that it will not be hot for long, so that no time is spent on making it faster. */
-  keepPlain(): void {
-    this.plan.keepPlain();
-  }
-
   explain(): StepReport[] {
     this.checkAlive();
     return this.plan.describe();

@@ -18,6 +18,7 @@ import {
   type Update,
 } from '@sinter/core';
 import { countRun, type WeightTransform, WeightTransforms, withOutputs } from './prepared-weights.js';
+import type { Series } from './series.js';
 import { isInDoubt, RunStatus, StatusLog } from './status.js';
 import { Storage } from './storage.js';
 
@@ -60,21 +61,24 @@ export class Plan {
     graph: Graph,
     policy: Precision | Partial<Policy>,
     updates: readonly Update[] = [],
+    series?: Series,
   ) {
     this.graph = flatten(graph);
     this.checks = this.graph.nodes.filter(({ op }) => op.kind === 'check').length;
     this.outputBytes = [...graph.outputs.map(byteLengthOf), ...(this.checks > 0 ? [this.checks] : [])];
     this.isScalar = graph.parameters.map(({ op }) => op.kind === 'parameter' && op.role === 'scalar');
-    this.compilation = compileGraph(graph, policy, context.device.fused, updates);
+    const lent = updates.length === 0 ? series?.load(this.graph, policy) : undefined;
+    this.compilation = lent?.compilation ?? compileGraph(graph, policy, context.device.fused, updates);
     const { prepare, main } = this.compilation;
     this.transform = prepare && context.transforms.acquire(prepare);
     try {
-      this.executable = context.device.load(main.program);
+      this.executable = lent?.executable ?? context.device.load(main.program);
     } catch (error) {
       if (this.transform) context.transforms.release(this.transform);
       throw error;
     }
-    context.compiled++;
+    if (series) this.executable.keepPlain?.();
+    if (!lent) context.compiled++;
   }
 
   get program(): Program {
@@ -140,10 +144,6 @@ export class Plan {
   optimise(): void {
     this.executable.optimise();
     this.warming = true;
-  }
-
-  keepPlain(): void {
-    this.executable.keepPlain?.();
   }
 
   describe(): StepReport[] {

@@ -27,6 +27,7 @@ import { measurePeak, type Peak } from './peak.js';
 import { type Observer, PlanContext } from './plan.js';
 import { Profile, type TimedRun, type TimedStepReport, timingInto } from './profile.js';
 import { Reader } from './reader.js';
+import type { Series } from './series.js';
 import { currentPolicy, type Settings, settings } from './settings.js';
 import type { StatusLog } from './status.js';
 import type { Storage } from './storage.js';
@@ -200,11 +201,16 @@ export class Runtime {
   /**
    * Calls `trace` once with stand-ins of the given types, and compiles what it returns. Other values that it uses
    * become weights of the result, and must still be held when it returns. What `policy` leaves out comes from the
-   * process's settings.
+   * process's settings. Work whose shapes keep changing, so that no program stays hot, belongs to a `series`.
    */
-  compile(trace: Traceable, types: readonly TensorType[], policy: Precision | Partial<Policy> = {}): CompiledFunction {
+  compile(
+    trace: Traceable,
+    types: readonly TensorType[],
+    policy: Precision | Partial<Policy> = {},
+    series?: Series,
+  ): CompiledFunction {
     this.boundary();
-    return this.tracer.compile(trace, types, policyOf(policy, currentPolicy()));
+    return this.tracer.compile(trace, types, policyOf(policy, currentPolicy()), series);
   }
 
   /**

@@ -17,6 +17,7 @@ import { CompiledFunction, type Linkage } from './compiled-function.js';
 import type { Evaluator } from './evaluator.js';
 import { Cell, cellOf, type Ledger, type Trace } from './ledger.js';
 import { Plan, type PlanContext } from './plan.js';
+import type { Series } from './series.js';
 
 /** Lets traced work take inputs that it finds only as it goes, such as a face's variables. */
 export interface FoundInputs {
@@ -68,12 +69,17 @@ export class Tracer {
     return this.depth > 0;
   }
 
-  compile(work: Traceable, types: readonly TensorType[], policy: Precision | Partial<Policy>): CompiledFunction {
+  compile(
+    work: Traceable,
+    types: readonly TensorType[],
+    policy: Precision | Partial<Policy>,
+    series?: Series,
+  ): CompiledFunction {
     return this.trace(work, types, ({ inputs, roles, others, outputs, updates }) => {
       const captured = this.linkage.resolve(others);
       const roleAt = (index: number): Role => roles[index] ?? 'weight';
       const graph = extract([...inputs, ...others], outputs, (value, index) => parameter(value, roleAt(index)));
-      const plan = new Plan(this.context, graph, policy, updates);
+      const plan = new Plan(this.context, graph, policy, updates, series);
       return new CompiledFunction(this.linkage, plan, typesOf(inputs), typesOf(outputs), captured);
     });
   }

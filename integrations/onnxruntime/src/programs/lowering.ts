@@ -98,7 +98,9 @@ export class Lowering implements HostValues {
 
   read(value: Value): Scalar[] {
     if (value.op.kind === 'literal') return [value.op.value];
-    return [...decode(this.peek(value) ?? this.source.runtime.read(value), value.dtype)];
+    const { runtime } = this.source;
+    const data = (value.op.kind === 'parameter' ? runtime.peek(value) : this.peek(value)) ?? runtime.read(value);
+    return Array.from<Scalar>(decode(data, value.dtype));
   }
 
   release(): void {

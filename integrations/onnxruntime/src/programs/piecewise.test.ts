@@ -1,11 +1,12 @@
+import { setImmediate } from 'node:timers/promises';
 import { findRuntime } from '@sinter/runtime';
-import { afterEach, describe, expect, it, vi } from 'vitest';
+import { afterEach, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { explain, warmup } from '../index.js';
 import { layeredDecoder, layeredFeeds } from '../testing/layers.js';
 import { longs, model, node, noise } from '../testing/models.js';
 import { AS_WRITTEN, expectOutputs, expectParity, onCpu, onSinter } from '../testing/sessions.js';
 import { Lowering } from './lowering.js';
-import { KEPT } from './piecewise.js';
+import { KEPT } from './piece-programs.js';
 
 const alike = (count) => new Array(count).fill({});
 const upTo = (from, to) => Array.from({ length: to - from }, (_, i) => from + i);
@@ -57,6 +58,14 @@ describe.for([
     const feedSets = steps.map((step) => layeredFeeds(layers, ...step));
     const session = await expectParity(layeredDecoder(layers, form), feedSets);
     expect((await costOf(session, layeredFeeds(layers, 30))).run).toBeGreaterThan(2 * layers.length);
+  });
+
+  it('matches the CPU provider over a run of tokens', async () => {
+    const layers = alike(3);
+    await expectParity(
+      layeredDecoder(layers, form),
+      upTo(18, 42).map((past) => layeredFeeds(layers, past)),
+    );
   });
 
   it('does no more for a new length with six layers than with three, and nothing for one that it has met', async () => {
@@ -140,6 +149,25 @@ it('explains every piece, names the layer that fails, and loses nothing', async 
   expectOutputs(await session.run(feeds), await reference.run(feeds));
   await session.handler.dispose();
   expect(findRuntime().stats().memory.used).toBe(used);
+});
+
+it('traces the next token ahead of its run once the lengths are in a range, and not after its release', async () => {
+  const layers = alike(3);
+  const { device } = findRuntime();
+  device.loadRange = () => ({ run() {}, dispose() {} });
+  onTestFinished(() => delete device.loadRange);
+  const session = await onSinter(layeredDecoder(layers), {}, { preferredOutputLocation: 'gpu-buffer' });
+  const [lower, traced] = [vi.spyOn(Lowering.prototype, 'lower'), () => lower.mock.calls.length];
+  for (const past of upTo(20, 30)) await session.run(layeredFeeds(layers, past));
+  const before = traced();
+  await setImmediate();
+  const ahead = traced();
+  expect(ahead).toBeGreaterThan(before);
+  await session.run(layeredFeeds(layers, 30));
+  await session.handler.dispose();
+  const last = traced();
+  await setImmediate();
+  expect(traced()).toBe(last);
 });
 
 it('keeps a bounded number of programs', async () => {

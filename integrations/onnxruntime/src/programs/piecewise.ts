@@ -1,26 +1,22 @@
 // Runs a partition in pieces, so that a new shape costs only the compiling of those that it changes, once for each
 // structure. For a decoder's next token, that is one layer's attention.
 
-import { type HostArray, Lru, sameShape, type TensorType, type Value } from '@sinter/core';
+import { type HostArray, sameShape, type TensorType, type Value } from '@sinter/core';
 import type { Source } from './lowering.js';
+import { PiecePrograms } from './piece-programs.js';
 import { type Piece, piecesOf } from './pieces.js';
-import { type Operands, Specialisation, signatureOf } from './specialisation.js';
+import type { Operands, Specialisation } from './specialisation.js';
 import { survey } from './survey.js';
 
-/**
- * How many ways of cutting a partition are kept, and how many programs for each steady piece and each structure. A
- * decoder's programs for one length take about 50 KB of the heap.
- */
-export const KEPT = { cuts: 8, steady: 8, varying: 1024 };
+/** How many ways of cutting a partition are kept. */
+const MOST_CUTS = 8;
 
 /** Pieces are used only if a new shape then needs at most this share of the nodes to be compiled. */
 const MOST_SHARE = 0.5;
 
-type Programs = Lru<string, Specialisation>;
-
 interface Leg {
   readonly piece: Piece;
-  readonly programs: Programs;
+  readonly programs: PiecePrograms;
   /** What earlier pieces made, and no later one needs. */
   readonly spent: string[];
 }
@@ -56,7 +52,7 @@ const ownNodesOf = (pieces: Iterable<Piece>): number => [...pieces].reduce((all,
 
 export class Piecewise {
   private readonly cuts: Cut[] = [];
-  private readonly byStructure = new Map<string, Programs>();
+  private readonly byStructure = new Map<string, PiecePrograms>();
 
   constructor(private readonly source: Source) {}
 
@@ -68,7 +64,7 @@ export class Piecewise {
   }
 
   dispose(): void {
-    for (const { legs } of this.cuts.splice(0)) for (const { programs } of legs) programs.clear();
+    for (const { legs } of this.cuts.splice(0)) for (const { programs } of legs) programs.dispose();
   }
 
   /** The cut that expects the fewest changes, of those whose steady pieces have programs for this run or soon will. */
@@ -79,7 +75,7 @@ export class Piecewise {
       cut.changes.size <= changes.length &&
       (expects(cut, changes) || expects(cut, changesBetween(cut.latest, operands)));
     const close = this.cuts.find(isClose);
-    if (close || changes.length === 0 || this.cuts.length === KEPT.cuts) {
+    if (close || changes.length === 0 || this.cuts.length === MOST_CUTS) {
       return close ?? this.cuts.find((cut) => expects(cut, changesBetween(cut.latest, operands)));
     }
     const pieces = piecesOf(this.source, survey(this.source, previous, operands));
@@ -92,11 +88,11 @@ export class Piecewise {
   private legsOf(pieces: readonly Piece[]): Leg[] {
     const distinct = new Map(pieces.flatMap((piece) => (piece.structure ? [[piece.structure, piece]] : [])));
     if (ownNodesOf(distinct.values()) > MOST_SHARE * ownNodesOf(pieces)) return [];
-    const cache = (limit: number): Programs => new Lru(limit, (program) => program.dispose());
     const lastUsers = new Map<string, Leg>();
     const legs = pieces.map((piece) => {
       const { structure, inputs, outputs } = piece;
-      const programs = structure ? (this.byStructure.get(structure) ?? cache(KEPT.varying)) : cache(KEPT.steady);
+      const known = structure === undefined ? undefined : this.byStructure.get(structure);
+      const programs = known ?? new PiecePrograms(this.source, structure !== undefined);
       if (structure) this.byStructure.set(structure, programs);
       const leg: Leg = { piece, programs, spent: [] };
       for (const { name, use } of inputs) if (use !== 'shape' && lastUsers.has(name)) lastUsers.set(name, leg);
@@ -123,10 +119,7 @@ export class Piecewise {
         types: piece.inputs.map(({ name }) => tensors.get(name) ?? (constants.get(name) as Value)),
         elements: piece.inputs.map(({ name, use }) => (use === 'elements' ? elementsOf(name) : undefined)),
       };
-      const program = programs.obtain(signatureOf(operands), () => {
-        const made = new Specialisation(source, piece, operands);
-        return piece.structure ? made.keepPlain() : made;
-      });
+      const program = programs.obtain(piece, operands);
       program.run(operands).forEach((value, i) => {
         tensors.set(piece.outputs[i], value);
         held.add(piece.outputs[i]);

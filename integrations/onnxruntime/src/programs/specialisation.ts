@@ -2,7 +2,7 @@
 
 import { bytesOf, type HostArray, parameter, type StepReport, type TensorType, type Value } from '@sinter/core';
 import type { OrtNode } from '@sinter/native';
-import type { CompiledFunction } from '@sinter/runtime';
+import type { CompiledFunction, Series } from '@sinter/runtime';
 import { Lowering, type Source } from './lowering.js';
 
 /**
@@ -51,6 +51,7 @@ export class Specialisation {
     private readonly source: Source,
     { nodes, inputs, outputs, measured }: Fragment,
     { types, elements }: Operands,
+    series?: Series,
   ) {
     const { runtime, settings } = source;
     const lowering = new Lowering(source);
@@ -70,7 +71,7 @@ export class Specialisation {
       return results.filter((_, i) => !this.known[i]);
     };
     try {
-      this.compiled = runtime.compile(trace, [], settings);
+      this.compiled = runtime.compile(trace, [], settings, series);
       for (const value of this.known) if (value) runtime.hold(value);
     } finally {
       lowering.release();
@@ -88,12 +89,6 @@ export class Specialisation {
 
   warmup(): void {
     this.compiled.warmup();
-  }
-
-  /** Says that it will run often but not for long, so that capturing or tuning it would not pay. */
-  keepPlain(): this {
-    this.compiled.keepPlain();
-    return this;
   }
 
   explain(): StepReport[] {

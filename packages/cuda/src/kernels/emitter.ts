@@ -23,6 +23,8 @@ export class Emitter {
   readonly indices: Indices;
   /** For a name that holds a 16-bit float, the name of its bits. */
   private readonly bits = new Map<string, string>();
+  /** Each takes one argument at most, however often it is read. */
+  private readonly literals = new Map<Value, string>();
   private guards = 0;
 
   constructor(
@@ -145,8 +147,11 @@ export class Emitter {
     switch (op.kind) {
       case 'parameter':
         return this.load(value, positions);
-      case 'literal':
-        return positions.map(() => this.writer.constant(computeType(dtype), literalCode(op.value, dtype)));
+      case 'literal': {
+        const code = this.literals.get(value) ?? this.writer.literal(op.value, dtype);
+        this.literals.set(value, code);
+        return positions.map(() => this.writer.constant(computeType(dtype), code));
+      }
       case 'iota':
         return positions.map((position) => this.result(this.indices.code(position), dtype));
       case 'random':

@@ -116,5 +116,5 @@ export function fusedKernel(graph: Graph, specialised: boolean): Kernel {
     finish(positions, reduced);
   }
   const dtypes = [...parameters, ...outputs].map(({ dtype }) => dtype);
-  return writer.finish(dtypes, Math.ceil(teams / teamsInBlock));
+  return { ...writer.finish(dtypes, Math.ceil(teams / teamsInBlock)), guarded: true };
 }

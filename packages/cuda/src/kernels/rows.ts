@@ -220,5 +220,5 @@ export function rowKernel(graph: Graph, rows: Rows, specialised: boolean): Kerne
   for (const round of roundsOf(graph)) team.reduce(round);
   team.store(outputs, parameters.length);
   const dtypes = [...parameters, ...outputs].map(({ dtype }) => dtype);
-  return writer.finish(dtypes, Math.ceil((rows.count * layout.teamSize) / THREADS));
+  return { ...writer.finish(dtypes, Math.ceil((rows.count * layout.teamSize) / THREADS)), guarded: true };
 }

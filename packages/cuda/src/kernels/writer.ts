@@ -21,6 +21,8 @@ export interface Kernel {
   readonly blocks: number;
   /** True if its last size is 0 to take the blocks in rising order, or else the number of the last block. */
   readonly reversible?: boolean;
+  /** True if blocks beyond `blocks` would do nothing. */
+  readonly guarded?: boolean;
 }
 
 /** The same work, begun at its end if the kernel allows that. */

@@ -1,0 +1,62 @@
+import { Lru, numbersAt } from '@sinter/core';
+import { Series } from '@sinter/runtime';
+import type { Source } from './lowering.js';
+import type { Piece } from './pieces.js';
+import { type Operands, Specialisation, signatureOf } from './specialisation.js';
+
+/** How many programs are kept for a steady piece, and for a structure. A decoder's take 15 to 50 KB for each length. */
+export const KEPT = { steady: 8, varying: 1024 };
+
+/** The operands that would follow two others, if only their shapes differ. */
+function successorOf(earlier: Operands, later: Operands): Operands | undefined {
+  const types = later.types.flatMap(({ shape, dtype }, i) => {
+    const next = numbersAt(earlier.types[i].shape, shape, 2);
+    return next?.every((size, axis) => size >= shape[axis]) ? { shape: next, dtype } : [];
+  });
+  const onlyShapes = signatureOf({ ...later, elements: earlier.elements }) === signatureOf(later);
+  return types.length === later.types.length && onlyShapes ? { types, elements: later.elements } : undefined;
+}
+
+/** The programs of one steady piece, or of all the pieces that have one structure. */
+export class PiecePrograms {
+  private readonly programs: Lru<string, Specialisation>;
+  private readonly series: Series | undefined;
+  private latest: { readonly signature: string; readonly operands: Operands } | undefined;
+  private ahead: NodeJS.Immediate | undefined;
+
+  constructor(
+    private readonly source: Source,
+    varies: boolean,
+  ) {
+    this.programs = new Lru(varies ? KEPT.varying : KEPT.steady, (program) => program.dispose());
+    this.series = varies ? new Series(source.runtime.device) : undefined;
+  }
+
+  obtain(piece: Piece, operands: Operands): Specialisation {
+    const { latest, series } = this;
+    const signature = signatureOf(operands);
+    const program = this.programs.obtain(signature, () => new Specialisation(this.source, piece, operands, series));
+    if (!series || signature === latest?.signature) return program;
+    this.latest = { signature, operands };
+    // The next token's lengths are traced while the device finishes this one.
+    clearImmediate(this.ahead);
+    if (latest && series.isInRange) this.ahead = setImmediate(() => this.prepare(piece, latest.operands, operands));
+    return program;
+  }
+
+  dispose(): void {
+    clearImmediate(this.ahead);
+    this.programs.clear();
+    this.series?.dispose();
+  }
+
+  private prepare(piece: Piece, earlier: Operands, later: Operands): void {
+    const next = successorOf(earlier, later);
+    try {
+      if (next)
+        this.programs.obtain(signatureOf(next), () => new Specialisation(this.source, piece, next, this.series));
+    } catch {
+      // It was only a guess. A run that has these shapes meets the error again, and reports it.
+    }
+  }
+}
