@@ -12,7 +12,10 @@ export function mergedByMachine(reports: readonly Report[]): Merged[] {
     const runs = reports.filter((report) => keyOf(report) === key);
     const cases = new Map<string, Report['cases'][number]>();
     for (const outcome of runs.flatMap((run) => run.cases)) {
-      if (outcome.status !== 'skipped' || !cases.has(outcome.name)) cases.set(outcome.name, outcome);
+      if (outcome.status === 'skipped' && cases.has(outcome.name)) continue;
+      // It takes its place in the later run's order.
+      cases.delete(outcome.name);
+      cases.set(outcome.name, outcome);
     }
     const headlined = runs.findLast((run) => run.cases.some(({ section, time }) => section === 'headline' && time));
     return { machine: (headlined ?? runs[runs.length - 1]).machine, cases: [...cases.values()], runs };

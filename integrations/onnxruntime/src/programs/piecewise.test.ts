@@ -86,8 +86,9 @@ it('keeps apart layers that differ only in a number, an attribute or a list', as
   const layers = [{}, { scale: 0.5 }, {}, { softmaxAxis: 1 }, { order: [1, 0] }, {}, {}, {}];
   const feedSets = upTo(2, 7).map((past) => layeredFeeds(layers, past));
   const session = await expectParity(layeredDecoder(layers), feedSets);
-  const { compiled } = await costOf(await decoding(alike(8)), layeredFeeds(layers, 9));
-  expect((await costOf(session, layeredFeeds(layers, 9))).compiled).toBe(compiled + 3);
+  // Far enough on to lie beyond any range of lengths.
+  const { compiled } = await costOf(await decoding(alike(8)), layeredFeeds(layers, 200));
+  expect((await costOf(session, layeredFeeds(layers, 200))).compiled).toBe(compiled + 3);
 });
 
 it("compiles one layer for a new length that changes them all, and prepares each layer's weights once", async () => {
