@@ -62,13 +62,14 @@ test('whatever a report says stays text, and the page loads nothing', () => {
   expect(page.match(/<h3>[^<]*/g)).toEqual(['<h3>TensorFlow.js', '<h3>ONNX Runtime', '<h3>Notes']);
 });
 
-test('reports merge by machine, and the last that ran a case stands', () => {
+test('reports merge by machine, and the last that ran a case gives its figures and its place', () => {
   const merged = mergedByMachine([
     report([outcome('a', 1, 2), outcome('b', 1, 2)]),
     report([outcome('a', 1, 5)], 'H100'),
     report([outcome('a', 1, 3), { name: 'b', status: 'skipped' }]),
   ]);
-  expect(merged.map(({ cases }) => cases.map(({ against }) => against.ratio))).toEqual([[3, 2], [5]]);
+  const found = merged.map(({ cases }) => cases.map(({ name, against }) => `${name} ${against.ratio}`));
+  expect(found).toEqual([['b 2', 'a 3'], ['a 5']]);
 });
 
 test('a slowdown is a fall in the ratio that noise does not explain', () => {
