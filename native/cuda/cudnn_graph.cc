@@ -38,7 +38,6 @@ Attributes Sliding(const CudnnGraph::Operation& operation) {
 
 fe::HeurMode_t ModeOf(const std::string& heuristic) {
   if (heuristic == "quick") return fe::HeurMode_t::A;
-  if (heuristic == "thorough") return fe::HeurMode_t::B;
   if (heuristic == "fallback") return fe::HeurMode_t::FALLBACK;
   throw std::invalid_argument("cuDNN has no heuristic '" + heuristic + "'");
 }
@@ -101,9 +100,7 @@ class FrontendGraph : public fe::graph::Graph {
       attention.set_causal_mask_bottom_right(operation.causal == "bottomRight");
       return sdpa(input(0), input(1), input(2), attention)[0];
     }
-    if (kind == "matmul") return matmul(input(0), input(1), fe::graph::Matmul_attributes());
     fe::graph::Pointwise_attributes attributes;
-    if (kind == "gelu") return pointwise(input(0), attributes.set_mode(fe::PointwiseMode_t::GELU_FWD));
     if (kind == "add") return pointwise(input(0), input(1), attributes.set_mode(fe::PointwiseMode_t::ADD));
     if (kind != "relu") throw std::invalid_argument("cuDNN has no operation '" + kind + "'");
     if (operation.ceiling) attributes.set_relu_upper_clip(*operation.ceiling);

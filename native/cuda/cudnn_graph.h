@@ -29,7 +29,7 @@ struct CudnnGraph {
   std::vector<Tensor> inputs;
   std::vector<Operation> operations;
   std::string computeType;
-  // Any of "quick", "thorough" and "fallback", whose lists of engines are joined.
+  // "quick", "fallback" or both, whose lists of engines are joined.
   std::vector<std::string> heuristics;
 };
 

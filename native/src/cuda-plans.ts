@@ -54,7 +54,7 @@ export interface CudnnGraphDescription {
   readonly operations: readonly CudnnOperation[];
   readonly computeType: string;
   /** The lists of engines to join: cuDNN's modes A, B and fallback. */
-  readonly heuristics: readonly ('quick' | 'thorough' | 'fallback')[];
+  readonly heuristics: readonly ('quick' | 'fallback')[];
 }
 
 /** A float32 layer of cuDNN's C API. native/cuda/cudnn_layers.h gives each one's addresses. */
