@@ -99,6 +99,15 @@ export const ELEMENTWISE_CASES: readonly Case[] = [
   caseOf('cast: ties round to even', [input([512], 'float32', { from: 2048, to: 4200, whole: true })], (x) =>
     (['float16', 'bfloat16'] as const).map((dtype) => s.cast(s.cast(x, dtype), 'int32')),
   ),
+  ...(['float16', 'bfloat16'] as const).map((dtype) => {
+    const whole = input([1024], dtype, { from: -180, to: 180, whole: true });
+    return caseOf(`elementwise: ${dtype} is rounded after each op`, [whole, whole, whole], (a, b, c) => {
+      const subnormal = s.mul(s.mul(s.mul(a, 2 ** -12), s.mul(b, 2 ** -14)), c);
+      return [s.add(s.mul(a, b), c), s.sub(c, s.mul(a, b)), s.mul(s.cast(subnormal, 'float32'), 2 ** 24)].map((y) =>
+        s.cast(y, 'int32'),
+      );
+    });
+  }),
   caseOf('cast: float16 subnormals', [input([256], 'float32', { from: -1e-4, to: 1e-4 })], (x) =>
     s.cast(s.mul(s.cast(s.cast(x, 'float16'), 'float32'), 2 ** 24), 'int32'),
   ),

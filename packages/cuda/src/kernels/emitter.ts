@@ -1,19 +1,22 @@
-import { type DType, isHalf, nameOf, type OpOf, SinterError, type Value } from '@sinter/core';
+import { type DType, isHalf, type OpOf, SinterError, type Value } from '@sinter/core';
+import { erfFormOf } from './error-function.js';
 import { type Bound, fixed, type Index, Indices, isMultiple, keyOfIndex, shifted, variable } from './indices.js';
 import { emitReductions } from './reductions.js';
-import { castCode, computeType, elementwiseCode, fromStorage, literalCode, storageType, toStorage } from './scalars.js';
+import {
+  castCode,
+  computeType,
+  elementwiseCode,
+  fromStorage,
+  functionOnBits,
+  literalCode,
+  storageType,
+  toStorage,
+} from './scalars.js';
 import { broadcastPositions, emitConcat, emitFold, emitGather, emitPad, emitUnfold, viewPositions } from './views.js';
 import type { Writer } from './writer.js';
 
 /** With more buffers, as in a long concatenation, a thread looks up only those that its own branch reads. */
 const MOST_RESOLVED = 8;
-
-function argumentOfOnePlusErf({ op, inputs, dtype }: Value): Value | undefined {
-  if (dtype !== 'float32' || nameOf(op) !== 'add') return undefined;
-  const side = inputs.findIndex((input) => nameOf(input.op) === 'erf');
-  const other = inputs[1 - side]?.op;
-  return other?.kind === 'literal' && other.value === 1 ? inputs[side].inputs[0] : undefined;
-}
 
 /**
  * Writes the code that computes elements of a fused graph. A thread works on several elements at a time, its lanes, so
@@ -131,12 +134,17 @@ export class Emitter {
   }
 
   private elementwise({ name }: OpOf<'elementwise'>, value: Value, positions: readonly Index[]): string[] {
-    const argument = argumentOfOnePlusErf(value);
-    if (argument) return this.emit(argument, positions).map((x) => this.result(`one_plus_erf(${x})`, value.dtype));
-    const operands = value.inputs.map((input) => this.emit(input, broadcastPositions(this, value, input, positions)));
+    const form = erfFormOf(value);
+    const operands = (form?.operands ?? value.inputs).map((input) =>
+      this.emit(input, broadcastPositions(this, value, input, positions)),
+    );
     const { dtype } = value.inputs[value.inputs.length - 1];
+    const onBits = functionOnBits(name, dtype);
     return positions.map((_, lane) => {
       const names = operands.map((lanes) => lanes[lane]);
+      if (form) return this.result(form.code(names), value.dtype);
+      const bits = names.map((each) => this.bits.get(each));
+      if (onBits && bits.every(Boolean)) return this.unpack(this.writer.constant('u16', `${onBits}(${bits})`), dtype);
       return this.result(elementwiseCode(name, names, dtype), value.dtype);
     });
   }

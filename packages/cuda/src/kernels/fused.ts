@@ -1,4 +1,4 @@
-import { bytesPer, type Graph, sizeOf, traverse, type Value } from '@sinter/core';
+import { bytesPer, type Graph, nameOf, sizeOf, traverse, type Value } from '@sinter/core';
 import { Emitter } from './emitter.js';
 import { type Index, scaled, shifted, variable } from './indices.js';
 import { emitReductions, emitTeamReductions, reducedAxes } from './reductions.js';
@@ -11,6 +11,13 @@ const LEAST_VECTORISED = 4096;
 export const MOST_LANES = 8;
 /** A reduction this short is not worth sharing between threads. */
 const MOST_ALONE = 16;
+
+/** Runs of lanes for a thread, each with the number of elements from which it pays. */
+const TURNS = [
+  { turns: 4, from: 1 << 25 },
+  { turns: 2, from: 1 << 22 },
+];
+const COSTLY = ['erf', 'tanh'];
 
 export const ceilPowerOfTwo = (x: number): number => 2 ** Math.max(0, Math.ceil(Math.log2(x)));
 
@@ -76,6 +83,16 @@ function mappingFor(graph: Graph, reduction: Value | undefined, specialised: boo
 }
 
 /**
+ * How many runs of lanes a thread takes. A costly function of 16-bit elements reaches the card's power limit, so each
+ * instruction counts, and a thread's set-up is shared. Any other kernel is a little faster with one.
+ */
+function turnsFor({ outputs }: Graph, lanes: number): number {
+  const [{ size }] = outputs;
+  if (lanes < MOST_LANES || !traverse(outputs).some(({ op }) => COSTLY.includes(nameOf(op)))) return 1;
+  return TURNS.find(({ turns, from }) => size >= from && size % (turns * lanes * THREADS) === 0)?.turns ?? 1;
+}
+
+/**
  * One kernel for a graph of fusable primitives whose outputs have one size. Its buffers are the parameters, then those.
  */
 export function fusedKernel(graph: Graph, specialised: boolean): Kernel {
@@ -84,22 +101,28 @@ export function fusedKernel(graph: Graph, specialised: boolean): Kernel {
   const emitter = new Emitter(writer, parameters);
   const reductions = leadingReductions(graph);
   const { lanes, run, teamSize, alongMemory } = mappingFor(graph, reductions[0], specialised);
-  const [teams, teamsInBlock] = [outputs[0].size / lanes, THREADS / teamSize];
+  const turns = reductions.length === 0 && specialised ? turnsFor(graph, lanes) : 1;
+  const [teams, teamsInBlock] = [outputs[0].size / lanes, (turns * THREADS) / teamSize];
   const index = writer.indexType;
 
   const positionsOf = (team: string): Index[] =>
-    Array.from({ length: lanes }, (_, lane) => shifted(scaled(variable(team, 0, teams - 1), lanes), lane));
+    Array.from({ length: lanes }, (_, lane) =>
+      shifted(scaled(variable(team, 0, teams - 1 - (turns - 1) * THREADS), lanes), lane),
+    );
 
   const finish = (positions: readonly Index[], reduced: readonly string[][]): void => {
     for (const [r, names] of reduced.entries()) emitter.bind(reductions[r], positions, names);
     // Every load comes before the first store, so an output may share its buffer with an input that is read in step.
-    const results = outputs.map((output) => emitter.emit(output, positions));
-    for (const [i, output] of outputs.entries())
-      emitter.store(`p${parameters.length + i}`, output, positions, results[i]);
+    const runs = Array.from({ length: turns }, (_, turn) => positions.map((at) => shifted(at, turn * THREADS * lanes)));
+    const results = outputs.map((output) => emitter.emit(output, runs.flat()));
+    for (const [turn, run] of runs.entries()) {
+      for (const [i, output] of outputs.entries())
+        emitter.store(`p${parameters.length + i}`, output, run, results[i].slice(turn * lanes, (turn + 1) * lanes));
+    }
   };
 
   if (teamSize === 1) {
-    const thread = writer.constant(index, `(${index})block * ${THREADS} + threadIdx.x`);
+    const thread = writer.constant(index, `(${index})block * ${teamsInBlock} + threadIdx.x`);
     writer.line(`if (${thread} >= ${writer.size(teams)}) return;`);
     const positions = positionsOf(thread);
     finish(positions, reductions.length > 0 ? emitReductions(emitter, reductions, positions) : []);

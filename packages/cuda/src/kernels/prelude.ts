@@ -25,15 +25,15 @@ FN float quick_exp2(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(
 FN float quick_exp2(float x) { return exp2f(x); }
 #endif
 FN float quick_exp(float x) { return quick_exp2(x * 1.44269504f); }
-// Half the work of erff, which would hold a 16-bit GELU below the speed of memory. The polynomial is a minimax fit of
-// log2(erfc), within 1.1e-7 of erfc, and falls for ever.
-FN float one_plus_erf(float x) {
-  const float t = fabsf(x);
-  float p = -1.77160291e-5f * t + 2.17535999e-4f;
-  p = ((p * t - 7.63395394e-4f) * t - 1.91743334e-3f) * t + 2.91956626e-2f;
-  p = ((p * t - 0.148876697f) * t - 0.918341815f) * t - 1.62791312f;
-  const float tail = quick_exp2(p * t);
-  return x < 0 ? tail : 2 - tail;
+// 1 + erf(slope * x), or half of that, in half the work of erff. The slope is a positive constant. The polynomial is a
+// minimax fit of log2(erfc), within 1.1e-7 of erfc, and falls for ever.
+FN float erf_sum(float x, float slope, bool halved) {
+  const float t = fabsf(x), c = slope, c2 = c * c, c4 = c2 * c2;
+  float p = -1.77160291e-5f * c4 * c4 * t + 2.17535999e-4f * c4 * c2 * c;
+  p = ((p * t - 7.63395394e-4f * c4 * c2) * t - 1.91743334e-3f * c4 * c) * t + 2.91956626e-2f * c4;
+  p = ((p * t - 0.148876697f * c2 * c) * t - 0.918341815f * c2) * t - 1.62791312f * c;
+  const float tail = quick_exp2(p * t - halved);
+  return x < 0 ? tail : 2 - halved - tail;
 }
 #if __CUDA_ARCH__ >= 800
 FN u32 to_tf32(float x) { u32 bits; asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x)); return bits; }
@@ -60,11 +60,30 @@ FN u16 to_bf16(float x) {
 #endif
 }
 
+// Arithmetic on the bits of 16-bit floats. A float has more than twice their digits, so both forms round alike.
+#define AS_HALVES(name, type, sign) FN u16 name##_##type(u16 a, u16 b) { \\
+  asm(#name ".rn." #type " %0, %0, %1;" : "+h"(a) : "h"(b)); \\
+  return a; \\
+}
+#define AS_FLOATS(name, type, sign) FN u16 name##_##type(u16 a, u16 b) { \\
+  return to_##type(from_##type(a) sign from_##type(b)); \\
+}
+#define ARITHMETIC(form, type) form(add, type, +) form(sub, type, -) form(mul, type, *)
+#ifdef __CUDA_ARCH__
+ARITHMETIC(AS_HALVES, f16)
+#else
+ARITHMETIC(AS_FLOATS, f16)
+#endif
+#if __CUDA_ARCH__ >= 900
+ARITHMETIC(AS_HALVES, bf16)
+#else
+ARITHMETIC(AS_FLOATS, bf16)
+#endif
+
 // An odd address is one more than the place where the real address is kept. It lets a CUDA graph follow a buffer.
 template <class T> FN T* resolve(u64 address) {
-  T* pointer = (T*)(address & 1 ? *(const u64*)(address - 1) : address);
-  __builtin_assume(__isGlobal(pointer));
-  return pointer;
+  // A plain cast would give generic loads, which are slower and may not pass a store to shared memory.
+  return (T*)__cvta_global_to_generic(address & 1 ? *(const u64*)__cvta_global_to_generic(address - 1) : address);
 }
 
 template <class T> FN T maximum(T a, T b) { return a > b || a != a ? a : b; }

@@ -126,6 +126,10 @@ const EXPRESSIONS: Readonly<Record<ElementwiseName, Expression>> = {
   where: ([condition, a, b]) => `${condition} ? ${a} : ${b}`,
 };
 
+/** The function that takes and gives the bits of 16-bit floats for this op, if there is one. It spares conversions. */
+export const functionOnBits = (name: ElementwiseName, dtype: DType): string | undefined =>
+  isHalf(dtype) && ['add', 'sub', 'mul'].includes(name) ? `${name}_${halfName(dtype)}` : undefined;
+
 /** An elementwise op on operands of `dtype`, each of which is a name. */
 export const elementwiseCode = (name: ElementwiseName, operands: readonly string[], dtype: DType): string =>
   EXPRESSIONS[name](operands, dtype);

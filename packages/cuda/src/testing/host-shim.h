@@ -20,7 +20,7 @@ static HostThread* current;
 #define __forceinline__ static inline
 #define __launch_bounds__(...)
 #define __shared__ static
-#define __builtin_assume(condition)
+#define __cvta_global_to_generic(address) (address)
 
 // clang-format off
 #define SINTER_UNARY(X) \
