@@ -87,6 +87,14 @@ test('empty tensors, after freeing a buffer full of NaN', () => {
   expect(sn.conv2d(sn.zeros([0, 3, 4, 4]), noise([2, 3, 1, 1])).shape).toEqual([0, 2, 4, 4]);
 });
 
+const CHOICES = Object.entries({ max: sn.max, min: sn.min, argmax: sn.argmax, argmin: sn.argmin });
+
+test.each(CHOICES)('%s refuses an empty axis, as in PyTorch', (op, choose) => {
+  const empty = sn.zeros([0, 3]);
+  for (const axis of [undefined, 0, -2]) expect(() => choose(empty, axis)).toThrow(new RegExp(`^${op}: an empty axis`));
+  expect(choose(empty, 1).shape).toEqual([0]);
+});
+
 test.each(['float32', 'float16'])('misaligned views of %s', (dtype) => {
   const whole = sn.cast(noise([4200]), dtype);
   const numbers = whole.dataSync();

@@ -22,9 +22,22 @@ const counting = (x: Value): Value =>
 const total = (op: keyof typeof REDUCTIONS, x: Tensor, axes: Axes | undefined, keepDims: boolean): Tensor =>
   record(op, [x], (from) => REDUCTIONS[op](from.terms(x), axesOf(op, axes), checkFlag(op, 'keepDims', keepDims)));
 
-/** A reduction that only chooses. */
+/** A reduction that does no arithmetic. */
 const reduce = (op: string, reduction: Reduction, x: Tensor, axes: Axes | undefined, keepDims: boolean): Tensor =>
   record(op, [x], (from) => reduction(from.tensor(x), axesOf(op, axes), checkFlag(op, 'keepDims', keepDims)));
+
+const CHOICES = { max: core.max, min: core.min, argmax: core.argmax, argmin: core.argmin };
+
+/** A reduction that gives one of the elements, or its position, and so needs at least one. */
+function choose(op: keyof typeof CHOICES, x: Tensor, axes: Axes | undefined, keepDims: boolean): Tensor {
+  const reduction: Reduction = (value, over, keep) => {
+    if ((over ?? core.axesUpTo(value.rank)).some((axis) => value.shape[axisOf(op, axis, value.rank)] === 0)) {
+      core.invalid(op, `an empty axis has no element to choose (input ${core.show(value.shape)})`);
+    }
+    return CHOICES[op](value, over, keep);
+  };
+  return reduce(op, reduction, x, axes, keepDims);
+}
 
 /** The sum over `axes`, or over all. `keepDims` leaves them with length 1. Bool and narrow integers give int32. */
 export const sum = (x: Tensor, axes?: Axes, keepDims = false): Tensor => total('sum', x, axes, keepDims);
@@ -77,18 +90,16 @@ export const any = (x: Tensor, axes?: Axes, keepDims = false): Tensor => reduce(
 export const all = (x: Tensor, axes?: Axes, keepDims = false): Tensor => reduce('all', core.all, x, axes, keepDims);
 
 /** The largest element over `axes`, or over all. NaN wins. */
-export const max = (x: Tensor, axes?: Axes, keepDims = false): Tensor => reduce('max', core.max, x, axes, keepDims);
+export const max = (x: Tensor, axes?: Axes, keepDims = false): Tensor => choose('max', x, axes, keepDims);
 
 /** The smallest element over `axes`, or over all. NaN wins. */
-export const min = (x: Tensor, axes?: Axes, keepDims = false): Tensor => reduce('min', core.min, x, axes, keepDims);
+export const min = (x: Tensor, axes?: Axes, keepDims = false): Tensor => choose('min', x, axes, keepDims);
 
 /** The int32 position of the first largest element along `axis`, or in the flattened tensor. */
-export const argmax = (x: Tensor, axis?: number, keepDims = false): Tensor =>
-  reduce('argmax', core.argmax, x, axis, keepDims);
+export const argmax = (x: Tensor, axis?: number, keepDims = false): Tensor => choose('argmax', x, axis, keepDims);
 
 /** The int32 position of the first smallest element along `axis`, or in the flattened tensor. */
-export const argmin = (x: Tensor, axis?: number, keepDims = false): Tensor =>
-  reduce('argmin', core.argmin, x, axis, keepDims);
+export const argmin = (x: Tensor, axis?: number, keepDims = false): Tensor => choose('argmin', x, axis, keepDims);
 
 /** The running sum along `axis`. Bool and narrow integers give int32. */
 export const cumsum = (x: Tensor, axis: number): Tensor =>
