@@ -68,8 +68,7 @@ export const dtypeOfArray = (data: unknown): DType | undefined =>
 /** The type that sums and products of `dtype` are carried in. */
 export const accumulatorOf = (dtype: DType): DType => (isHalf(dtype) ? 'float32' : dtype);
 
-/** The lowest and highest values; infinite for floats. */
-export function rangeOf(dtype: DType): readonly [Scalar, Scalar] {
+function limitsOf(dtype: DType): readonly [Scalar, Scalar] {
   if (isFloat(dtype)) return [-Infinity, Infinity];
   if (dtype === 'bool') return [0, 1];
   const count = 1n << BigInt(8 * bytesPer(dtype));
@@ -77,6 +76,11 @@ export function rangeOf(dtype: DType): readonly [Scalar, Scalar] {
   const high = low + count - 1n;
   return isBig(dtype) ? [low, high] : [Number(low), Number(high)];
 }
+
+const RANGES = new Map(ALL_DTYPES.map((dtype) => [dtype, limitsOf(dtype)]));
+
+/** The lowest and highest values; infinite for floats. */
+export const rangeOf = (dtype: DType) => RANGES.get(dtype) as readonly [Scalar, Scalar];
 
 /** The 8-bit floats, by their bits of exponent and fraction. They are no dtypes: their bytes are held as uint8. */
 export type Float8 = 'e4m3' | 'e5m2';

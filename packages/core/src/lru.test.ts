@@ -13,3 +13,12 @@ test('drops the entry used longest ago, and reports every drop', () => {
   cache.clear();
   expect([cache.size, dropped]).toEqual([0, [2, 1, 3, 4]]);
 });
+
+test('a look with `has` is no use', () => {
+  const cache = new s.Lru(2);
+  for (const key of 'ab') cache.set(key, key);
+  for (const key of 'baab') cache.get(key);
+  expect(cache.has('a')).toBe(true);
+  cache.set('c', 'c');
+  expect([...'abc'].map((key) => cache.has(key))).toEqual([false, true, true]);
+});

@@ -1,6 +1,7 @@
 /** A map that holds at most `limit` entries, and drops the one used longest ago. */
 export class Lru<Key, Item> {
   private readonly items = new Map<Key, Item>();
+  private newest: Key | undefined;
 
   constructor(
     private readonly limit: number,
@@ -11,11 +12,16 @@ export class Lru<Key, Item> {
     return this.items.size;
   }
 
+  has(key: Key): boolean {
+    return this.items.has(key);
+  }
+
   get(key: Key): Item | undefined {
     const item = this.items.get(key);
-    if (item !== undefined) {
+    if (item !== undefined && key !== this.newest) {
       this.items.delete(key);
       this.items.set(key, item);
+      this.newest = key;
     }
     return item;
   }
@@ -23,6 +29,7 @@ export class Lru<Key, Item> {
   set(key: Key, item: Item): Item {
     this.delete(key);
     this.items.set(key, item);
+    this.newest = key;
     if (this.items.size > this.limit) this.delete(this.items.keys().next().value as Key);
     return item;
   }

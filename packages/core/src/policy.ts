@@ -55,11 +55,14 @@ export const DEFAULT_POLICY: Policy = {
   replay: true,
 };
 
+const POLICY_FIELDS = Object.keys(DEFAULT_POLICY) as (keyof Policy)[];
+
 /** A whole policy, and nothing else, from a precision or from an object that has some of its fields. */
 export function policyOf(given: Precision | Partial<Policy>, base = DEFAULT_POLICY): Policy {
   const changes = typeof given === 'string' ? { precision: given } : given;
-  const names = Object.keys(DEFAULT_POLICY) as (keyof Policy)[];
-  return { ...base, ...Object.fromEntries(names.map((name) => [name, changes[name] ?? base[name]])) };
+  const policy: Record<keyof Policy, unknown> = { ...base };
+  for (const name of POLICY_FIELDS) policy[name] = changes[name] ?? base[name];
+  return policy as Policy;
 }
 
 const MODE = oneOf(ALGORITHM_MODES);

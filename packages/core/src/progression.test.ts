@@ -8,7 +8,15 @@ const graphs = (build, ...lengths) => lengths.map((length) => s.flatten(graphFor
 test('shapes, starts, pads and whole numbers follow their steps', () => {
   const [first, second, later, between, earlier] = graphs(growing, 4, 6, 24, 7, 2);
   expect(s.graphAt(first, second, 10)).toEqual(later);
-  expect([later, between, earlier].map((graph) => s.placeOf(graph, first, second))).toEqual([10, undefined, undefined]);
+  expect([later, between, earlier].map((graph) => s.placeOf(graph, first, second))).toEqual([10, undefined, -1]);
+  expect([3, 9, 12].map((least) => s.stepsAbove(least, ...graphs(growing, 8, 10)))).toEqual([3, 1, 0]);
+});
+
+test('no step back gives a negative size or start', () => {
+  const tail = (length) => s.narrow(tensor([length]), 0, length - 8, 8);
+  const places = (build) => [-2, -3, -11].map((place) => s.graphAt(...graphs(build, 10, 11), place) !== undefined);
+  expect(places(tail)).toEqual([true, false, false]);
+  expect(places((length) => s.exp(tensor([length])))).toEqual([true, true, false]);
 });
 
 test.each([

@@ -29,16 +29,29 @@ export function numbersAt(first: readonly number[], second: readonly number[], p
 
 function nodeAt(first: FlatNode, second: FlatNode, place: number): FlatNode | undefined {
   const shape = numbersAt(first.shape, second.shape, place);
-  const grows = first.shape.every((size, axis) => size <= second.shape[axis]);
+  const grows = shape?.every((size, axis) => size >= 0 && first.shape[axis] <= second.shape[axis]);
   if (!shape || !grows || first.dtype !== second.dtype || !sameShape(first.inputs, second.inputs)) return undefined;
   if (sameData(first.op, second.op)) return shape === first.shape ? first : { ...first, shape };
   const name = LENGTHS[first.op.kind] as keyof Op | undefined;
   if (!name || !sameData({ ...first.op, [name]: 0 }, { ...second.op, [name]: 0 })) return undefined;
   const lengths = stepped(first.op[name], second.op[name], place);
-  return lengths === UNLIKE ? undefined : { ...first, shape, op: { ...first.op, [name]: lengths } as Op };
+  if (lengths === UNLIKE || (Array.isArray(lengths) && lengths.flat().some((length) => length < 0))) return undefined;
+  return { ...first, shape, op: { ...first.op, [name]: lengths } as Op };
 }
 
-/** The graph that is `place` steps on from `first`, if `second` differs from that only by being longer. */
+/** How many steps can be taken back from `first` before an axis that grows is shorter than `least`. */
+export function stepsAbove(least: number, first: FlatGraph, second: FlatGraph): number {
+  let steps = Infinity;
+  for (const [i, { shape }] of first.nodes.entries()) {
+    for (const [axis, size] of shape.entries()) {
+      const step = second.nodes[i].shape[axis] - size;
+      if (step > 0) steps = Math.min(steps, Math.floor((size - least) / step));
+    }
+  }
+  return Math.max(0, steps);
+}
+
+/** The graph that is `place` steps on from `first`, or back, if `second` differs from that only by being longer. */
 export function graphAt(first: FlatGraph, second: FlatGraph, place: number): FlatGraph | undefined {
   const alike = sameShape(first.parameters, second.parameters) && sameShape(first.outputs, second.outputs);
   if (!alike || first.nodes.length !== second.nodes.length) return undefined;
@@ -54,6 +67,15 @@ export function graphAt(first: FlatGraph, second: FlatGraph, place: number): Fla
   return { ...first, nodes };
 }
 
+const sameNode = (a: FlatNode, b: FlatNode): boolean =>
+  a.dtype === b.dtype && sameShape(a.shape, b.shape) && sameShape(a.inputs, b.inputs) && sameData(a.op, b.op);
+
+/** For graphs with as many nodes. */
+const sameGraph = (a: FlatGraph, b: FlatGraph): boolean =>
+  sameShape(a.parameters, b.parameters) &&
+  sameShape(a.outputs, b.outputs) &&
+  a.nodes.every((node, i) => sameNode(node, b.nodes[i]));
+
 /** How many steps on from `first` a graph is, if it is exactly one of the progression's. */
 export function placeOf(graph: FlatGraph, first: FlatGraph, second: FlatGraph): number | undefined {
   const at = first.nodes.findIndex(({ shape }, i) => sizeOf(shape) < sizeOf(second.nodes[i]?.shape ?? []));
@@ -61,5 +83,6 @@ export function placeOf(graph: FlatGraph, first: FlatGraph, second: FlatGraph): 
   const [start, next, own] = [first, second, graph].map(({ nodes }) => nodes[at].shape);
   const axis = start.findIndex((size, i) => size < next[i]);
   const place = (own[axis] - start[axis]) / (next[axis] - start[axis]);
-  return Number.isInteger(place) && place >= 0 && sameData(graphAt(first, second, place), graph) ? place : undefined;
+  const guess = Number.isInteger(place) && graphAt(first, second, place);
+  return guess && sameGraph(guess, graph) ? place : undefined;
 }

@@ -38,10 +38,10 @@ export function elementwise(name: ElementwiseName, value: Value, data: readonly 
 
 export function cast(data: HostArray, from: DType, to: DType): HostArray {
   if (isFloat(from) || !isInteger(to)) return encode(decode(data, from), to);
-  const result = allocate(to, data.length);
+  const [result, big] = [allocate(to, data.length), isBig(to)];
   for (let i = 0; i < data.length; i++) {
     const whole = BigInt(data[i]);
-    result[i] = isBig(to) ? whole : Number(BigInt.asIntN(32, whole));
+    result[i] = big ? whole : Number(BigInt.asIntN(32, whole));
   }
   return result;
 }

@@ -11,14 +11,16 @@ const cached = (length) =>
     return [keys, s.attention(token, keys, keys, { bias })];
   });
 
+const run = (from, count) => s.axesUpTo(count).map((i) => from + i);
+
 const single = (shapeOf, build) => (length) => caseOf('', [input(shapeOf(length))], (x) => build(x, length));
 
 describe.each(DEVICES)('a series on the $where', ({ open }) => {
   /** Checks every length, and gives how many were compiled for themselves. */
-  function compiledOver(caseFor, from, count, tolerance = undefined) {
+  function compiledOver(caseFor, lengths, tolerance = undefined, atEnd = undefined) {
     const runtime = new Runtime(open());
     const series = new Series(runtime.device);
-    for (let length = from; length < from + count; length++) {
+    for (const length of lengths) {
       const testCase = caseFor(length);
       const data = dataOf(testCase, length);
       const inputs = testCase.inputs.map(({ shape, dtype }, i) => runtime.fromHost(data[i], shape, dtype));
@@ -30,13 +32,41 @@ describe.each(DEVICES)('a series on the $where', ({ open }) => {
       for (const value of [...inputs, ...results]) runtime.release(value);
       f.dispose();
     }
+    atEnd?.(runtime);
     series.dispose();
     expect(runtime.memory().used).toBe(0);
     return runtime.stats().programsCompiled;
   }
 
   test('serves a growing cache and its attention without compiling', () => {
-    expect(compiledOver(cached, 130, 36, 2e-3)).toBe(2);
+    expect(compiledOver(cached, run(130, 36), 2e-3)).toBe(2);
+  });
+
+  const doubled = single(
+    (n) => [n, 256],
+    (x) => s.add(x, x),
+  );
+
+  test('serves later runs of lengths, shorter or far longer, without compiling', () => {
+    expect(compiledOver(doubled, [...run(100, 4), ...run(21, 3), ...run(610, 8), ...run(2000, 2), 50])).toBe(2);
+  });
+
+  test('is right where the shortest guess is no valid graph', () => {
+    const middle = single(
+      (n) => [n, 8],
+      (x, n) => s.add(s.narrow(s.concat([x, s.exp(x)], 0), 0, 150, 2), s.narrow(x, 0, n - 2, 2)),
+    );
+    expect(compiledOver(middle, [...run(160, 6), ...run(76, 6), ...run(146, 10)])).toBeLessThan(22);
+  });
+
+  test('does not guess at lengths whose intermediates would take much more memory', () => {
+    const twice = single(
+      (n) => [n, 1 << 14],
+      (x) => s.exp(s.scan('sum', x, 0)),
+    );
+    const peaks = [];
+    compiledOver(twice, run(21, 4), undefined, (runtime) => peaks.push(runtime.memory().peak));
+    expect(peaks[0]).toBeLessThan(24 << 20);
   });
 
   test.each([
@@ -65,7 +95,7 @@ describe.each(DEVICES)('a series on the $where', ({ open }) => {
       20,
     ],
   ])('serves %s, and goes on into the next range', (_, caseFor, from) => {
-    expect(compiledOver(caseFor, from, 140)).toBe(2);
+    expect(compiledOver(caseFor, [...run(from, 140), ...run(from + 505, 20)])).toBe(2);
   });
 
   test.each([
@@ -110,6 +140,6 @@ describe.each(DEVICES)('a series on the $where', ({ open }) => {
       1,
     ],
   ])('is right for %s', (_, caseFor, from) => {
-    expect(compiledOver(caseFor, from, 40)).toBeGreaterThan(2);
+    expect(compiledOver(caseFor, run(from, 40))).toBeGreaterThan(2);
   });
 });

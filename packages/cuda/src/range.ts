@@ -12,18 +12,20 @@ function progressionOf([first, second, end]: readonly Launch[], last: number): (
   const [from, next, grid] = [first.grid, second.grid, end.grid];
   if (!from || !next || !grid || !isAlike(first) || !isAlike(second)) return undefined;
   const sizesAt = (place: number) => numbersAt(from.sizes, next.sizes, place) as number[];
-  const blocksAt = (place: number): number => from.blocks + place * (next.blocks - from.blocks);
-  const isEven = blocksAt(last) === grid.blocks;
+  const isEven = from.blocks + last * (next.blocks - from.blocks) === grid.blocks;
   if (!sameData(sizesAt(last), grid.sizes) || !(isEven || grid.guarded)) return undefined;
-  // A count of blocks is rounded up, so a kernel that ignores spare blocks always gets the most.
-  return (place) => ({
-    ...end,
-    grid: { ...grid, sizes: sizesAt(place), blocks: grid.guarded ? grid.blocks : blocksAt(place) },
-  });
+  // The work is a product of growing sizes, so it never lies above the line between its ends. Spare blocks do nothing.
+  const blocksAt = (place: number): number => from.blocks + Math.ceil((place * (grid.blocks - from.blocks)) / last);
+  return (place) => ({ ...end, grid: { ...grid, sizes: sizesAt(place), blocks: blocksAt(place) } });
 }
 
 /** As `Device.loadRange`. Every place runs in the last one's arena. */
 export function loadRange(workshop: Workshop, programs: readonly Program[], last: number): ExecutableRange | undefined {
+  // Loading compiles the kernels, which would be in vain for a guess whose sources differ.
+  const sources = programs.map((program) =>
+    program.steps.map((step) => workshop.chooser.guess(step, program).candidate.kernels.map(({ source }) => source)),
+  );
+  if (!sources.every((each) => sameData(each, sources[0]))) return undefined;
   const executables = programs.map((program) => new CudaExecutable(workshop, program));
   const lists = executables.map(({ launches }) => launches);
   const end = executables[2];

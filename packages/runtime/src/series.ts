@@ -17,11 +17,17 @@ import {
   placeOf,
   SinterError,
   sameData,
+  stepsAbove,
 } from '@sinter/core';
 
-/** How many steps a range covers. A longer one is more likely to cross a size at which the code changes. */
-const MOST_STEPS = 128;
+/** How many steps ahead a range covers. A longer one is more likely to cross a size at which the code changes. */
+const WIDE_STEPS = 512;
+const NARROW_STEPS = 128;
 const LEAST_STEPS = 16;
+/** A wide range also reaches back to this length. Shorter ones, and their neighbours, often equal another size by chance. */
+const LEAST_LENGTH = 21;
+/** Every place runs in the last one's arena, which may exceed twice the first one's by this much. */
+const MOST_SPARE_BYTES = 16 << 20;
 const MOST_RANGES = 4;
 /** Each failure to make a range doubles the wait for the next try, up to this many graphs. */
 const MOST_WAIT = 256;
@@ -74,18 +80,28 @@ export class Series {
     const earlier = this.recent;
     this.recent = [...earlier.slice(-1), graph];
     const compile = (flat: FlatGraph): Compilation => compileGraph(inflate(flat), policy, this.device.fused);
+    let next: FlatGraph | undefined;
     for (const range of this.ranges) {
       const place = placeOf(graph, range.first, range.second);
-      if (place !== undefined && place <= range.last) return this.lend(range, place, () => compile(graph));
+      if (place === undefined) continue;
+      if (place >= 0 && place <= range.last) return this.lend(range, place, () => compile(graph));
+      next ??= graphAt(range.first, range.second, place + 1);
     }
-    if (!this.device.loadRange || this.wait-- > 0 || earlier.length < 2) return undefined;
-    if (placeOf(graph, earlier[0], earlier[1]) !== 2) return undefined;
-    const range = this.rangeFrom(graph, graphAt(earlier[1], graph, 2), compile);
-    this.failures = range ? 0 : this.failures + 1;
-    this.wait = Math.min(2 ** this.failures - 1, MOST_WAIT);
-    if (!range) return undefined;
-    if (this.ranges.unshift(range) > MOST_RANGES) release(this.ranges.pop() as Range);
-    return this.lend(range, 0, () => compile(graph));
+    if (!this.device.loadRange || this.wait-- > 0) return undefined;
+    if (earlier.length === 2 && placeOf(graph, earlier[0], earlier[1]) === 2) next ??= graphAt(earlier[1], graph, 2);
+    if (!next) return undefined;
+    const spans = [[0, Math.max(LEAST_STEPS, Math.floor(NARROW_STEPS / 2 ** this.failures))]];
+    if (this.failures === 0) spans.unshift([stepsAbove(LEAST_LENGTH, graph, next), WIDE_STEPS]);
+    for (const [back, ahead] of spans) {
+      const graphs = [-back, 1 - back, ahead].map((place) => graphAt(graph, next, place));
+      const range = graphs.every((each) => each !== undefined) && this.rangeOver(graphs, back + ahead, compile);
+      if (!range) continue;
+      this.failures = 0;
+      if (this.ranges.unshift(range) > MOST_RANGES) release(this.ranges.pop() as Range);
+      return this.lend(range, back, () => compile(graph));
+    }
+    this.wait = Math.min(2 ** ++this.failures - 1, MOST_WAIT);
+    return undefined;
   }
 
   /** Programs that it has given stay usable. */
@@ -93,20 +109,20 @@ export class Series {
     this.ranges.splice(0).forEach(release);
   }
 
-  private rangeFrom(first: FlatGraph, second: FlatGraph | undefined, compile: (flat: FlatGraph) => Compilation) {
-    const last = Math.max(LEAST_STEPS, Math.floor(MOST_STEPS / 2 ** this.failures));
-    const end = second && graphAt(first, second, last);
-    if (!second || !end) return undefined;
-    const own = compile(first);
-    // A library's plan is for one shape.
-    if (own.main.program.steps.some(({ body }) => body.nodes.some(({ op }) => isProduct(op)))) return undefined;
+  /** `graphs` are those at the places 0, 1 and `last`. */
+  private rangeOver(graphs: readonly FlatGraph[], last: number, compile: (flat: FlatGraph) => Compilation) {
+    const [first, second, end] = graphs;
     try {
-      const compilations = [own, compile(second), compile(end)];
+      const shortest = compile(first);
+      // A library's plan is for one shape.
+      if (shortest.main.program.steps.some(({ body }) => body.nodes.some(({ op }) => isProduct(op)))) return undefined;
+      const compilations = [shortest, compile(second), compile(end)];
       const programs = compilations.map(({ main }) => main.program);
-      const code = areAlike(compilations, last) ? this.device.loadRange?.(programs, last) : undefined;
+      const isSmall = programs[2].arenaBytes <= 2 * programs[0].arenaBytes + MOST_SPARE_BYTES;
+      const code = isSmall && areAlike(compilations, last) ? this.device.loadRange?.(programs, last) : undefined;
       return code && { first, second, last, compilation: compilations[2], code, users: 1 };
     } catch (error) {
-      // The later graphs are only guesses, which may be invalid or too large.
+      // These graphs are only guesses, which may be invalid or too large.
       if (isOutOfMemory(error) || (error instanceof SinterError && error.code === 'INVALID_ARGUMENT')) return undefined;
       throw error;
     }

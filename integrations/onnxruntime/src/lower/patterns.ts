@@ -4,6 +4,7 @@ import {
   accumulatorOf,
   add,
   axisOf,
+  behindReshapes,
   cast,
   equal,
   expandDims,
@@ -31,12 +32,20 @@ function countOf([start, limit, delta]: readonly Scalar[], { dtype }: Value): nu
   return Math.max(0, Number((span + step - (step > 0 ? 1n : -1n)) / step));
 }
 
+/** A decoder's ranges are worked out on the host for each token, and most count from 0 by 1. */
+function isFixedAt(value: Value, expected: number): boolean {
+  const { op } = behindReshapes(value);
+  return op.kind === 'literal' && !isFloat(value.dtype) && Number(op.value) === expected;
+}
+
 function range(node: LoweredNode): Value {
   if (node.inputs.some(({ size }) => size !== 1)) invalid('range', 'start, limit and delta must be single numbers');
   const bounds = [0, 1, 2].flatMap((index) => node.scalars(index) ?? []);
   // The start stays a value, so that ranges of one length share their kernels.
   const [start, , delta] = node.inputs.map((input) => cast(reshape(input, []), accumulatorOf(input.dtype)));
-  return cast(add(mul(cast(iota(countOf(bounds, start)), start.dtype), delta), start), node.outputDtype);
+  const counts = cast(iota(countOf(bounds, start)), start.dtype);
+  const steps = isFixedAt(node.inputs[2], 1) ? counts : mul(counts, delta);
+  return cast(isFixedAt(node.inputs[0], 0) ? steps : add(steps, start), node.outputDtype);
 }
 
 /** For the matrices of `shape`, how far above the main diagonal each element lies. */

@@ -97,7 +97,8 @@ export class Lowering implements HostValues {
   }
 
   read(value: Value): Scalar[] {
-    if (value.op.kind === 'literal') return [value.op.value];
+    const { op } = value.op.kind === 'broadcast' && value.size === 1 ? value.inputs[0] : value;
+    if (op.kind === 'literal') return [op.value];
     const { runtime } = this.source;
     const data = (value.op.kind === 'parameter' ? runtime.peek(value) : this.peek(value)) ?? runtime.read(value);
     return Array.from<Scalar>(decode(data, value.dtype));

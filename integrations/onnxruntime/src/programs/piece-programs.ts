@@ -1,4 +1,4 @@
-import { Lru, numbersAt } from '@sinter/core';
+import { Lru, numbersAt, sameData } from '@sinter/core';
 import { Series } from '@sinter/runtime';
 import type { Source } from './lowering.js';
 import type { Piece } from './pieces.js';
@@ -7,13 +7,18 @@ import { type Operands, Specialisation, signatureOf } from './specialisation.js'
 /** How many programs are kept for a steady piece, and for a structure. A decoder's take 15 to 50 KB for each length. */
 export const KEPT = { steady: 8, varying: 1024 };
 
+/** Lengths are traced in a burst of about this long, since each costs less after another than between runs. */
+const BURST_MILLISECONDS = 4;
+
 /** The operands that would follow two others, if only their shapes differ. */
 function successorOf(earlier: Operands, later: Operands): Operands | undefined {
   const types = later.types.flatMap(({ shape, dtype }, i) => {
     const next = numbersAt(earlier.types[i].shape, shape, 2);
     return next?.every((size, axis) => size >= shape[axis]) ? { shape: next, dtype } : [];
   });
-  const onlyShapes = signatureOf({ ...later, elements: earlier.elements }) === signatureOf(later);
+  const onlyShapes = earlier.elements.every(
+    (known, i) => !known || sameData([...known], [...(later.elements[i] ?? [])]),
+  );
   return types.length === later.types.length && onlyShapes ? { types, elements: later.elements } : undefined;
 }
 
@@ -38,7 +43,7 @@ export class PiecePrograms {
     const program = this.programs.obtain(signature, () => new Specialisation(this.source, piece, operands, series));
     if (!series || signature === latest?.signature) return program;
     this.latest = { signature, operands };
-    // The next token's lengths are traced while the device finishes this one.
+    // The next tokens' lengths are traced while the device finishes this one.
     clearImmediate(this.ahead);
     if (latest && series.isInRange) this.ahead = setImmediate(() => this.prepare(piece, latest.operands, operands));
     return program;
@@ -51,10 +56,19 @@ export class PiecePrograms {
   }
 
   private prepare(piece: Piece, earlier: Operands, later: Operands): void {
-    const next = successorOf(earlier, later);
+    const { programs, series } = this;
+    const deadline = performance.now() + BURST_MILLISECONDS;
     try {
-      if (next)
-        this.programs.obtain(signatureOf(next), () => new Specialisation(this.source, piece, next, this.series));
+      for (
+        let [last, next] = [later, successorOf(earlier, later)];
+        next;
+        [last, next] = [next, successorOf(last, next)]
+      ) {
+        const signature = signatureOf(next);
+        if (programs.has(signature)) return;
+        programs.set(signature, new Specialisation(this.source, piece, next, series));
+        if (!series?.isInRange || performance.now() > deadline) return;
+      }
     } catch {
       // It was only a guess. A run that has these shapes meets the error again, and reports it.
     }

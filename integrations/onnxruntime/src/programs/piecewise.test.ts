@@ -13,6 +13,12 @@ const upTo = (from, to) => Array.from({ length: to - from }, (_, i) => from + i)
 
 afterEach(() => vi.restoreAllMocks());
 
+function loadRangesWith(loadRange) {
+  const { device } = findRuntime();
+  device.loadRange = loadRange;
+  onTestFinished(() => delete device.loadRange);
+}
+
 /** What one run takes: programs compiled and run, and nodes lowered. */
 async function costOf(session, feeds) {
   const lower = vi.spyOn(Lowering.prototype, 'lower');
@@ -83,12 +89,13 @@ describe.for([
 });
 
 it('keeps apart layers that differ only in a number, an attribute or a list', async () => {
+  // A range of lengths would spare the compiling that is counted here.
+  loadRangesWith(() => undefined);
   const layers = [{}, { scale: 0.5 }, {}, { softmaxAxis: 1 }, { order: [1, 0] }, {}, {}, {}];
   const feedSets = upTo(2, 7).map((past) => layeredFeeds(layers, past));
   const session = await expectParity(layeredDecoder(layers), feedSets);
-  // Far enough on to lie beyond any range of lengths.
-  const { compiled } = await costOf(await decoding(alike(8)), layeredFeeds(layers, 200));
-  expect((await costOf(session, layeredFeeds(layers, 200))).compiled).toBe(compiled + 3);
+  const { compiled } = await costOf(await decoding(alike(8)), layeredFeeds(layers, 20));
+  expect((await costOf(session, layeredFeeds(layers, 20))).compiled).toBe(compiled + 3);
 });
 
 it("compiles one layer for a new length that changes them all, and prepares each layer's weights once", async () => {
@@ -152,19 +159,21 @@ it('explains every piece, names the layer that fails, and loses nothing', async 
   expect(findRuntime().stats().memory.used).toBe(used);
 });
 
-it('traces the next token ahead of its run once the lengths are in a range, and not after its release', async () => {
+it('traces the next tokens ahead of their runs once the lengths are in a range, and not after its release', async () => {
   const layers = alike(3);
-  const { device } = findRuntime();
-  device.loadRange = () => ({ run() {}, dispose() {} });
-  onTestFinished(() => delete device.loadRange);
+  loadRangesWith(() => ({ run() {}, dispose() {} }));
   const session = await onSinter(layeredDecoder(layers), {}, { preferredOutputLocation: 'gpu-buffer' });
   const [lower, traced] = [vi.spyOn(Lowering.prototype, 'lower'), () => lower.mock.calls.length];
-  for (const past of upTo(20, 30)) await session.run(layeredFeeds(layers, past));
-  const before = traced();
-  await setImmediate();
-  const ahead = traced();
-  expect(ahead).toBeGreaterThan(before);
-  await session.run(layeredFeeds(layers, 30));
+  const inRuns = [];
+  for (const past of upTo(20, 70)) {
+    await setImmediate();
+    const before = traced();
+    await session.run(layeredFeeds(layers, past));
+    inRuns.push(traced() - before);
+  }
+  // The fourth run is the first that cuts nothing, and comes before any range.
+  expect(Math.max(...inRuns.slice(10))).toBeLessThan(inRuns[3]);
+  for (const past of [200, 201]) await session.run(layeredFeeds(layers, past));
   await session.handler.dispose();
   const last = traced();
   await setImmediate();
