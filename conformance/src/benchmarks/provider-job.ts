@@ -1,6 +1,6 @@
 // A benchmark's model as PyTorch exports it, through ONNX Runtime with its input and output on the GPU.
 
-import { explain, fromShared, register, share, warmup } from '@sinter/onnxruntime';
+import { fromShared, profile, register, share, warmup } from '@sinter/onnxruntime';
 import * as sn from '@sinter/tensor';
 import * as ort from 'onnxruntime-node';
 import type { Job } from './benchmark.js';
@@ -34,7 +34,7 @@ export async function providerJob(work: ModelWork, model: string): Promise<Job> 
     },
     results: () => resultFor(0),
     decoy: () => resultFor(1),
-    profile: async () => explain(session).steps,
+    profile: async () => (await profile(session, feeds[0])).steps,
     async dispose() {
       for (const { x } of feeds) x.dispose();
       await session.release();
