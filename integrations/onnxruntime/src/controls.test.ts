@@ -24,7 +24,7 @@ it("gives a session's settings to its programs, and a node's to its convolution 
   const own = { workspaceLimit: '1 MiB', deterministic: true, replay: false, algorithm: 'heuristic' };
   const convolutions = { first: { cudnn: false }, second: { algorithm: 'no-workspace', workspaceLimit: '2 KiB' } };
   await (await onSinter(network, { ...own, convolutions })).run(feeds);
-  const { policy, steps } = load.mock.calls.at(-1)[0];
+  const { policy, steps } = load.mock.calls[0][0];
   expect(policy).toMatchObject({ ...own, workspaceLimit: 2 ** 20, cudnn: true });
   const ops = steps.flatMap(({ body }) => body.nodes.map(({ op }) => op)).filter(({ kind }) => /^conv/.test(kind));
   expect(ops.map(({ cudnn, algorithm, workspaceLimit }) => ({ cudnn, algorithm, workspaceLimit }))).toEqual([

@@ -80,7 +80,8 @@ export interface Device {
   upload(buffer: DeviceBuffer, data: Uint8Array): void;
   /** Copies off the JavaScript thread. `data` must not change, nor the buffer be used, until it settles. */
   uploadAsync(buffer: DeviceBuffer, data: Uint8Array): Promise<void>;
-  download(buffer: DeviceBuffer, into: Uint8Array): void;
+  /** Fills `into` with the bytes from `offset` on. */
+  download(buffer: DeviceBuffer, into: Uint8Array, offset?: number): void;
   /** Waits off the JavaScript thread. The buffer may be freed as soon as this returns. */
   downloadAsync(buffer: DeviceBuffer, into: Uint8Array): Promise<void>;
   load(program: Program): Executable;

@@ -123,11 +123,12 @@ export class ReferenceDevice implements Device {
     this.upload(buffer, data);
   }
 
-  download(buffer: DeviceBuffer, into: Uint8Array): void {
-    if (into.length > buffer.capacity) {
-      throw new SinterError('DEVICE', `${into.length} bytes cannot be read from a buffer of ${buffer.capacity}`);
+  download(buffer: DeviceBuffer, into: Uint8Array, offset = 0): void {
+    const end = offset + into.length;
+    if (end > buffer.capacity) {
+      throw new SinterError('DEVICE', `${end} bytes cannot be read from a buffer of ${buffer.capacity}`);
     }
-    into.set(memoryOf(buffer).subarray(0, into.length));
+    into.set(memoryOf(buffer).subarray(offset, end));
   }
 
   async downloadAsync(buffer: DeviceBuffer, into: Uint8Array): Promise<void> {

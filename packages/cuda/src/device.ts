@@ -89,8 +89,8 @@ export class CudaDevice implements Device {
     return this.untilPassed(() => addon.uploadAndMark(handle, addressOf(buffer), data), data);
   }
 
-  download(buffer: DeviceBuffer, into: Uint8Array): void {
-    this.beginDownload(buffer, into)();
+  download(buffer: DeviceBuffer, into: Uint8Array, offset = 0): void {
+    this.beginDownload(buffer, into, offset)();
   }
 
   async downloadAsync(buffer: DeviceBuffer, into: Uint8Array): Promise<void> {
@@ -151,10 +151,10 @@ export class CudaDevice implements Device {
   }
 
   /** Queues the copy to pinned memory, and gives the function that completes it. */
-  private beginDownload(buffer: DeviceBuffer, into: Uint8Array): () => void {
+  private beginDownload(buffer: DeviceBuffer, into: Uint8Array, offset = 0): () => void {
     if (into.length === 0) return () => {};
     const { addon, handle } = this.workshop.gpu;
-    const download = addon.beginDownload(handle, addressOf(buffer), into.length);
+    const download = addon.beginDownload(handle, addressOf(buffer) + offset, into.length);
     return () => addon.finishDownload(handle, download, into);
   }
 }

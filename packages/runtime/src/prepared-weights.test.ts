@@ -34,6 +34,19 @@ describe('a transform of weights', () => {
     expect(growth.map((bytes) => bytes >= BYTES)).toEqual([true, false, false]);
   });
 
+  test('is kept once, in whatever shape its weight comes', () => {
+    const [scope, device] = watchedScope();
+    const [w, scale] = weights(scope, 1);
+    layer(scope, 1, w, scale);
+    const f = scope.runtime.compile(
+      ([x], found) => [s.mul(s.matmul(x, found.add(w, 'weight')), found.add(scale, 'weight'))],
+      [{ shape: [2, 64], dtype: 'float32' }],
+    );
+    expect(scope.read(scope.own(f.run([scope.filled([2, 64], 1), w, scale])[0]))[0]).toBe(128);
+    expect(transforms(scope, device)).toBe(1);
+    f.dispose();
+  });
+
   test('is freed with any of its weights, and done again for the new one', () => {
     const [scope, device] = watchedScope();
     const [w, scale] = weights(scope, 1);
@@ -113,9 +126,61 @@ describe('a weight that only its transform reads', () => {
     expect([scope.runtime.warmup(run), parked()]).toEqual([1536, 0]);
   });
 
+  test('leaves it a slice at a time if it is large', () => {
+    const [scope] = watchedScope();
+    const data = Float32Array.from({ length: 2.5 * 2 ** 20 }, (_, i) => i);
+    const w = scope.runtime.markWeight(scope.tensor(data));
+    const run = () => scope.read(s.add(scope.filled([2000], 1), s.narrow(s.neg(w), 0, 0, 2000)));
+    const parked = s.axesUpTo(70).map(() => run() && scope.runtime.memory().parked);
+    expect(parked.indexOf(data.byteLength)).toBe(65);
+    expect(Buffer.compare(s.bytesOf(scope.runtime.read(w)), s.bytesOf(data))).toBe(0);
+  });
+
   test('stays if a program has read it as it is', () => {
     const { scope, w, run, parked } = warmModel();
     scope.read(s.matmul(scope.filled([1, 256], 1), w));
     expect([scope.runtime.warmup(run), parked()]).toEqual([1536, 0]);
+  });
+});
+
+describe('weights that are turned for their products', () => {
+  const SIZE = 256 * 256 * 4;
+  function deepModel(limit = undefined) {
+    const [scope, device] = watchedScope();
+    const mark = (shape, fill) => scope.runtime.markWeight(scope.filled(shape, fill));
+    const [layers, positions] = [[1, 2, 3, 4].map((fill) => mark([256, 256], fill / 256)), mark([512, 256], 1)];
+    if (limit) device.budget.limit = device.budget.used + limit;
+    const run = (rows) => {
+      const x = s.add(scope.filled([rows, 256], 1), s.exp(s.neg(s.sub(s.narrow(positions, 0, 0, rows), 1))));
+      return scope.read(layers.reduce((y, w) => s.matmul(y, w), x)).at(-1);
+    };
+    return { scope, device, run, parked: () => scope.runtime.memory().parked };
+  }
+
+  test('stay parked when another shape needs another transform', () => {
+    const { scope, run, parked } = deepModel();
+    expect(scope.runtime.warmup(() => run(1))).toBe(48);
+    scope.runtime.resetPeak();
+    const { used } = scope.runtime.memory();
+    expect([run(2), parked()]).toEqual([48, 4 * SIZE]);
+    expect(scope.runtime.memory().peak - used).toBeLessThan(3 * SIZE);
+  });
+
+  test('are parked one by one if both forms do not fit', () => {
+    const { run, parked } = deepModel(1.5 * SIZE);
+    expect([run(1), parked() >= 4 * SIZE, run(1)]).toEqual([48, true, 48]);
+  });
+
+  test('are parked at once if the run does not fit beside both forms', () => {
+    const { run, parked } = deepModel(6.5 * SIZE);
+    expect([run(256), parked() >= 4 * SIZE]).toEqual([48, true]);
+  });
+
+  test('are not lost if even one does not fit', () => {
+    const { scope, device, run } = deepModel(SIZE / 8);
+    device.budget.limit -= 2 * SIZE;
+    expect(() => run(1)).toThrow(/no room/);
+    device.budget.limit = device.budget.total;
+    expect([run(1), scope.runtime.stats().pendingNodes]).toEqual([48, 0]);
   });
 });

@@ -1,10 +1,19 @@
 import { hash } from 'node:crypto';
-import { type Device, type DeviceBuffer, type Executable, keyOf, type Preparation } from '@sinter/core';
+import {
+  type Device,
+  type DeviceBuffer,
+  type Executable,
+  inflate,
+  isOutOfMemory,
+  keyOf,
+  type Preparation,
+  schedule,
+} from '@sinter/core';
 import type { Storage } from './storage.js';
 
 /** How many sets of weights one transform keeps results for, as when equal layers or models take turns. */
 const MOST_SETS = 256;
-/** Once results have served this many runs, their weights are parked, about this many bytes at each run. */
+/** Once results have served this many runs, their weights are parked, this many bytes at each run. */
 const PARK_FROM = 64;
 const PARKED_EACH_RUN = 4 << 20;
 
@@ -32,10 +41,14 @@ class SharedBuffers {
 
   constructor(private readonly device: Device) {}
 
-  /** Takes over `buffer`, and gives the one to use in its place. */
-  share(name: string, buffer: DeviceBuffer): DeviceBuffer {
-    const entry = this.entries.get(name) ?? { buffer, users: 0 };
-    if (entry.users++ > 0) this.device.free(buffer);
+  has(name: string): boolean {
+    return this.entries.has(name);
+  }
+
+  /** Adds a user. If `make` is called, its buffer is taken over. */
+  acquire(name: string, make: () => DeviceBuffer): DeviceBuffer {
+    const entry = this.entries.get(name) ?? { buffer: make(), users: 0 };
+    entry.users++;
     this.entries.set(name, entry);
     return entry.buffer;
   }
@@ -65,36 +78,38 @@ export function countRun(prepared: Prepared, atOnce: boolean): void {
   const { unparked } = prepared;
   if (!atOnce && ++prepared.runs < PARK_FROM) return;
   let left = atOnce ? Infinity : PARKED_EACH_RUN;
-  while (left > 0 && unparked.length > 0) left -= (unparked.pop() as Storage).park();
+  for (let weight = unparked.at(-1); weight && left > 0; weight = unparked.at(-1)) {
+    left -= weight.park(left);
+    if (!weight.canPark) unparked.pop();
+  }
 }
 
 /** A program that transforms weights, with its results. A result lives until one of its weights is freed. */
 export class WeightTransform {
   users = 0;
   private readonly results = new Set<Prepared>();
-  private readonly executable: Executable;
-  private readonly outputBytes: readonly number[];
-  private readonly recipes: readonly { readonly key: string; readonly inputs: readonly number[] }[];
+  private readonly recipeKeys: readonly string[];
+  /** The program for all outputs, and those for single ones. Each is loaded when it is first needed. */
+  private whole: Executable | undefined;
+  private readonly singles = new Map<number, { readonly executable: Executable; readonly inputs: readonly number[] }>();
 
   constructor(
     private readonly device: Device,
     private readonly shared: SharedBuffers,
     readonly key: string,
-    preparation: Preparation,
+    private readonly preparation: Preparation,
   ) {
-    this.outputBytes = preparation.outputBytes;
-    this.recipes = preparation.recipes.map(({ graph, inputs }) => ({ key: hash('sha256', keyOf(graph)), inputs }));
-    this.executable = device.load(preparation.program);
+    this.recipeKeys = preparation.recipes.map(({ graph }) => hash('sha256', keyOf(graph)));
   }
 
   /** `places` says which of `given` are its weights. */
   apply(given: readonly Storage[], places: readonly number[]): Prepared {
     for (const known of this.results) if (known.weights.every((weight, i) => weight === given[places[i]])) return known;
     const weights = places.map((place) => given[place]);
-    const inputs = weights.map((weight) => weight.borrow());
-    const fresh = withOutputs(this.device, this.outputBytes, (outputs) => this.executable.run(inputs, outputs));
-    const names = this.recipes.map((recipe) => `${recipe.key} ${recipe.inputs.map((index) => weights[index].serial)}`);
-    const buffers = fresh.map((buffer, i) => this.shared.share(names[i], buffer));
+    const names = this.preparation.recipes.map(
+      ({ inputs }, i) => `${this.recipeKeys[i]} ${inputs.map((index) => weights[index].serial)}`,
+    );
+    const buffers = this.buffersFor(weights, names);
     const drop = (): void => {
       this.results.delete(prepared);
       for (const weight of weights) weight.unwatch(drop);
@@ -113,7 +128,56 @@ export class WeightTransform {
 
   dispose(): void {
     this.dropResults();
-    this.executable.dispose();
+    this.whole?.dispose();
+    for (const { executable } of this.singles.values()) executable.dispose();
+  }
+
+  private buffersFor(weights: readonly Storage[], names: readonly string[]): DeviceBuffer[] {
+    const { device, shared, preparation } = this;
+    if (new Set(names).size < names.length || names.some((name) => shared.has(name)))
+      return this.oneByOne(weights, names, false);
+    try {
+      this.whole ??= device.load(preparation.program);
+      const { whole } = this;
+      const inputs = weights.map((weight) => weight.borrow());
+      const fresh = withOutputs(device, preparation.outputBytes, (outputs) => whole.run(inputs, outputs));
+      return names.map((name, i) => shared.acquire(name, () => fresh[i]));
+    } catch (error) {
+      if (!isOutOfMemory(error)) throw error;
+      return this.oneByOne(weights, names, true);
+    }
+  }
+
+  /** Computes only what no other program has, so parked weights stay parked. If memory `isShort`, it parks as it goes. */
+  private oneByOne(weights: readonly Storage[], names: readonly string[], isShort: boolean): DeviceBuffer[] {
+    const { recipes } = this.preparation;
+    const lastReaders = new Map(recipes.flatMap(({ inputs }, i) => inputs.map((index) => [weights[index], i])));
+    const buffers: DeviceBuffer[] = [];
+    try {
+      for (const [i, name] of names.entries()) {
+        buffers.push(this.shared.acquire(name, () => this.compute(i, weights)));
+        for (const index of isShort ? recipes[i].inputs : [])
+          if (lastReaders.get(weights[index]) === i) weights[index].park();
+      }
+      return buffers;
+    } catch (error) {
+      for (const name of names.slice(0, buffers.length)) this.shared.release(name);
+      throw error;
+    }
+  }
+
+  private compute(output: number, weights: readonly Storage[]): DeviceBuffer {
+    const { device, preparation } = this;
+    const recipe = preparation.recipes[output];
+    let single = this.singles.get(output);
+    if (!single) {
+      const { program, inputs } = schedule(inflate(recipe.graph), preparation.program.policy);
+      single = { executable: device.load(program), inputs: inputs.map((index) => recipe.inputs[index]) };
+      this.singles.set(output, single);
+    }
+    const { executable } = single;
+    const inputs = single.inputs.map((index) => weights[index].borrow());
+    return withOutputs(device, [preparation.outputBytes[output]], (outputs) => executable.run(inputs, outputs))[0];
   }
 }
 
@@ -139,8 +203,12 @@ export class WeightTransforms {
     return transform;
   }
 
-  /** Frees the results that are not in use, and do not stand in for parked weights. They are computed again if needed. */
-  dropResults(): void {
+  /**
+   * Parks the weights of the results that are in use. It frees the other results, unless they stand in for parked
+   * weights: they are computed again if needed.
+   */
+  makeRoom(): void {
+    if (this.inUse) countRun(this.inUse, true);
     const isSpared = (prepared: Prepared): boolean =>
       prepared === this.inUse || prepared.weights.some(({ parked }) => parked);
     for (const transform of this.transforms.values()) transform.dropResults(isSpared);

@@ -79,7 +79,7 @@ export class Runtime {
     readonly name: string = device.kind,
   ) {
     this.context = new PlanContext(device);
-    device.budget.dropCaches = () => this.context.transforms.dropResults();
+    device.budget.dropCaches = () => this.context.transforms.makeRoom();
     this.admission = new Admission(device, this.ledger);
     this.evaluator = new Evaluator(this.context, this.ledger, this.admission);
     this.reader = new Reader(this.context, this.ledger, this.evaluator);

@@ -22,6 +22,8 @@ export class Storage {
   weightMarks = 0;
   private references = 0;
   private staysOnDevice = false;
+  /** The part of the elements that `park` has copied so far. */
+  private leaving: { readonly copy: Uint8Array; done: number } | undefined;
   private watchers: Set<() => void> | undefined;
 
   constructor(
@@ -46,6 +48,7 @@ export class Storage {
   /** The device's copy, uploaded first if there is none. From then on it is never parked. */
   onDevice(): DeviceBuffer {
     this.staysOnDevice = true;
+    this.leaving = undefined;
     return this.borrow();
   }
 
@@ -57,20 +60,29 @@ export class Storage {
     return buffer;
   }
 
+  /** Whether it has a buffer that has only been borrowed, and has not been parked before. */
+  get canPark(): boolean {
+    return this.buffer !== undefined && !this.staysOnDevice && this.bytes >= LEAST_PARKED;
+  }
+
   /**
-   * Moves the elements to the host's memory until they are needed again, unless they have been more than borrowed or
-   * have come back before. It blocks, and gives the bytes that it copied.
+   * Moves the elements to the host's memory until they are needed again, if it can. It blocks, and gives the bytes that it
+   * copied. Beyond `most` of them, it leaves the rest for later calls.
    */
-  park(): number {
-    const { buffer, bytes, device } = this;
-    if (!buffer || this.staysOnDevice || bytes < LEAST_PARKED) return 0;
-    this.staysOnDevice = true;
-    const copy = new Uint8Array(bytes);
-    device.download(buffer, copy);
+  park(most = Infinity): number {
+    const { bytes, device } = this;
+    const buffer = this.buffer as DeviceBuffer;
+    if (!this.canPark) return 0;
+    this.leaving ??= { copy: new Uint8Array(bytes), done: 0 };
+    const { copy, done } = this.leaving;
+    const slice = copy.subarray(done, Math.min(bytes, done + most));
+    device.download(buffer, slice, done);
+    this.leaving.done += slice.length;
+    if (this.leaving.done < bytes) return slice.length;
     device.free(buffer);
-    [this.buffer, this.parked] = [undefined, copy];
+    [this.buffer, this.parked, this.leaving, this.staysOnDevice] = [undefined, copy, undefined, true];
     device.budget.parked += bytes;
-    return bytes;
+    return slice.length;
   }
 
   upload(data: HostArray): DeviceBuffer {
@@ -95,6 +107,7 @@ export class Storage {
     if (this.buffer) this.device.free(this.buffer);
     this.buffer = undefined;
     this.status = undefined;
+    this.leaving = undefined;
     this.unpark();
     if (this.watchers) for (const watcher of this.watchers) watcher();
   }

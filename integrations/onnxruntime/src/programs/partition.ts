@@ -7,6 +7,7 @@ import type { Constants } from './constants.js';
 import { hostValuesOf, type Source, type Target } from './lowering.js';
 import { Piecewise } from './piecewise.js';
 import { type Fragment, type Operands, Specialisation, signatureOf } from './specialisation.js';
+import { turnedNamesIn, turningBack } from './turned-constants.js';
 
 /** How many sets of input shapes a partition keeps whole programs for. */
 const MOST_PROGRAMS = 32;
@@ -31,11 +32,18 @@ export class Partition {
   private current: { readonly signature: string; readonly operands: Operands } | undefined;
   private previous: Operands | undefined;
 
-  constructor(target: Target, { nodes, inputs, outputs, values }: OrtGraph, shared: Constants) {
+  constructor(target: Target, graph: OrtGraph, shared: Constants) {
+    const { inputs, outputs, values } = graph;
+    const turned = turnedNamesIn(graph, target.settings.precision);
+    const nodes = [...[...turned].map(turningBack), ...graph.nodes];
     const readOnHost = hostValuesOf(nodes);
     const constants = new Map<string, Value>();
-    for (const { name, constant } of values) if (constant) constants.set(name, shared.valueOf(name, constant));
     const dtypes = new Map(values.map(({ name, type }) => [name, dtypeOf(type)]));
+    for (const { name, constant } of values) {
+      const kept = turned.get(name) ?? name;
+      if (constant) constants.set(kept, shared.valueOf(kept, constant, turned.has(name)));
+      dtypes.set(kept, dtypes.get(name));
+    }
     this.inputs = inputs;
     this.outputs = outputs;
     this.isHostInput = inputs.map((name) => readOnHost.has(name));

@@ -1,4 +1,4 @@
-import { type FlatGraph, flatten, type Graph, traverse } from '../graph.js';
+import { behindReshapes, extract, type FlatGraph, flatten, type Graph, traverse } from '../graph.js';
 import type { FusedKind, Op } from '../op.js';
 import { propagateChannelsLast } from '../passes/channels-last.js';
 import { mergeCommonSubexpressions } from '../passes/common-subexpressions.js';
@@ -10,6 +10,7 @@ import { hoistWeights } from '../passes/hoist-weights.js';
 import { mergeProducts } from '../passes/merge-products.js';
 import { narrowIntegerProducts } from '../passes/narrow-integers.js';
 import { orderScatters } from '../passes/order-scatters.js';
+import { orientWeights } from '../passes/orient-weights.js';
 import { padChannels } from '../passes/pad-channels.js';
 import { applyPrecision, type Precision } from '../passes/precision.js';
 import { recogniseAttention } from '../passes/recognise-attention.js';
@@ -18,7 +19,7 @@ import { simplify } from '../passes/simplify.js';
 import { splitReductions } from '../passes/split-reductions.js';
 import { type Policy, policyOf } from '../policy.js';
 import { inlineCalls } from '../primitives/calls.js';
-import { byteLengthOf, type Value } from '../value.js';
+import { byteLengthOf, parameter, type Value } from '../value.js';
 import type { Update } from './format.js';
 import { type Stage, schedule } from './schedule.js';
 
@@ -31,9 +32,11 @@ export interface Preparation extends Stage {
 function preparationOf(graph: Graph, policy: Policy): Preparation {
   const stage = schedule(graph, policy);
   const recipeOf = (output: Value) => {
-    const parameters = traverse([output]).filter(({ op }) => op.kind === 'parameter');
-    const inputs = parameters.map((value) => stage.inputs.indexOf(graph.parameters.indexOf(value)));
-    return { graph: flatten({ parameters, outputs: [output] }), inputs };
+    // A weight may come in any shape, and its recipe must be the same for each.
+    const isWeight = (value: Value): boolean => behindReshapes(value).op.kind === 'parameter';
+    const weights = traverse([output], isWeight).filter(isWeight);
+    const inputs = weights.map((value) => stage.inputs.indexOf(graph.parameters.indexOf(behindReshapes(value))));
+    return { graph: flatten(extract(weights, [output], (value) => parameter(value, 'weight'))), inputs };
   };
   return { ...stage, outputBytes: graph.outputs.map(byteLengthOf), recipes: graph.outputs.map(recipeOf) };
 }
@@ -79,7 +82,8 @@ const PASSES: readonly Pass[] = [
   { run: padChannels, needs: ['conv', 'convFilter'] },
   { run: splitReductions, needs: ['reduce'] },
   { run: simplify },
-  // The next two add views that `simplify` would move back into the products.
+  // The next three add views that `simplify` would move back into the products.
+  { run: orientWeights, needs: ['matmul'], fuses: true },
   { run: evenFilterPads, needs: ['convFilter'] },
   { run: narrowIntegerProducts, needs: ['matmul'] },
   { run: mergeCommonSubexpressions },

@@ -1,5 +1,6 @@
 export { decomposeFused } from '../passes/decompose-fused.js';
 export { isSealed, standsAlone } from '../passes/fuse.js';
+export { gainsByTurning } from '../passes/orient-weights.js';
 export { lowestGap } from '../passes/plan-memory.js';
 export { PRECISIONS, type Precision } from '../passes/precision.js';
 export * from './compile.js';

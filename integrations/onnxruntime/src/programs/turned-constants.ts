@@ -1,0 +1,44 @@
+// The compiler turns the weights of TF32 products, and must keep the originals. A session alone owns its constants, so it
+// keeps only the turned form, and gives the nodes a Transpose of that, which the compiler takes into the product.
+
+import { gainsByTurning, type Precision, sizeOf } from '@sinter/core';
+import type { OrtGraph, OrtNode } from '@sinter/native';
+import { dtypeOf } from '../element-types.js';
+import { NodeAttributes } from '../lower/node.js';
+
+const isRightOperand = (node: OrtNode, input: number): boolean =>
+  input === 1 &&
+  node.domain === '' &&
+  (node.op === 'MatMul' || (node.op === 'Gemm' && !new NodeAttributes(node).flag('transB')));
+
+/** For each constant that is better kept turned, a name for that form which the graph does not use. */
+export function turnedNamesIn({ nodes, outputs, values }: OrtGraph, precision: Precision): Map<string, string> {
+  const needed = new Set([
+    ...outputs,
+    ...nodes.flatMap((node) => node.inputs.filter((_, i) => !isRightOperand(node, i))),
+  ]);
+  const taken = new Set(values.map(({ name }) => name));
+  const turned = new Map<string, string>();
+  for (const { name, constant } of precision === 'tf32' ? values : []) {
+    const isMatrix = constant?.shape.length === 2 && dtypeOf(constant.type) === 'float32';
+    if (!isMatrix || needed.has(name) || !gainsByTurning(sizeOf(constant.shape))) continue;
+    let other = `${name}'`;
+    while (taken.has(other)) other += "'";
+    taken.add(other);
+    turned.set(name, other);
+  }
+  return turned;
+}
+
+/** The node that gives a constant back from its turned form. */
+export const turningBack = ([name, turned]: readonly [string, string]): OrtNode => ({
+  name: '',
+  op: 'Transpose',
+  domain: '',
+  since: 1,
+  provider: '',
+  inputs: [turned],
+  outputs: [name],
+  implicitInputs: [],
+  attributes: [],
+});

@@ -1,0 +1,35 @@
+import { behindReshapes, type Graph, rewrite, traverse } from '../graph.js';
+import type { OpOf } from '../op.js';
+import { transpose } from '../primitives/views.js';
+import { Value } from '../value.js';
+
+/** A smaller product is only a launch, in either form. */
+export const gainsByTurning = (elements: number): boolean => elements >= 1 << 16;
+
+const mayGain = ({ op, invariant, inputs }: Value): boolean =>
+  op.kind === 'matmul' &&
+  op.math === 'tf32' &&
+  !op.transposeB &&
+  !invariant &&
+  inputs[1].invariant &&
+  gainsByTurning(inputs[1].size);
+
+/**
+ * Gives a TF32 product its weights with the inner axis last, the one form that Hopper's Tensor Cores read directly. A
+ * weight that is also read as it stands is left, since the device would have to keep both forms.
+ */
+export function orientWeights(graph: Graph): Graph {
+  const values = traverse(graph.outputs);
+  if (!values.some(mayGain)) return graph;
+  const otherReads = values.flatMap((value) => {
+    if (value.op.kind === 'reshape') return [];
+    return mayGain(value) ? value.inputs.toSpliced(1, 1) : value.inputs;
+  });
+  const needed = new Set([...otherReads, ...graph.outputs].map(behindReshapes));
+  return rewrite(graph, (value, original) => {
+    if (!mayGain(original) || needed.has(behindReshapes(original.inputs[1]))) return value;
+    const { op, inputs, shape, dtype } = value;
+    const flipped = inputs.with(1, transpose(inputs[1], [0, 2, 1]));
+    return new Value({ ...(op as OpOf<'matmul'>), transposeB: true }, flipped, shape, dtype);
+  });
+}
