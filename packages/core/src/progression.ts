@@ -21,13 +21,21 @@ function stepped(first: unknown, second: unknown, place: number): unknown {
   return whole ? (first as number) + place * ((second as number) - (first as number)) : UNLIKE;
 }
 
-/** The list that is `place` steps on from `first`, where `second` is one step on. */
-export function numbersAt(first: readonly number[], second: readonly number[], place: number): number[] | undefined {
-  const numbers = stepped(first, second, place);
-  return numbers === UNLIKE ? undefined : (numbers as number[]);
+/** The list of whole numbers that is `place` steps on from `first`, where `second` is one step on. */
+export function numbersAt(
+  first: readonly number[],
+  second: readonly number[],
+  place: number,
+): readonly number[] | undefined {
+  if (first.length !== second.length) return undefined;
+  if (sameShape(first, second)) return first;
+  const numbers: number[] = [];
+  for (let i = 0; i < first.length; i++) numbers.push(first[i] + place * (second[i] - first[i]));
+  return numbers;
 }
 
 function nodeAt(first: FlatNode, second: FlatNode, place: number): FlatNode | undefined {
+  if (first === second) return first;
   const shape = numbersAt(first.shape, second.shape, place);
   const grows = shape?.every((size, axis) => size >= 0 && first.shape[axis] <= second.shape[axis]);
   if (!shape || !grows || first.dtype !== second.dtype || !sameShape(first.inputs, second.inputs)) return undefined;
@@ -56,8 +64,8 @@ export function graphAt(first: FlatGraph, second: FlatGraph, place: number): Fla
   const alike = sameShape(first.parameters, second.parameters) && sameShape(first.outputs, second.outputs);
   if (!alike || first.nodes.length !== second.nodes.length) return undefined;
   const nodes: FlatNode[] = [];
-  for (const [i, earlier] of first.nodes.entries()) {
-    const node = nodeAt(earlier, second.nodes[i], place);
+  for (let i = 0; i < first.nodes.length; i++) {
+    const node = nodeAt(first.nodes[i], second.nodes[i], place);
     // Two axes that grow together do not make one that grows evenly.
     if (!node || (node.op.kind === 'reshape' && sizeOf(node.shape) !== sizeOf(nodes[node.inputs[0]].shape))) {
       return undefined;

@@ -48,7 +48,8 @@ export class RunBlock {
   }
 
   setAddress(index: number, address: number): void {
-    const [low, high] = [address >>> 0, Math.floor(address / 2 ** 32)];
+    const low = address >>> 0;
+    const high = Math.floor(address / 2 ** 32);
     this.stale ||= this.words[2 * index] !== low || this.words[2 * index + 1] !== high;
     this.words[2 * index] = low;
     this.words[2 * index + 1] = high;

@@ -84,8 +84,11 @@ export function placeInArena(
   arena: number,
   addresses: Float64Array,
 ): void {
-  for (const [id, { place }] of buffers.entries()) if (place.kind === 'arena') addresses[id] = arena + place.offset;
-  for (const [step, offset] of scratch.entries()) addresses[buffers.length + step] = arena + offset;
+  for (let id = 0; id < buffers.length; id++) {
+    const { place } = buffers[id];
+    if (place.kind === 'arena') addresses[id] = arena + place.offset;
+  }
+  for (let step = 0; step < scratch.length; step++) addresses[buffers.length + step] = arena + scratch[step];
 }
 
 /** A schedule's launches, with all of `first` done before them and all of `last` after them. */

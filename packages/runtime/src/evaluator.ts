@@ -37,7 +37,7 @@ export class Evaluator {
       if (trace) invalid('compile', 'a tensor cannot be read while the function is traced: it has no elements yet');
       if (!alive) throw new SinterError('DISPOSED', 'a tensor was used after it was disposed');
     }
-    this.sendFor(values);
+    if (values.some(isPending)) this.sendFor(values);
     return values.map((value) => {
       const storage = storageOf(value);
       if (storage.error !== undefined) throw storage.error;
@@ -51,7 +51,6 @@ export class Evaluator {
    */
   private sendFor(values: readonly Value[]): void {
     const targets = new Set(values.filter(isPending));
-    if (targets.size === 0) return;
     const needed = traverse([...targets]).filter(isPending);
     for (const value of needed) {
       if (cellOf(value).covered) continue;

@@ -31,6 +31,14 @@ export const cellOf = (value: Value): Cell => value.record as Cell;
 
 const NO_INPUTS: readonly Value[] = [];
 
+/** Retains or releases a value's storage and gives it, if it has any. */
+function recount(value: Value, change: 1 | -1): Storage | undefined {
+  const { storage } = cellOf(value);
+  if (change > 0) storage?.retain();
+  else storage?.release();
+  return storage;
+}
+
 /**
  * Counts references. Only live values count as users, so a value that was recorded and never held pins no memory and
  * needs no disposal.
@@ -88,13 +96,12 @@ export class Ledger {
 
   /** Passes on to its inputs that `root` has come alive, or has died. */
   private spread(root: Value, change: 1 | -1): void {
+    if (recount(root, change)) return;
     const stack = [root];
     for (let value = stack.pop(); value; value = stack.pop()) {
-      const { storage } = cellOf(value);
+      const storage = recount(value, change);
       if (storage) {
-        if (value !== root) this.pendingBytes += change * storage.bytes;
-        if (change > 0) storage.retain();
-        else storage.release();
+        this.pendingBytes += change * storage.bytes;
         continue;
       }
       this.pendingNodes += change;

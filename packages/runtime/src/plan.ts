@@ -103,15 +103,13 @@ export class Plan {
     statuses.makeRoom();
     const prepared = prepare && this.transform?.apply(inputs, prepare.inputs);
     this.context.transforms.inUse = prepared;
-    const args = main.inputs.map((index): Argument => {
-      if (index >= inputs.length) return prepared?.buffers[index - inputs.length] as DeviceBuffer;
-      return this.isScalar[index] ? (inputs[index].host as HostArray) : inputs[index].onDevice();
-    });
-    const donors: Storage[] = [];
-    for (const { input, output } of isSpent && !observer?.timed ? main.program.updates : []) {
-      const index = main.inputs[input];
-      if (isSpent?.(index)) donors[output] = inputs[index];
+    const args = new Array<Argument>(main.inputs.length);
+    for (let i = 0; i < args.length; i++) {
+      const index = main.inputs[i];
+      if (index >= inputs.length) args[i] = prepared?.buffers[index - inputs.length] as DeviceBuffer;
+      else args[i] = this.isScalar[index] ? (inputs[index].host as HostArray) : inputs[index].onDevice();
     }
+    const donors = isSpent && !observer?.timed ? this.donorsAmong(inputs, isSpent) : undefined;
     const launch = (outputs: readonly DeviceBuffer[]): void => {
       if (this.context.warmups > 0) this.optimise();
       if (prepared) countRun(prepared, this.warming);
@@ -119,15 +117,26 @@ export class Plan {
       if (!observer?.timed) this.launch(args, outputs, donors);
       observer?.ran(this, observer.timed ? this.executable.profile(args, outputs) : undefined);
     };
-    const buffers = withOutputs(
-      device,
-      this.outputBytes,
-      launch,
-      donors.map(({ buffer }) => buffer),
-    );
-    for (const donor of donors) if (donor) donor.buffer = undefined;
+    const given = donors?.map(({ buffer }) => buffer);
+    const buffers = withOutputs(device, this.outputBytes, launch, given);
+    if (donors) for (const donor of donors) if (donor) donor.buffer = undefined;
     this.context.runs++;
+    return this.resultsIn(buffers, inputs);
+  }
 
+  /** For each output that has one, the input whose buffer it takes over. */
+  private donorsAmong(inputs: readonly Storage[], isSpent: (input: number) => boolean): Storage[] {
+    const { main } = this.compilation;
+    const donors: Storage[] = [];
+    for (const { input, output } of main.program.updates) {
+      if (isSpent(main.inputs[input])) donors[output] = inputs[main.inputs[input]];
+    }
+    return donors;
+  }
+
+  /** A run's buffers as results, which are in doubt until its checks and those of its inputs are known to have passed. */
+  private resultsIn(buffers: DeviceBuffer[], inputs: readonly Storage[]): Storage[] {
+    const { device, statuses } = this.context;
     const flags = this.checks > 0 ? { buffer: buffers.pop() as DeviceBuffer, count: this.checks } : undefined;
     const inDoubt = flags || inputs.some(({ status }) => isInDoubt(status));
     const upstream = inDoubt && inputs.map(({ status }) => status);
@@ -155,13 +164,13 @@ export class Plan {
     if (this.transform) this.context.transforms.release(this.transform);
   }
 
-  private launch(args: readonly Argument[], outputs: readonly DeviceBuffer[], donors: readonly Storage[]): void {
+  private launch(args: readonly Argument[], outputs: readonly DeviceBuffer[], donors?: readonly Storage[]): void {
     try {
       this.executable.run(args, outputs);
     } catch (error) {
       // Memory runs out before anything is launched. Any other failure may have left an update half done.
       const untouched = error instanceof SinterError && error.code === 'OUT_OF_MEMORY';
-      for (const donor of untouched ? [] : donors) if (donor) donor.error = error;
+      if (donors && !untouched) for (const donor of donors) if (donor) donor.error = error;
       throw error;
     }
   }

@@ -13,6 +13,8 @@ export interface StatusLink {
 const MOST_CHECKED = 32;
 const MOST_OPEN = 512;
 
+const NO_FLAGS = new Uint8Array(0);
+
 export const failureOf = (link: StatusLink | undefined): SinterError | undefined => link?.run.failures?.[link.output];
 
 export const isInDoubt = (link: StatusLink | undefined): boolean =>
@@ -76,11 +78,16 @@ export class StatusLog {
   }
 
   async fetchAsync(): Promise<void> {
-    const fetched = this.runs.map((run) => ({ run, passed: new Uint8Array(run.flags?.count ?? 0) }));
-    await Promise.all(
-      fetched.map(({ run, passed }) => run.flags && this.device.downloadAsync(run.flags.buffer, passed)),
-    );
-    for (const { run, passed } of fetched) if (run.open) this.close(run, passed);
+    const copies: Promise<void>[] = [];
+    const runs = this.runs.slice();
+    const passed = runs.map(({ flags }) => {
+      if (!flags) return NO_FLAGS;
+      const into = new Uint8Array(flags.count);
+      copies.push(this.device.downloadAsync(flags.buffer, into));
+      return into;
+    });
+    await Promise.all(copies);
+    for (let i = 0; i < runs.length; i++) if (runs[i].open) this.close(runs[i], passed[i]);
   }
 
   private close(run: RunStatus, passed: Uint8Array): void {
