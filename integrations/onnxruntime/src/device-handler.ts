@@ -176,13 +176,13 @@ class DeviceHandler implements Handler {
     options: OrtRunOptions,
   ): Promise<SessionHandler.ReturnType> {
     const { session, provider, reader, shortcut } = this.loaded;
-    const fetches = wanted.map(({ name }) => ({ name, onDevice: provider.placement.endsOnDevice(name) }));
     const feeds: OrtFeed[] = [];
     try {
       for (const feed of given) feeds.push(feed.tensor.data ? await this.placed(feed) : feed);
       const read = (outputs: readonly OrtTensor[]) => reader.readAll(wanted, outputs);
-      const names = fetches.map(({ name }) => name);
+      const names = wanted.map(({ name }) => name);
       if (shortcut?.takes(feeds)) return await shortcut.run(feeds, names, read);
+      const fetches = names.map((name) => ({ name, onDevice: provider.placement.endsOnDevice(name) }));
       return await session.run(feeds, fetches, options, read);
     } finally {
       for (const [i, feed] of feeds.entries()) if (feed !== given[i]) provider.move(feed.tensor.token ?? 0, 0);
@@ -209,12 +209,12 @@ class DeviceHandler implements Handler {
   private feedOf({ name, type }: OrtValueInfo, value: OnnxValue): OrtFeed {
     const label = `input '${name}'`;
     const buffer = this.bufferOf(label, value);
-    const tensor = buffer ? { type: typeCodeOf(value.type), shape: [...value.dims] } : describeTensor(label, value);
-    if (type !== undefined && type !== tensor.type) {
-      invalid('run', `${label} must be ${typeNameOf(type)}, not ${value.type}`);
-    }
-    if (!buffer) return { name, tensor };
-    return { name, tensor: { ...tensor, token: this.loaded.provider.tensors.add(holdAs(buffer, value)) } };
+    const onHost = buffer ? undefined : describeTensor(label, value);
+    const code = typeCodeOf(value.type);
+    if (type !== undefined && type !== code) invalid('run', `${label} must be ${typeNameOf(type)}, not ${value.type}`);
+    if (onHost) return { name, tensor: onHost };
+    const held = holdAs(buffer as GpuBuffer, value);
+    return { name, tensor: { type: code, shape: held.shape, token: this.loaded.provider.tensors.add(held) } };
   }
 
   /** Uploads a feed from the host if only Sinter reads it. */

@@ -1,4 +1,4 @@
-import { bytesOf, type DType, invalid, sameShape, show, type Value } from '@sinter/core';
+import { bytesOf, type DType, type HostArray, invalid, sameShape, show, type Value } from '@sinter/core';
 import type { OrtTensor } from '@sinter/native';
 import type { OnnxValue, Tensor } from 'onnxruntime-node';
 import { dtypeOf, elementsOf, typeNameOf } from './element-types.js';
@@ -24,15 +24,28 @@ export class OutputReader {
 
   /** Every download has begun by the time this returns. If one output fails, the others are freed. */
   async readAll(fetches: readonly Fetch[], outputs: readonly OrtTensor[]): Promise<Record<string, OnnxValue>> {
-    const results = await Promise.allSettled(fetches.map((fetch, i) => this.read(fetch, outputs[i])));
-    const tensors = results.map((result) => (result.status === 'fulfilled' ? result.value : undefined));
-    const failure = results.find((result) => result.status === 'rejected');
+    const tensors = new Array<OnnxValue | undefined>(fetches.length);
+    const downloads: Promise<unknown>[] = [];
+    for (let i = 0; i < fetches.length; i++) {
+      const keep = (tensor: OnnxValue): void => {
+        tensors[i] = tensor;
+      };
+      try {
+        const read = this.read(fetches[i], outputs[i]);
+        if (read instanceof Promise) downloads.push(read.then(keep));
+        else keep(read);
+      } catch (error) {
+        downloads.push(Promise.reject(error));
+      }
+    }
+    const failure = (await Promise.allSettled(downloads)).find((result) => result.status === 'rejected');
     if (!failure) return Object.fromEntries(fetches.map(({ name }, i) => [name, tensors[i] as OnnxValue]));
     for (const [i, tensor] of tensors.entries()) if (!fetches[i].target) tensor?.dispose();
     throw failure.reason;
   }
 
-  private async read({ name, target, buffer }: Fetch, output: OrtTensor): Promise<OnnxValue> {
+  /** It is a promise only for a download, since most of a decoder's outputs stay where they are. */
+  private read({ name, target, buffer }: Fetch, output: OrtTensor): OnnxValue | Promise<OnnxValue> {
     if (output.type === undefined) invalid('run', `output '${name}' is not a tensor, and only tensors can be fetched`);
     const { shape, strings, data } = output;
     const type = typeNameOf(output.type);
@@ -51,11 +64,12 @@ export class OutputReader {
     const { runtime, tensors } = this.provider;
     if (!target) {
       if (this.staying.has(name)) return gpuTensorOf(this.TensorClass, runtime, this.onDevice(output, dtype));
-      return new this.TensorClass(dtype, data ? elementsOf(data, dtype) : await tensors.read(output), shape);
+      const tensorOf = (elements: HostArray): Tensor => new this.TensorClass(dtype, elements, shape);
+      return data ? tensorOf(elementsOf(data, dtype)) : tensors.read(output).then(tensorOf);
     }
     if (buffer) buffer.replace(this.onDevice(output, dtype));
     else if (data) bytesOf(target.data as ArrayBufferView).set(new Uint8Array(data));
-    else await tensors.readInto(output, bytesOf(target.data as ArrayBufferView));
+    else return tensors.readInto(output, bytesOf(target.data as ArrayBufferView)).then(() => target);
     return target;
   }
 

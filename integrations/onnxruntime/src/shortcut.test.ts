@@ -46,3 +46,16 @@ it('reports a bad index, and lets the event loop turn', async () => {
   expect(numbersOf((await session.run({ ...inputs, at: longs([-1]) })).y)).toEqual([5]);
   expect(turned).toHaveBeenCalled();
 });
+
+it('queues the work before the event loop turns, and lets it turn after a failure too', async () => {
+  const session = await onSinter(arithmetic());
+  await session.run(feeds(1));
+  const runs = () => findRuntime().stats().programsRun;
+  const [before, seen] = [runs(), []];
+  setImmediate(() => seen.push(runs() - before));
+  await session.run(feeds(2));
+  setImmediate(() => seen.push('turned'));
+  const unequal = { a: floats([1, 2, 3, 4], [2, 2]), b: floats([1, 2, 3, 4, 5, 6], [3, 2]) };
+  await expect(session.run(unequal)).rejects.toThrow(/do not broadcast/);
+  expect(seen).toEqual([1, 'turned']);
+});

@@ -3,11 +3,16 @@ import type { OrtFeed, OrtGraph, OrtModel, OrtTensor, OrtValueInfo } from '@sint
 import { typeCodeOf } from './element-types.js';
 import type { Provider } from './provider.js';
 
+type Use<Result> = (outputs: OrtTensor[]) => Result;
+
 /** Whether a feed has the rank and the fixed sizes that the model declares. */
-const fits = ({ shape }: OrtTensor<unknown>, { shape: declared }: OrtValueInfo): boolean =>
-  !declared ||
-  (declared.length === shape.length &&
-    declared.every((size, axis) => typeof size !== 'number' || size === shape[axis]));
+function fits({ shape }: OrtTensor<unknown>, { shape: declared }: OrtValueInfo): boolean {
+  if (!declared) return true;
+  for (let axis = 0; axis < declared.length; axis++) {
+    if (typeof declared[axis] === 'number' && declared[axis] !== shape[axis]) return false;
+  }
+  return declared.length === shape.length;
+}
 
 /**
  * Runs a model that is one partition without ONNX Runtime, whose only part would be to check the feeds' shapes and call
@@ -41,15 +46,16 @@ export class Shortcut {
   }
 
   /** As a session's `run`: the outputs' tokens are freed as soon as `use` returns. */
-  async run<Result>(
-    feeds: readonly OrtFeed[],
-    names: readonly string[],
-    use: (outputs: OrtTensor[]) => Result,
-  ): Promise<Result> {
+  async run<Result>(feeds: readonly OrtFeed[], names: readonly string[], use: Use<Result>): Promise<Result> {
+    const result = this.queue(feeds, names, use);
+    // A loop of runs that wait for nothing else must still let the event loop turn, and the device is busy by now.
+    await Promise.allSettled([result, nextTurn()]);
+    return result;
+  }
+
+  private async queue<Result>(feeds: readonly OrtFeed[], names: readonly string[], use: Use<Result>): Promise<Result> {
     const { provider, sources, places } = this;
     const inputs = sources.map((i) => feeds[i].tensor).map(({ type, shape, token }) => ({ type, shape, token }));
-    // A loop of runs that wait for nothing else must still let the event loop turn.
-    await nextTurn();
     const results = await provider.compute({ partition: 0, inputs });
     try {
       const wanted = names.map((name) => results[places.get(name) as number]);

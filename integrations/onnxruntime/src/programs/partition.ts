@@ -5,8 +5,9 @@ import type { OrtGraph } from '@sinter/native';
 import { dtypeOf } from '../element-types.js';
 import type { Constants } from './constants.js';
 import { hostValuesOf, type Source, type Target } from './lowering.js';
+import { areAlike, type Operands, signatureOf } from './operands.js';
 import { Piecewise } from './piecewise.js';
-import { type Fragment, type Operands, Specialisation, signatureOf } from './specialisation.js';
+import { type Fragment, Specialisation } from './specialisation.js';
 import { turnedNamesIn, turningBack } from './turned-constants.js';
 
 /** How many sets of input shapes a partition keeps whole programs for. */
@@ -59,8 +60,9 @@ export class Partition {
    */
   run(inputs: readonly Value[], elements: readonly (HostArray | undefined)[], tune: boolean): Value[] {
     const operands = { types: inputs, elements };
-    const signature = signatureOf(operands);
-    const previous = signature === this.current?.signature ? this.previous : this.current?.operands;
+    const { current } = this;
+    const signature = current && areAlike(current.operands, operands) ? current.signature : signatureOf(operands);
+    const previous = signature === current?.signature ? this.previous : current?.operands;
     const inPieces = previous && !tune && this.isPassing(signature) && this.piecewise.run(operands, previous);
     if (inPieces) this.latest = inPieces.programs;
     const results = inPieces ? inPieces.results : this.runWhole(signature, operands, tune);

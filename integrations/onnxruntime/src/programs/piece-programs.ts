@@ -1,26 +1,15 @@
-import { Lru, numbersAt, sameData } from '@sinter/core';
+import { Lru } from '@sinter/core';
 import { Series } from '@sinter/runtime';
 import type { Source } from './lowering.js';
+import { areAlike, type Operands, signatureOf, successorOf } from './operands.js';
 import type { Piece } from './pieces.js';
-import { type Operands, Specialisation, signatureOf } from './specialisation.js';
+import { Specialisation } from './specialisation.js';
 
 /** How many programs are kept for a steady piece, and for a structure. A decoder's take 15 to 50 KB for each length. */
 export const KEPT = { steady: 8, varying: 1024 };
 
 /** Lengths are traced in a burst of about this long, since each costs less after another than between runs. */
 const BURST_MILLISECONDS = 4;
-
-/** The operands that would follow two others, if only their shapes differ. */
-function successorOf(earlier: Operands, later: Operands): Operands | undefined {
-  const types = later.types.flatMap(({ shape, dtype }, i) => {
-    const next = numbersAt(earlier.types[i].shape, shape, 2);
-    return next?.every((size, axis) => size >= shape[axis]) ? { shape: next, dtype } : [];
-  });
-  const onlyShapes = earlier.elements.every(
-    (known, i) => !known || sameData([...known], [...(later.elements[i] ?? [])]),
-  );
-  return types.length === later.types.length && onlyShapes ? { types, elements: later.elements } : undefined;
-}
 
 /** The programs of one steady piece, or of all the pieces that have one structure. */
 export class PiecePrograms {
@@ -39,10 +28,12 @@ export class PiecePrograms {
 
   obtain(piece: Piece, operands: Operands): Specialisation {
     const { latest, series } = this;
+    const known = latest && areAlike(latest.operands, operands) && this.programs.get(latest.signature);
+    if (known) return known;
     const signature = signatureOf(operands);
     const program = this.programs.obtain(signature, () => new Specialisation(this.source, piece, operands, series));
-    if (!series || signature === latest?.signature) return program;
     this.latest = { signature, operands };
+    if (!series) return program;
     // The next tokens' lengths are traced while the device finishes this one.
     clearImmediate(this.ahead);
     if (latest && series.isInRange) this.ahead = setImmediate(() => this.prepare(piece, latest.operands, operands));

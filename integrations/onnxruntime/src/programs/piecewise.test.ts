@@ -166,10 +166,10 @@ it('traces the next tokens ahead of their runs once the lengths are in a range, 
   const [lower, traced] = [vi.spyOn(Lowering.prototype, 'lower'), () => lower.mock.calls.length];
   const inRuns = [];
   for (const past of upTo(20, 70)) {
-    await setImmediate();
-    const before = traced();
+    // A run queues its work before the event loop turns.
+    const [before, whenQueued] = [traced(), setImmediate().then(traced)];
     await session.run(layeredFeeds(layers, past));
-    inRuns.push(traced() - before);
+    inRuns.push((await whenQueued) - before);
   }
   // The fourth run is the first that cuts nothing, and comes before any range.
   expect(Math.max(...inRuns.slice(10))).toBeLessThan(inRuns[3]);

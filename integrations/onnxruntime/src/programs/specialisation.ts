@@ -1,9 +1,10 @@
 // Some of a partition's nodes, compiled for one set of input shapes.
 
-import { bytesOf, type HostArray, parameter, type StepReport, type TensorType, type Value } from '@sinter/core';
+import { type HostArray, parameter, type StepReport, type TensorType, type Value } from '@sinter/core';
 import type { OrtNode } from '@sinter/native';
 import type { CompiledFunction, Series } from '@sinter/runtime';
 import { Lowering, type Source } from './lowering.js';
+import type { Operands } from './operands.js';
 
 /**
  * What a program takes of one of its inputs. An `input` or a `weight` is an argument, and transforms of a weight are
@@ -18,23 +19,6 @@ export interface Fragment {
   readonly outputs: readonly string[];
   /** Values of which others need only the shape. */
   readonly measured: readonly string[];
-}
-
-/** For each input of a fragment. The type of an argument is its held value, and only host inputs have elements. */
-export interface Operands {
-  readonly types: readonly TensorType[];
-  readonly elements: readonly (HostArray | undefined)[];
-}
-
-/** All that a fragment's program depends on. It has bits, not numbers, so that −0 differs from 0. */
-export function signatureOf({ types, elements }: Operands): string {
-  let signature = '';
-  for (let i = 0; i < types.length; i++) {
-    for (const size of types[i].shape) signature += `${size},`;
-    const known = elements[i];
-    signature += known ? `:${bytesOf(known)};` : ';';
-  }
-  return signature;
 }
 
 export class Specialisation {

@@ -4,7 +4,7 @@ import { bytesOf, isFloat, parameter, type Value } from '@sinter/core';
 import type { OrtNode } from '@sinter/native';
 import { ruleFor } from '../lower/rules.js';
 import { Lowering, type Source } from './lowering.js';
-import type { Operands } from './specialisation.js';
+import type { Operands } from './operands.js';
 
 /** A longer list of integers is not worth comparing. */
 const MOST_COMPARED = 16;
