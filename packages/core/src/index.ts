@@ -1,4 +1,6 @@
 export * from './arguments.js';
+export * from './background.js';
+export * from './coroutine.js';
 export * from './device.js';
 export * from './dtype.js';
 export * from './errors.js';

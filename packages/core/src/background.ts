@@ -1,0 +1,151 @@
+import type { Coroutine, Pending } from './coroutine.js';
+import { SinterError } from './errors.js';
+
+/** How long one turn of the event loop spends on all background work, if a caller awaits some of it and if none does. */
+const AWAITED_SLICE_MILLISECONDS = 6;
+const SLICE_MILLISECONDS = 2;
+/** A program that has not let the event loop turn for this long does a slice itself. */
+const STARVED_MILLISECONDS = 8;
+const NEVER = 2 ** 31 - 1;
+
+/** Unfinished work, in the order in which it gets its next turn. */
+const unfinished = new Set<Background<unknown>>();
+let nextSlice: NodeJS.Immediate | undefined;
+let nextIdleSlice: NodeJS.Timeout | undefined;
+let lastSliceAt = 0;
+let slicing = false;
+
+/** Work that callers await comes first, and holds the rest up while it can run. */
+function runSlice(): void {
+  if (slicing) return;
+  slicing = true;
+  const ready = [...unfinished].filter((work) => work.isReady);
+  const awaited = ready.filter((work) => work.isAwaited);
+  const deadline = performance.now() + (awaited.length > 0 ? AWAITED_SLICE_MILLISECONDS : SLICE_MILLISECONDS);
+  for (const work of awaited.length > 0 ? awaited : ready) {
+    if (unfinished.delete(work)) unfinished.add(work);
+    work.advance(deadline);
+    if (performance.now() >= deadline) break;
+  }
+  slicing = false;
+  lastSliceAt = performance.now();
+  scheduleSlice();
+}
+
+function scheduleSlice(): void {
+  const ready = [...unfinished].filter((work) => work.isReady);
+  if (ready.some((work) => work.isAwaited)) {
+    nextSlice ??= setImmediate(() => {
+      nextSlice = undefined;
+      runSlice();
+    });
+  } else if (ready.length > 0) {
+    // An immediate that keeps no process alive would not wake an idle loop either.
+    nextIdleSlice ??= setTimeout(() => {
+      nextIdleSlice = undefined;
+      runSlice();
+    }).unref();
+  }
+}
+
+/** Lets background work go on in a program that never yields, such as a synchronous training loop. */
+export function advanceBackground(): void {
+  if (unfinished.size > 0 && performance.now() - lastSliceAt > STARVED_MILLISECONDS) runSlice();
+}
+
+/** A coroutine that runs in slices on the event loop. It keeps the process alive only while a caller awaits it. */
+export class Background<Result> implements Pending {
+  private outcome: { result: Result } | { error: unknown } | undefined;
+  private awaited: Pending | undefined;
+  private readonly listeners: (() => void)[] = [];
+  private keepAlive: NodeJS.Timeout | undefined;
+
+  /** `onError` hears of a failure, whether or not anyone asks for the result. Being cancelled is none. */
+  constructor(
+    private readonly coroutine: Coroutine<Result>,
+    private readonly onError?: (error: unknown) => void,
+  ) {
+    if (unfinished.size === 0) lastSliceAt = performance.now();
+    unfinished.add(this);
+    scheduleSlice();
+  }
+
+  get done(): boolean {
+    return this.outcome !== undefined;
+  }
+
+  /** @internal */
+  get isReady(): boolean {
+    return !this.outcome && (!this.awaited || this.awaited.done);
+  }
+
+  /** @internal */
+  get isAwaited(): boolean {
+    return this.keepAlive !== undefined;
+  }
+
+  wait(): void {
+    while (!this.outcome) {
+      this.awaited?.wait();
+      this.step();
+    }
+  }
+
+  whenDone(listener: () => void): void {
+    if (this.outcome) queueMicrotask(listener);
+    else this.listeners.push(listener);
+  }
+
+  /** Does the rest of the work now, and gives its result or throws its error. */
+  finish(): Result {
+    this.wait();
+    const outcome = this.outcome as { result: Result } | { error: unknown };
+    if ('error' in outcome) throw outcome.error;
+    return outcome.result;
+  }
+
+  /** As `finish`, with the event loop free meanwhile. */
+  async result(): Promise<Result> {
+    if (!this.outcome) {
+      this.keepAlive ??= setInterval(() => {}, NEVER);
+      scheduleSlice();
+      await new Promise<void>((resolve) => this.listeners.push(resolve));
+    }
+    return this.finish();
+  }
+
+  /** Ends the work where it stands, running its `finally` blocks. What other threads are doing for it is dropped. */
+  cancel(): void {
+    if (this.outcome) return;
+    this.end({ error: new SinterError('DISPOSED', 'it was released while it was being compiled') });
+    this.coroutine.return(undefined as Result);
+  }
+
+  /** @internal */
+  advance(deadline: number): void {
+    while (this.isReady) {
+      this.step();
+      if (performance.now() >= deadline) break;
+    }
+    if (!this.outcome) this.awaited?.whenDone(scheduleSlice);
+  }
+
+  private step(): void {
+    try {
+      const step = this.coroutine.next();
+      if (step.done) this.end({ result: step.value });
+      else this.awaited = step.value;
+    } catch (error) {
+      this.end({ error });
+      this.onError?.(error);
+    }
+  }
+
+  private end(outcome: { result: Result } | { error: unknown }): void {
+    this.outcome = outcome;
+    this.awaited = undefined;
+    unfinished.delete(this);
+    clearInterval(this.keepAlive);
+    for (const listener of this.listeners.splice(0)) queueMicrotask(listener);
+  }
+}
