@@ -90,6 +90,26 @@ def gpt2(folder, tiny):
            dynamic_shapes=({1: OPEN}, {1: OPEN}, {1: OPEN}, [{2: OPEN} for _ in parts]))
 
 
+def segmentation(folder, tiny):
+    """Each convolution is scaled to give results of one size, so that the image's signal neither fades nor grows."""
+    def rescale(convolution, _, result):
+        size = result.square().mean().sqrt() / 0.5
+        for parameter in convolution.parameters():
+            parameter.div_(size)
+        return result / size
+
+    model, x = randomised(torch_models.Segmenter()), torch.rand(1, 3, 352, 416) * 4 - 2
+    # A residual branch is small in a trained network, which keeps rounding errors from growing.
+    for block in model.modules():
+        if getattr(block, "use_res_connect", False):
+            block.block[-1][1].weight.mul_(0.3)
+    hooks = [each.register_forward_hook(rescale) for each in model.modules() if isinstance(each, torch.nn.Conv2d)]
+    model(x)
+    for hook in hooks:
+        hook.remove()
+    export(model, folder, (x,), ["y"], input_names=["x"], dynamic_shapes=({2: OPEN, 3: OPEN},))
+
+
 def seeded(name, precision):
     """A benchmark's model, with the weights and the dtype that Sinter's tensor API is given."""
     def run(folder, tiny):
@@ -107,6 +127,7 @@ MODELS = {
     "unet3d": plain(torch_models.UNet3d, lambda tiny: torch.randn(1, 1, *[16 if tiny else 64] * 3), []),
     "lstm": plain(torch_models.Lstm, lambda tiny: torch.randn(8, 10 if tiny else 100, 256), []),
     "gpt2": gpt2,
+    "segmentation": segmentation,
 }
 
 name, folder, *size = sys.argv[1:]

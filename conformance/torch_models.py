@@ -87,6 +87,18 @@ def mobilenet_v2(tiny=False):
     return MobileNetV2(10, width_mult=0.25, inverted_residual_setting=[[1, 16, 1, 1], [6, 24, 2, 2], [6, 32, 1, 2]])
 
 
+class Segmenter(nn.Module):
+    """DeepLabV3 on MobileNetV3-Large: two classes' scores for each pixel of an image of any size."""
+
+    def __init__(self):
+        super().__init__()
+        from torchvision.models.segmentation import deeplabv3_mobilenet_v3_large
+        self.net = deeplabv3_mobilenet_v3_large(weights=None, weights_backbone=None, num_classes=2)
+
+    def forward(self, x):
+        return self.net(x)["out"]
+
+
 def gpt2(tiny=False):
     from transformers import GPT2Config, GPT2LMHeadModel
     return GPT2LMHeadModel(GPT2Config(**({"n_embd": 32, "n_layer": 2, "n_head": 4} if tiny else {})))

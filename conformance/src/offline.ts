@@ -2,6 +2,7 @@ import { parseArgs } from 'node:util';
 import { configure } from '@sinter/runtime';
 import { RESNET_SET, writeAssets } from './assets/assets.js';
 import { DATA_SETS } from './assets/data-sets.js';
+import { GRAPH_SET } from './assets/graphs.js';
 import { runCommand, UserError } from './command.js';
 import { userPath } from './paths.js';
 
@@ -11,6 +12,7 @@ const USAGE = `Usage: node conformance/dist/offline.js FOLDER [SET]...
 
 Writes data sets for a host with no network: ${SETS.join(', ')}.
 The default, ${RESNET_SET}, is the trained ResNet-18 in float16, its labels and the decoded sample photo.
+The set ${GRAPH_SET} is that section's ONNX graphs without their large weights, which are refilled with seeded noise.
 There, give the folder to the suite or the demo as --assets FOLDER, or as CONFORMANCE_ASSETS.`;
 
 runCommand(async () => {

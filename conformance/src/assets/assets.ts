@@ -9,8 +9,10 @@ import { RESNET_18 } from '../models/resnet.js';
 import { userPath, writeAtomically } from '../paths.js';
 import { DATA_SETS, fetchFile } from './data-sets.js';
 import { fromHub, fromWheel } from './download.js';
+import { GRAPH_SET, GRAPHS, type GraphName, strippedName } from './graphs.js';
 import { decodePhoto } from './photo.js';
 import { IMAGENET_LABELS, RESNET_18_WEIGHTS, SAMPLE_PHOTO } from './pins.js';
+import { refilled } from './stripping.js';
 import { halvedWeights, readWeights } from './weights.js';
 
 export interface Assets {
@@ -20,6 +22,10 @@ export interface Assets {
   photo(): Promise<Uint8Array>;
   /** A file of one of `DATA_SETS`. */
   file(set: string, name: string): Promise<Uint8Array>;
+  /** An ONNX file. */
+  graph(name: GraphName): Promise<Uint8Array>;
+  /** Whether the graphs have seeded noise for their large weights. */
+  readonly refillsGraphs?: boolean;
 }
 
 /** The name of the set that holds `FILES`. */
@@ -40,6 +46,7 @@ export const FETCHED: Assets = {
   },
   photo: async () => decodePhoto(await fromWheel(SAMPLE_PHOTO), RESNET_18.side, SAMPLE_PHOTO.file),
   file: fetchFile,
+  graph: (name) => GRAPHS[name].fetch(),
 };
 
 function inFolder(folder: string): Assets {
@@ -52,6 +59,8 @@ function inFolder(folder: string): Assets {
     model: async () => modelOf(await read(FILES.model)),
     labels: async () => JSON.parse(String(await read(FILES.labels))),
     file: (set, name) => read(name, set),
+    graph: async (name) => refilled(await read(strippedName(name), GRAPH_SET)),
+    refillsGraphs: true,
     async photo() {
       const pixels = await read(FILES.photo);
       return pixels.length === 3 * RESNET_18.side ** 2 ? pixels : reject(`${FILES.photo} has the wrong size`);

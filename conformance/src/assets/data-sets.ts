@@ -2,6 +2,7 @@
 
 import { runInNewContext } from 'node:vm';
 import { fromWheel } from './download.js';
+import { GRAPH_SET, STRIPPED_GRAPHS } from './graphs.js';
 import { MINILM_SETS } from './minilm.js';
 import { fromNpm } from './npm.js';
 import { decodePhoto } from './photo.js';
@@ -41,6 +42,7 @@ export const DATA_SETS: Readonly<Record<string, Files>> = {
     'mobilenet-v2.bin': async () => Buffer.from(String(await exportOfNsfwjs('group1-shard1of1')), 'base64'),
   },
   ...MINILM_SETS,
+  [GRAPH_SET]: STRIPPED_GRAPHS,
   mnist: Object.fromEntries(MNIST_FILES.map((file) => [file, () => fromNpm(MNIST, `data/${file}`)])),
 };
 

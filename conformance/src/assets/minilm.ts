@@ -27,7 +27,7 @@ export type Tokens = Readonly<Record<string, readonly (readonly number[])[]>>;
 
 const downloads = new Map<MiniLmFile, Promise<Uint8Array>>();
 
-function download(file: MiniLmFile): Promise<Uint8Array> {
+export function downloadMiniLm(file: MiniLmFile): Promise<Uint8Array> {
   const [bytes, sha256] = PINS[file];
   const revision = '751bff37182d3f1213fa05d7196b954e230abad9';
   const result =
@@ -53,7 +53,7 @@ export async function withModelFolder<Result>(
 
 async function tokens(): Promise<Uint8Array> {
   const { AutoTokenizer } = await loadTransformers();
-  const tokenize = await withModelFolder(MINILM_TEXT_FILES, download, (folder) =>
+  const tokenize = await withModelFolder(MINILM_TEXT_FILES, downloadMiniLm, (folder) =>
     AutoTokenizer.from_pretrained(folder),
   );
   return Buffer.from(JSON.stringify(tokenize(SENTENCES, { padding: true, return_tensor: false })));
@@ -62,7 +62,7 @@ async function tokens(): Promise<Uint8Array> {
 /** A file's name in the data sets. */
 export const miniLmName = (file: MiniLmFile | 'tokens.json'): string => `minilm/${file}`;
 
-const entryOf = (file: MiniLmFile) => [miniLmName(file), () => download(file)] as const;
+const entryOf = (file: MiniLmFile) => [miniLmName(file), () => downloadMiniLm(file)] as const;
 
 export const MINILM_SETS = {
   minilm: Object.fromEntries((Object.keys(PINS) as MiniLmFile[]).map(entryOf)),

@@ -21,6 +21,15 @@ export const IMAGENET_LABELS: HubFile = {
   sha256: 'a1be0f56d516d0b55f9844ce0fbfe5fb359195cba6c6c102d41ae6c202c84d5e',
 };
 
+/** A VITS voice for Piper, trained on the public-domain LJ Speech data set. */
+export const PIPER_VOICE: HubFile = {
+  repository: 'rhasspy/piper-voices',
+  revision: '787e2bde51f316fdd6727dbe37b765f37c766413',
+  file: 'en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx',
+  bytes: 63_531_379,
+  sha256: '6f52a751e2349abe7a76735eb09dc1875298c77ea2342ffd2fef79ff81b87f22',
+};
+
 export const SAMPLE_PHOTO: WheelFile & { readonly credit: string; readonly label: string } = {
   requirement: 'scikit-image==0.25.2',
   python: '3.11',

@@ -9,7 +9,7 @@ import { pythonCommand } from '../baselines/peers.js';
 import { Unavailable } from '../command.js';
 import { CACHE, PACKAGE } from '../paths.js';
 
-export type ExportName = 'bert' | 'vit' | 'unet3d' | 'lstm' | 'gpt2' | `seeded_${string}`;
+export type ExportName = 'bert' | 'vit' | 'unet3d' | 'lstm' | 'gpt2' | 'segmentation' | `seeded_${string}`;
 
 export interface Export {
   /** Laid out as transformers.js expects. */

@@ -16,6 +16,11 @@ export class Random {
     return low + ((high - low) * (this.state >>> 0)) / 2 ** 32;
   }
 
+  /** From `low` to `high`, both included. */
+  integer(low: number, high: number): number {
+    return Math.floor(this.between(low, high + 1));
+  }
+
   array(length: number, low: number, high: number): Float32Array {
     const data = new Float32Array(length);
     for (let i = 0; i < length; i++) data[i] = this.between(low, high);
