@@ -5,7 +5,7 @@ import { messageOf } from '@sinter/core';
 import { assetsFrom } from './assets/assets.js';
 import { Baselines } from './baselines/baselines.js';
 import { Peers } from './baselines/peers.js';
-import { savedPeers } from './baselines/saved-peers.js';
+import { savedPeers, savedTrafficPeers } from './baselines/saved-peers.js';
 import { type Case, type Context, SECTIONS, type Section } from './cases/case.js';
 import { CASES } from './cases/table.js';
 import { Workloads } from './cases/workloads.js';
@@ -17,24 +17,31 @@ import { pageOf } from './report/page.js';
 import { slowdownsSince } from './report/slowdowns.js';
 import { outcomePrinter, profileOf, summaryOf, tallyOf } from './report/text.js';
 import { runSuite, type SuiteResult } from './suite.js';
+import { DEFAULT_PASS_SECONDS } from './traffic/measurement.js';
 
 const USAGE = `Usage: npm run conformance -- [OPTION]... [PATTERN]...
 
 Runs each case on Sinter and on its host's default path. Patterns are regular expressions that choose cases by name.
 
   --list            print the cases' names
-  --section NAME    also choose a table of the report: ${SECTIONS.join(', ')}
+  --section NAME    choose a table of the report, which patterns then narrow: ${SECTIONS.join(', ')}
   --test            what suits CI: no PyTorch, no other back ends, and no large model on tfjs's cpu backend
   --quick           only check the benchmarks' parity: no tuning, few runs and no PyTorch
   --no-peers        do not time PyTorch (which is run with $PYTHON, or python3) or the hosts' other back ends
-  --peer-times FILE take PyTorch's times from an earlier report of the same card
+  --peer-times FILE take PyTorch's and the traffic peer's times from an earlier report of the same card
   --no-hosts        do not time the hosts' own back ends; parity is still checked against the CPU provider
   --jobs N          how many processes prepare benchmarks, and how many prepare PyTorch (default: one a core, on a GPU)
   --profile         write each case's steps, with their times and engines, to profiles/ beside the report
   --slow            run the cases that need a GPU even on the reference device
   --assets FOLDER   read the trained model and the photo from a folder that offline.js wrote
   --baseline FILE   fail if a case's ratio has fallen since that report by more than the noise
-  --json PATH       where the report goes, with its page beside it (default: conformance/results/latest.json)`;
+  --json PATH       where the report goes, with its page beside it (default: conformance/results/latest.json)
+
+For the traffic section:
+  --requests N      make only the first N requests of each case
+  --peer-requests N time the CUDA provider on only the first N
+  --pass-seconds N  cut a pass over the requests short after this long (default: ${DEFAULT_PASS_SECONDS})
+  --cpu-prof        write the CPU profiles of Sinter's processes to profiles/ beside the report`;
 
 const FLAG = { type: 'boolean', default: false } as const;
 const OPTIONS = {
@@ -52,9 +59,17 @@ const OPTIONS = {
   assets: { type: 'string' },
   baseline: { type: 'string' },
   json: { type: 'string' },
+  requests: { type: 'string' },
+  'peer-requests': { type: 'string' },
+  'pass-seconds': { type: 'string' },
+  'cpu-prof': FLAG,
 } as const;
 
 function casesMatching(patterns: readonly string[], sections: readonly string[] = []): readonly Case[] {
+  const unknown = sections.find((section) => !SECTIONS.includes(section as Section));
+  if (unknown !== undefined)
+    throw new UserError(`There is no section '${unknown}'. There are: ${SECTIONS.join(', ')}.`);
+  const offered = CASES.filter(({ section }) => sections.length === 0 || sections.includes(section ?? ''));
   const expressions = patterns.map((pattern) => {
     let expression: RegExp;
     try {
@@ -62,26 +77,20 @@ function casesMatching(patterns: readonly string[], sections: readonly string[] 
     } catch (error) {
       throw new UserError(messageOf(error));
     }
-    if (CASES.some(({ name }) => expression.test(name))) return expression;
+    if (offered.some(({ name }) => expression.test(name))) return expression;
     throw new UserError(`No case matches '${pattern}'. --list prints their names.`);
   });
-  const unknown = sections.find((section) => !SECTIONS.includes(section as Section));
-  if (unknown !== undefined)
-    throw new UserError(`There is no section '${unknown}'. There are: ${SECTIONS.join(', ')}.`);
-  if (patterns.length + sections.length === 0) return CASES;
-  const chosen = CASES.filter(
-    ({ name, section }) => sections.includes(section ?? '') || expressions.some((wanted) => wanted.test(name)),
-  );
+  const chosen = offered.filter(({ name }) => patterns.length === 0 || expressions.some((wanted) => wanted.test(name)));
   return CASES.filter((row) => chosen.some(({ name, twin }) => name === row.name || twin === row.name));
 }
 
 /** More processes than this would fill a GPU with their contexts. */
 const MOST_JOBS = 20;
 
-function jobsFrom(given: string | undefined, onGpu: boolean): number {
-  if (given === undefined) return onGpu ? Math.min(availableParallelism(), MOST_JOBS) : 1;
+function countFrom(option: string, given: string | undefined): number | undefined {
+  if (given === undefined) return undefined;
   if (/^[1-9]\d*$/.test(given)) return Number(given);
-  throw new UserError(`--jobs takes a whole number, one or more, not '${given}'.`);
+  throw new UserError(`--${option} takes a whole number, one or more, not '${given}'.`);
 }
 
 runCommand(async () => {
@@ -99,6 +108,9 @@ runCommand(async () => {
   console.log(`Device: ${machine.device}${device.noGpu ? ` (no GPU: ${device.noGpu})` : ''}`);
   console.log(`Host: ${machine.cpu}; Node ${machine.node}, tfjs ${machine.tfjs}, ONNX Runtime ${machine.onnxruntime}`);
   const wantsPeers = !values.test && !values.quick && !values['no-peers'];
+  const earlier = values['peer-times'] ? readReport(userPath(values['peer-times'])) : undefined;
+  const path = values.json ? userPath(values.json) : join(PACKAGE, 'results/latest.json');
+  const profiles = join(dirname(path), 'profiles');
   const context: Context = {
     onGpu: !device.noGpu,
     workloads: new Workloads(assetsFrom(values.assets)),
@@ -106,12 +118,20 @@ runCommand(async () => {
     hostTimes: values['no-hosts'] ? 'none' : values.test ? 'quick' : 'all',
     profile: values.profile,
     quick: values.quick,
-    rivals: wantsPeers && !values['no-hosts'] && !values['peer-times'],
+    rivals: wantsPeers && !values['no-hosts'] && !earlier,
+    traffic: {
+      requests: countFrom('requests', values.requests),
+      peerRequests: countFrom('peer-requests', values['peer-requests']),
+      passSeconds: countFrom('pass-seconds', values['pass-seconds']),
+      inProcess: values.test,
+      realGraphs: values.slow,
+      cpuProfiles: values['cpu-prof'] ? profiles : undefined,
+      savedPeers: earlier && savedTrafficPeers(earlier),
+    },
   };
-  const jobs = jobsFrom(values.jobs, context.onGpu);
-  const saved = values['peer-times'] && savedPeers(readReport(userPath(values['peer-times'])), machine.device);
-  const path = values.json ? userPath(values.json) : join(PACKAGE, 'results/latest.json');
-  const print = outcomePrinter(names);
+  const jobs = countFrom('jobs', values.jobs) ?? (context.onGpu ? Math.min(availableParallelism(), MOST_JOBS) : 1);
+  const saved = earlier && savedPeers(earlier, machine.device);
+  const print = outcomePrinter(names, context.onGpu || !values.test);
   const soFar: Outcome[] = [];
   // The report is kept current, so a run that is killed leaves its own findings and not an earlier run's.
   const pagePath = `${path.replace(/\.json$/, '')}.html`;
@@ -127,7 +147,8 @@ runCommand(async () => {
     say: (line) => console.log(`[${process.uptime().toFixed(0)} s] ${line}`),
     onOutcome(outcome) {
       print(outcome);
-      if (outcome.steps) writeAtomically(join(dirname(path), `profiles/${outcome.name}.txt`), profileOf(outcome.steps));
+      const tables = [outcome.profile, outcome.steps && profileOf(outcome.steps)].filter(Boolean);
+      if (tables.length > 0) writeAtomically(join(profiles, `${outcome.name}.txt`), tables.join('\n'));
       soFar.push(outcome);
       save({ outcomes: soFar });
     },

@@ -5,9 +5,10 @@ import type { Case, Goal, Measurement, Rival } from './cases/case.js';
 import { Unavailable } from './command.js';
 import { TOLERANCES } from './parity.js';
 import type { Timing } from './timing.js';
+import type { Traffic } from './traffic/measurement.js';
 
 /** One case's entry in the report. */
-export interface Outcome extends Partial<Omit<Measurement, 'problems'>>, Pick<Case, 'section'> {
+export interface Outcome extends Partial<Omit<Measurement, 'problems' | 'tolerance'>>, Pick<Case, 'section'> {
   readonly name: string;
   readonly status: 'passed' | 'failed' | 'skipped';
   /** Why it failed or was skipped. */
@@ -84,9 +85,9 @@ export async function runCase<Shared>(
   try {
     const measure = () => withSettingsOf(row, () => row.measure(context));
     const [{ problems = [], ...measurement }, fellBack] = await countingFallbacks(runtime, measure);
-    const { error, host, time } = measurement;
+    const { error, host, time, tolerance = head.tolerance } = measurement;
     const reasons = [
-      ...(error <= head.tolerance ? [] : [`the error ${error.toExponential(2)} is not within ${head.tolerance}`]),
+      ...(error <= tolerance ? [] : [`the error ${error.toExponential(2)} is not within ${tolerance}`]),
       ...fellBack.map(([op, count]) => `${op} fell back to the host (${count})`),
       ...problems,
     ];
@@ -134,10 +135,16 @@ function comparisonOf({ host, rate, rivals = [] }: Outcome, time: Timing, row: H
   }
 }
 
+function withNoGoalMet({ figures, ...rest }: Traffic): Traffic {
+  return { ...rest, figures: figures.map((figure) => ({ ...figure, met: figure.met && false })) };
+}
+
 /** Adds PyTorch's times and the verdict on the goal. A wrong result meets no goal. */
 export function compared(measured: Outcome, row: Head, peers: readonly Rival[], twin?: Outcome): Outcome {
   const { time, status, rivals = [] } = measured;
   if (!time) return measured;
+  if (measured.traffic)
+    return status === 'passed' ? measured : { ...measured, traffic: withNoGoalMet(measured.traffic) };
   const outcome = { ...measured, rivals: [...rivals, ...peers], peerCase: row.peer?.case };
   const against = comparisonOf(outcome, time, row, twin);
   const { goal } = row;

@@ -1,5 +1,6 @@
 import { UserError } from '../command.js';
 import type { Report } from '../report/json.js';
+import type { PeerTrace } from '../traffic/peer.js';
 import { type PeerSource, WAYS } from './peers.js';
 
 /** Only the card counts: Sinter's libraries may differ between the two runs. */
@@ -19,4 +20,10 @@ export function savedPeers({ date, machine, cases }: Report, device: string): Pe
     },
     close() {},
   };
+}
+
+/** The CUDA provider's traces from an earlier report, by case. */
+export function savedTrafficPeers({ date, cases }: Report): Record<string, PeerTrace> {
+  const timed = cases.flatMap(({ name, traffic }) => (traffic?.peer?.trace ? { name, peer: traffic.peer } : []));
+  return Object.fromEntries(timed.map(({ name, peer }) => [name, { savedAt: date, ...peer }]));
 }

@@ -3,6 +3,7 @@ import type { Baselines } from '../baselines/baselines.js';
 import type { Peer } from '../baselines/peers.js';
 import type { Step } from '../faces/face.js';
 import type { Timing } from '../timing.js';
+import type { Traffic, TrafficChoices } from '../traffic/measurement.js';
 import type { Workloads } from './workloads.js';
 
 /** How a run was asked for. It is plain data, so that it can be sent to another process. */
@@ -15,6 +16,7 @@ export interface Choices {
   readonly quick?: boolean;
   /** Whether to time the hosts' other back ends, such as wasm and WebGPU, where they are present. */
   readonly rivals?: boolean;
+  readonly traffic?: TrafficChoices;
 }
 
 /** What the cases of one run share. */
@@ -51,6 +53,8 @@ export interface HostTime {
 export interface Measurement {
   /** The worst of the errors against the hosts' CPU paths. */
   readonly error: number;
+  /** Replaces the case's, if that depends on the run's data. */
+  readonly tolerance?: number;
   readonly time: Timing;
   readonly stall?: number;
   readonly host?: HostTime;
@@ -59,6 +63,9 @@ export interface Measurement {
   /** What a reader must know of how the figures were taken. */
   readonly notes?: readonly string[];
   readonly steps?: readonly Step[];
+  /** A table that `profile` gave. */
+  readonly profile?: string;
+  readonly traffic?: Traffic;
   readonly rivals?: readonly Rival[];
   readonly rate?: Rate;
   /** The most device memory that the warm case holds at once. */
@@ -75,7 +82,17 @@ export interface Goal {
   readonly ratio: number;
 }
 
-export const SECTIONS = ['headline', 'held-out', 'provider', 'kernels', 'conv3d', 'cudnn', 'gains', 'start'] as const;
+export const SECTIONS = [
+  'headline',
+  'held-out',
+  'provider',
+  'kernels',
+  'conv3d',
+  'cudnn',
+  'gains',
+  'start',
+  'traffic',
+] as const;
 
 export type Section = (typeof SECTIONS)[number];
 

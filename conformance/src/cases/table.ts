@@ -5,6 +5,7 @@ import { BENCHMARKS } from '../benchmarks/table.js';
 import { FACE_NAMES } from '../faces/face.js';
 import type { Architecture } from '../models/model.js';
 import { RESNET_50 } from '../models/resnet.js';
+import { TRAFFIC_CASES } from '../traffic/table.js';
 import type { Case } from './case.js';
 import { inferenceCase } from './inference.js';
 import { ONNX_CASES } from './onnx/table.js';
@@ -70,4 +71,12 @@ const resnet50 = [
   ];
 });
 
-export const CASES: readonly Case[] = [...small, ...photo, ...resnet50, ...TFJS_CASES, ...ONNX_CASES, ...BENCHMARKS];
+export const CASES: readonly Case[] = [
+  ...small,
+  ...photo,
+  ...resnet50,
+  ...TFJS_CASES,
+  ...ONNX_CASES,
+  ...BENCHMARKS,
+  ...TRAFFIC_CASES,
+];

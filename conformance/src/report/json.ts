@@ -36,7 +36,7 @@ export function writeReport(path: string, device: ChosenDevice, { outcomes, peer
     date: new Date().toISOString(),
     arguments: process.argv.slice(2),
     machine: { ...machineOf(device), peer },
-    cases: outcomes.map(({ steps: _, ...outcome }) => outcome),
+    cases: outcomes.map(({ steps: _, profile: __, ...outcome }) => outcome),
   };
   writeAtomically(path, `${JSON.stringify(report, keepNonFinite, 2)}\n`);
   return report;
@@ -53,6 +53,12 @@ type Form = 'number' | 'string' | readonly [Form] | { readonly [field: string]: 
 const NUMBER = 'number';
 const TIMING: Form = { median: NUMBER, fastest: NUMBER, slowest: NUMBER, quartiles: [NUMBER] };
 
+const STALLS: Form = [{ milliseconds: NUMBER }];
+const TRACE: Form = {
+  ...{ times: [NUMBER], repeated: [NUMBER], shapes: ['string'], error: NUMBER },
+  stalls: { untilFirstResult: STALLS, afterwards: STALLS },
+};
+
 /** The fields that are computed with. The others are only shown. */
 const OUTCOME: Form = {
   ...{ name: 'string', error: NUMBER, tolerance: NUMBER, speedUp: NUMBER, peakBytes: NUMBER, notes: ['string'] },
@@ -62,6 +68,7 @@ const OUTCOME: Form = {
   rate: { reached: NUMBER, peak: NUMBER },
   against: { milliseconds: NUMBER, ratio: NUMBER, noise: NUMBER },
   rivals: [{ name: 'string', time: TIMING, error: NUMBER, peakBytes: NUMBER }],
+  traffic: { figures: [{ value: NUMBER, goal: { value: NUMBER } }], peer: { firstResult: NUMBER, trace: TRACE } },
 };
 const REPORT: Form = { date: 'string', arguments: ['string'], machine: { device: 'string' }, cases: [OUTCOME] };
 

@@ -9,6 +9,7 @@ import type { Report } from './json.js';
 import { Markup, markup } from './markup.js';
 import { type Merged, mergedByMachine } from './merge.js';
 import { notesOf, tallyOf } from './text.js';
+import { figureLineOf } from './traffic.js';
 
 const STYLE = new Markup(`
 :root { color-scheme: light dark; --soft: #8884; --dim: #6e7781; }
@@ -37,6 +38,7 @@ const SECTION_TITLES: Readonly<Record<Section, readonly [string, string?]>> = {
   cudnn: ['What cuDNN gains', 'Speed with cuDNN over speed without'],
   gains: ['What tuning, fusion and replay gain', 'Speed with each over speed without'],
   start: ['From the start of a process to its first result'],
+  traffic: ['Changing shapes, in a new process with empty caches'],
 };
 
 const FACE_TITLES = { tensor: 'The tensor API', tfjs: 'TensorFlow.js', onnxruntime: 'ONNX Runtime' };
@@ -61,7 +63,7 @@ function rowOf(outcome: Outcome): Markup {
 <td>${chief?.name}${small([its])}</td>
 <td class="number ${goal?.met === false && 'bad'}">${chief?.ratio !== undefined && ratio(chief.ratio)}
 ${small([`${aim ?? ''}${verdictOf(outcome)}`])}</td>
-<td>${small([...details, ...detailsIn(outcome)])}</td></tr>`;
+<td>${small([...details, ...detailsIn(outcome), ...(outcome.traffic?.figures.map(figureLineOf) ?? [])])}</td></tr>`;
 }
 
 const tableOf = (outcomes: readonly Outcome[]): Markup => markup`<div class="wide"><table>

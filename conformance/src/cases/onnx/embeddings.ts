@@ -22,7 +22,7 @@ const FILES = { fp32: 'onnx/model.onnx', q8: 'onnx/model_quantized.onnx' } as co
  * The quantised file rounds its activations, and a last bit's difference moves some by a whole step. So it is held to a
  * cosine of 0.99, which is this distance between unit vectors. The other's tolerance, tf32's, is a cosine of 0.99998.
  */
-const QUANTISED_TOLERANCE = Math.sqrt(2 * (1 - 0.99));
+export const QUANTISED_TOLERANCE = Math.sqrt(2 * (1 - 0.99));
 
 const WARM: Repeats = { warm: 3, least: 5, most: 10, budget: 200 };
 
