@@ -10,8 +10,7 @@ const NEVER = 2 ** 31 - 1;
 
 /** Unfinished work, in the order in which it gets its next turn. */
 const unfinished = new Set<Background<unknown>>();
-let nextSlice: NodeJS.Immediate | undefined;
-let nextIdleSlice: NodeJS.Timeout | undefined;
+const next: { slice?: NodeJS.Immediate; idleSlice?: NodeJS.Timeout } = {};
 let lastSliceAt = 0;
 let slicing = false;
 
@@ -22,12 +21,15 @@ function runSlice(): void {
   const ready = [...unfinished].filter((work) => work.isReady);
   const awaited = ready.filter((work) => work.isAwaited);
   const deadline = performance.now() + (awaited.length > 0 ? AWAITED_SLICE_MILLISECONDS : SLICE_MILLISECONDS);
-  for (const work of awaited.length > 0 ? awaited : ready) {
-    if (unfinished.delete(work)) unfinished.add(work);
-    work.advance(deadline);
-    if (performance.now() >= deadline) break;
+  try {
+    for (const work of awaited.length > 0 ? awaited : ready) {
+      if (unfinished.delete(work)) unfinished.add(work);
+      work.advance(deadline);
+      if (performance.now() >= deadline) break;
+    }
+  } finally {
+    slicing = false;
   }
-  slicing = false;
   lastSliceAt = performance.now();
   scheduleSlice();
 }
@@ -35,14 +37,14 @@ function runSlice(): void {
 function scheduleSlice(): void {
   const ready = [...unfinished].filter((work) => work.isReady);
   if (ready.some((work) => work.isAwaited)) {
-    nextSlice ??= setImmediate(() => {
-      nextSlice = undefined;
+    next.slice ??= setImmediate(() => {
+      next.slice = undefined;
       runSlice();
     });
   } else if (ready.length > 0) {
     // An immediate that keeps no process alive would not wake an idle loop either.
-    nextIdleSlice ??= setTimeout(() => {
-      nextIdleSlice = undefined;
+    next.idleSlice ??= setTimeout(() => {
+      next.idleSlice = undefined;
       runSlice();
     }).unref();
   }
@@ -53,12 +55,21 @@ export function advanceBackground(): void {
   if (unfinished.size > 0 && performance.now() - lastSliceAt > STARVED_MILLISECONDS) runSlice();
 }
 
+/** Does now all the work that is under way, and any that it starts. */
+export function finishBackground(): void {
+  for (const work of unfinished) work.wait();
+}
+
 /** A coroutine that runs in slices on the event loop. It keeps the process alive only while a caller awaits it. */
 export class Background<Result> implements Pending {
+  readonly runsHere = true;
   private outcome: { result: Result } | { error: unknown } | undefined;
   private awaited: Pending | undefined;
   private readonly listeners: (() => void)[] = [];
   private keepAlive: NodeJS.Timeout | undefined;
+  private hurried = false;
+  /** Whether the coroutine is running now, and so has called whatever is asking. */
+  private stepping = false;
 
   /** `onError` hears of a failure, whether or not anyone asks for the result. Being cancelled is none. */
   constructor(
@@ -76,19 +87,27 @@ export class Background<Result> implements Pending {
 
   /** @internal */
   get isReady(): boolean {
-    return !this.outcome && (!this.awaited || this.awaited.done);
+    return !this.outcome && !this.stepping && (!this.awaited || this.awaited.done);
   }
 
   /** @internal */
   get isAwaited(): boolean {
-    return this.keepAlive !== undefined;
+    return this.hurried;
   }
 
   wait(): void {
+    if (this.stepping && !this.outcome) throw new Error('background work cannot wait for itself');
     while (!this.outcome) {
       this.awaited?.wait();
       this.step();
     }
+  }
+
+  hurry(): void {
+    if (this.hurried) return;
+    this.hurried = true;
+    this.awaited?.hurry?.();
+    scheduleSlice();
   }
 
   whenDone(listener: () => void): void {
@@ -108,7 +127,7 @@ export class Background<Result> implements Pending {
   async result(): Promise<Result> {
     if (!this.outcome) {
       this.keepAlive ??= setInterval(() => {}, NEVER);
-      scheduleSlice();
+      this.hurry();
       await new Promise<void>((resolve) => this.listeners.push(resolve));
     }
     return this.finish();
@@ -118,27 +137,37 @@ export class Background<Result> implements Pending {
   cancel(): void {
     if (this.outcome) return;
     this.end({ error: new SinterError('DISPOSED', 'it was released while it was being compiled') });
-    this.coroutine.return(undefined as Result);
+    if (!this.stepping) this.coroutine.return(undefined as Result);
   }
 
-  /** @internal */
-  advance(deadline: number): void {
+  /** Goes on now, until it must wait or `performance.now()` passes the deadline. */
+  advance(deadline = Infinity): void {
+    if (!this.isReady) return;
     while (this.isReady) {
       this.step();
       if (performance.now() >= deadline) break;
     }
-    if (!this.outcome) this.awaited?.whenDone(scheduleSlice);
+    if (this.hurried) this.awaited?.hurry?.();
+    this.awaited?.whenDone(scheduleSlice);
   }
 
   private step(): void {
+    let step: IteratorResult<Pending | undefined, Result>;
+    this.stepping = true;
     try {
-      const step = this.coroutine.next();
-      if (step.done) this.end({ result: step.value });
-      else this.awaited = step.value;
+      step = this.coroutine.next();
     } catch (error) {
+      if (this.outcome) return;
       this.end({ error });
       this.onError?.(error);
+      return;
+    } finally {
+      this.stepping = false;
     }
+    // It has an outcome if it cancelled itself.
+    if (this.outcome) this.coroutine.return(undefined as Result);
+    else if (step.done) this.end({ result: step.value });
+    else this.awaited = step.value;
   }
 
   private end(outcome: { result: Result } | { error: unknown }): void {

@@ -59,4 +59,5 @@ export * from './program/index.js';
 export * from './progression.js';
 export * from './setting-values.js';
 export * from './shape.js';
+export * from './shared-work.js';
 export * from './value.js';
