@@ -7,7 +7,8 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
-import { inspect } from 'node:util';
+import { inspect, types } from 'node:util';
+import { finishBackground } from '@sinter/core';
 import { loadAddon } from '@sinter/native';
 import { Random } from '../dist/models/random.js';
 import { openClassifier } from './classifiers.mjs';
@@ -38,7 +39,7 @@ const handles = [];
 const junk = () => pick(pick([NUMBERS, NUMBERS, TEXTS, ARRAYS, OTHERS, handles.length > 0 ? handles : OTHERS]));
 
 const isData = (value) => Array.isArray(value) || value?.constructor === Object;
-const isHandle = (value) => typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === null;
+const isHandle = (value) => types.isExternal(value);
 
 /** A copy of `value` with one part wrong. */
 function spoiled(value, depth = 0) {
@@ -77,6 +78,8 @@ function attempt(name, call, given) {
 const junkList = () => Array.from({ length: below(6) }, junk);
 const spoiledList = (given) => (given.length > 0 ? spoiled(given) : junkList());
 
+const STARTS_JOB = /^(openLibrary|startDriver|openContext|compile|loadKernel|plan|buildChoice|capture)/;
+
 /** Records the calls of a real model, then spoils them. Those that can fault the GPU for good go last. */
 async function spoilCudaAddon() {
   const addon = loadAddon('sinter_cuda');
@@ -86,18 +89,30 @@ async function spoilCudaAddon() {
     addon[name] = (...given) => {
       const result = call(...given);
       if (recorded.get(name).length < 20) recorded.get(name).push(given);
-      if (isHandle(result) && handles.length < 100) handles.push(result);
+      // A few of each function's, so that jobs do not crowd out the other kinds.
+      const handle = isHandle(result) ? result : result?.handle;
+      if (isHandle(handle) && recorded.get(name).length < (name === 'takeResult' ? 20 : 5)) handles.push(handle);
       return result;
     };
   }
   const job = (await openClassifier('tensor'))(2);
   for (let run = 0; run < 20; run++) await job();
+  finishBackground();
   Object.assign(addon, plain);
   const lateness = (name) => ['free', 'releaseReplay', 'replay', 'timeReplay', 'run'].indexOf(name);
+  /** A job meets its arguments on another thread, so each is seen to its end. */
+  const finishing =
+    (name) =>
+    (...given) => {
+      const result = plain[name](...given);
+      if (!STARTS_JOB.test(name)) return result;
+      plain.waitForJob(result);
+      return plain.takeResult(result);
+    };
   return () => {
     for (const [name, calls] of [...recorded].sort(([a], [b]) => lateness(a) - lateness(b))) {
       for (let i = 0; i < (name === 'compile' ? tries / 20 : tries); i++) {
-        attempt(name, plain[name], calls.length > 0 && i % 4 > 0 ? spoiledList(pick(calls)) : junkList());
+        attempt(name, finishing(name), calls.length > 0 && i % 4 > 0 ? spoiledList(pick(calls)) : junkList());
       }
     }
   };

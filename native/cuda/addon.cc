@@ -1,6 +1,7 @@
 #include "bindings.h"
 
 static Napi::Object Init(Napi::Env, Napi::Object exports) {
+  sinter::ExportJobs(exports);
   sinter::ExportDevices(exports);
   sinter::ExportPages(exports);
   sinter::ExportPlans(exports);

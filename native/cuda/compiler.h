@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "jobs.h"
+
 namespace sinter {
 
 // Machine code, or else the reason why there is none.
@@ -11,7 +13,7 @@ struct Compiled {
   std::string error;
 };
 
-// Compiles CUDA sources side by side with NVRTC. It needs no GPU.
-std::vector<Compiled> Compile(const std::vector<std::string>& sources, const std::vector<std::string>& options);
+// Compiles a CUDA source with NVRTC, which needs no GPU. From release 12.8 it stops early if the job is cancelled.
+Compiled Compile(const std::string& source, const std::vector<std::string>& options, const Job& job);
 
 }  // namespace sinter

@@ -6,6 +6,8 @@
 #include <mutex>
 #include <stdexcept>
 
+#include "jobs.h"
+
 namespace sinter {
 namespace {
 
@@ -39,6 +41,7 @@ DeviceInfo DescribeDevice(int index) {
 struct Context::Pool {
   Owned<CUmemoryPool> handle;
   std::atomic<size_t> keep{0};
+  std::shared_mutex captures;
 };
 
 std::shared_ptr<Context::Pool> Context::PoolOf(CUdevice device) {
@@ -63,13 +66,17 @@ std::shared_ptr<Context::Pool> Context::PoolOf(CUdevice device) {
   return pool;
 }
 
+std::shared_ptr<Context> Context::Open(int index) {
+  return {new Context(index), [](Context* context) { Dispose([context] { delete context; }); }};
+}
+
 Context::Context(int index) {
   CUdevice device = DeviceAt(index);
   CUcontext context = nullptr;
   Check(Driver().cuDevicePrimaryCtxRetain(&context, device), "opening the GPU");
   context_ = Owned<CUcontext>(context, [device](CUcontext) { Driver().cuDevicePrimaryCtxRelease(device); });
   Enter();
-  stream_ = Make("creating a stream", Driver().cuStreamDestroy, Driver().cuStreamCreate, CU_STREAM_NON_BLOCKING);
+  main_ = std::make_unique<Stream>();
   pool_ = PoolOf(device);
 }
 
@@ -78,22 +85,61 @@ Context::~Context() {
   for (const auto& allocation : allocated_) Driver().cuMemFreeAsync(allocation.first, stream());
   Drain();
   Driver().cuMemPoolTrimTo(pool_->handle.get(), pool_->keep);
+  std::lock_guard lock(pool_->captures);
+  sideStreams_.clear();
+  cublasLt_.reset();
+  main_.reset();
 }
 
 void Context::Enter() const { Check(Driver().cuCtxSetCurrent(context_.get()), "selecting the GPU"); }
 
 cublasLtHandle_t Context::cublasLt() {
+  std::lock_guard lock(cublasLtMutex_);
   if (!cublasLt_) cublasLt_ = Make("starting cuBLASLt", CublasLt().cublasLtDestroy, CublasLt().cublasLtCreate);
   return cublasLt_.get();
 }
 
-cudnnHandle_t Context::cudnn() {
-  if (!cudnn_) {
-    auto handle = Make("starting cuDNN", Cudnn().cudnnDestroy, Cudnn().cudnnCreate);
-    Check(Cudnn().cudnnSetStream(handle.get(), stream()), "giving cuDNN its stream");
-    cudnn_ = std::move(handle);
+std::shared_ptr<Stream> Context::BorrowSideStream() {
+  std::unique_ptr<Stream> stream;
+  if (std::lock_guard lock(mutex_); !sideStreams_.empty()) {
+    stream = std::move(sideStreams_.back());
+    sideStreams_.pop_back();
   }
-  return cudnn_.get();
+  if (!stream) stream = std::make_unique<Stream>();
+  std::shared_ptr<Stream> borrowed(stream.release(), [this](Stream* returned) {
+    std::lock_guard lock(mutex_);
+    sideStreams_.emplace_back(returned);
+  });
+  if (main_->hasCudnn()) borrowed->cudnn();
+  return borrowed;
+}
+
+std::shared_lock<std::shared_mutex> Context::LockForCapture() const { return std::shared_lock(pool_->captures); }
+
+void Context::DisposeLater(std::shared_ptr<Context> context, std::shared_ptr<void> object) {
+  std::unique_lock lock(context->mutex_);
+  context->retired_.push_back(std::move(object));
+  bool first = context->retired_.size() == 1;
+  lock.unlock();
+  if (first) Dispose([context] { context->DisposeOfRetired(); });
+}
+
+void Context::DisposeOfRetired() {
+  std::vector<std::shared_ptr<void>> retired;
+  {
+    std::lock_guard lock(mutex_);
+    retired.swap(retired_);
+  }
+  Drain();
+  for (auto& object : retired) {
+    if (IsExiting()) {
+      // Left for the system to take back.
+      new auto(std::move(retired));
+      return;
+    }
+    std::lock_guard lock(pool_->captures);
+    object.reset();
+  }
 }
 
 CUdeviceptr Context::Allocate(size_t bytes) {

@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <map>
+#include <shared_mutex>
 #include <string>
+#include <vector>
 
-#include "owned.h"
+#include "stream.h"
 
 namespace sinter {
 
@@ -18,19 +20,28 @@ struct DeviceInfo {
 int CountDevices();
 DeviceInfo DescribeDevice(int index);
 
-// One GPU as one JavaScript thread uses it: a stream and the libraries' handles. All work goes on the one stream, so
+// One GPU as one JavaScript thread uses it: streams and the libraries' handles. All work runs on the main stream, so
 // memory that is freed may be handed out again at once. The memory pool is the process's, so that one limit covers all.
+// Only the JavaScript thread allocates, and queues work on the main stream.
 class Context {
  public:
-  explicit Context(int index);
+  static std::shared_ptr<Context> Open(int index);
   ~Context();
 
   // Makes the GPU current on the calling thread.
   void Enter() const;
   CUcontext handle() const { return context_.get(); }
-  CUstream stream() const { return stream_.get(); }
+  Stream& main() const { return *main_; }
+  CUstream stream() const { return main_->handle(); }
   cublasLtHandle_t cublasLt();
-  cudnnHandle_t cudnn();
+
+  // A stream for a job to plan and capture on, which has a cuDNN handle if the main one does. Nothing runs on it.
+  std::shared_ptr<Stream> BorrowSideStream();
+  // Unloading kernels and closing libraries wait for the whole GPU, which spoils any thread's capture on it. So they
+  // take turns with captures.
+  std::shared_lock<std::shared_mutex> LockForCapture() const;
+  // Destroys `object` on another thread, after the work that is queued now, which may still need it.
+  static void DisposeLater(std::shared_ptr<Context> context, std::shared_ptr<void> object);
 
   // Returns 0 if the GPU has too little memory.
   CUdeviceptr Allocate(size_t bytes);
@@ -50,15 +61,32 @@ class Context {
   void Drain() const noexcept;
 
  private:
+  explicit Context(int index);
+  void DisposeOfRetired();
+
   struct Pool;
   static std::shared_ptr<Pool> PoolOf(CUdevice device);
 
   Owned<CUcontext> context_;
-  Owned<CUstream> stream_;
   std::shared_ptr<Pool> pool_;
-  Owned<cublasLtHandle_t> cublasLt_;
-  Owned<cudnnHandle_t> cudnn_;
+  std::unique_ptr<Stream> main_;
   std::map<CUdeviceptr, size_t> allocated_;
+  std::mutex cublasLtMutex_;
+  Owned<cublasLtHandle_t> cublasLt_;
+  // Guards the two lists.
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Stream>> sideStreams_;
+  std::vector<std::shared_ptr<void>> retired_;
 };
+
+// The same object, whose last owner may be any thread, and never waits for its destructor.
+template <typename T>
+std::shared_ptr<T> DisposedLater(std::shared_ptr<Context> context, std::shared_ptr<T> object) {
+  T* plain = object.get();
+  if (!plain) return nullptr;
+  return {plain, [context = std::move(context), object = std::move(object)](T*) mutable {
+            Context::DisposeLater(std::move(context), std::move(object));
+          }};
+}
 
 }  // namespace sinter

@@ -4,6 +4,7 @@
 
 #include <cudnn_frontend.h>
 
+#include <mutex>
 #include <stdexcept>
 
 namespace sinter {
@@ -108,14 +109,15 @@ class FrontendGraph : public fe::graph::Graph {
   }
 };
 
-// Keeps the GPU open for as long as a plan lives, and the plans for as long as queued work may need them.
+// Keeps the GPU open for as long as a plan lives.
 struct Planned {
   Planned(std::shared_ptr<Context> context, const CudnnGraph& description)
       : context(std::move(context)), graph(description) {}
-  ~Planned() { context->Drain(); }
 
   std::shared_ptr<Context> context;
   FrontendGraph graph;
+  // cuDNN does not promise that threads may build or execute the plans of one graph at once.
+  std::mutex mutex;
 };
 
 class CudnnTask : public Task {
@@ -125,13 +127,15 @@ class CudnnTask : public Task {
     Require(planned_->graph.get_workspace_size_plan_at_index(index, workspace_), "sizing cuDNN's workspace");
   }
 
+  size_t addresses() const override { return planned_->graph.addresses + 1; }
   size_t workspace() const override { return workspace_; }
 
-  void Launch(const Arguments& arguments) const override {
+  void Launch(const Arguments& arguments, Stream& stream) const override {
     const FrontendGraph& graph = planned_->graph;
     std::unordered_map<int64_t, void*> pointers;
     for (size_t i = 0; i < graph.addresses; ++i) pointers[i + 1] = arguments.Pointer(i);
-    Require(graph.execute_plan_at_index(context_->cudnn(), pointers, arguments.Pointer(graph.addresses), index_),
+    std::lock_guard lock(planned_->mutex);
+    Require(graph.execute_plan_at_index(stream.cudnn(), pointers, arguments.Pointer(graph.addresses), index_),
             "running a cuDNN plan");
   }
 
@@ -146,7 +150,10 @@ class CudnnChoices : public Choices {
   CudnnChoices(std::shared_ptr<Context> context, const CudnnGraph& description)
       : planned_(std::make_shared<Planned>(std::move(context), description)) {
     FrontendGraph& graph = planned_->graph;
-    cudnnHandle_t handle = planned_->context->cudnn();
+    // The main stream's handle is made here, so that no run waits for it.
+    planned_->context->main().cudnn();
+    auto stream = planned_->context->BorrowSideStream();
+    cudnnHandle_t handle = stream->cudnn();
     std::vector<fe::HeurMode_t> modes;
     for (const auto& heuristic : description.heuristics) modes.push_back(ModeOf(heuristic));
     bool supported = graph.validate().is_good() && graph.build_operation_graph(handle).is_good() &&
@@ -165,6 +172,7 @@ class CudnnChoices : public Choices {
 
   std::shared_ptr<Task> Build(size_t index) override {
     if (index >= count_) throw std::out_of_range("cuDNN offered no such engine");
+    std::lock_guard lock(planned_->mutex);
     if (planned_->graph.build_plan_at_index(index).is_bad()) return nullptr;
     return std::make_shared<CudnnTask>(planned_, index);
   }

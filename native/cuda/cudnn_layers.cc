@@ -46,9 +46,11 @@ class PoolingTask : public Task {
           kDescribing);
   }
 
-  void Launch(const Arguments& arguments) const override {
-    Check(Cudnn().cudnnPoolingForward(context_->cudnn(), pooling_.get(), &kOne, input_.get(), arguments.Pointer(0),
-                                      &kZero, output_.get(), arguments.Pointer(1)),
+  size_t addresses() const override { return 3; }
+
+  void Launch(const Arguments& arguments, Stream& stream) const override {
+    Check(Cudnn().cudnnPoolingForward(stream.cudnn(), pooling_.get(), &kOne, input_.get(), arguments.Pointer(0), &kZero,
+                                      output_.get(), arguments.Pointer(1)),
           "cuDNN's pooling");
   }
 
@@ -66,8 +68,10 @@ class LrnTask : public Task {
     Check(Cudnn().cudnnSetLRNDescriptor(lrn_.get(), Narrow(lrn.window), lrn.alpha, lrn.beta, lrn.bias), kDescribing);
   }
 
-  void Launch(const Arguments& arguments) const override {
-    Check(Cudnn().cudnnLRNCrossChannelForward(context_->cudnn(), lrn_.get(), CUDNN_LRN_CROSS_CHANNEL_DIM1, &kOne,
+  size_t addresses() const override { return 3; }
+
+  void Launch(const Arguments& arguments, Stream& stream) const override {
+    Check(Cudnn().cudnnLRNCrossChannelForward(stream.cudnn(), lrn_.get(), CUDNN_LRN_CROSS_CHANNEL_DIM1, &kOne,
                                               tensor_.get(), arguments.Pointer(0), &kZero, tensor_.get(),
                                               arguments.Pointer(1)),
           "cuDNN's LRN");
@@ -86,15 +90,15 @@ class BatchNormTask : public Task {
         tensor_(Describe(norm.tensor)),
         statistics_(Describe({{1, channels_, 1, 1}, {channels_, 1, 1, 1}, "float32"})) {}
 
+  size_t addresses() const override { return 6; }
   size_t workspace() const override { return channels_ * sizeof(float); }
 
-  void Launch(const Arguments& arguments) const override {
+  void Launch(const Arguments& arguments, Stream& stream) const override {
     // The scale already holds the variance's part, so cuDNN is given a variance of 1.
     constexpr unsigned kBitsOfOne = 0x3f800000;
-    Check(Driver().cuMemsetD32Async(arguments.words.at(5), kBitsOfOne, channels_, context_->stream()),
-          "filling memory");
+    Check(Driver().cuMemsetD32Async(arguments.At(5), kBitsOfOne, channels_, stream.handle()), "filling memory");
     Check(Cudnn().cudnnBatchNormalizationForwardInference(
-              context_->cudnn(), CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, tensor_.get(), arguments.Pointer(0),
+              stream.cudnn(), CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, tensor_.get(), arguments.Pointer(0),
               tensor_.get(), arguments.Pointer(4), statistics_.get(), arguments.Pointer(2), arguments.Pointer(3),
               arguments.Pointer(1), arguments.Pointer(5), /*epsilon=*/0),
           "cuDNN's batch norm");
@@ -121,25 +125,28 @@ class LstmTask : public Task {
                                          lstm.tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH, Narrow(lstm.features), units,
                                          units, /*numLayers=*/1, /*dropoutDesc=*/nullptr, CUDNN_RNN_PADDED_IO_DISABLED),
           kDescribing);
+    auto side = context_->BorrowSideStream();
     size_t reserve = 0;
-    Check(cudnn.cudnnGetRNNWeightSpaceSize(context_->cudnn(), rnn_.get(), &weightBytes_), kDescribing);
-    Check(cudnn.cudnnGetRNNTempSpaceSizes(context_->cudnn(), rnn_.get(), CUDNN_FWD_MODE_INFERENCE, input_.get(),
+    Check(cudnn.cudnnGetRNNWeightSpaceSize(side->cudnn(), rnn_.get(), &weightBytes_), kDescribing);
+    Check(cudnn.cudnnGetRNNTempSpaceSizes(side->cudnn(), rnn_.get(), CUDNN_FWD_MODE_INFERENCE, input_.get(),
                                           &scratchBytes_, &reserve),
           kDescribing);
-    LocateWeights();
+    LocateWeights(side->cudnn());
   }
 
+  size_t addresses() const override { return 6; }
   size_t workspace() const override { return ScratchOffset() + scratchBytes_; }
 
-  void Launch(const Arguments& arguments) const override {
-    uint64_t weights = arguments.words.at(1), workspace = arguments.words.at(5);
+  void Launch(const Arguments& arguments, Stream& stream) const override {
+    uint64_t weights = arguments.At(1), workspace = arguments.At(5);
     for (const auto& [offset, bytes] : pieces_) {
-      Check(Driver().cuMemcpyDtoDAsync(workspace + offset, weights, bytes, context_->stream()), "copying weights");
+      Check(Driver().cuMemcpyDtoDAsync(workspace + offset, weights, bytes, stream.handle()), "copying weights");
       weights += bytes;
     }
     float* output = static_cast<float*>(arguments.Pointer(4));
     char* space = static_cast<char*>(arguments.Pointer(5));
-    Check(Cudnn().cudnnRNNForward(context_->cudnn(), rnn_.get(), CUDNN_FWD_MODE_INFERENCE, nullptr, input_.get(),
+    std::lock_guard lock(mutex_);
+    Check(Cudnn().cudnnRNNForward(stream.cudnn(), rnn_.get(), CUDNN_FWD_MODE_INFERENCE, nullptr, input_.get(),
                                   arguments.Pointer(0), output_.get(), output, state_.get(), arguments.Pointer(2),
                                   nullptr, state_.get(), arguments.Pointer(3),
                                   output + lstm_.time * lstm_.batch * lstm_.units, weightBytes_, space, scratchBytes_,
@@ -161,13 +168,13 @@ class LstmTask : public Task {
   }
 
   // cuDNN does not promise a layout for its weights, so each matrix and bias is copied to where it says.
-  void LocateWeights() {
+  void LocateWeights(cudnnHandle_t handle) {
     char* const base = reinterpret_cast<char*>(uintptr_t{1} << 32);
     auto shape = Make(kDescribing, Cudnn().cudnnDestroyTensorDescriptor, Cudnn().cudnnCreateTensorDescriptor);
     for (int part = 0; part < 12; ++part) {
       void *matrix = nullptr, *bias = nullptr;
-      Check(Cudnn().cudnnGetRNNWeightParams(context_->cudnn(), rnn_.get(), 0, weightBytes_, base, part % 8, shape.get(),
-                                            &matrix, shape.get(), &bias),
+      Check(Cudnn().cudnnGetRNNWeightParams(handle, rnn_.get(), 0, weightBytes_, base, part % 8, shape.get(), &matrix,
+                                            shape.get(), &bias),
             kDescribing);
       size_t offset = static_cast<char*>(part < 8 ? matrix : bias) - base;
       size_t bytes = sizeof(float) * lstm_.units * (part < 4 ? lstm_.features : part < 8 ? lstm_.units : 1);
@@ -178,6 +185,8 @@ class LstmTask : public Task {
   }
 
   Lstm lstm_;
+  // cuDNN takes the layer's descriptor as one that it may change.
+  mutable std::mutex mutex_;
   Owned<cudnnRNNDescriptor_t> rnn_;
   Owned<cudnnRNNDataDescriptor_t> input_, output_;
   Owned<cudnnTensorDescriptor_t> state_;
@@ -188,20 +197,13 @@ class LstmTask : public Task {
 
 }  // namespace
 
-std::shared_ptr<Task> PlanLayer(std::shared_ptr<Context> context, const Pooling& pooling) {
-  return std::make_shared<PoolingTask>(std::move(context), pooling);
-}
-
-std::shared_ptr<Task> PlanLayer(std::shared_ptr<Context> context, const Lrn& lrn) {
-  return std::make_shared<LrnTask>(std::move(context), lrn);
-}
-
-std::shared_ptr<Task> PlanLayer(std::shared_ptr<Context> context, const BatchNorm& norm) {
-  return std::make_shared<BatchNormTask>(std::move(context), norm);
-}
-
-std::shared_ptr<Task> PlanLayer(std::shared_ptr<Context> context, const Lstm& lstm) {
-  return std::make_shared<LstmTask>(std::move(context), lstm);
+std::shared_ptr<Task> PlanLayer(std::shared_ptr<Context> context, const Layer& layer) {
+  // The main stream's handle is made here, so that no run waits for it.
+  context->main().cudnn();
+  if (auto* pooling = std::get_if<Pooling>(&layer)) return std::make_shared<PoolingTask>(context, *pooling);
+  if (auto* lrn = std::get_if<Lrn>(&layer)) return std::make_shared<LrnTask>(context, *lrn);
+  if (auto* norm = std::get_if<BatchNorm>(&layer)) return std::make_shared<BatchNormTask>(context, *norm);
+  return std::make_shared<LstmTask>(context, std::get<Lstm>(layer));
 }
 
 }  // namespace sinter

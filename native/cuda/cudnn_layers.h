@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <variant>
+
 #include "cudnn_graph.h"
 
 namespace sinter {
@@ -32,9 +34,8 @@ struct Lstm {
   bool tf32;
 };
 
-std::shared_ptr<Task> PlanLayer(std::shared_ptr<Context> context, const Pooling& pooling);
-std::shared_ptr<Task> PlanLayer(std::shared_ptr<Context> context, const Lrn& lrn);
-std::shared_ptr<Task> PlanLayer(std::shared_ptr<Context> context, const BatchNorm& norm);
-std::shared_ptr<Task> PlanLayer(std::shared_ptr<Context> context, const Lstm& lstm);
+using Layer = std::variant<Pooling, Lrn, BatchNorm, Lstm>;
+
+std::shared_ptr<Task> PlanLayer(std::shared_ptr<Context> context, const Layer& layer);
 
 }  // namespace sinter

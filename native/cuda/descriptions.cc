@@ -96,7 +96,7 @@ CudnnGraph ReadCudnnGraph(Napi::Value value) {
   return graph;
 }
 
-std::shared_ptr<Task> ReadAndPlanLayer(std::shared_ptr<Context> context, Napi::Value value) {
+Layer ReadLayer(Napi::Value value) {
   auto tensor = [&](const char* name) { return ReadTensor(Field(value, name)); };
   auto list = [&](const char* name, int64_t least = 1) {
     return ReadAxes(Field(value, name), tensor("input").sizes.size() - 2, least);
@@ -105,16 +105,12 @@ std::shared_ptr<Task> ReadAndPlanLayer(std::shared_ptr<Context> context, Napi::V
   auto real = [&](const char* name) { return Field(value, name).As<Napi::Number>().DoubleValue(); };
   auto flag = [&](const char* name) { return Flag(Field(value, name)); };
   std::string kind = Text(Field(value, "kind"));
-  if (kind == "pooling") {
-    return PlanLayer(context,
-                     Pooling{tensor("input"), tensor("output"), list("window"), list("strides"), list("pads", 0)});
-  }
-  if (kind == "lrn")
-    return PlanLayer(context, Lrn{tensor("tensor"), integer("window"), real("alpha"), real("beta"), real("bias")});
-  if (kind == "batchNorm") return PlanLayer(context, BatchNorm{tensor("tensor")});
+  if (kind == "pooling")
+    return Pooling{tensor("input"), tensor("output"), list("window"), list("strides"), list("pads", 0)};
+  if (kind == "lrn") return Lrn{tensor("tensor"), integer("window"), real("alpha"), real("beta"), real("bias")};
+  if (kind == "batchNorm") return BatchNorm{tensor("tensor")};
   if (kind != "lstm") throw std::invalid_argument("cuDNN has no layer '" + kind + "'");
-  return PlanLayer(context,
-                   Lstm{integer("time"), integer("batch"), integer("features"), integer("units"), flag("tf32")});
+  return Lstm{integer("time"), integer("batch"), integer("features"), integer("units"), flag("tf32")};
 }
 
 }  // namespace sinter

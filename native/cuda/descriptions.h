@@ -12,6 +12,6 @@ namespace sinter {
 
 Matmul ReadMatmul(Napi::Value value);
 CudnnGraph ReadCudnnGraph(Napi::Value value);
-std::shared_ptr<Task> ReadAndPlanLayer(std::shared_ptr<Context> context, Napi::Value value);
+Layer ReadLayer(Napi::Value value);
 
 }  // namespace sinter

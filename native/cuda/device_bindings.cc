@@ -11,7 +11,18 @@ struct PendingDownload {
 };
 
 void ExportLibraries(Napi::Object exports) {
-  Export(exports, "openLibrary", [](Call call) { return Number(call, OpenLibrary(Text(call[0]), Text(call[1]))); });
+  Export(exports, "openLibrary", [](Call call) {
+    auto open = [kind = Text(call[0]), path = Text(call[1])](const Job&) { return OpenLibrary(kind, path); };
+    return StartJob(call, open, [](Napi::Env env, double version) { return Napi::Number::New(env, version); });
+  });
+  Export(exports, "startDriver", [](Call call) {
+    auto start = [](const Job&) {
+      StartDriver();
+      return nullptr;
+    };
+    return StartJob(call, start, [](Napi::Env env, std::nullptr_t) { return env.Undefined(); });
+  });
+  Export(exports, "preferCudart", [](Call call) { PreferCudart(Text(call[0])); });
   Export(exports, "cudnnCudaVersion", [](Call call) { return Number(call, Cudnn().cudnnGetCudartVersion()); });
   Export(exports, "countGpus", [](Call call) { return Number(call, CountDevices()); });
   Export(exports, "describeGpu", [](Call call) {
@@ -23,15 +34,21 @@ void ExportLibraries(Napi::Object exports) {
     return result;
   });
   Export(exports, "compile", [](Call call) {
-    auto write = [&](const Compiled& compiled) -> Napi::Value {
-      if (compiled.binary.empty()) return Napi::String::New(call.Env(), compiled.error);
-      return Napi::Buffer<char>::Copy(call.Env(), compiled.binary.data(), compiled.binary.size());
+    auto compile = [source = Text(call[0]), options = ListOf(call[1], Text)](const Job& job) {
+      return Compile(source, options, job);
     };
-    return ArrayOf(call.Env(), Compile(ListOf(call[0], Text), ListOf(call[1], Text)), write);
+    return StartJob(call, compile, [](Napi::Env env, const Compiled& compiled) -> Napi::Value {
+      if (compiled.binary.empty()) return Napi::String::New(env, compiled.error);
+      return Napi::Buffer<char>::Copy(env, compiled.binary.data(), compiled.binary.size());
+    });
+  });
+  Export(exports, "openContext", [](Call call) {
+    auto open = [index = static_cast<int>(Integer(call[0]))](const Job&) { return Context::Open(index); };
+    return StartJob(call, open, Handle<Context>::New);
   });
   Export(exports, "openGpu", [](Call call) {
     if (!call[1].IsFunction()) throw std::invalid_argument("expected a function");
-    auto gpu = std::make_shared<Gpu>(static_cast<int>(Integer(call[0])), call[1].As<Napi::Function>());
+    auto gpu = std::make_shared<Gpu>(std::move(Handle<Context>::Get(call[0])), call[1].As<Napi::Function>());
     return Handle<Gpu>::New(call.Env(), gpu);
   });
 }

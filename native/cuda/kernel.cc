@@ -31,19 +31,17 @@ class Kernel : public Task {
     Check(Driver().cuModuleGetFunction(&function_, module_.get(), "run"), "loading a kernel");
   }
 
-  ~Kernel() override { context_->Drain(); }
-
-  void Launch(const Arguments& arguments) const override {
-    if (arguments.words.size() != arguments_) throw std::invalid_argument("a kernel got the wrong number of arguments");
+  void Launch(const Arguments& arguments, Stream& stream) const override {
+    if (arguments.count != arguments_) throw std::invalid_argument("a kernel got the wrong number of arguments");
+    if (arguments.blocks == 0) return;
     // As one buffer, the words serve both a list of parameters and a single struct.
     size_t bytes = arguments_ * sizeof(uint64_t);
-    void* buffer[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, const_cast<uint64_t*>(arguments.words.data()),
+    void* buffer[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, const_cast<uint64_t*>(arguments.words),
                       CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
     CUlaunchAttribute early{};
     early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     early.value.programmaticStreamSerializationAllowed = 1;
-    CUlaunchConfig config{arguments.blocks, 1, 1, arguments.threads, 1, 1, 0, context_->stream(), &early,
-                          arguments.early};
+    CUlaunchConfig config{arguments.blocks, 1, 1, arguments.threads, 1, 1, 0, stream.handle(), &early, arguments.early};
     Check(Driver().cuLaunchKernelEx(&config, function_, nullptr, buffer), "launching a kernel");
   }
 

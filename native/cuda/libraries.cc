@@ -8,6 +8,8 @@
 #include <mutex>
 #include <stdexcept>
 
+#include "signals.h"
+
 namespace cudnn_frontend {
 // cudnn-frontend looks up cuDNN's functions through this.
 void* cudnn_dlhandle = nullptr;
@@ -60,17 +62,21 @@ const Api& Opened(const std::atomic<const Api*>& slot, const char* name) {
 #define SINTER_FIND(name) Find(library, SINTER_QUOTE(name), api.name);
 
 double OpenLibrary(const std::string& kind, const std::string& path) {
-  static std::mutex mutex;
+  static auto& mutex = *new std::mutex;
   std::lock_guard lock(mutex);
   int major = 0, minor = 0;
   if (kind == "driver") {
     auto& opened = OpenOnce(driver, path, [](void* library, DriverApi& api) { SINTER_DRIVER(SINTER_FIND) });
-    Check(opened.cuInit(0), "starting the driver");
     Check(opened.cuDriverGetVersion(&major), "asking for the driver's version");
     return major;
   }
   if (kind == "nvrtc") {
-    auto& opened = OpenOnce(nvrtc, path, [](void* library, NvrtcApi& api) { SINTER_NVRTC(SINTER_FIND) });
+    auto& opened = OpenOnce(nvrtc, path, [](void* library, NvrtcApi& api) {
+      SINTER_NVRTC(SINTER_FIND)
+      api.nvrtcSetFlowCallback =
+          reinterpret_cast<decltype(api.nvrtcSetFlowCallback)>(dlsym(library, "nvrtcSetFlowCallback"));
+      ShieldProcessFrom(library);
+    });
     Check(opened.nvrtcVersion(&major, &minor), "asking for NVRTC's version");
     return 1000 * major + 10 * minor;
   }
@@ -86,11 +92,15 @@ double OpenLibrary(const std::string& kind, const std::string& path) {
     return static_cast<double>(OpenOnce(cudnn, path, bind).cudnnGetVersion());
   }
   if (kind != "cudart" && kind != "support") throw std::invalid_argument("there is no kind of library '" + kind + "'");
-  Open(path);
-  // Left to itself, cudnn-frontend takes the oldest runtime that it can open.
-  if (kind == "cudart") setenv("CUDNN_FRONTEND_CUDART_LIB_NAME", path.c_str(), /*overwrite=*/0);
+  void* library = Open(path);
+  // A part of cuDNN may have a copy of NVRTC inside it.
+  if (kind == "support") ShieldProcessFrom(library);
   return 0;
 }
+
+void StartDriver() { Check(Driver().cuInit(0), "starting the driver"); }
+
+void PreferCudart(const std::string& path) { setenv("CUDNN_FRONTEND_CUDART_LIB_NAME", path.c_str(), /*overwrite=*/0); }
 
 const DriverApi& Driver() { return Opened(driver, "the NVIDIA driver"); }
 const NvrtcApi& Nvrtc() { return Opened(nvrtc, "NVRTC"); }

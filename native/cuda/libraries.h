@@ -43,7 +43,7 @@ namespace sinter {
   X(cublasLtMatmulDescCreate) X(cublasLtMatmulDescDestroy) X(cublasLtMatmulDescSetAttribute) \
   X(cublasLtMatrixLayoutCreate) X(cublasLtMatrixLayoutDestroy) X(cublasLtMatrixLayoutSetAttribute) \
   X(cublasLtMatmulPreferenceCreate) X(cublasLtMatmulPreferenceDestroy) X(cublasLtMatmulPreferenceSetAttribute) \
-  X(cublasLtMatmulAlgoGetHeuristic) X(cublasLtMatmulAlgoConfigGetAttribute)
+  X(cublasLtMatmulAlgoGetHeuristic) X(cublasLtMatmulAlgoCheck) X(cublasLtMatmulAlgoConfigGetAttribute)
 
 #define SINTER_CUDNN(X) \
   X(cudnnGetVersion) X(cudnnGetCudartVersion) \
@@ -58,7 +58,8 @@ namespace sinter {
 
 #define SINTER_FIELD(name) decltype(&::name) name;
 struct DriverApi { SINTER_DRIVER(SINTER_FIELD) };
-struct NvrtcApi { SINTER_NVRTC(SINTER_FIELD) };
+// The last is null before release 12.8.
+struct NvrtcApi { SINTER_NVRTC(SINTER_FIELD) SINTER_FIELD(nvrtcSetFlowCallback) };
 struct CublasLtApi { SINTER_CUBLAS_LT(SINTER_FIELD) };
 struct CudnnApi { SINTER_CUDNN(SINTER_FIELD) };
 #undef SINTER_FIELD
@@ -67,6 +68,11 @@ struct CudnnApi { SINTER_CUDNN(SINTER_FIELD) };
 // Opens "driver", "cudart", "nvrtc", "cublasLt" or "cudnn", or a "support" library that one of them will look up by
 // name. Returns the library's version, or 0. A kind that is already open stays as it is.
 double OpenLibrary(const std::string& kind, const std::string& path);
+// Starts the open driver, which takes far longer than opening it.
+void StartDriver();
+// Names the runtime for cudnn-frontend, which otherwise takes the oldest that it can open. That sets a variable of the
+// environment, so no job should be running.
+void PreferCudart(const std::string& path);
 
 // Each throws if its library has not been opened.
 const DriverApi& Driver();

@@ -1,6 +1,9 @@
 #include "matmul.h"
 
 #include <algorithm>
+#include <array>
+#include <map>
+#include <mutex>
 #include <stdexcept>
 
 namespace sinter {
@@ -23,8 +26,56 @@ void Set(Setter setter, const Owned<Handle*>& handle, Attribute attribute, Value
   Check(setter(handle.get(), attribute, &value, sizeof value), "describing a matrix product");
 }
 
-struct Descriptors {
-  explicit Descriptors(const Matmul& matmul) : matmul(matmul), type(TypeOf(matmul.typeD)) {
+int64_t BytesOf(cudaDataType type) {
+  if (type == CUDA_R_64F) return 8;
+  if (type == CUDA_R_32F || type == CUDA_R_32I) return 4;
+  return type == CUDA_R_16F || type == CUDA_R_16BF ? 2 : 1;
+}
+
+class Layout {
+ public:
+  Layout(cudaDataType type, int64_t rows, int64_t columns, bool transposed, int64_t batch, int64_t stride) {
+    const auto& lt = CublasLt();
+    if (transposed) std::swap(rows, columns);
+    layout_ = Make("describing a matrix", lt.cublasLtMatrixLayoutDestroy, lt.cublasLtMatrixLayoutCreate, type, rows,
+                   columns, rows);
+    if (batch > 1) {
+      auto set = lt.cublasLtMatrixLayoutSetAttribute;
+      Set(set, layout_, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(batch));
+      Set(set, layout_, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, stride);
+    }
+    int64_t steps = (rows | (batch > 1 ? stride : 0)) * BytesOf(type) | 16;
+    alignment_ = steps & -steps;
+  }
+
+  cublasLtMatrixLayout_t get() const { return layout_.get(); }
+  // Of the start of every column, in bytes, up to the 16 that the widest loads need.
+  int64_t alignment() const { return alignment_; }
+
+ private:
+  Owned<cublasLtMatrixLayout_t> layout_;
+  int64_t alignment_;
+};
+
+struct Layouts {
+  Layouts(const Matmul& matmul, const MatmulSizes& of)
+      : a(TypeOf(matmul.typeA), of.m, of.k, matmul.transposeA, of.batch, of.strideA),
+        b(TypeOf(matmul.typeB), of.k, of.n, matmul.transposeB, of.batch, of.strideB),
+        d(TypeOf(matmul.typeD), of.m, of.n, false, of.batch, of.m * of.n) {}
+
+  bool AreAlignedAs(const Layouts& other) const {
+    return a.alignment() >= other.a.alignment() && b.alignment() >= other.b.alignment() &&
+           d.alignment() >= other.d.alignment();
+  }
+
+  Layout a, b, d;
+};
+
+using Algorithm = cublasLtMatmulHeuristicResult_t;
+
+// All of a matmul but its sizes.
+struct Operation {
+  explicit Operation(const Matmul& matmul) : matmul(matmul), type(TypeOf(matmul.typeD)) {
     const auto& lt = CublasLt();
     auto compute = matmul.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
     if (sumType() != CUDA_R_32F) compute = sumType() == CUDA_R_64F ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32I;
@@ -35,9 +86,8 @@ struct Descriptors {
     Describe(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue);
     Describe(CUBLASLT_MATMUL_DESC_TRANSA, int32_t{matmul.transposeA ? CUBLAS_OP_T : CUBLAS_OP_N});
     Describe(CUBLASLT_MATMUL_DESC_TRANSB, int32_t{matmul.transposeB ? CUBLAS_OP_T : CUBLAS_OP_N});
-    a = Layout(TypeOf(matmul.typeA), matmul.m, matmul.k, matmul.transposeA, matmul.strideA);
-    b = Layout(TypeOf(matmul.typeB), matmul.k, matmul.n, matmul.transposeB, matmul.strideB);
-    d = Layout(type, matmul.m, matmul.n, false, matmul.m * matmul.n);
+    // A search looks at the bias's alignment, and never at what it points to.
+    if (matmul.bias) Describe(CUBLASLT_MATMUL_DESC_BIAS_POINTER, uintptr_t{256});
   }
 
   cudaDataType sumType() const { return type == CUDA_R_32I || type == CUDA_R_64F ? type : CUDA_R_32F; }
@@ -56,81 +106,139 @@ struct Descriptors {
     Set(CublasLt().cublasLtMatmulDescSetAttribute, operation, attribute, value);
   }
 
-  Owned<cublasLtMatrixLayout_t> Layout(cudaDataType element, int64_t rows, int64_t columns, bool transposed,
-                                       int64_t stride) const {
+  // The heuristic's best guesses, which are none if nothing supports the layouts.
+  std::vector<Algorithm> Search(cublasLtHandle_t handle, const Layouts& of, uint64_t workspace, int limit) const {
     const auto& lt = CublasLt();
-    if (transposed) std::swap(rows, columns);
-    auto layout = Make("describing a matrix", lt.cublasLtMatrixLayoutDestroy, lt.cublasLtMatrixLayoutCreate, element,
-                       rows, columns, rows);
-    if (matmul.batch > 1) {
-      auto set = lt.cublasLtMatrixLayoutSetAttribute;
-      Set(set, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(matmul.batch));
-      Set(set, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, stride);
-    }
-    return layout;
+    auto preference =
+        Make("describing a search", lt.cublasLtMatmulPreferenceDestroy, lt.cublasLtMatmulPreferenceCreate);
+    auto set = lt.cublasLtMatmulPreferenceSetAttribute;
+    Set(set, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::min(workspace, matmul.workspaceLimit));
+    // The other schemes add up partial products in the output's type, which may have only 16 bits.
+    uint32_t schemes = type == sumType() ? CUBLASLT_REDUCTION_SCHEME_MASK : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+    Set(set, preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, schemes);
+
+    int count = 0;
+    std::vector<Algorithm> found(limit);
+    cublasStatus_t status =
+        lt.cublasLtMatmulAlgoGetHeuristic(handle, operation.get(), of.a.get(), of.b.get(), of.d.get(), of.d.get(),
+                                          preference.get(), limit, found.data(), &count);
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED) return {};
+    Check(status, "searching cuBLASLt's algorithms");
+    found.resize(count);
+    return found;
   }
 
   Matmul matmul;
   // Of the result.
   cudaDataType type;
   Owned<cublasLtMatmulDesc_t> operation;
-  Owned<cublasLtMatrixLayout_t> a, b, d;
 };
 
 class MatmulTask : public Task {
  public:
-  MatmulTask(std::shared_ptr<Context> context, std::shared_ptr<Descriptors> descriptors,
-             const cublasLtMatmulHeuristicResult_t& choice)
-      : Task(std::move(context)), descriptors_(std::move(descriptors)), choice_(choice) {}
+  MatmulTask(std::shared_ptr<Context> context, const Matmul& matmul, const Algorithm& algorithm)
+      : Task(std::move(context)),
+        operation_(matmul),
+        planned_{Layouts(matmul, matmul), algorithm.algo},
+        workspace_(algorithm.workspaceSize) {}
 
-  size_t workspace() const override { return choice_.workspaceSize; }
+  size_t addresses() const override { return 4 + operation_.matmul.bias + operation_.matmul.residual; }
+  size_t workspace() const override { return workspace_; }
 
-  void Launch(const Arguments& arguments) const override {
-    const Descriptors& of = *descriptors_;
-    size_t next = 2;
-    if (of.matmul.bias) of.Describe(CUBLASLT_MATMUL_DESC_BIAS_POINTER, arguments.Pointer(next++));
-    void* c = arguments.Pointer(next);
-    if (of.matmul.residual) ++next;
+  void Launch(const Arguments& arguments, Stream& stream) const override {
+    const char* action = "cuBLASLt's matrix product";
+    std::lock_guard lock(mutex_);
+    if (operation_.matmul.bias) operation_.Describe(CUBLASLT_MATMUL_DESC_BIAS_POINTER, arguments.Pointer(2));
+    if (arguments.count <= addresses()) return Check(Multiply(planned_, workspace_, arguments, stream), action);
 
-    Check(CublasLt().cublasLtMatmul(context_->cublasLt(), of.operation.get(), of.Scale(true), arguments.Pointer(0),
-                                    of.a.get(), arguments.Pointer(1), of.b.get(), of.Scale(of.matmul.residual), c,
-                                    of.d.get(), arguments.Pointer(next), of.d.get(), &choice_.algo,
-                                    arguments.Pointer(next + 1), workspace(), context_->stream()),
-          "cuBLASLt's matrix product");
+    Key key = KeyOf(arguments);
+    auto [m, n, k, batch, strideA, strideB, workspace] = key;
+    if (m == 0 || n == 0 || batch == 0) return;
+    Sized& sized = SizedFor(key);
+    cublasStatus_t status = Multiply(sized, workspace, arguments, stream);
+    // Checking an algorithm does not find every objection.
+    if (!sized.searched && (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE)) {
+      Search(sized, workspace);
+      status = Multiply(sized, workspace, arguments, stream);
+    }
+    Check(status, action);
   }
 
  private:
-  std::shared_ptr<Descriptors> descriptors_;
-  cublasLtMatmulHeuristicResult_t choice_;
+  // The words that follow the addresses.
+  using Key = std::array<int64_t, 7>;
+  static constexpr size_t kMaxSized = 512;
+
+  struct Sized {
+    Layouts layouts;
+    cublasLtMatmulAlgo_t algorithm;
+    bool searched = false;
+  };
+
+  Key KeyOf(const Arguments& arguments) const {
+    Key key;
+    if (arguments.count != addresses() + key.size()) throw std::invalid_argument("a matmul takes seven sizes, or none");
+    for (size_t i = 0; i < key.size(); ++i) {
+      uint64_t word = arguments.At(addresses() + i);
+      if (word > (i < 4 ? uint64_t{INT32_MAX} : uint64_t{1} << 40))
+        throw std::invalid_argument("a matmul's size is out of range");
+      key[i] = word;
+    }
+    return key;
+  }
+
+  Sized& SizedFor(const Key& key) const {
+    if (auto known = sized_.find(key); known != sized_.end()) return known->second;
+    auto [m, n, k, batch, strideA, strideB, workspace] = key;
+    if (k == 0) throw std::invalid_argument("a matmul needs something to sum over");
+    Sized sized{Layouts(operation_.matmul, {m, n, k, batch, strideA, strideB}), planned_.algorithm};
+    if (!Supports(sized, workspace)) Search(sized, workspace);
+    if (sized_.size() == kMaxSized) sized_.clear();
+    return sized_.emplace(key, std::move(sized)).first->second;
+  }
+
+  bool Supports(const Sized& sized, uint64_t workspace) const {
+    const Layouts& of = sized.layouts;
+    // cuBLASLt does not promise to check alignment, and a misaligned load is fatal to the process.
+    if (!of.AreAlignedAs(planned_.layouts)) return false;
+    Algorithm checked{};
+    cublasStatus_t status =
+        CublasLt().cublasLtMatmulAlgoCheck(context_->cublasLt(), operation_.operation.get(), of.a.get(), of.b.get(),
+                                           of.d.get(), of.d.get(), &sized.algorithm, &checked);
+    return status == CUBLAS_STATUS_SUCCESS && checked.workspaceSize <= workspace;
+  }
+
+  void Search(Sized& sized, uint64_t workspace) const {
+    auto found = operation_.Search(context_->cublasLt(), sized.layouts, workspace, 1);
+    if (found.empty()) throw std::runtime_error("cuBLASLt has no algorithm for those sizes");
+    sized.algorithm = found[0].algo;
+    sized.searched = true;
+  }
+
+  cublasStatus_t Multiply(const Sized& sized, size_t workspace, const Arguments& arguments, Stream& stream) const {
+    const Layouts& of = sized.layouts;
+    bool residual = operation_.matmul.residual;
+    size_t d = addresses() - 2;
+    return CublasLt().cublasLtMatmul(
+        context_->cublasLt(), operation_.operation.get(), operation_.Scale(true), arguments.Pointer(0), of.a.get(),
+        arguments.Pointer(1), of.b.get(), operation_.Scale(residual), arguments.Pointer(d - residual), of.d.get(),
+        arguments.Pointer(d), of.d.get(), &sized.algorithm, arguments.Pointer(d + 1), workspace, stream.handle());
+  }
+
+  Operation operation_;
+  Sized planned_;
+  size_t workspace_;
+  // Guards the bias's address, which is part of the operation, and the other sizes that have been launched.
+  mutable std::mutex mutex_;
+  mutable std::map<Key, Sized> sized_;
 };
 
 class MatmulChoices : public Choices {
  public:
   MatmulChoices(std::shared_ptr<Context> context, const Matmul& matmul)
-      : context_(std::move(context)), descriptors_(std::make_shared<Descriptors>(matmul)) {
-    const auto& lt = CublasLt();
-    const Descriptors& of = *descriptors_;
-    auto preference =
-        Make("describing a search", lt.cublasLtMatmulPreferenceDestroy, lt.cublasLtMatmulPreferenceCreate);
-    auto set = lt.cublasLtMatmulPreferenceSetAttribute;
-    Set(set, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, matmul.workspaceLimit);
-    // The other schemes add up partial products in the output's type, which may have only 16 bits.
-    uint32_t schemes =
-        of.type == of.sumType() ? CUBLASLT_REDUCTION_SCHEME_MASK : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
-    Set(set, preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, schemes);
-    // The search looks at the bias's alignment, and never at what it points to.
-    if (matmul.bias) of.Describe(CUBLASLT_MATMUL_DESC_BIAS_POINTER, uintptr_t{256});
-
-    int count = 0;
-    results_.resize(std::clamp(matmul.choices, 1, 64));
-    cublasStatus_t status = lt.cublasLtMatmulAlgoGetHeuristic(
-        context_->cublasLt(), of.operation.get(), of.a.get(), of.b.get(), of.d.get(), of.d.get(), preference.get(),
-        static_cast<int>(results_.size()), results_.data(), &count);
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED)
-      count = 0;
-    else
-      Check(status, "searching cuBLASLt's algorithms");
-    results_.resize(count);
+      : context_(std::move(context)), matmul_(matmul) {
+    results_ = Operation(matmul).Search(context_->cublasLt(), Layouts(matmul, matmul), matmul.workspaceLimit,
+                                        std::clamp(matmul.choices, 1, 64));
   }
 
   std::vector<Entry> List() const override {
@@ -155,13 +263,13 @@ class MatmulChoices : public Choices {
 
   std::shared_ptr<Task> Build(size_t index) override {
     if (results_.at(index).state != CUBLAS_STATUS_SUCCESS) return nullptr;
-    return std::make_shared<MatmulTask>(context_, descriptors_, results_[index]);
+    return std::make_shared<MatmulTask>(context_, matmul_, results_[index]);
   }
 
  private:
   std::shared_ptr<Context> context_;
-  std::shared_ptr<Descriptors> descriptors_;
-  std::vector<cublasLtMatmulHeuristicResult_t> results_;
+  Matmul matmul_;
+  std::vector<Algorithm> results_;
 };
 
 }  // namespace

@@ -4,13 +4,16 @@
 
 namespace sinter {
 
-// D = epilogue(op(A) · op(B) + C + bias) in cuBLASLt's column-major terms. Its addresses are A, B, then the bias and C
-// if it has them, then D and the workspace.
-struct Matmul {
+struct MatmulSizes {
   int64_t m, n, k, batch;
-  bool transposeA, transposeB;
   // Elements from one matrix of the batch to the next.
   int64_t strideA, strideB;
+};
+
+// D = epilogue(op(A) · op(B) + C + bias) in cuBLASLt's column-major terms. Its addresses are A, B, then the bias and C
+// if it has them, then D and the workspace. They may be followed by other sizes, and then the workspace's bytes.
+struct Matmul : MatmulSizes {
+  bool transposeA, transposeB;
   std::string typeA, typeB, typeD;
   bool tf32, bias, residual, relu;
   uint64_t workspaceLimit;

@@ -1,5 +1,6 @@
 #include "bindings.h"
 #include "descriptions.h"
+#include "sequence.h"
 
 namespace sinter {
 namespace {
@@ -10,12 +11,13 @@ class Shifted : public Task {
   Shifted(std::shared_ptr<Context> context, std::shared_ptr<Task> task, std::vector<size_t> offsets)
       : Task(std::move(context)), task_(std::move(task)), offsets_(std::move(offsets)) {}
 
+  size_t addresses() const override { return task_->addresses(); }
   size_t workspace() const override { return task_->workspace(); }
 
-  void Launch(const Arguments& arguments) const override {
-    Arguments shifted = arguments;
-    for (size_t i = 0; i < offsets_.size(); ++i) shifted.words.at(i) += offsets_[i];
-    task_->Launch(shifted);
+  void Launch(const Arguments& arguments, Stream& stream) const override {
+    std::vector<uint64_t> words(arguments.words, arguments.words + arguments.count);
+    for (size_t i = 0; i < offsets_.size(); ++i) words.at(i) += offsets_[i];
+    task_->Launch({words.data(), words.size()}, stream);
   }
 
  private:
@@ -23,31 +25,55 @@ class Shifted : public Task {
   std::vector<size_t> offsets_;
 };
 
+struct Listed {
+  std::shared_ptr<Choices> choices;
+  std::vector<Choices::Entry> entries;
+};
+
+Napi::Value WriteListed(Napi::Env env, const Listed& listed) {
+  auto result = Napi::Object::New(env);
+  result["handle"] = Handle<Choices>::New(env, listed.choices);
+  result["list"] = ArrayOf(env, listed.entries, [&](const Choices::Entry& entry) {
+    auto choice = Napi::Object::New(env);
+    choice["name"] = entry.name;
+    choice["notes"] = ArrayOf(env, entry.notes, [](const std::string& note) { return note; });
+    return choice;
+  });
+  return result;
+}
+
+template <typename Description, typename Plan>
+Napi::Value StartPlanning(Call call, Description description, Plan plan) {
+  auto work = [context = Handle<Gpu>::Get(call[0])->context, description, plan](const Job&) {
+    context->Enter();
+    auto choices = DisposedLater(context, plan(context, description));
+    return Listed{choices, choices->List()};
+  };
+  return StartJob(call, work, WriteListed);
+}
+
 }  // namespace
 
 void ExportPlans(Napi::Object exports) {
-  Export(exports, "planMatmul", [](Call call) {
-    return Handle<Choices>::New(call.Env(), PlanMatmul(Entered(call).context, ReadMatmul(call[1])));
-  });
-  Export(exports, "planCudnnGraph", [](Call call) {
-    return Handle<Choices>::New(call.Env(), PlanCudnnGraph(Entered(call).context, ReadCudnnGraph(call[1])));
-  });
-  Export(exports, "planLayer",
-         [](Call call) { return Handle<Task>::New(call.Env(), ReadAndPlanLayer(Entered(call).context, call[1])); });
-  Export(exports, "listChoices", [](Call call) {
-    Entered(call);
-    return ArrayOf(call.Env(), Handle<Choices>::Get(call[1])->List(), [&](const Choices::Entry& entry) {
-      auto result = Napi::Object::New(call.Env());
-      result["name"] = entry.name;
-      result["notes"] = ArrayOf(call.Env(), entry.notes, [](const std::string& note) { return note; });
-      return result;
+  Export(exports, "planMatmul", [](Call call) { return StartPlanning(call, ReadMatmul(call[1]), PlanMatmul); });
+  Export(exports, "planCudnnGraph",
+         [](Call call) { return StartPlanning(call, ReadCudnnGraph(call[1]), PlanCudnnGraph); });
+  Export(exports, "planLayer", [](Call call) {
+    return StartGpuJob<Task>(call, [layer = ReadLayer(call[1])](auto context) {
+      auto task = PlanLayer(context, layer);
+      Preload(*context, *task);
+      return task;
     });
   });
   Export(exports, "buildChoice", [](Call call) {
-    auto context = Entered(call).context;
-    auto task = Handle<Choices>::Get(call[1])->Build(Count(call[2]));
-    if (task && !call[3].IsUndefined()) task = std::make_shared<Shifted>(context, task, ListOf(call[3], Count));
-    return task ? Handle<Task>::New(call.Env(), task) : call.Env().Undefined();
+    auto offsets = call[3].IsUndefined() ? std::vector<size_t>{} : ListOf(call[3], Count);
+    auto build = [choices = Handle<Choices>::Get(call[1]), index = Count(call[2]), offsets](auto context) {
+      std::shared_ptr<Task> task = choices->Build(index);
+      if (task && !offsets.empty()) task = std::make_shared<Shifted>(context, task, offsets);
+      if (task) Preload(*context, *task);
+      return task;
+    };
+    return StartGpuJob<Task>(call, build);
   });
   Export(exports, "workspaceOf", [](Call call) { return Number(call, Handle<Task>::Get(call[0])->workspace()); });
 }

@@ -1,6 +1,7 @@
 #include "sequence.h"
 
 #include <algorithm>
+#include <chrono>
 #include <stdexcept>
 
 #include "ranges.h"
@@ -10,11 +11,12 @@ namespace {
 
 using Nodes = std::vector<CUgraphNode>;
 
-void Queue(Launch& launch, const Addresses& addresses, bool early) {
-  for (size_t i = 0; i < launch.slots.size(); ++i) launch.arguments.words.at(i) = addresses.at(launch.slots[i]);
-  launch.arguments.early = early;
-  Range range(launch.label);
-  launch.task->Launch(launch.arguments);
+void Queue(const Sequence& sequence, size_t index, Stream& stream, bool early) {
+  static const std::string& unnamed = *new std::string;
+  const Launch& launch = sequence.launches[index];
+  Range range(index < sequence.labels.size() ? sequence.labels[index] : unnamed);
+  launch.task->Launch({sequence.words.data() + launch.start, launch.count, launch.blocks, launch.threads, early},
+                      stream);
 }
 
 // What the next launch on a capturing stream would wait for.
@@ -27,66 +29,93 @@ Nodes Frontier(CUstream stream) {
   return {nodes, nodes + count};
 }
 
-void Record(CUstream stream, Sequence& sequence, const Addresses& addresses) {
+void Record(const Sequence& sequence, Stream& stream) {
   std::vector<Nodes> ends;
-  for (Launch& launch : sequence) {
-    if (launch.after) {
+  for (size_t i = 0; i < sequence.launches.size(); ++i) {
+    const Dependencies& dependencies = sequence.dependencies.at(i);
+    if (dependencies.after) {
       Nodes awaited;
-      for (size_t earlier : *launch.after) {
+      for (size_t earlier : *dependencies.after) {
         const Nodes& end = ends.at(earlier);
         awaited.insert(awaited.end(), end.begin(), end.end());
       }
       std::sort(awaited.begin(), awaited.end());
       awaited.erase(std::unique(awaited.begin(), awaited.end()), awaited.end());
-      Check(Driver().cuStreamUpdateCaptureDependencies(stream, awaited.data(), awaited.size(),
+      Check(Driver().cuStreamUpdateCaptureDependencies(stream.handle(), awaited.data(), awaited.size(),
                                                        CU_STREAM_SET_CAPTURE_DEPENDENCIES),
             "ordering a graph");
     }
-    Queue(launch, addresses, launch.early && Frontier(stream).size() == 1);
-    ends.push_back(Frontier(stream));
+    Queue(sequence, i, stream, dependencies.early && Frontier(stream.handle()).size() == 1);
+    ends.push_back(Frontier(stream.handle()));
   }
 }
 
-}  // namespace
-
-void Run(Sequence& sequence, const Addresses& addresses) {
-  for (Launch& launch : sequence) Queue(launch, addresses, false);
-}
-
-Replay::Replay(std::shared_ptr<Context> context, Sequence sequence, const Addresses& addresses, int repeats)
-    : context_(std::move(context)), sequence_(std::move(sequence)) {
-  CUstream stream = context_->stream();
-  Check(Driver().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL), "starting a capture");
+template <typename Launches>
+Owned<CUgraphExec> Capture(Context& context, Launches launches) {
+  auto stream = context.BorrowSideStream();
+  auto lock = context.LockForCapture();
+  // The relaxed mode lets a library load its kernels meanwhile, and forbids other threads nothing.
+  Check(Driver().cuStreamBeginCapture(stream->handle(), CU_STREAM_CAPTURE_MODE_RELAXED), "starting a capture");
   std::exception_ptr failure;
   try {
-    for (int i = 0; i < repeats; ++i) Record(stream, sequence_, addresses);
+    launches(*stream);
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
   // The capture must end even after a failure, or the stream stays unusable.
   CUgraph captured = nullptr;
-  CUresult status = Driver().cuStreamEndCapture(stream, &captured);
+  CUresult status = Driver().cuStreamEndCapture(stream->handle(), &captured);
   Owned<CUgraph> graph(captured, Driver().cuGraphDestroy);
   if (failure) std::rethrow_exception(failure);
   Check(status, "capturing a graph");
-  executable_ =
-      Make("building a graph", Driver().cuGraphExecDestroy, Driver().cuGraphInstantiateWithFlags, graph.get(), 0ull);
+  return Make("building a graph", Driver().cuGraphExecDestroy, Driver().cuGraphInstantiateWithFlags, graph.get(), 0ull);
+}
+
+}  // namespace
+
+void Run(const Sequence& sequence, Stream& stream) {
+  for (size_t i = 0; i < sequence.launches.size(); ++i) Queue(sequence, i, stream, false);
+}
+
+void Preload(Context& context, const Task& task) {
+  // They are aligned and far apart, and are never read.
+  std::vector<uint64_t> addresses(task.addresses());
+  for (size_t i = 0; i < addresses.size(); ++i) addresses[i] = (uint64_t{1} << 46) + (uint64_t{i} << 40);
+  try {
+    Capture(context, [&](Stream& stream) { task.Launch({addresses.data(), addresses.size()}, stream); });
+  } catch (const std::exception&) {
+    // Its first launch loads them after all, or says what is wrong.
+  }
+}
+
+std::vector<float> Timing::Milliseconds() const {
+  std::vector<float> times(marks.size() - 1);
+  for (size_t i = 0; i < times.size(); ++i) {
+    Check(Driver().cuEventElapsedTime(&times[i], marks[i].get(), marks[i + 1].get()), "reading a timer");
+  }
+  return times;
+}
+
+Replay::Replay(std::shared_ptr<Context> context, const Sequence& sequence, size_t repeats)
+    : context_(std::move(context)), tasks_(sequence.tasks) {
+  executable_ = Capture(*context_, [&](Stream& stream) {
+    for (size_t i = 0; i < repeats; ++i) Record(sequence, stream);
+  });
 }
 
 void Replay::Run() const { Check(Driver().cuGraphLaunch(executable_.get(), context_->stream()), "launching a graph"); }
 
-float Replay::Time() const {
-  Owned<CUevent> marks[] = {MakeEvent(CU_EVENT_DEFAULT), MakeEvent(CU_EVENT_DEFAULT), MakeEvent(CU_EVENT_DEFAULT)};
-  // An untimed run goes first, so that the GPU is busy while the others are queued.
-  for (auto& mark : marks) {
-    Run();
-    Check(Driver().cuEventRecord(mark.get(), context_->stream()), "recording an event");
+Timing Replay::Time(size_t runs) const {
+  Timing timing{context_, {}};
+  for (size_t i = 0; i <= runs; ++i) timing.marks.push_back(MakeEvent(CU_EVENT_DEFAULT));
+  auto start = std::chrono::steady_clock::now();
+  for (size_t i = 0; i <= runs; ++i) {
+    if (i > 0) Run();
+    Check(Driver().cuEventRecord(timing.marks[i].get(), context_->stream()), "recording an event");
   }
-  context_->Synchronize();
-  float first = 0, second = 0;
-  Check(Driver().cuEventElapsedTime(&first, marks[0].get(), marks[1].get()), "reading a timer");
-  Check(Driver().cuEventElapsedTime(&second, marks[1].get(), marks[2].get()), "reading a timer");
-  return std::min(first, second);
+  timing.queuingMilliseconds =
+      std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+  return timing;
 }
 
 }  // namespace sinter

@@ -7,34 +7,56 @@
 namespace sinter {
 
 struct Launch {
-  std::shared_ptr<Task> task;
-  // Positions in a run's table of addresses. They fill the first of `arguments.words`.
-  std::vector<size_t> slots;
-  Arguments arguments;
-  // These two count only in a graph. Without `after`, a launch waits for the one before it.
-  std::optional<std::vector<size_t>> after;
-  bool early = false;
-  std::string label;
+  const Task* task;
+  // Its arguments' place among the sequence's words.
+  size_t start, count;
+  unsigned blocks, threads;
 };
 
-using Sequence = std::vector<Launch>;
-using Addresses = std::vector<uint64_t>;
+// What a launch waits for in a graph. Without `after`, that is the launch before it.
+struct Dependencies {
+  std::optional<std::vector<size_t>> after;
+  bool early = false;
+};
+
+struct Sequence {
+  std::vector<std::shared_ptr<Task>> tasks;
+  std::vector<uint64_t> words;
+  std::vector<Launch> launches;
+  // Each of these is empty, or has an item for each launch.
+  std::vector<Dependencies> dependencies;
+  std::vector<std::string> labels;
+};
 
 // Queues the launches one by one.
-void Run(Sequence& sequence, const Addresses& addresses);
+void Run(const Sequence& sequence, Stream& stream);
 
-// A sequence captured as a CUDA graph, with its addresses fixed.
+// Has a library load a task's kernels now, which it otherwise does in their first launch. Nothing runs.
+void Preload(Context& context, const Task& task);
+
+// The events around some runs of a graph.
+struct Timing {
+  std::shared_ptr<Context> context;
+  std::vector<Owned<CUevent>> marks;
+  // The host's time for queuing them, of which an idle GPU's wait counts among the runs' times.
+  double queuingMilliseconds = 0;
+
+  // Of each run. The GPU must have passed the last mark.
+  std::vector<float> Milliseconds() const;
+};
+
+// A sequence captured as a CUDA graph, with its addresses fixed. It is recorded on a side stream, and runs on the main.
 class Replay {
  public:
-  Replay(std::shared_ptr<Context> context, Sequence sequence, const Addresses& addresses, int repeats = 1);
+  Replay(std::shared_ptr<Context> context, const Sequence& sequence, size_t repeats);
   void Run() const;
-  // Runs three times, and gives the GPU's milliseconds for the faster of the last two.
-  float Time() const;
+  // Queues the runs, and does not wait.
+  Timing Time(size_t runs) const;
 
  private:
   std::shared_ptr<Context> context_;
   // Keeps the kernels loaded.
-  Sequence sequence_;
+  std::vector<std::shared_ptr<Task>> tasks_;
   Owned<CUgraphExec> executable_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -9,21 +10,29 @@ namespace sinter {
 
 // The arguments of one launch. Each is a 64-bit word: addresses first, then any sizes.
 struct Arguments {
-  std::vector<uint64_t> words;
+  const uint64_t* words;
+  size_t count;
   unsigned blocks = 0;
   unsigned threads = 0;
   // Whether a kernel may start before the work ahead of it has ended.
   bool early = false;
 
-  void* Pointer(size_t index) const { return reinterpret_cast<void*>(words.at(index)); }
+  uint64_t At(size_t index) const {
+    if (index >= count) throw std::invalid_argument("a launch has too few arguments");
+    return words[index];
+  }
+  void* Pointer(size_t index) const { return reinterpret_cast<void*>(At(index)); }
 };
 
-// Something that can be queued on a context's stream: a generated kernel, or a library's plan.
+// Something that can be queued on a context's streams, by several threads at once: a generated kernel, or a library's
+// plan.
 class Task {
  public:
   explicit Task(std::shared_ptr<Context> context) : context_(std::move(context)) {}
   virtual ~Task() = default;
-  virtual void Launch(const Arguments& arguments) const = 0;
+  virtual void Launch(const Arguments& arguments, Stream& stream) const = 0;
+  // How many addresses a library's plan takes, with its workspace.
+  virtual size_t addresses() const { return 0; }
   // The bytes that its last address, the workspace, must have.
   virtual size_t workspace() const { return 0; }
 

@@ -26,7 +26,7 @@ struct Waiter::State {
   void Do(const Job& job) {
     context->Enter();
     if (job.upload.bytes == 0) return Check(Driver().cuEventSynchronize(job.mark.get()), "waiting for the GPU");
-    // The JavaScript thread may be capturing its own stream, so the upload needs another.
+    // On a stream of its own, the upload holds up none of the work that is queued after the mark.
     if (!staging) {
       stream = Make("creating a stream", Driver().cuStreamDestroy, Driver().cuStreamCreate, CU_STREAM_NON_BLOCKING);
       staging.emplace(context, stream.get());

@@ -5,11 +5,16 @@ export interface Handle<Name> {
   readonly [brand]: Name;
 }
 
-/** One GPU's stream and memory pool. */
+/** A GPU's context, streams and memory pool, until `openGpu` takes them. */
+export type ContextHandle = Handle<'context'>;
+/** An open GPU. */
 export type GpuHandle = Handle<'gpu'>;
 /** A loaded kernel, or a library's plan. */
 export type TaskHandle = Handle<'task'>;
 /** The ways in which a library offers to compute one operation, best guess first. */
 export type ChoicesHandle = Handle<'choices'>;
 export type ReplayHandle = Handle<'replay'>;
+export type TimingHandle = Handle<'timing'>;
+/** A point in the GPU's stream. */
+export type EventHandle = Handle<'event'>;
 export type DownloadHandle = Handle<'download'>;

@@ -1,10 +1,15 @@
 // The plans of cuBLASLt and cuDNN.
 
 import type { ChoicesHandle, GpuHandle, TaskHandle } from './cuda-handles.js';
+import type { JobHandle } from './cuda-jobs.js';
 
 /**
  * D = relu(op(A) · op(B) + C + bias), column-major and densely packed. Its addresses are A, B, then the bias and C if
  * it has them, then D and the workspace.
+ *
+ * A launch may follow them with m, n, k, batch, strideA, strideB and the workspace's bytes. The task then runs its
+ * algorithm on those sizes if it supports them, and otherwise the heuristic's first. It does nothing if m, n or batch
+ * is 0, and k must not be.
  */
 export interface MatmulDescription {
   readonly m: number;
@@ -79,17 +84,24 @@ export interface Choice {
   readonly notes: readonly ChoiceNote[];
 }
 
+export interface Choices {
+  readonly handle: ChoicesHandle;
+  readonly list: readonly Choice[];
+}
+
 export interface PlanBindings {
-  planMatmul(gpu: GpuHandle, matmul: MatmulDescription): ChoicesHandle;
-  planCudnnGraph(gpu: GpuHandle, graph: CudnnGraphDescription): ChoicesHandle;
-  planLayer(gpu: GpuHandle, layer: CudnnLayer): TaskHandle;
-  listChoices(gpu: GpuHandle, choices: ChoicesHandle): Choice[];
-  /** Gives nothing if the choice does not support the operation after all. `offsets` are added to its addresses. */
+  planMatmul(gpu: GpuHandle, matmul: MatmulDescription): JobHandle<Choices>;
+  planCudnnGraph(gpu: GpuHandle, graph: CudnnGraphDescription): JobHandle<Choices>;
+  planLayer(gpu: GpuHandle, layer: CudnnLayer): JobHandle<TaskHandle>;
+  /**
+   * Builds a choice and loads its kernels, or gives nothing if it does not support the operation after all. `offsets`
+   * are added to its addresses.
+   */
   buildChoice(
     gpu: GpuHandle,
     choices: ChoicesHandle,
     index: number,
     offsets?: readonly number[],
-  ): TaskHandle | undefined;
+  ): JobHandle<TaskHandle | undefined>;
   workspaceOf(task: TaskHandle): number;
 }

@@ -1,37 +1,47 @@
 // Kernels, and sequences of launches.
+//
+// A sequence is a list of tasks and a flat array of words. Each launch is, in words: its task's index, its blocks, its
+// threads, the count of its arguments, and those arguments, addresses first. A library's task ignores the blocks and
+// the threads. A kernel with no blocks is skipped.
 
-import type { GpuHandle, ReplayHandle, TaskHandle } from './cuda-handles.js';
+import type { EventHandle, GpuHandle, ReplayHandle, TaskHandle, TimingHandle } from './cuda-handles.js';
+import type { JobHandle } from './cuda-jobs.js';
 
-export interface Launch {
-  readonly task: TaskHandle;
-  /** Positions in a run's table of addresses. */
-  readonly slots: readonly number[];
-  /** For a kernel. */
-  readonly grid?: {
-    readonly blocks: number;
-    readonly threads: number;
-    /** The integers that follow the addresses among its arguments. */
-    readonly sizes: readonly number[];
-    /** In a CUDA graph, it may start before the launch that it waits for has ended: the kernel itself waits. */
-    readonly early?: boolean;
-    /** More blocks than `blocks` would do no harm. This is for the caller's own use. */
-    readonly guarded?: boolean;
-  };
-  /** The earlier launches that it waits for in a CUDA graph. Without this, it waits for the one before it. */
-  readonly after?: readonly number[];
-  /** The name of its NVTX range. */
-  readonly label?: string;
+/** In milliseconds. */
+export interface Timing {
+  /** The GPU's time for each run. */
+  readonly runs: readonly number[];
+  /** The host's time for queuing them. An idle GPU waits for the host, so the runs may include up to this much. */
+  readonly queuing: number;
 }
 
 export interface SequenceBindings {
   /** The entry point is called `run`, and takes `count` 64-bit arguments. */
-  loadKernel(gpu: GpuHandle, binary: Uint8Array, count: number): TaskHandle;
-  /** Queues the launches one by one. */
-  run(gpu: GpuHandle, launches: readonly Launch[], addresses: Float64Array): void;
-  /** Records the launches, `repeats` times over, as a CUDA graph. Nothing runs. */
-  capture(gpu: GpuHandle, launches: readonly Launch[], addresses: Float64Array, repeats: number): ReplayHandle;
+  loadKernel(gpu: GpuHandle, binary: Uint8Array, count: number): JobHandle<TaskHandle>;
+  /** Queues the launches one by one. `labels` has the name of each one's NVTX range, or '' for none. */
+  run(gpu: GpuHandle, tasks: readonly TaskHandle[], words: Float64Array, labels?: readonly string[]): void;
+  /**
+   * Records the launches, `repeats` times over, as a CUDA graph. Nothing runs. For each launch, `dependencies` has 1 if
+   * it is a programmatic dependent launch and otherwise 0, then the count of the earlier launches that it waits for,
+   * and their positions. With a count of −1 it waits for the one before it.
+   */
+  capture(
+    gpu: GpuHandle,
+    tasks: readonly TaskHandle[],
+    words: Float64Array,
+    dependencies: Float64Array,
+    repeats: number,
+    labels?: readonly string[],
+  ): JobHandle<ReplayHandle>;
   replay(gpu: GpuHandle, replay: ReplayHandle): void;
-  /** Replays a few times, and gives the GPU's milliseconds for one. */
-  timeReplay(gpu: GpuHandle, replay: ReplayHandle): number;
   releaseReplay(gpu: GpuHandle, replay: ReplayHandle): void;
+
+  /** Queues `runs` replays between events, and does not wait. */
+  timeReplay(gpu: GpuHandle, replay: ReplayHandle, runs: number): TimingHandle;
+  /** The GPU must have finished the runs. */
+  readTiming(gpu: GpuHandle, timing: TimingHandle): Timing;
+  /** Marks the end of the work queued so far. Unlike `mark`, it keeps no process alive. */
+  recordEvent(gpu: GpuHandle): EventHandle;
+  isEventDone(gpu: GpuHandle, event: EventHandle): boolean;
+  waitForEvent(gpu: GpuHandle, event: EventHandle): void;
 }

@@ -2,7 +2,8 @@
 
 import { loadAddon } from './addon.js';
 import type { CollectiveBindings } from './collectives.js';
-import type { DownloadHandle, GpuHandle } from './cuda-handles.js';
+import type { ContextHandle, DownloadHandle, GpuHandle } from './cuda-handles.js';
+import type { JobBindings, JobHandle } from './cuda-jobs.js';
 import type { PageBindings } from './cuda-pages.js';
 import type { PlanBindings } from './cuda-plans.js';
 import type { SequenceBindings } from './cuda-sequences.js';
@@ -17,17 +18,22 @@ export interface GpuInfo {
   readonly memory: number;
 }
 
-export interface CudaAddon extends CollectiveBindings, PageBindings, PlanBindings, SequenceBindings {
+export interface CudaAddon extends CollectiveBindings, JobBindings, PageBindings, PlanBindings, SequenceBindings {
   /** Gives the library's version, or 0. Each kind is opened once for the process; later calls change nothing. */
-  openLibrary(kind: LibraryKind, path: string): number;
+  openLibrary(kind: LibraryKind, path: string): JobHandle<number>;
+  /** Starts the driver once it is open. No GPU can be counted or opened until this is done. */
+  startDriver(): JobHandle<undefined>;
+  /** Names the CUDA runtime that cuDNN's front end is to use. It sets an environment variable, so it goes before jobs. */
+  preferCudart(path: string): void;
   /** The CUDA that the open cuDNN was built for, as 13000 for 13.0. It needs no GPU. */
   cudnnCudaVersion(): number;
   countGpus(): number;
   describeGpu(index: number): GpuInfo;
-  /** Compiles side by side, with no GPU. Each result is machine code, or the compiler's complaint. */
-  compile(sources: readonly string[], options: readonly string[]): (Uint8Array | string)[];
+  /** It needs no GPU. The result is machine code, or the compiler's complaint. */
+  compile(source: string, options: readonly string[]): JobHandle<Uint8Array | string>;
+  openContext(index: number): JobHandle<ContextHandle>;
   /** `listener` hears of each `mark`, in order, once the GPU has passed it. */
-  openGpu(index: number, listener: (error: string | undefined) => void): GpuHandle;
+  openGpu(context: ContextHandle, listener: (error: string | undefined) => void): GpuHandle;
 
   /** Gives an address, or 0 if the GPU has too little memory. */
   allocate(gpu: GpuHandle, bytes: number): number;

@@ -60,7 +60,7 @@ test('a turn waits for the one before it, and ends even if its work throws', () 
 test("a launch's turn lasts until the GPU has finished it, and only while turns are taken", async () => {
   const calls = [];
   const addon = { run: () => calls.push('run'), timeReplay: () => 5 };
-  const device = { kind: 'cuda', workshop: { gpu: { addon } }, synchronize: () => calls.push('wait') };
+  const device = { kind: 'cuda', context: { gpu: { addon } }, synchronize: () => calls.push('wait') };
   await takingTurns(device, join(scratch(), 'lock'), async () => {
     addon.run();
     calls.push(addon.timeReplay());

@@ -39,7 +39,7 @@ export function endTurnOf(pid: number | undefined, lock: string): void {
 /** While `work` lasts, each launch and each timing has the GPU to itself. */
 export async function takingTurns(device: Device, lock: string, work: () => Promise<void>): Promise<void> {
   if (device.kind !== 'cuda') return work();
-  const { addon } = (device as Device & { workshop: { gpu: { addon: Calls } } }).workshop.gpu;
+  const { addon } = (device as Device & { context: { gpu: { addon: Calls } } }).context.gpu;
   const { run, timeReplay } = addon;
   const alone =
     <Args extends unknown[], Result>(call: (...args: Args) => Result) =>

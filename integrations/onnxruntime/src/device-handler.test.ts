@@ -245,8 +245,8 @@ describe('explain and warmup', () => {
     const session = await onSinter(residualNetwork());
     const { device } = findRuntime();
     const [load, tunings] = [device.load.bind(device), []];
-    vi.spyOn(device, 'load').mockImplementation((program) => {
-      const executable = load(program);
+    vi.spyOn(device, 'load').mockImplementation(function* (program) {
+      const executable = yield* load(program);
       tunings.push(vi.spyOn(executable, 'optimise'));
       return executable;
     });

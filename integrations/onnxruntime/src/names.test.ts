@@ -1,4 +1,5 @@
 import { readdirSync } from 'node:fs';
+import { complete } from '@sinter/core';
 import { findRuntime } from '@sinter/runtime';
 import { expect, it, vi } from 'vitest';
 import { emptyFolder, hostDevice } from '../../../packages/cuda/src/testing/devices.js';
@@ -25,8 +26,8 @@ it("keeps a model's names out of programs, kernel source and the cache's paths",
 
   const cacheDir = emptyFolder();
   const device = hostDevice({ cacheDir });
-  const compile = vi.spyOn(device.workshop.gpu.addon, 'compile');
-  for (const program of programs) device.load(program).optimise();
+  const compile = vi.spyOn(device.context.gpu.addon, 'compile');
+  for (const program of programs) complete(complete(device.load(program)).optimise());
   expect(compile).toHaveBeenCalled();
   expect(JSON.stringify(compile.mock.calls)).not.toContain('MARK');
   const paths = readdirSync(cacheDir, { recursive: true }).map((path) => path.replace(/[0-9a-f]{64}$/, 'digest'));

@@ -1,6 +1,6 @@
 import { accessSync, constants, existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { messageOf } from '@sinter/core';
+import { complete, messageOf } from '@sinter/core';
 import {
   bestCopy,
   buildOf,
@@ -54,7 +54,7 @@ function checkGpus(addon: CudaAddon): Check[] {
 /** The libraries open without a driver, so an image can be checked as it is built. */
 function checkLibraries(addon: CudaAddon, { cuda = 1000 * CUDA_MAJORS[0] }: Driver, chosen: Settings): Check[] {
   const places = searchPlaces(chosen.libraryPath);
-  const { paths, versions, whyNoCudnn } = openFrom(addon, cuda, places, chosen.cudnn);
+  const { paths, versions, whyNoCudnn } = complete(openFrom(addon, cuda, places, chosen.cudnn));
   const found = (name: string, path: string, version?: string): Check => ({
     name,
     status: 'ok',

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { messageOf } from '@sinter/core';
+import { complete, messageOf } from '@sinter/core';
 import { openDriver } from '@sinter/cuda';
 import { cudaAddon } from '@sinter/native';
 
@@ -28,7 +28,7 @@ function releaseOfKernelModule(): string | undefined {
 /** A driver that does not start, as when no GPU is visible, is still known by its kernel module. */
 export function findDriver(release = releaseOfKernelModule()): Driver {
   try {
-    return { cuda: openDriver(cudaAddon()), release };
+    return { cuda: complete(openDriver(cudaAddon())), release };
   } catch (error) {
     const cuda = FIRST_RELEASES.find(({ first }) => Number.parseInt(release ?? '', 10) >= first)?.cuda;
     return { cuda, release, fault: messageOf(error) };

@@ -1,5 +1,6 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { complete } from '@sinter/core';
 import { cachesIn } from '@sinter/cuda';
 import { expect, test } from 'vitest';
 import { emptyFolder, sinter } from './testing/command.js';
@@ -32,7 +33,7 @@ test('under --json a failure is JSON too', async () => {
 test("clearing the cache removes its entries, and nothing of the user's", async () => {
   const variables = { SINTER_CACHE_DIR: emptyFolder() };
   const { kernels } = cachesIn(variables.SINTER_CACHE_DIR);
-  for (const key of ['a', 'b']) kernels.write(key, new Uint8Array(100));
+  for (const key of ['a', 'b']) complete(kernels.write(key, new Uint8Array(100)));
   const notes = join(variables.SINTER_CACHE_DIR, 'kernels/notes.txt');
   writeFileSync(notes, 'mine');
   expect((await sinter(['cache', '--json'], variables)).json.parts).toEqual([

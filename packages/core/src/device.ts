@@ -1,3 +1,4 @@
+import type { Coroutine } from './coroutine.js';
 import type { HostArray } from './dtype.js';
 import type { MemoryBudget, MemoryLimit } from './memory-budget.js';
 import type { FusedKind } from './op.js';
@@ -54,7 +55,7 @@ export interface Executable {
   /** Runs step by step, and gives the milliseconds that each took. */
   profile(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): number[];
   /** Does now the compiling and tuning that repeated runs would bring about. It touches no user's data. */
-  optimise(): void;
+  optimise(): Coroutine<void>;
   /** Says that it will not be hot for long, so that it is neither captured nor tuned. */
   keepPlain?(): void;
   describe(): StepReport[];
@@ -84,7 +85,7 @@ export interface Device {
   download(buffer: DeviceBuffer, into: Uint8Array, offset?: number): void;
   /** Waits off the JavaScript thread. The buffer may be freed as soon as this returns. */
   downloadAsync(buffer: DeviceBuffer, into: Uint8Array): Promise<void>;
-  load(program: Program): Executable;
+  load(program: Program): Coroutine<Executable>;
   /**
    * Takes the programs at the places 0, 1 and `last` of a progression of lengths, which have the same steps. It gives
    * nothing unless the same code serves all three, and so every place between them.

@@ -76,7 +76,7 @@ export class MemoryBudget {
   }
 
   /** Calls `work`, and once more with the caches dropped if it runs out of memory. */
-  insisting<Result>(work: () => Result): Result {
+  retryOnOutOfMemory<Result>(work: () => Result): Result {
     try {
       return work();
     } catch (error) {

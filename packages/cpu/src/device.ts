@@ -3,12 +3,14 @@ import {
   type Argument,
   arrayTypeOf,
   bytesOf,
+  type Coroutine,
   type Device,
   type DeviceBuffer,
   type DeviceSettings,
   describeStep,
   type Executable,
   type Graph,
+  immediately,
   inflate,
   MemoryBudget,
   type MemoryReport,
@@ -55,7 +57,7 @@ class ReferenceExecutable implements Executable {
 
   profile(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): number[] {
     const { buffers, steps, arenaBytes, updates } = this.program;
-    this.budget.insisting(() => this.budget.require(arenaBytes));
+    this.budget.retryOnOutOfMemory(() => this.budget.require(arenaBytes));
     this.budget.borrow(arenaBytes);
     const arena = poisoned(arenaBytes);
     const memory = buffers.map(({ place, capacity }) => {
@@ -84,7 +86,7 @@ class ReferenceExecutable implements Executable {
     });
   }
 
-  optimise(): void {}
+  *optimise(): Coroutine<void> {}
 
   describe(): StepReport[] {
     return this.program.steps.map(({ body }) => ({ ...describeStep(body), engine: 'reference', detail: '' }));
@@ -102,7 +104,7 @@ export class ReferenceDevice implements Device {
   private readonly live = new WeakSet<DeviceBuffer>();
 
   allocate(bytes: number): DeviceBuffer {
-    this.budget.insisting(() => this.budget.require(bytes));
+    this.budget.retryOnOutOfMemory(() => this.budget.require(bytes));
     const buffer: HostBuffer = { capacity: bytes, bytes: poisoned(bytes) };
     this.live.add(buffer);
     this.budget.add(buffer);
@@ -135,8 +137,8 @@ export class ReferenceDevice implements Device {
     this.download(buffer, into);
   }
 
-  load(program: Program): Executable {
-    return new ReferenceExecutable(program, this.budget);
+  load(program: Program): Coroutine<Executable> {
+    return immediately(() => new ReferenceExecutable(program, this.budget));
   }
 
   synchronize(): void {}

@@ -11,7 +11,7 @@ export interface Place {
   readonly offset: number;
 }
 
-const gpuOf = (device: Device): Gpu => (device as CudaDevice).workshop.gpu;
+const gpuOf = (device: Device): Gpu => (device as CudaDevice).context.gpu;
 
 /** Queues a copy within one GPU or between two. It comes after the work of both so far, and before their later work. */
 export function copyBetweenGpus(to: Place, from: Place, bytes: number): void {

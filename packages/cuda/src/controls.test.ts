@@ -1,28 +1,25 @@
 // What the settings make of a program on the device.
 
 import * as s from '@sinter/core';
-import { Runtime, Series } from '@sinter/runtime';
+import { Runtime } from '@sinter/runtime';
 import { expect, test, vi } from 'vitest';
 import { hostDevice } from './testing/devices.js';
 
 const filled = (runtime, shape) => runtime.fromHost(new Float32Array(s.sizeOf(shape)).fill(1), shape, 'float32');
 
 /** A convolution and a sum. Of the library's two engines, the quick one needs 1 MiB of workspace and may vary. */
-function convolution(policy = {}, own = {}, inSeries = false) {
+function convolution(policy = {}, own = {}) {
   const runtime = new Runtime(hostDevice());
-  const { addon } = runtime.device.workshop.gpu;
+  const { addon } = runtime.device.context.gpu;
   addon.workspaceOf = ({ name }) => (name === 'quick' ? 2 ** 20 : 0);
-  addon.listChoices = (_, choices) =>
-    choices.map(({ name }) => ({ name, notes: name === 'quick' ? ['nondeterministic'] : [] }));
+  const { choicesFor } = addon.library;
+  addon.library.choicesFor = (matmul) =>
+    choicesFor(matmul).map((choice) => ({ ...choice, notes: choice.name === 'quick' ? ['nondeterministic'] : [] }));
   const inputs = [filled(runtime, [2, 5, 5, 8]), filled(runtime, [8, 1, 1, 8])];
-  const f = runtime.compile(
-    ([x, w]) => [s.sum(s.conv(x, w, own))],
-    inputs,
-    { precision: 'fp32', ...policy },
-    inSeries ? new Series(runtime.device) : undefined,
-  );
+  const f = runtime.compile(([x, w]) => [s.sum(s.conv(x, w, own))], inputs, { precision: 'fp32', ...policy });
   function run(times) {
     for (let i = 0; i < times; i++) expect([...runtime.read(f.run(inputs)[0])]).toEqual([2 * 5 * 5 * 8 * 8]);
+    s.finishBackground();
     return f.explain().find(({ ops }) => ops.startsWith('conv')).detail;
   }
   return { runtime, addon, f, run };
@@ -47,12 +44,6 @@ test('an engine that is not on offer gets a list of those that are', () => {
   expect(run).toThrow(expect.objectContaining({ code: 'INVALID_SETTING', message }));
 });
 
-test('a program of a series is neither captured nor tuned', () => {
-  const { addon, run } = convolution({}, {}, true);
-  run(24);
-  expect(addon.counts).toMatchObject({ captured: 0, timed: 0 });
-});
-
 test('with nvtx, each run is in a range and each launch has a name', () => {
   const { runtime, addon, run } = convolution();
   runtime.device.configure({ memoryLimit: '100%', allocation: 'first-use', nvtx: true });
@@ -61,5 +52,5 @@ test('with nvtx, each run is in a range and each launch has a name', () => {
   run(1);
   expect(push.mock.calls).toEqual(new Array(2).fill([expect.stringMatching(/^Sinter program of \d+ steps$/)]));
   expect(pop).toHaveBeenCalledTimes(2);
-  expect(launch.mock.calls[0][1][0].label).toMatch(/exp.*\(generated/);
+  expect(launch.mock.calls[0][3][0]).toMatch(/exp.*\(generated/);
 });

@@ -103,10 +103,19 @@ describe.each(DEVICES)('the device on the $where', ({ open }) => {
 });
 
 describe('with the host as the GPU', () => {
-  const countsOf = (runtime) => runtime.device.workshop.gpu.addon.counts;
+  const countsOf = (runtime) => runtime.device.context.gpu.addon.counts;
   const repeat = (runtime, f, runs) => {
     const inputs = [diagonal(runtime, 1), diagonal(runtime, 2)];
-    for (let run = 0; run < runs; run++) for (const y of f.run(inputs)) runtime.release(y);
+    // With the clock stopped, how far background work gets within a run does not depend on the machine.
+    const clock = vi.spyOn(performance, 'now').mockReturnValue(performance.now());
+    try {
+      for (let run = 0; run < runs; run++) {
+        for (const y of f.run(inputs)) runtime.release(y);
+        s.finishBackground();
+      }
+    } finally {
+      clock.mockRestore();
+    }
   };
 
   test('a program runs on a guess, is replayed when it repeats, and is tuned when it is hot', () => {
@@ -116,7 +125,8 @@ describe('with the host as the GPU', () => {
     expect(countsOf(runtime)).toMatchObject({ replayed: 0, timed: 0 });
     expect(f.explain()[0].detail).toBe('cuBLASLt slow, not tuned yet');
     repeat(runtime, f, 5);
-    expect(countsOf(runtime)).toMatchObject({ replayed: 5, timed: 0 });
+    // The third run goes directly, while the kernel that copies its output is compiled.
+    expect(countsOf(runtime)).toMatchObject({ replayed: 4, timed: 0 });
     repeat(runtime, f, 20);
     expect(f.explain()[0].detail).toBe('cuBLASLt quick');
   });
@@ -127,7 +137,7 @@ describe('with the host as the GPU', () => {
   ])('with %i captures that fail, a program gives %j', (failures, expected) => {
     const runtime = new Runtime(hostDevice());
     const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
-    const capture = vi.spyOn(runtime.device.workshop.gpu.addon, 'capture');
+    const capture = vi.spyOn(runtime.device.context.gpu.addon, 'capture');
     for (let i = 0; i < failures; i++) {
       capture.mockImplementationOnce(() => {
         throw new Error('the capture was interrupted');
@@ -160,10 +170,10 @@ describe('with the host as the GPU', () => {
   test('the tuner drops a candidate that is fast and wrong, and says so', () => {
     const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
     const runtime = new Runtime(hostDevice());
-    const { addon } = runtime.device.workshop.gpu;
-    const { planMatmul } = addon;
-    addon.planMatmul = (gpu, matmul) => [
-      ...planMatmul(gpu, matmul),
+    const { addon } = runtime.device.context.gpu;
+    const { choicesFor } = addon.library;
+    addon.library.choicesFor = (matmul) => [
+      ...choicesFor(matmul),
       { name: 'broken', matmul: { ...matmul, k: matmul.k - 1 }, milliseconds: 0.1 },
     ];
     const f = twoSteps(runtime);
@@ -197,7 +207,7 @@ describe('with the host as the GPU', () => {
   test('a step that fails is named', () => {
     const runtime = new Runtime(hostDevice());
     const f = twoSteps(runtime);
-    runtime.device.workshop.gpu.addon.run = () => {
+    runtime.device.context.gpu.addon.run = () => {
       throw new Error('refused');
     };
     expect(() => repeat(runtime, f, 1)).toThrow(/^matmul: refused \(float32\[1,40,40\]/);
@@ -213,7 +223,7 @@ describe.skipIf(!hasGpu)('whole programs on the GPU', () => {
     },
   );
 
-  test.runIf(hasGpu && device.workshop.gpu.info.memory > 2 ** 35)('a sample may have more than 2³¹ elements', () => {
+  test.runIf(hasGpu && device.context.gpu.info.memory > 2 ** 35)('a sample may have more than 2³¹ elements', () => {
     const runtime = new Runtime(device);
     const ones = s.add(s.cast(s.less(s.iota(2 ** 31 + 2 ** 23), 0), 'float32'), 1);
     const y = s.conv(s.reshape(ones, [1, 514, 512, 256, 32]), s.full([1, 1, 1, 1, 32], 1, 'float32'));

@@ -1,26 +1,25 @@
 import type {
+  Coroutine,
   Device,
   DeviceBuffer,
   DeviceSettings,
   Executable,
-  ExecutableRange,
   FusedKind,
   MemoryBudget,
   MemoryReport,
   Program,
 } from '@sinter/core';
-import type { CudaAddon } from '@sinter/native';
-import { Chooser } from './chooser.js';
+import type { ContextHandle, CudaAddon, GpuInfo } from '@sinter/native';
+import type { DeviceContext } from './device-context.js';
 import { cachesIn } from './disk-cache.js';
-import type { Workshop } from './executable.js';
-import { FrugalExecutable } from './frugal-executable.js';
 import type { Gpu } from './gpu.js';
 import { Health } from './health.js';
 import { KernelCache } from './kernel-cache.js';
 import { cudaVersionText, libraryVersionText, type Versions } from './libraries.js';
+import { LowMemoryExecutable } from './low-memory-executable.js';
 import { type GpuBuffer, Pool } from './pool.js';
-import { loadRange } from './range.js';
-import { Tuner } from './tuner.js';
+import { Chooser } from './tuning/chooser.js';
+import { Tuner } from './tuning/tuner.js';
 
 function describe({ info, versions: { nvrtc, cublasLt, cudnn } }: Gpu): string {
   const libraries = `cuBLASLt ${libraryVersionText(cublasLt)}, ${cudnn ? `cuDNN ${libraryVersionText(cudnn)}` : 'no cuDNN'}`;
@@ -29,9 +28,15 @@ function describe({ info, versions: { nvrtc, cublasLt, cudnn } }: Gpu): string {
 
 export const addressOf = (buffer: DeviceBuffer): number => (buffer as GpuBuffer).address;
 
+/** A GPU whose context has been opened. */
+export interface OpenedGpu {
+  readonly context: ContextHandle;
+  readonly info: GpuInfo;
+}
+
 export class CudaDevice implements Device {
   readonly kind = 'cuda';
-  readonly workshop: Workshop;
+  readonly context: DeviceContext;
   readonly budget: MemoryBudget;
   private readonly health: Health;
   private applied: Partial<DeviceSettings> = {};
@@ -41,30 +46,30 @@ export class CudaDevice implements Device {
   /** `openCudnn` is given when `versions` lacks cuDNN on purpose. */
   constructor(
     addon: CudaAddon,
-    index: number,
+    { context, info }: OpenedGpu,
     versions: Versions,
     cacheDir: string,
     private openCudnn?: () => Versions,
   ) {
     const { waiting } = this;
-    const handle = addon.openGpu(index, (error) => waiting.shift()?.hear(error));
+    const handle = addon.openGpu(context, (error) => waiting.shift()?.hear(error));
     this.health = new Health(addon, handle);
-    const gpu = { addon: this.health.addon, handle, info: addon.describeGpu(index), versions, nvtx: false };
+    const gpu = { addon: this.health.addon, handle, info, versions, nvtx: false };
     const pool = new Pool(gpu);
     const disk = cachesIn(cacheDir);
     const kernels = new KernelCache(gpu, disk.kernels);
     const tuner = new Tuner({ gpu, pool, kernels });
-    const chooser = new Chooser(gpu, tuner, disk.tuning);
-    this.workshop = { gpu, pool, kernels, tuner, chooser };
+    const chooser = new Chooser(gpu, kernels, tuner, disk.tuning);
+    this.context = { gpu, pool, kernels, tuner, chooser };
     this.budget = pool.budget;
   }
 
   get description(): string {
-    return describe(this.workshop.gpu);
+    return describe(this.context.gpu);
   }
 
   get fused(): readonly FusedKind[] {
-    const { info, versions } = this.workshop.gpu;
+    const { info, versions } = this.context.gpu;
     // The attention kernel needs TF32 instructions, which came with compute capability 8.0.
     const attention = info.architecture >= 80 ? (['scores', 'attend'] as const) : [];
     return versions.cudnn === undefined ? attention : [...attention, 'lstm'];
@@ -72,20 +77,20 @@ export class CudaDevice implements Device {
 
   allocate(bytes: number): DeviceBuffer {
     this.health.check();
-    return this.budget.insisting(() => this.workshop.pool.allocate(bytes));
+    return this.budget.retryOnOutOfMemory(() => this.context.pool.allocate(bytes));
   }
 
   free(buffer: DeviceBuffer): void {
-    this.workshop.pool.free(buffer as GpuBuffer);
+    this.context.pool.free(buffer as GpuBuffer);
   }
 
   upload(buffer: DeviceBuffer, data: Uint8Array): void {
-    const { addon, handle } = this.workshop.gpu;
+    const { addon, handle } = this.context.gpu;
     addon.upload(handle, addressOf(buffer), data);
   }
 
   uploadAsync(buffer: DeviceBuffer, data: Uint8Array): Promise<void> {
-    const { addon, handle } = this.workshop.gpu;
+    const { addon, handle } = this.context.gpu;
     return this.untilPassed(() => addon.uploadAndMark(handle, addressOf(buffer), data), data);
   }
 
@@ -96,41 +101,36 @@ export class CudaDevice implements Device {
   async downloadAsync(buffer: DeviceBuffer, into: Uint8Array): Promise<void> {
     const finish = this.beginDownload(buffer, into);
     // A new array's pages are faulted in while the GPU still works. That must end before `into` is handed back.
-    const touched = into.length >= 1 << 20 ? this.workshop.gpu.addon.touchPages(into) : undefined;
+    const touched = into.length >= 1 << 20 ? this.context.gpu.addon.touchPages(into) : undefined;
     await this.finished().finally(() => touched);
     finish();
   }
 
-  load(program: Program): Executable {
+  *load(program: Program): Coroutine<Executable> {
     this.health.check();
-    return new FrugalExecutable(this.workshop, program);
-  }
-
-  loadRange(programs: readonly Program[], last: number): ExecutableRange | undefined {
-    this.health.check();
-    return loadRange(this.workshop, programs, last);
+    return yield* LowMemoryExecutable.load(this.context, program);
   }
 
   synchronize(): void {
-    const { addon, handle } = this.workshop.gpu;
+    const { addon, handle } = this.context.gpu;
     addon.synchronize(handle);
   }
 
   finished(): Promise<void> {
-    const { addon, handle } = this.workshop.gpu;
+    const { addon, handle } = this.context.gpu;
     return this.untilPassed(() => addon.mark(handle));
   }
 
   memory(): MemoryReport {
-    return this.budget.report(this.workshop.pool.reserved);
+    return this.budget.report(this.context.pool.reserved);
   }
 
   trim(): void {
-    this.workshop.pool.trim();
+    this.context.pool.trim();
   }
 
   configure({ memoryLimit, allocation, nvtx, cudnn }: DeviceSettings & { readonly cudnn: boolean }): void {
-    const { gpu, pool } = this.workshop;
+    const { gpu, pool } = this.context;
     if (memoryLimit !== this.applied.memoryLimit || allocation !== this.applied.allocation) {
       pool.setLimit(this.budget.bytesIn(memoryLimit), allocation === 'at-once');
       this.applied = { memoryLimit, allocation };
@@ -153,7 +153,7 @@ export class CudaDevice implements Device {
   /** Queues the copy to pinned memory, and gives the function that completes it. */
   private beginDownload(buffer: DeviceBuffer, into: Uint8Array, offset = 0): () => void {
     if (into.length === 0) return () => {};
-    const { addon, handle } = this.workshop.gpu;
+    const { addon, handle } = this.context.gpu;
     const download = addon.beginDownload(handle, addressOf(buffer) + offset, into.length);
     return () => addon.finishDownload(handle, download, into);
   }

@@ -2,7 +2,7 @@ import { createHash, randomUUID } from 'node:crypto';
 import {
   lstatSync,
   mkdirSync,
-  readdirSync,
+  opendirSync,
   readFileSync,
   renameSync,
   rmSync,
@@ -10,7 +10,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { messageOf } from '@sinter/core';
+import { type Coroutine, complete, messageOf } from '@sinter/core';
 
 const DIGEST_BYTES = 32;
 const ENTRY_NAME = /^[0-9a-f]{64}(\.[0-9a-f-]{36})?$/;
@@ -37,28 +37,31 @@ function attempt<Result>(work: () => Result): Result | undefined {
 /**
  * Files by key, which any number of processes may share. Each starts with a digest of its key and its contents, so a
  * damaged or misplaced one counts as missing. A cache that cannot be written costs time, and one warning.
+ * Reading, writing and pruning pause at every file.
  */
 export class DiskCache {
   private writes = 0;
 
   constructor(
     private readonly folder: string,
-    private readonly mostEntries = 8192,
-    private readonly mostBytes = 512 << 20,
+    private readonly maxEntries = 8192,
+    private readonly maxBytes = 512 << 20,
     private readonly trouble = { warned: false },
   ) {}
 
-  read(key: string): Buffer | undefined {
+  *read(key: string): Coroutine<Buffer | undefined> {
+    yield;
     const path = this.pathOf(key);
     const stats = attempt(() => lstatSync(path, { throwIfNoEntry: false }));
-    const file = stats?.isFile() && stats.size <= this.mostBytes ? attempt(() => readFileSync(path)) : undefined;
+    const file = stats?.isFile() && stats.size <= this.maxBytes ? attempt(() => readFileSync(path)) : undefined;
     const contents = file?.subarray(DIGEST_BYTES);
     if (!file || !digestOf(key, contents).equals(file.subarray(0, DIGEST_BYTES))) return undefined;
     attempt(() => utimesSync(path, new Date(), new Date()));
     return contents;
   }
 
-  write(key: string, contents: Uint8Array): void {
+  *write(key: string, contents: Uint8Array): Coroutine<void> {
+    yield;
     const path = this.pathOf(key);
     const draft = `${path}.${randomUUID()}`;
     try {
@@ -70,16 +73,29 @@ export class DiskCache {
       this.warn(error);
       return;
     }
-    if (this.writes++ % Math.ceil(this.mostEntries / 8) === 0) this.prune();
+    if (this.writes++ % Math.ceil(this.maxEntries / 8) === 0) yield* this.prune();
   }
 
   /** Its own files, with any drafts that a crash left behind. */
   entries(): CacheEntry[] {
-    return (attempt(() => readdirSync(this.folder)) ?? []).flatMap((name) => {
-      const path = join(this.folder, name);
-      const stats = ENTRY_NAME.test(name) ? attempt(() => lstatSync(path)) : undefined;
-      return stats?.isFile() ? [{ path, bytes: stats.size, usedAt: stats.mtimeMs }] : [];
-    });
+    return complete(this.list());
+  }
+
+  private *list(): Coroutine<CacheEntry[]> {
+    const entries: CacheEntry[] = [];
+    const folder = attempt(() => opendirSync(this.folder));
+    try {
+      for (;;) {
+        const name = attempt(() => folder?.readSync()?.name);
+        if (name === undefined) return entries;
+        const path = join(this.folder, name);
+        const stats = ENTRY_NAME.test(name) ? attempt(() => lstatSync(path)) : undefined;
+        if (stats?.isFile()) entries.push({ path, bytes: stats.size, usedAt: stats.mtimeMs });
+        yield;
+      }
+    } finally {
+      attempt(() => folder?.closeSync());
+    }
   }
 
   private pathOf(key: string): string {
@@ -94,12 +110,13 @@ export class DiskCache {
   }
 
   /** Removes, beyond the limits, the entries that were used longest ago. */
-  private prune(): void {
-    const newestFirst = this.entries().sort((a, b) => b.usedAt - a.usedAt);
+  private *prune(): Coroutine<void> {
+    const newestFirst = (yield* this.list()).sort((a, b) => b.usedAt - a.usedAt);
     let total = 0;
     for (const [rank, { path, bytes }] of newestFirst.entries()) {
       total += bytes;
-      if (rank >= this.mostEntries || total > this.mostBytes) attempt(() => rmSync(path));
+      if (rank >= this.maxEntries || total > this.maxBytes) attempt(() => rmSync(path));
+      yield;
     }
   }
 }

@@ -1,8 +1,7 @@
 import * as s from '@sinter/core';
 import { Runtime } from '@sinter/runtime';
 import { expect, test } from 'vitest';
-import { CudaDevice } from './device.js';
-import { emptyFolder } from './testing/devices.js';
+import { deviceOver } from './testing/devices.js';
 import { hostAddon } from './testing/host-addon.js';
 
 /** A runtime whose addon throws from the calls that `failing` names. */
@@ -15,7 +14,7 @@ function failingRuntime() {
       return call(...given);
     };
   }
-  const runtime = new Runtime(new CudaDevice(addon, 0, { driver: 0, nvrtc: 0, cublasLt: 0 }, emptyFolder()));
+  const runtime = new Runtime(deviceOver(addon));
   const x = runtime.fromHost(new Float32Array(4096).fill(2), [4096], 'float32');
   return { runtime, failing, x, negate: () => runtime.read(runtime.hold(s.neg(x)))[0] };
 }

@@ -3,6 +3,8 @@ import type { CudaAddon, GpuHandle } from '@sinter/native';
 
 /** What only gives things up. It does nothing once the GPU is lost, so that tensors and sessions can still be disposed. */
 const RELEASES = /^(free|release)/;
+/** What only follows a job, which must end whatever has become of the GPU. */
+const FOLLOWS_JOB = /Job/;
 
 /**
  * Gives the addon's errors a code. After a fault such as an illegal address CUDA refuses all work for the rest of the
@@ -19,7 +21,7 @@ export class Health {
   ) {
     const members = Object.entries(plain).map(([name, member]) => [
       name,
-      typeof member === 'function' ? this.watched(member, RELEASES.test(name)) : member,
+      typeof member === 'function' && !FOLLOWS_JOB.test(name) ? this.watched(member, RELEASES.test(name)) : member,
     ]);
     this.addon = Object.fromEntries(members);
   }

@@ -1,8 +1,11 @@
-import { Lru, SinterError } from '@sinter/core';
-import type { Launch, TaskHandle } from '@sinter/native';
+import { type Coroutine, complete, Lru, SharedWork, SinterError, together } from '@sinter/core';
+import type { TaskHandle } from '@sinter/native';
+import type { Candidate } from './candidates/candidate.js';
 import type { DiskCache } from './disk-cache.js';
 import type { Gpu } from './gpu.js';
+import { resultOf } from './jobs.js';
 import { EARLY_START, type Kernel, PRELUDE, THREADS } from './kernels/index.js';
+import type { Launch } from './launches.js';
 
 export const compileOptions = (architecture: number): string[] => [
   `--gpu-architecture=sm_${architecture}`,
@@ -13,6 +16,7 @@ export const compileOptions = (architecture: number): string[] => [
 /** Generated kernels, from memory, from disk or from NVRTC. */
 export class KernelCache {
   private readonly loaded = new Lru<string, TaskHandle>(4096);
+  private readonly loading = new SharedWork<string, TaskHandle>();
   private readonly options: readonly string[];
   private readonly startsEarly: boolean;
 
@@ -26,38 +30,41 @@ export class KernelCache {
   }
 
   /** Loads the kernels, compiling side by side those that are new. */
-  prepare(kernels: readonly Kernel[]): void {
-    const wanted = new Map(
-      kernels.filter(({ source }) => !this.loaded.get(source)).map((kernel) => [kernel.source, kernel]),
-    );
-    const missing = [...wanted.values()].filter((kernel) => {
-      const binary = this.disk.read(this.keyOf(kernel));
-      if (binary) this.load(kernel, binary);
-      return !binary;
-    });
-    if (missing.length === 0) return;
-    const sources = missing.map(({ source }) => PRELUDE + source);
-    for (const [i, binary] of this.gpu.addon.compile(sources, this.options).entries()) {
-      if (typeof binary === 'string') throw new SinterError('DEVICE', `a generated kernel does not compile: ${binary}`);
-      this.disk.write(this.keyOf(missing[i]), binary);
-      this.load(missing[i], binary);
-    }
+  *prepare(kernels: readonly Kernel[]): Coroutine<void> {
+    const missing = kernels.filter(({ source }) => !this.loaded.get(source));
+    const distinct = new Map(missing.map((kernel) => [kernel.source, kernel]));
+    yield* together(Array.from(distinct.values(), (kernel) => this.obtain(kernel)));
   }
 
-  /** A launch of the kernel, whose slots are its operands. */
+  /** A launch of the kernel, whose slots are its operands. It blocks if the kernel has not been prepared. */
   launchOf(kernel: Kernel): Launch {
-    const { source, operands, blocks, sizes, guarded } = kernel;
-    this.prepare([kernel]);
+    const { source, operands, blocks, sizes } = kernel;
+    const task = this.loaded.get(source) ?? complete(this.obtain(kernel));
     const early = this.startsEarly && source.includes(EARLY_START);
-    const grid = { blocks, threads: THREADS, sizes, early, guarded };
-    return { task: this.loaded.get(source) as TaskHandle, slots: operands, grid };
+    return { task, slots: operands, sizes, grid: { blocks, threads: THREADS, early } };
   }
 
-  private keyOf({ source }: Kernel): string {
-    return [this.gpu.versions.nvrtc, ...this.options, PRELUDE, source].join('\n');
+  launchesOf({ call, callAt = 0, kernels }: Candidate): Launch[] {
+    const launches = kernels.map((kernel) => this.launchOf(kernel));
+    return call ? launches.toSpliced(callAt, 0, call) : launches;
   }
 
-  private load({ source, operands, sizes }: Kernel, binary: Uint8Array): void {
-    this.loaded.set(source, this.gpu.addon.loadKernel(this.gpu.handle, binary, operands.length + sizes.length));
+  private *obtain(kernel: Kernel): Coroutine<TaskHandle> {
+    return this.loaded.get(kernel.source) ?? (yield* this.loading.obtain(kernel.source, () => this.load(kernel)));
+  }
+
+  private *load({ source, operands, sizes }: Kernel): Coroutine<TaskHandle> {
+    const { addon, handle, versions } = this.gpu;
+    const key = [versions.nvrtc, ...this.options, PRELUDE, source].join('\n');
+    let binary: Uint8Array | undefined = yield* this.disk.read(key);
+    if (!binary) {
+      const compiled = yield* resultOf(addon, addon.compile(PRELUDE + source, this.options));
+      if (typeof compiled === 'string')
+        throw new SinterError('DEVICE', `a generated kernel does not compile: ${compiled}`);
+      binary = compiled;
+      yield* this.disk.write(key, binary);
+    }
+    const task = yield* resultOf(addon, addon.loadKernel(handle, binary, operands.length + sizes.length));
+    return this.loaded.set(source, task);
   }
 }

@@ -1,8 +1,16 @@
 import { basename } from 'node:path';
+import { complete as finish } from '@sinter/core';
 import { cudaAddon } from '@sinter/native';
 import { afterEach, expect, test, vi } from 'vitest';
-import { findNccl, openDriver, openFrom, openLibraries } from './libraries.js';
+import { resultOf } from './jobs.js';
+import * as libraries from './libraries.js';
+import { hostJobs } from './testing/host-jobs.js';
 import { Machine, SITE } from './testing/library-trees.js';
+
+const { acceptLibraries, findNccl } = libraries;
+const openDriver = (addon) => finish(libraries.openDriver(addon));
+const openFrom = (...given) => finish(libraries.openFrom(...given));
+const openLibraries = (addon, ...rest) => acceptLibraries(addon, finish(libraries.openLibraries(addon, ...rest)));
 
 afterEach(() => {
   vi.unstubAllEnvs();
@@ -12,13 +20,24 @@ afterEach(() => {
 /** `answers` has a version or a complaint for each file name. */
 function addonWith(answers = {}) {
   const opened = [];
-  const openLibrary = (_, path) => {
+  const { start, bindings } = hostJobs(0, {});
+  const open = (path) => {
     const answer = answers[basename(path)] ?? 13000;
     if (typeof answer === 'string') throw new Error(answer);
     opened.push(basename(path));
     return answer;
   };
-  return { opened, openLibrary, cudnnCudaVersion: () => answers.builtFor ?? 13000 };
+  return {
+    ...bindings,
+    opened,
+    openLibrary: (_, path) => start(() => open(path)),
+    startDriver: () =>
+      start(() => {
+        if (answers.start) throw new Error(answers.start);
+      }),
+    preferCudart() {},
+    cudnnCudaVersion: () => answers.builtFor ?? 13000,
+  };
 }
 
 function complete() {
@@ -37,7 +56,7 @@ test.each([
   ['starting the driver failed: CUDA_ERROR_SYSTEM_DRIVER_MISMATCH', '0', /restart/],
 ])('a driver that answers %j is explained', (answer, visible, message) => {
   vi.stubEnv('CUDA_VISIBLE_DEVICES', visible);
-  const open = () => openDriver(addonWith({ 'libcuda.so.1': answer }));
+  const open = () => openDriver(addonWith({ [/^starting/.test(answer) ? 'start' : 'libcuda.so.1']: answer }));
   expect(open).toThrow(expect.objectContaining({ code: 'NO_GPU', message: expect.stringMatching(message) }));
 });
 
@@ -92,6 +111,8 @@ test('NCCL suits the CUDA in use', () => {
 test('the addon refuses what is not a handle, and a library that is not there', () => {
   const addon = cudaAddon();
   for (const wrong of [undefined, 1, {}, 'gpu']) expect(() => addon.allocate(wrong, 16)).toThrow(/handle/);
-  expect(() => addon.openLibrary('support', '/no/such/library.so')).toThrow(/no\/such\/library/);
-  expect(() => addon.compile('source', [])).toThrow();
+  expect(() => finish(resultOf(addon, addon.openLibrary('support', '/no/such/library.so')))).toThrow(
+    /no\/such\/library/,
+  );
+  expect(() => addon.compile(['source'], [])).toThrow();
 });

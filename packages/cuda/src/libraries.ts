@@ -1,5 +1,6 @@
-import { messageOf, SinterError } from '@sinter/core';
-import type { CudaAddon } from '@sinter/native';
+import { type Coroutine, messageOf, SinterError } from '@sinter/core';
+import type { CudaAddon, LibraryKind } from '@sinter/native';
+import { resultOf } from './jobs.js';
 import { buildOf } from './library-builds.js';
 import {
   bestCopy,
@@ -56,19 +57,38 @@ function driverFault(complaint: string): string {
   return `the NVIDIA driver cannot be used (${complaint}). ${cure}`;
 }
 
+const open = (addon: CudaAddon, kind: LibraryKind, path: string): Coroutine<number> =>
+  resultOf(addon, addon.openLibrary(kind, path));
+
 /** Gives the newest CUDA that the driver can run, or throws `NO_GPU` with the cause and the cure. */
-export function openDriver(addon: CudaAddon, path = DRIVER): number {
+export function* loadDriver(addon: CudaAddon, path = DRIVER): Coroutine<number> {
   let version: number;
   try {
-    version = addon.openLibrary('driver', path);
+    version = yield* open(addon, 'driver', path);
   } catch (cause) {
     const elsewhere = path === DRIVER && ABSENT.test(messageOf(cause)) && findFile(DRIVER_FOLDERS, DRIVER);
-    if (elsewhere) return openDriver(addon, elsewhere);
+    if (elsewhere) return yield* loadDriver(addon, elsewhere);
     throw new SinterError('NO_GPU', driverFault(messageOf(cause)), { cause });
   }
   if (majorsFor(version).length > 0) return version;
   const newest = cudaVersionText(version);
   throw new SinterError('NO_GPU', `the NVIDIA driver is too old for CUDA 12 (it runs up to ${newest}). ${UPDATE}`);
+}
+
+/** Starts the driver that has been loaded, or throws `NO_GPU` with the cause and the cure. */
+export function* startDriver(addon: CudaAddon): Coroutine<void> {
+  try {
+    yield* resultOf(addon, addon.startDriver());
+  } catch (cause) {
+    throw new SinterError('NO_GPU', driverFault(messageOf(cause)), { cause });
+  }
+}
+
+/** Loads the driver and starts it. */
+export function* openDriver(addon: CudaAddon): Coroutine<number> {
+  const version = yield* loadDriver(addon);
+  yield* startDriver(addon);
+  return version;
 }
 
 const cureWith = (options = ''): string => `Run \`npx sinter setup${options}\`, or set SINTER_LIBRARY_PATH.`;
@@ -100,23 +120,27 @@ function whyNoCuda(places: readonly Place[], driver: number): string {
 
 // The libraries look one another up by name, so each one's helpers are opened by full path before it is.
 
-export function openNvrtc(addon: CudaAddon, path: string): number {
+export function* openNvrtc(addon: CudaAddon, path: string): Coroutine<number> {
   const builtins = new RegExp(`^libnvrtc-builtins\\.so\\.${path.split('.').at(-1)}\\.`);
-  for (const sibling of siblingsOf(path, builtins)) addon.openLibrary('support', sibling);
-  return addon.openLibrary('nvrtc', path);
+  for (const sibling of siblingsOf(path, builtins)) yield* open(addon, 'support', sibling);
+  return yield* open(addon, 'nvrtc', path);
 }
 
-function openCudnn(addon: CudaAddon, places: readonly Place[], { cuda, cudnn, cudart }: LibrarySet): number {
+function* openCudnn(
+  addon: CudaAddon,
+  places: readonly Place[],
+  { cuda, cudnn, cudart }: LibrarySet,
+): Coroutine<number> {
   if (!cudnn) throw new Error(`cuDNN 9 was not found (${whyNoCopy(places, 'cudnn', cuda)})`);
   try {
-    addon.openLibrary('cudart', cudart);
+    yield* open(addon, 'cudart', cudart);
     for (const part of ['graph', 'ops', '(?!graph|ops)\\w+']) {
       const siblings = siblingsOf(cudnn, new RegExp(`^libcudnn_${part}\\.so\\.9$`));
       // cuDNN's front ends the process if it cannot find this part.
       if (part === 'graph' && siblings.length === 0) throw new Error('libcudnn_graph.so.9 is not beside it');
-      for (const sibling of siblings) addon.openLibrary('support', sibling);
+      for (const sibling of siblings) yield* open(addon, 'support', sibling);
     }
-    const version = addon.openLibrary('cudnn', cudnn);
+    const version = yield* open(addon, 'cudnn', cudnn);
     // Not every installer records this, so the library has the last word.
     const builtFor = Math.floor(addon.cudnnCudaVersion() / 1000);
     if (builtFor !== cuda) throw new Error(`it is for CUDA ${builtFor}, not ${cuda}`);
@@ -133,36 +157,66 @@ export interface OpenLibraries {
   readonly whyNoCudnn?: string;
 }
 
-/** Opens the best CUDA in `places` that the driver can run, or throws `NO_GPU` with the cause and the cure. */
-export function openFrom(addon: CudaAddon, driver: number, places: readonly Place[], cudnn = true): OpenLibraries {
+/** The best CUDA in `places` that the driver can run, or else `NO_GPU` with the cause and the cure. */
+function choose(addon: CudaAddon, driver: number, places: readonly Place[]): LibrarySet {
   const paths = chooseLibraries(places, majorsFor(driver));
   if (!paths) throw new SinterError('NO_GPU', whyNoCuda(places, driver));
+  addon.preferCudart(paths.cudart);
+  return paths;
+}
+
+/**
+ * Opens the best CUDA in `places` that the driver can run, or throws `NO_GPU` with the cause and the cure. They open one
+ * by one, as the loader would have it anyway. `onNvrtc` is called when that can be used.
+ */
+export function* openFrom(
+  addon: CudaAddon,
+  driver: number,
+  places: readonly Place[],
+  cudnn = true,
+  onNvrtc?: () => void,
+): Coroutine<OpenLibraries> {
+  const paths = choose(addon, driver, places);
   let versions: Versions;
   try {
-    const nvrtc = openNvrtc(addon, paths.nvrtc);
-    versions = { driver, nvrtc, cublasLt: addon.openLibrary('cublasLt', paths.cublasLt) };
+    const nvrtc = yield* openNvrtc(addon, paths.nvrtc);
+    onNvrtc?.();
+    versions = { driver, nvrtc, cublasLt: yield* open(addon, 'cublasLt', paths.cublasLt) };
   } catch (cause) {
     const problem = `a library of CUDA ${paths.cuda} cannot be used (${messageOf(cause)})`;
     throw new SinterError('NO_GPU', `${problem}. ${cureWith()}`, { cause });
   }
   if (!cudnn) return { paths, versions };
   try {
-    return { paths, versions: { ...versions, cudnn: openCudnn(addon, places, paths) } };
+    return { paths, versions: { ...versions, cudnn: yield* openCudnn(addon, places, paths) } };
   } catch (error) {
     return { paths, versions, whyNoCudnn: `${messageOf(error)}, so convolutions will be slow. ${cureWith()}` };
   }
 }
 
 /** A process cannot close a library, so the places that it first opened them from serve all its devices. */
-const settled = new WeakMap<CudaAddon, { readonly places: readonly Place[]; warned: boolean }>();
+const settled = new WeakMap<CudaAddon, readonly Place[]>();
 
-/** Without cuDNN it warns once, and carries on. With `cudnn` false it neither opens that nor warns. */
-export function openLibraries(addon: CudaAddon, driver: number, libraryPath: string, cudnn = true): Versions {
-  const state = settled.get(addon) ?? { places: searchPlaces(libraryPath), warned: false };
-  const { versions, whyNoCudnn } = openFrom(addon, driver, state.places, cudnn);
-  settled.set(addon, state);
-  if (whyNoCudnn && !state.warned) {
-    state.warned = true;
+/** As `openFrom`, from the places that `libraryPath` leads to. */
+export function* openLibraries(
+  addon: CudaAddon,
+  driver: number,
+  libraryPath: string,
+  cudnn = true,
+  onNvrtc?: () => void,
+): Coroutine<OpenLibraries> {
+  const places = settled.get(addon) ?? searchPlaces(libraryPath);
+  const libraries = yield* openFrom(addon, driver, places, cudnn, onNvrtc);
+  if (!settled.has(addon)) settled.set(addon, places);
+  return libraries;
+}
+
+const warned = new WeakSet<CudaAddon>();
+
+/** The versions for a device to carry on with. If cuDNN was wanted and is not among them, it warns once. */
+export function acceptLibraries(addon: CudaAddon, { versions, whyNoCudnn }: OpenLibraries): Versions {
+  if (whyNoCudnn && !warned.has(addon)) {
+    warned.add(addon);
     process.emitWarning(whyNoCudnn, { code: 'SINTER_NO_CUDNN' });
   }
   return versions;

@@ -27,7 +27,7 @@ test('the limit holds for spare blocks too, and names itself', () => {
 
 test("another thread's memory counts against the limit", () => {
   const device = limitedTo(64 * MIB);
-  const { addon, handle } = device.workshop.gpu;
+  const { addon, handle } = device.context.gpu;
   addon.allocate(handle, 48 * MIB);
   expect(() => device.allocate(32 * MIB)).toThrow(outOfMemory(/held by other threads/));
   expect(device.memory().reserved).toBe(48 * MIB);
@@ -54,7 +54,7 @@ test('trim gives back the arena and the spare blocks, and a replayed program run
 
 test('memory that is to be taken at once and is not there changes nothing', () => {
   const device = limitedTo(64 * MIB);
-  const { addon } = device.workshop.gpu;
+  const { addon } = device.context.gpu;
   const { allocate } = addon;
   addon.allocate = (handle, bytes) => (bytes > 100 * MIB ? 0 : allocate(handle, bytes));
   expect(() => limitedTo(128 * MIB, 'at-once', device)).toThrow(outOfMemory(/no room for 128 MiB/));
@@ -63,9 +63,9 @@ test('memory that is to be taken at once and is not there changes nothing', () =
 
 test('a program whose workspace does not fit runs on a leaner engine', () => {
   const runtime = new Runtime(limitedTo(MIB));
-  const { addon } = runtime.device.workshop.gpu;
-  const { planMatmul } = addon;
-  addon.planMatmul = (gpu, matmul) => planMatmul(gpu, matmul).map((choice, i) => ({ ...choice, greedy: i === 0 }));
+  const { addon } = runtime.device.context.gpu;
+  const { choicesFor } = addon.library;
+  addon.library.choicesFor = (matmul) => choicesFor(matmul).map((choice, i) => ({ ...choice, greedy: i === 0 }));
   addon.workspaceOf = ({ greedy }) => (greedy ? 2 * MIB : 0);
   const x = runtime.fromHost(new Float32Array(40 * 40).fill(1), [40, 40], 'float32');
   const f = runtime.compile(([given]) => [s.matmul(given, given)], [x], 'fp32');

@@ -5,6 +5,12 @@ export interface GpuBuffer extends DeviceBuffer {
   readonly address: number;
 }
 
+/** Memory that the pool takes back when it is trimmed, or when anything else needs the room. */
+export interface Loan extends GpuBuffer {
+  /** While this is true, work may be queued on it. */
+  valid: boolean;
+}
+
 /** The driver's pool grows by multiples of this. */
 const CHUNK = 32 << 20;
 /** Left to the driver when all the rest is taken at once: kernels, CUDA graphs and the libraries live outside the pool. */
@@ -24,6 +30,7 @@ export class Pool {
   private readonly spares = new Map<number, GpuBuffer[]>();
   private spareBytes = 0;
   private arena: GpuBuffer | undefined;
+  private readonly loans = new Set<Loan>();
   /** All that this has from the driver's pool. */
   private held = 0;
   /** The size at which the driver's pool is kept, whether or not it is used. */
@@ -82,6 +89,29 @@ export class Pool {
     return this.arena.address;
   }
 
+  /** Memory for work in the background, if there is room beside the tensors and the arena. */
+  lend(bytes: number): Loan | undefined {
+    const capacity = alignUp(Math.max(bytes, 1));
+    const { limit, used } = this.budget;
+    if (capacity > limit - used - (this.arena?.capacity ?? 0)) return undefined;
+    let address = this.fetch(capacity);
+    if (address === 0) {
+      this.releaseSpares();
+      address = this.fetch(capacity);
+      if (this.floor > 0) this.fillTo(this.floor);
+    }
+    if (address === 0) return undefined;
+    const loan = { address, capacity, valid: true };
+    this.held += capacity;
+    this.loans.add(loan);
+    return loan;
+  }
+
+  endLoan(loan: Loan): void {
+    loan.valid = false;
+    if (this.loans.delete(loan)) this.release(loan);
+  }
+
   /** Sets the limit, and with `atOnce` takes it all now. If that cannot be had, nothing changes. */
   setLimit(limit: number, atOnce: boolean): void {
     const { addon, handle } = this.gpu;
@@ -101,6 +131,7 @@ export class Pool {
   trim(): void {
     this.releaseSpares();
     this.releaseArena();
+    for (const loan of this.loans) this.endLoan(loan);
     this.floor = 0;
     this.gpu.addon.trim(this.gpu.handle, 0);
   }

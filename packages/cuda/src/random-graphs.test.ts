@@ -1,6 +1,6 @@
 // Whole programs against the graphs that they were compiled from. conformance/robustness/random-graphs.mjs runs thousands.
 
-import { ALL_DTYPES, traverse } from '@sinter/core';
+import { ALL_DTYPES, complete, finishBackground, traverse } from '@sinter/core';
 import { ReferenceDevice } from '@sinter/cpu';
 import { expect, test } from 'vitest';
 import { checkCase, graphOf, randomGraph, randomRows } from '../../cpu/src/testing/cases.js';
@@ -13,14 +13,16 @@ const device = hasGpu ? gpuDevice() : hostDevice();
 
 /** The device, running each program until it is replayed, and perhaps tuning it first. */
 function insistent(tune) {
-  const load = (program) => {
-    const executable = device.load(program);
+  function* load(program) {
+    const executable = yield* device.load(program);
     const run = (inputs, outputs) => {
-      if (tune) executable.optimise();
+      if (tune) complete(executable.optimise());
       for (let i = 0; i < 3; i++) executable.run(inputs, outputs);
+      finishBackground();
+      executable.run(inputs, outputs);
     };
     return { run, dispose: () => executable.dispose() };
-  };
+  }
   return Object.assign(Object.create(device), { load });
 }
 

@@ -1,7 +1,8 @@
-import { alignUp, type Program } from '@sinter/core';
-import type { Launch, ReplayHandle } from '@sinter/native';
-import { copyKernel } from './kernels/index.js';
-import type { Resources } from './resources.js';
+import { alignUp, type Coroutine, type Program } from '@sinter/core';
+import type { ReplayHandle } from '@sinter/native';
+import type { Resources } from './device-context.js';
+import { copyKernel, type Kernel } from './kernels/index.js';
+import { PackedLaunches } from './launches.js';
 import type { RunBlock } from './run-block.js';
 import { between, placeInArena, type Schedule } from './schedule.js';
 
@@ -14,22 +15,26 @@ const copyOf = (bytes: number, from: number, to: number) =>
  * they are `moving`, are copied through a slot in the arena.
  */
 export class Replay {
-  private readonly handle: ReplayHandle;
+  private handle: ReplayHandle | undefined;
+  private readonly addresses: Float64Array;
+  /** Where the slots for the moving buffers' own addresses start. */
+  private readonly outside: number;
   private readonly arena: number;
   private readonly bytes: number;
   private readonly fixed: readonly { readonly id: number; readonly address: number }[];
   private readonly followed: number[] = [];
 
+  /** Notes where everything is now. It cannot run until it has been captured. */
   constructor(
     private readonly resources: Resources,
-    program: Program,
-    schedule: Schedule,
+    private readonly program: Program,
+    private readonly schedule: Schedule,
     private readonly block: RunBlock,
     current: Float64Array,
     isScalar: readonly boolean[],
     readonly moving: readonly number[],
   ) {
-    const { gpu, pool, kernels } = resources;
+    const { pool } = resources;
     this.fixed = schedule.pinned.filter((id) => !moving.includes(id)).map((id) => ({ id, address: current[id] }));
     this.bytes = moving.reduce((total, id) => total + alignUp(program.buffers[id].bytes), schedule.bytes);
     this.arena = pool.arenaFor(this.bytes);
@@ -44,18 +49,34 @@ export class Replay {
       addresses[id] = block.referenceTo(id);
     }
 
-    const [before, after]: Launch[][] = [[], []];
     let slot = this.arena + schedule.bytes;
     for (const [i, id] of moving.entries()) {
-      const { bytes, place } = program.buffers[id];
-      const outside = current.length + i;
-      addresses[outside] = addresses[id];
+      addresses[current.length + i] = addresses[id];
       addresses[id] = slot;
-      slot += alignUp(bytes);
-      if (place.kind === 'input') before.push(kernels.launchOf(copyOf(bytes, outside, id)));
-      else after.push(kernels.launchOf(copyOf(bytes, id, outside)));
+      slot += alignUp(program.buffers[id].bytes);
     }
-    this.handle = gpu.addon.capture(gpu.handle, between(before, schedule, after), addresses, 1);
+    this.addresses = addresses;
+    this.outside = current.length;
+  }
+
+  get isCaptured(): boolean {
+    return this.handle !== undefined;
+  }
+
+  *capture(): Coroutine<void> {
+    const { gpu, kernels } = this.resources;
+    const copies: [before: Kernel[], after: Kernel[]] = [[], []];
+    for (const [i, id] of this.moving.entries()) {
+      const { bytes, place } = this.program.buffers[id];
+      if (place.kind === 'input') copies[0].push(copyOf(bytes, this.outside + i, id));
+      else copies[1].push(copyOf(bytes, id, this.outside + i));
+      yield;
+    }
+    yield* kernels.prepare(copies.flat());
+    const [before, after] = copies.map((list) => list.map((kernel) => kernels.launchOf(kernel)));
+    const launches = new PackedLaunches(gpu, between(before, this.schedule, after));
+    yield;
+    this.handle = yield* launches.capture(this.addresses);
   }
 
   /** Whether everything that the graph points at is still where it was. */
@@ -68,11 +89,12 @@ export class Replay {
     const { addon, handle } = this.resources.gpu;
     for (const id of this.followed) this.block.setAddress(id, current[id]);
     this.block.upload();
-    addon.replay(handle, this.handle);
+    addon.replay(handle, this.handle as ReplayHandle);
   }
 
   dispose(): void {
     const { addon, handle } = this.resources.gpu;
-    addon.releaseReplay(handle, this.handle);
+    if (this.handle) addon.releaseReplay(handle, this.handle);
+    this.handle = undefined;
   }
 }

@@ -1,5 +1,5 @@
 import { alignUp, lowestGap, type Program, type ProgramBuffer, type Touches, waitsOf } from '@sinter/core';
-import type { Launch } from '@sinter/native';
+import type { Launch } from './launches.js';
 
 /** A step, or a batch of them. The slots of its launches are the program's buffers, then one for each step's scratch. */
 export interface Piece extends Touches {

@@ -5,7 +5,7 @@ export * from './parallel/index.js';
 export type { Peak } from './peak.js';
 export type { Profile, ProfiledStep, TimedStepReport } from './profile.js';
 export { Runtime, type RuntimeStats } from './runtime.js';
-export { configure, findRuntime, referenceRuntime, runtimeOf, whyNoGpu } from './runtimes.js';
+export { configure, findRuntime, findRuntimeAsync, referenceRuntime, runtimeOf, whyNoGpu } from './runtimes.js';
 export { Series } from './series.js';
 export { currentPolicy, type SettingChanges, type Settings, settings, settingsWith } from './settings.js';
 export { type Holder, Shared } from './shared.js';

@@ -3,6 +3,7 @@ import {
   byteLengthOf,
   type Compilation,
   compileGraph,
+  complete,
   type Device,
   type DeviceBuffer,
   type Executable,
@@ -72,7 +73,7 @@ export class Plan {
     const { prepare, main } = this.compilation;
     this.transform = prepare && context.transforms.acquire(prepare);
     try {
-      this.executable = lent?.executable ?? context.device.load(main.program);
+      this.executable = lent?.executable ?? complete(context.device.load(main.program));
     } catch (error) {
       if (this.transform) context.transforms.release(this.transform);
       throw error;
@@ -151,7 +152,7 @@ export class Plan {
   }
 
   optimise(): void {
-    this.executable.optimise();
+    complete(this.executable.optimise());
     this.warming = true;
   }
 

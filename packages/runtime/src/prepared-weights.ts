@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import {
+  complete,
   type Device,
   type DeviceBuffer,
   type Executable,
@@ -137,7 +138,7 @@ export class WeightTransform {
     if (new Set(names).size < names.length || names.some((name) => shared.has(name)))
       return this.oneByOne(weights, names, false);
     try {
-      this.whole ??= device.load(preparation.program);
+      this.whole ??= complete(device.load(preparation.program));
       const { whole } = this;
       const inputs = weights.map((weight) => weight.borrow());
       const fresh = withOutputs(device, preparation.outputBytes, (outputs) => whole.run(inputs, outputs));
@@ -172,7 +173,7 @@ export class WeightTransform {
     let single = this.singles.get(output);
     if (!single) {
       const { program, inputs } = schedule(inflate(recipe.graph), preparation.program.policy);
-      single = { executable: device.load(program), inputs: inputs.map((index) => recipe.inputs[index]) };
+      single = { executable: complete(device.load(program)), inputs: inputs.map((index) => recipe.inputs[index]) };
       this.singles.set(output, single);
     }
     const { executable } = single;

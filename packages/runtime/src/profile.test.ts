@@ -11,8 +11,8 @@ const PEAK = { gigabytesPerSecond: 0.1, teraflops: { fp32: 0.001, tf32: 0.002, f
 function timedScope() {
   const [scope, device] = watchedScope();
   const load = device.load.bind(device);
-  device.load = (program) => {
-    const executable = load(program);
+  device.load = function* (program) {
+    const executable = yield* load(program);
     return { ...executable, profile: (...given) => executable.profile(...given).map(() => 0.5) };
   };
   vi.spyOn(scope.runtime, 'peak').mockReturnValue(PEAK);

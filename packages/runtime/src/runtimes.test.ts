@@ -7,7 +7,8 @@ vi.mock('@sinter/cuda', () => ({ openCudaDevice }));
 /** The package as a new process would find it, with or without a GPU. */
 async function load(hasGpu) {
   vi.resetModules();
-  openCudaDevice.mockReset().mockImplementation(() => {
+  openCudaDevice.mockReset().mockImplementation(function* () {
+    yield;
     if (hasGpu) return new ReferenceDevice();
     throw new Error('no driver was found');
   });
@@ -31,6 +32,21 @@ describe('the choice of device', () => {
     expect(openCudaDevice.mock.calls.map(([{ index }]) => index)).toEqual([0, 1]);
     expect(runtimeOf(find('cuda:1').scalar(1, 'float32'))).toBe(find('cuda:1'));
     expect(whyNoGpu()).toBeUndefined();
+  });
+
+  test('a synchronous call finishes the opening that an asynchronous one began', async () => {
+    const { find, findRuntimeAsync, settingsWith } = await load(true);
+    const early = findRuntimeAsync(settingsWith({ device: 'auto' }));
+    expect(find('cuda')).toBe(await early);
+    expect(openCudaDevice).toHaveBeenCalledOnce();
+  });
+
+  test('callers that wait for a GPU in vain get one warning between them', async () => {
+    const { findRuntimeAsync, settingsWith, warn } = await load(false);
+    const find = (device) => findRuntimeAsync(settingsWith({ device }));
+    expect(await Promise.all([find('auto'), find('auto')])).toEqual([undefined, undefined]);
+    expect(warn).toHaveBeenCalledOnce();
+    await expect(find('cuda')).rejects.toThrow('no driver was found');
   });
 
   test('with no GPU, auto warns once with the cause, and cuda fails', async () => {

@@ -1,4 +1,12 @@
-import { type Device, isOutOfMemory, messageOf, SinterError, type Value } from '@sinter/core';
+import {
+  Background,
+  type Coroutine,
+  type Device,
+  isOutOfMemory,
+  messageOf,
+  SinterError,
+  type Value,
+} from '@sinter/core';
 import { ReferenceDevice } from '@sinter/cpu';
 import { openCudaDevice } from '@sinter/cuda';
 import { Runtime } from './runtime.js';
@@ -6,6 +14,8 @@ import { type SettingChanges, type Settings, settings, settingsWith, storeSettin
 
 /** One runtime for each device, shared by all faces. */
 const runtimes = new Map<string, Runtime>();
+/** The GPUs that are being opened, by their runtimes' names. */
+const opening = new Map<string, Background<Runtime>>();
 let noGpuCause: string | undefined;
 
 function open(name: string, create: () => Device): Runtime {
@@ -22,26 +32,55 @@ export const openRuntimes = (): Runtime[] => [...runtimes.values()];
 
 export const referenceRuntime = (): Runtime => open('cpu', () => new ReferenceDevice());
 
-/**
- * The runtime of the device that `chosen` names. With `auto` and no usable GPU it warns once and gives nothing, and the
- * face takes its own CPU path.
- */
-export function findRuntime(chosen: Settings = settings()): Runtime | undefined {
-  const { device, cacheDir, libraryPath } = chosen;
-  const [hardware, stream = 0] = device.split('/');
+function* openGpu(name: string, index: number, { cacheDir, libraryPath }: Settings): Coroutine<Runtime> {
+  try {
+    const device = yield* openCudaDevice({ index, cacheDir, libraryPath, cudnn: settings().cudnn });
+    return open(name, () => device);
+  } finally {
+    opening.delete(name);
+  }
+}
+
+/** The runtime if it is at hand, or else the work of opening it, which all who ask meanwhile share. */
+function lookFor(chosen: Settings): Runtime | Background<Runtime> | undefined {
+  const [hardware, stream = 0] = chosen.device.split('/');
   const suffix = Number(stream) > 0 ? `/${Number(stream)}` : '';
   if (hardware === 'cpu') return open(`cpu${suffix}`, () => new ReferenceDevice());
-  if (device === 'auto' && noGpuCause !== undefined) return undefined;
+  if (chosen.device === 'auto' && noGpuCause !== undefined) return undefined;
   const index = Number(hardware.split(':')[1] ?? 0);
+  const name = `cuda:${index}${suffix}`;
+  if (!runtimes.has(name) && !opening.has(name)) opening.set(name, new Background(openGpu(name, index, chosen)));
+  return runtimes.get(name) ?? opening.get(name);
+}
+
+function doWithoutGpu({ device }: Settings, error: unknown): undefined {
+  if (device !== 'auto' || isOutOfMemory(error)) throw error;
+  if (noGpuCause !== undefined) return undefined;
+  noGpuCause = messageOf(error);
+  process.emitWarning(`Sinter is running without a GPU: ${noGpuCause}`, { code: 'SINTER_NO_GPU' });
+  return undefined;
+}
+
+/**
+ * The runtime of the device that `chosen` names. With `auto` and no usable GPU it warns once and gives nothing, and the
+ * frontend takes its own CPU path.
+ */
+export function findRuntime(chosen: Settings = settings()): Runtime | undefined {
+  const found = lookFor(chosen);
   try {
-    return open(`cuda:${index}${suffix}`, () =>
-      openCudaDevice({ index, cacheDir, libraryPath, cudnn: settings().cudnn }),
-    );
+    return found instanceof Background ? found.finish() : found;
   } catch (error) {
-    if (device !== 'auto' || isOutOfMemory(error)) throw error;
-    noGpuCause = messageOf(error);
-    process.emitWarning(`Sinter is running without a GPU: ${noGpuCause}`, { code: 'SINTER_NO_GPU' });
-    return undefined;
+    return doWithoutGpu(chosen, error);
+  }
+}
+
+/** As `findRuntime`, with the event loop free while the GPU is opened. */
+export async function findRuntimeAsync(chosen: Settings = settings()): Promise<Runtime | undefined> {
+  const found = lookFor(chosen);
+  try {
+    return found instanceof Background ? await found.result() : found;
+  } catch (error) {
+    return doWithoutGpu(chosen, error);
   }
 }
 

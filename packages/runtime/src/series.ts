@@ -4,6 +4,7 @@
 import {
   type Compilation,
   compileGraph,
+  complete,
   type Device,
   type Executable,
   type ExecutableRange,
@@ -131,7 +132,7 @@ export class Series {
   private lend(range: Range, place: number, compile: () => Compilation): Loaded {
     let own: Executable | undefined;
     const exact = (): Executable => {
-      own ??= this.device.load(compile().main.program);
+      own ??= complete(this.device.load(compile().main.program));
       return own;
     };
     range.users++;
@@ -140,7 +141,7 @@ export class Series {
       run: (inputs, outputs) => range.code.run(place, inputs, outputs),
       profile: (inputs, outputs) => exact().profile(inputs, outputs),
       describe: () => exact().describe(),
-      optimise() {},
+      *optimise() {},
       dispose() {
         own?.dispose();
         release(range);

@@ -186,8 +186,8 @@ it('keeps a bounded number of programs', async () => {
   const { device } = findRuntime();
   const load = device.load.bind(device);
   let loaded = 0;
-  vi.spyOn(device, 'load').mockImplementation((program) => {
-    const executable = load(program);
+  vi.spyOn(device, 'load').mockImplementation(function* (program) {
+    const executable = yield* load(program);
     loaded++;
     return Object.assign(executable, { run() {}, dispose: () => loaded-- });
   });

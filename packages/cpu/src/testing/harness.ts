@@ -5,6 +5,7 @@ import {
   byteLengthOf,
   bytesOf,
   compileGraph,
+  complete,
   type Device,
   type DeviceBuffer,
   type DType,
@@ -68,7 +69,7 @@ export function runCompiled(
   const run = (stage: Stage, available: readonly Argument[], sizes: readonly number[]): DeviceBuffer[] => {
     const outputs = sizes.map((bytes) => buffers.create(new Uint8Array(bytes).fill(UNWRITTEN)));
     const inputs = stage.inputs.map((index) => available[index]);
-    const executable = device.load(stage.program);
+    const executable = complete(device.load(stage.program));
     try {
       executable.run(inputs, outputs);
       device.synchronize();

@@ -113,15 +113,16 @@ const withHostCudnn = ({ addon, ...gpu }) => ({
   ...gpu,
   addon: {
     ...addon,
-    planCudnnGraph: (_, graph) => [{ name: 'attention', graph }],
-    buildChoice: (_, [{ graph }], __, offsets = []) => ({
-      call: (words) =>
-        attendOnHost(
-          addon,
-          graph,
-          words.map((word, i) => word + (offsets[i] ?? 0)),
-        ),
-    }),
+    planCudnnGraph: (_, graph) => addon.startJob(() => ({ handle: graph, list: [{ name: 'attention', notes: [] }] })),
+    buildChoice: (_, graph, __, offsets = []) =>
+      addon.startJob(() => ({
+        call: (words) =>
+          attendOnHost(
+            addon,
+            graph,
+            words.map((word, i) => word + (offsets[i] ?? 0)),
+          ),
+      })),
   },
 });
 
@@ -141,10 +142,10 @@ describe.each(DEVICES)("cuDNN's attention on the $where", ({ where, open }) => {
   let device;
   test.each(runs)('$name', { timeout: 120_000 }, ({ step, repaired }) => {
     device ??= open();
-    const { gpu } = device.workshop;
+    const { gpu } = device.context;
     const tolerance = step.body.outputs[0].dtype === 'bfloat16' ? 1.6e-2 : 2e-3;
-    const offers = cudnnAttention(where === 'GPU' ? gpu : withHostCudnn(gpu), step.body, false).offers();
-    const candidates = offers.slice(0, 2).flatMap((offer) => offer.build() ?? []);
+    const offers = s.complete(cudnnAttention(where === 'GPU' ? gpu : withHostCudnn(gpu), step.body, false).offers());
+    const candidates = offers.slice(0, 2).flatMap((offer) => s.complete(offer.build()) ?? []);
     expect(candidates.length).toBeGreaterThan(0);
     for (const candidate of candidates) {
       const unrepaired = { ...candidate, kernels: candidate.kernels.slice(0, candidate.callAt) };

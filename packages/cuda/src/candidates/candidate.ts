@@ -1,6 +1,7 @@
-import type { StepReport } from '@sinter/core';
-import type { ChoiceNote, Launch } from '@sinter/native';
+import type { Coroutine, StepReport } from '@sinter/core';
+import type { ChoiceNote } from '@sinter/native';
 import type { Kernel } from '../kernels/index.js';
+import type { Launch } from '../launches.js';
 
 /** One way to run a step. Operands are positions among the step's inputs, then its outputs, then its scratch. */
 export interface Candidate {
@@ -19,7 +20,7 @@ export interface Offer {
   /** Building it runs a compiler, so it is not a first guess. */
   readonly slowToBuild?: boolean;
   readonly notes?: readonly ChoiceNote[];
-  build(): Candidate | undefined;
+  build(): Coroutine<Candidate | undefined>;
 }
 
 /** Offers of one kind, best guess first. Listing them asks a library, so it waits until they are wanted. */
@@ -28,5 +29,5 @@ export interface Family {
   readonly name: string;
   /** How many of its offers the tuner tries. */
   readonly tries: number;
-  offers(): Offer[];
+  offers(): Coroutine<Offer[]>;
 }

@@ -22,7 +22,7 @@ import {
   unfold,
   Value,
 } from '@sinter/core';
-import type { ChoicesHandle } from '@sinter/native';
+import type { Choices, JobHandle } from '@sinter/native';
 import type { Gpu } from '../gpu.js';
 import { epilogueKernel } from '../kernels/index.js';
 import type { Family } from './candidate.js';
@@ -81,7 +81,13 @@ const float8Of = ({ op }: Value) => (op.kind === 'matmul' ? op.float8 : undefine
 
 const fits = ({ batch, rows, columns, depth }: Gemm): boolean => Math.max(batch, rows, columns, depth) < 2 ** 31;
 
-function choicesFor(gpu: Gpu, product: Value, gemm: Gemm, epilogue: Epilogue, workspaceLimit: number): ChoicesHandle {
+function choicesFor(
+  gpu: Gpu,
+  product: Value,
+  gemm: Gemm,
+  epilogue: Epilogue,
+  workspaceLimit: number,
+): JobHandle<Choices> {
   const op = product.op as ProductOp;
   const [left, right] = [product.inputs[gemm.left], product.inputs[gemm.right]];
   const strideOf = ({ shape, size }: Value): number => (op.kind === 'matmul' && shape[0] > 1 ? size / shape[0] : 0);

@@ -1,3 +1,4 @@
+import { complete } from '@sinter/core';
 import { describe, expect, test } from 'vitest';
 import { CASES } from '../../../cpu/src/testing/cases.js';
 import { DEPTHWISE_STEPS, STAGED_STEPS, TILED_STEPS, toleranceOf } from '../testing/convolution-steps.js';
@@ -16,10 +17,11 @@ describe.skipIf(!hasGpu).each(['fp32', 'tf32', 'fp16', 'bf16'])(
     const device = hasGpu && gpuDevice();
 
     test.each(products.map((testCase) => [testCase.name, testCase]))('%s', (_, testCase) => {
-      const steps = stepsOf(testCase, precision).filter(({ body }) => hasRivals(device.workshop.gpu, body));
+      const steps = stepsOf(testCase, precision).filter(({ body }) => hasRivals(device.context.gpu, body));
       for (const step of steps) {
         const [{ op, dtype }] = step.body.outputs;
-        const timed = device.workshop.tuner.race(step.body, familiesFor(device.workshop.gpu, step.body, false));
+        const { gpu, tuner } = device.context;
+        const timed = complete(tuner.rank(complete(tuner.prepare(step.body, familiesFor(gpu, step.body, false)))));
         const libraries = timed.filter(({ candidate }) => candidate.call);
         expect(libraries.length, `libraries for ${step.label}`).toBeGreaterThan(0);
         const tolerance = TOLERANCES[op.float8 ? 'float8' : op.math] ?? TOLERANCES[dtype] ?? testCase.tolerance;
@@ -33,9 +35,9 @@ describe.skipIf(!hasGpu)('the first offer of every family', () => {
   const device = hasGpu && gpuDevice();
 
   test.each([...DEPTHWISE_STEPS, ...TILED_STEPS, ...STAGED_STEPS])('$name', (step) => {
-    const built = familiesFor(device.workshop.gpu, step.body, true).flatMap(({ offers }) => {
+    const built = familiesFor(device.context.gpu, step.body, true).flatMap(({ offers }) => {
       let candidate;
-      for (const offer of offers()) candidate ??= offer.build();
+      for (const offer of complete(offers())) candidate ??= complete(offer.build());
       return candidate ?? [];
     });
     expect(built.length).toBeGreaterThan(1);

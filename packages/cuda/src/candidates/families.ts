@@ -1,4 +1,13 @@
-import { epilogueOf, type Graph, isFloat, isProduct, type ProductOp, type Value } from '@sinter/core';
+import {
+  type Coroutine,
+  epilogueOf,
+  type Graph,
+  immediately,
+  isFloat,
+  isProduct,
+  type ProductOp,
+  type Value,
+} from '@sinter/core';
 import type { Gpu } from '../gpu.js';
 import { depthwiseKernel, depthwiseTilings } from '../kernels/depthwise.js';
 import { type Kernel, kernelsFor } from '../kernels/index.js';
@@ -36,17 +45,20 @@ export const hasRivals = (gpu: Gpu, body: Graph): boolean =>
   isLibraryProduct(body.outputs[0]) ||
   (gpu.versions.cudnn !== undefined && (layerOf(body) !== undefined || suitsCudnnAttention(body)));
 
-function familyOfOne(name: string, tries: number, build: () => Candidate): Family {
-  const offers = (): Offer[] => {
-    const candidate = build();
-    return [{ name: candidate.name, build: () => candidate }];
-  };
+function familyOfOne(name: string, tries: number, build: () => Coroutine<Candidate>): Family {
+  function* offers(): Coroutine<Offer[]> {
+    const candidate = yield* build();
+    return [{ name: candidate.name, build: () => immediately(() => candidate) }];
+  }
   return { name, tries, offers };
 }
 
+const generatedFamily = (body: Graph, specialised: boolean, tries: number): Family =>
+  familyOfOne('generated', tries, () => immediately(() => generatedCandidate(body, specialised)));
+
 function kernelOffer(detail: string, write: () => Kernel): Offer {
   const name = `generated ${detail}`;
-  return { name, build: () => ({ engine: 'generated', name, kernels: [write()], scratch: 0 }) };
+  return { name, build: () => immediately(() => ({ engine: 'generated', name, kernels: [write()], scratch: 0 })) };
 }
 
 const depthwiseOffers = (product: Value, specialised: boolean): Offer[] =>
@@ -74,7 +86,11 @@ function isThin(product: Value): boolean {
 
 function productFamilies(gpu: Gpu, body: Graph, specialised: boolean, workspaceLimit: number): Family[] {
   const [product] = body.outputs;
-  const generated = (offers: Offer[], tries: number): Family => ({ name: 'generated', tries, offers: () => offers });
+  const generated = (offers: Offer[], tries: number): Family => ({
+    name: 'generated',
+    tries,
+    offers: () => immediately(() => offers),
+  });
   const cudnn = cudnnFamilies(gpu, product, specialised);
   const depthwise = depthwiseOffers(product, specialised);
   // cuDNN's fused engines for a depthwise convolution are far slower than its bare ones, and slow to build.
@@ -88,7 +104,7 @@ function productFamilies(gpu: Gpu, body: Graph, specialised: boolean, workspaceL
     return [...direct, generated(tiled, cudnn.length === 0 || isThin(product) ? tiled.length : 0), ...patches];
   }
   const tries = multiplicationsOf(product) <= MOST_GENERATED_WORK ? 1 : 0;
-  const plain = familyOfOne('generated', tries, () => generatedCandidate(body, specialised));
+  const plain = generatedFamily(body, specialised, tries);
   const { op, inputs } = product;
   const multiplies = op.kind === 'conv' && op.groups > 1 && inputs[1].shape.at(-1) === 1;
   return multiplies ? [{ ...plain, tries: 1 }, ...direct] : [...direct, ...patches, plain];
@@ -98,7 +114,7 @@ function productFamilies(gpu: Gpu, body: Graph, specialised: boolean, workspaceL
 export function familiesFor(gpu: Gpu, body: Graph, specialised: boolean, workspaceLimit = 2 ** 30): Family[] {
   const [{ op }] = body.outputs;
   if (isProduct(op)) return productFamilies(gpu, body, specialised, workspaceLimit);
-  const generated = familyOfOne('generated', 1, () => generatedCandidate(body, specialised));
+  const generated = generatedFamily(body, specialised, 1);
   if (op.kind === 'attend') return [generated, cudnnAttention(gpu, body, specialised)];
   const layer = familyOfOne('cuDNN', 1, () => layerCandidate(gpu, body));
   return op.kind === 'lstm' ? [layer] : [generated, layer];

@@ -59,6 +59,6 @@ describe.skipIf(!hasGpu)("cuDNN's layers on the GPU", () => {
   const device = hasGpu && gpuDevice();
   test.each(MATCHES.map(([, testCase]) => [testCase.name, testCase]))('%s', (_, testCase) => {
     const [step] = stepsOf(testCase);
-    checkCandidate(device, step, layerCandidate(device.workshop.gpu, step.body));
+    checkCandidate(device, step, s.complete(layerCandidate(device.context.gpu, step.body)));
   });
 });

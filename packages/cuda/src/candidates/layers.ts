@@ -1,9 +1,18 @@
 // cuDNN's own pooling, LRN, batch norm and LSTM. The first three are recognised in a fused step, where they compete
 // with its generated kernel; a step that has fused in anything more has no such rival.
 
-import { behindReshapes, type ElementwiseName, type Graph, sizeOf, spatialOf, type Value } from '@sinter/core';
+import {
+  behindReshapes,
+  type Coroutine,
+  type ElementwiseName,
+  type Graph,
+  sizeOf,
+  spatialOf,
+  type Value,
+} from '@sinter/core';
 import type { CudnnLayer } from '@sinter/native';
 import type { Gpu } from '../gpu.js';
+import { resultOf } from '../jobs.js';
 import type { Candidate } from './candidate.js';
 import { tensorOf } from './cudnn.js';
 
@@ -96,9 +105,9 @@ export function layerOf({ parameters, outputs }: Graph): Match | undefined {
   return match?.inputs.every(isParameter) ? match : undefined;
 }
 
-export function layerCandidate({ addon, handle }: Gpu, body: Graph): Candidate {
+export function* layerCandidate({ addon, handle }: Gpu, body: Graph): Coroutine<Candidate> {
   const { layer, inputs } = layerOf(body) as Match;
-  const task = addon.planLayer(handle, layer);
+  const task = yield* resultOf(addon, addon.planLayer(handle, layer));
   const output = body.parameters.length;
   const slots = [...inputs.map((input) => body.parameters.indexOf(input)), output, output + 1];
   return {

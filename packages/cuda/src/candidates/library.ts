@@ -1,12 +1,23 @@
-import { alignUp, applyEpilogue, hasEpilogue, NO_EPILOGUE, parameter, type TensorType, Value } from '@sinter/core';
-import type { Choice, ChoicesHandle } from '@sinter/native';
+import {
+  alignUp,
+  applyEpilogue,
+  type Coroutine,
+  hasEpilogue,
+  NO_EPILOGUE,
+  parameter,
+  type TensorType,
+  Value,
+} from '@sinter/core';
+import type { Choice, Choices, JobHandle } from '@sinter/native';
 import type { Gpu } from '../gpu.js';
+import { resultOf } from '../jobs.js';
 import { type Kernel, kernelsFor } from '../kernels/index.js';
-import type { Candidate, Family } from './candidate.js';
+import type { Candidate, Family, Offer } from './candidate.js';
 
 /** A library's call, and the kernels around it. */
 export interface Plan {
-  readonly choices: ChoicesHandle;
+  /** The library is asked while the kernels are written. */
+  readonly choices: JobHandle<Choices>;
   /** The call's operands but for its workspace, and for the first of them, how many bytes into each it starts. */
   readonly slots: readonly number[];
   readonly offsets?: readonly number[];
@@ -59,16 +70,19 @@ export function finishingKernels(
 export function libraryFamily({ addon, handle }: Gpu, library: Library, plan: () => Plan): Family {
   const { engine, route, tries, accepts = () => true } = library;
   const family = route ? `${engine}+${route}` : engine;
-  const offers: Family['offers'] = () => {
-    const { choices, slots, offsets = [], before = [], after = [], scratch, staged = 0 } = plan();
+  function* offers(): Coroutine<Offer[]> {
+    yield;
+    const { choices: planning, slots, offsets = [], before = [], after = [], scratch, staged = 0 } = plan();
     const shifts = [...slots.map((_, i) => offsets[i] ?? 0), alignUp(staged)];
     const seen = new Set<string>();
-    return addon.listChoices(handle, choices).flatMap((choice, index) => {
+    const choices = yield* resultOf(addon, planning);
+    return choices.list.flatMap((choice, index) => {
       if (!accepts(choice) || seen.has(choice.name)) return [];
       seen.add(choice.name);
       const name = `${family} ${choice.name}`;
-      const build = (): Candidate | undefined => {
-        const task = addon.buildChoice(handle, choices, index, shifts.some(Boolean) ? shifts : undefined);
+      function* build(): Coroutine<Candidate | undefined> {
+        const job = addon.buildChoice(handle, choices.handle, index, shifts.some(Boolean) ? shifts : undefined);
+        const task = yield* resultOf(addon, job);
         if (!task) return undefined;
         return {
           engine,
@@ -78,10 +92,10 @@ export function libraryFamily({ addon, handle }: Gpu, library: Library, plan: ()
           kernels: [...before, ...after],
           scratch: alignUp(staged) + addon.workspaceOf(task),
         };
-      };
+      }
       const { notes } = choice;
       return { name, notes, slowToBuild: library.slowToBuild || notes.includes('compiles'), build };
     });
-  };
+  }
   return { name: family, tries, offers };
 }

@@ -1,12 +1,8 @@
-import { join } from 'node:path';
-import { cudaAddon } from '@sinter/native';
+import { complete } from '@sinter/core';
 import { describe, expect, test } from 'vitest';
 import { ATTENTION_CASES } from '../../../cpu/src/testing/attention-cases.js';
-import { compileOptions } from '../kernel-cache.js';
-import { openNvrtc } from '../libraries.js';
-import { findFile, searchFolders } from '../library-search.js';
 import { DEVICES } from '../testing/devices.js';
-import { TOOLS } from '../testing/host-compiler.js';
+import { compileWithNvrtc } from '../testing/nvrtc.js';
 import { checkCandidate, stepsOf } from '../testing/steps.js';
 import { attentionKernel } from './attention.js';
 import { PRELUDE } from './index.js';
@@ -32,20 +28,15 @@ describe.each(DEVICES)('the attention kernel on the $where', ({ open }) => {
   test.each(runs)('$name, specialised: $specialised, shares keys: $sharesKeys', ({ step, candidate }) => {
     if (!device) {
       device = open();
-      device.workshop.kernels.prepare(runs.flatMap(({ candidate }) => candidate.kernels));
+      complete(device.context.kernels.prepare(runs.flatMap(({ candidate }) => candidate.kernels)));
     }
     checkCandidate(device, step, candidate, TOLERANCE);
   });
 });
 
 test.each([86, 120])('the attention kernel compiles for sm_%i', (architecture) => {
-  openNvrtc(cudaAddon(), findFile(searchFolders(join(TOOLS, 'nvrtc/lib')), 'libnvrtc.so.13'));
   const sources = runs
     .filter(({ specialised }) => !specialised)
     .map(({ candidate }) => PRELUDE + candidate.kernels[0].source);
-  expect(
-    cudaAddon()
-      .compile(sources, compileOptions(architecture))
-      .filter((result) => typeof result === 'string'),
-  ).toEqual([]);
+  expect(compileWithNvrtc(sources, architecture).filter((result) => typeof result === 'string')).toEqual([]);
 });

@@ -1,12 +1,9 @@
-import { join } from 'node:path';
 import * as s from '@sinter/core';
-import { cudaAddon } from '@sinter/native';
+import { complete } from '@sinter/core';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { compileOptions } from '../kernel-cache.js';
-import { openNvrtc } from '../libraries.js';
 import { DEPTHWISE_STEPS, TILED_STEPS, toleranceOf } from '../testing/convolution-steps.js';
 import { DEVICES } from '../testing/devices.js';
-import { TOOLS } from '../testing/host-compiler.js';
+import { compileWithNvrtc } from '../testing/nvrtc.js';
 import { checkCandidate } from '../testing/steps.js';
 import { depthwiseKernel, depthwiseTilings } from './depthwise.js';
 import { PRELUDE } from './index.js';
@@ -44,7 +41,9 @@ describe.each(DEVICES)('the convolution kernels on the $where', ({ where, open }
   let device;
   beforeAll(() => {
     device = open();
-    device.workshop.kernels.prepare(chosen.flatMap(({ candidates }) => candidates.flatMap(({ kernels }) => kernels)));
+    complete(
+      device.context.kernels.prepare(chosen.flatMap(({ candidates }) => candidates.flatMap(({ kernels }) => kernels))),
+    );
   }, 600_000);
 
   test.each(chosen)('$name', ({ step, candidates }) => {
@@ -54,11 +53,10 @@ describe.each(DEVICES)('the convolution kernels on the $where', ({ where, open }
 });
 
 test.each([75, 86, 120])('the convolution kernels compile for sm_%i', { timeout: 600_000 }, (architecture) => {
-  openNvrtc(cudaAddon(), join(TOOLS, 'nvrtc/lib/libnvrtc.so.13'));
   const kernelsOf = (list) => list.slice(0, 3).map(({ candidates }) => candidates.at(-1).kernels[0]);
   const kernels = [...kernelsOf(runs), ...(architecture >= 80 ? kernelsOf(runs.slice(DEPTHWISE_STEPS.length)) : [])];
   const sources = kernels.map(({ source }) => PRELUDE + source);
-  const results = cudaAddon().compile(sources, compileOptions(architecture));
+  const results = compileWithNvrtc(sources, architecture);
   expect(results.filter((result) => typeof result === 'string')).toEqual([]);
 });
 

@@ -1,3 +1,4 @@
+import { complete } from '@sinter/core';
 import { beforeAll, describe, test } from 'vitest';
 import { CASES, randomGraph, randomRows } from '../../../cpu/src/testing/cases.js';
 import { generatedCandidate } from '../candidates/families.js';
@@ -16,7 +17,9 @@ describe.each(DEVICES)('generated kernels on the $where', ({ open }) => {
   let device;
   beforeAll(() => {
     device = open();
-    device.workshop.kernels.prepare(cases.flatMap(({ runs }) => runs.flatMap(({ candidate }) => candidate.kernels)));
+    complete(
+      device.context.kernels.prepare(cases.flatMap(({ runs }) => runs.flatMap(({ candidate }) => candidate.kernels))),
+    );
   }, 600_000);
 
   test.each(cases.map((testCase) => [testCase.name, testCase]))('%s', (_, { runs, tolerance }) => {

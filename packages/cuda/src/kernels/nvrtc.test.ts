@@ -1,16 +1,8 @@
-import { join } from 'node:path';
 import { compileGraph, inflate } from '@sinter/core';
-import { cudaAddon } from '@sinter/native';
-import { beforeAll, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { CASES, graphOf } from '../../../cpu/src/testing/cases.js';
-import { compileOptions } from '../kernel-cache.js';
-import { openNvrtc } from '../libraries.js';
-import { findFile, searchFolders } from '../library-search.js';
-import { TOOLS } from '../testing/host-compiler.js';
+import { compileWithNvrtc } from '../testing/nvrtc.js';
 import { kernelsFor, PRELUDE } from './index.js';
-
-const addon = cudaAddon();
-beforeAll(() => openNvrtc(addon, findFile(searchFolders(join(TOOLS, 'nvrtc/lib')), 'libnvrtc.so.13')));
 
 const steps = CASES.flatMap((testCase) => compileGraph(graphOf(testCase), 'fp32').main.program.steps);
 
@@ -33,7 +25,7 @@ test.each([
   const kernels = steps.flatMap(({ body }) => kernelsFor(inflate(body), form === 'specialised').kernels);
   const sources = [...new Set(kernels.map(({ source }) => source))];
   expect(sources.length).toBeGreaterThan(100);
-  const results = addon.compile(programsOf(sources), compileOptions(architecture));
+  const results = compileWithNvrtc(programsOf(sources), architecture);
   expect(results.filter((result) => typeof result === 'string')).toEqual([]);
   const symbols = results.flatMap((binary) =>
     Buffer.from(binary)
@@ -44,5 +36,5 @@ test.each([
 });
 
 test('a source that does not compile gives the complaint', () => {
-  expect(addon.compile(['nonsense'], compileOptions(90))[0]).toMatch(/NVRTC_ERROR_COMPILATION.*error/s);
+  expect(compileWithNvrtc(['nonsense'], 90)[0]).toMatch(/NVRTC_ERROR_COMPILATION.*error/s);
 });

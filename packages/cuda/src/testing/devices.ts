@@ -1,6 +1,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { complete } from '@sinter/core';
 import { afterAll } from 'vitest';
 import { CudaDevice } from '../device.js';
 import { openCudaDevice } from '../index.js';
@@ -11,11 +12,13 @@ afterAll(() => rmSync(root, { recursive: true, force: true }));
 
 export const emptyFolder = () => mkdtempSync(join(root, 'folder-'));
 
-export const hostDevice = ({ cacheDir = emptyFolder(), ...options } = {}) =>
-  new CudaDevice(hostAddon(options), 0, { driver: 0, nvrtc: 0, cublasLt: 0 }, cacheDir);
+export const deviceOver = (addon, cacheDir = emptyFolder()) =>
+  new CudaDevice(addon, { info: addon.describeGpu(0) }, { driver: 0, nvrtc: 0, cublasLt: 0 }, cacheDir);
+
+export const hostDevice = ({ cacheDir, ...options } = {}) => deviceOver(hostAddon(options), cacheDir);
 
 export const gpuDevice = ({ cacheDir = emptyFolder() } = {}) =>
-  openCudaDevice({ index: 0, cacheDir, libraryPath: process.env.SINTER_LIBRARY_PATH ?? '' });
+  complete(openCudaDevice({ index: 0, cacheDir, libraryPath: process.env.SINTER_LIBRARY_PATH ?? '' }));
 
 /** Under `SINTER_DEVICE=cuda`, a GPU that cannot be opened fails the tests instead of skipping them. */
 export const hasGpu = (() => {

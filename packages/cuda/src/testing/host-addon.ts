@@ -1,15 +1,39 @@
-import { compileForHost, hostLauncher } from './host-compiler.js';
+import { hostLauncher } from './host-compiler.js';
+import { hostJobs, sleepUntil } from './host-jobs.js';
 
 const cString = (text) => Buffer.from(`${text}\0`);
+
+/** The launches in a sequence's words. */
+function unpack(tasks, words) {
+  const launches = [];
+  for (let at = 0; at < words.length; at += 4 + words[at + 3]) {
+    const [task, blocks, threads, count] = words.subarray(at, at + 4);
+    launches.push({ task: tasks[task], blocks, threads, args: [...words.subarray(at + 4, at + 4 + count)] });
+  }
+  return launches;
+}
+
+/** The matmul with the sizes that follow its addresses, if any do. */
+function sizedBy(matmul, args) {
+  const sizes = args.slice(4 + matmul.bias + matmul.residual);
+  if (sizes.length === 0) return matmul;
+  if (sizes.length !== 7) throw new Error('a matmul takes seven sizes, or none');
+  const [m, n, k, batch, strideA, strideB] = sizes;
+  if (k === 0 && m * n * batch > 0) throw new Error('a matmul needs something to sum over');
+  return { ...matmul, m, n, k, batch, strideA, strideB };
+}
 
 /**
  * Stands in for the CUDA addon, with the host as its GPU, so that the whole device is tested where there is none. Its
  * one library computes float32 matrix products, in two ways that it reports different times for.
+ *
+ * Jobs and events are done `latency` milliseconds late. `library.choicesFor` and `workspaceOf` may be replaced to vary the library.
  */
-export function hostAddon({ memory = 2 ** 30 } = {}) {
+export function hostAddon({ memory = 2 ** 30, latency = 0 } = {}) {
   const host = hostLauncher();
   const allocated = new Map();
-  const counts = { compiled: 0, captured: 0, replayed: 0, timed: 0, planned: 0 };
+  const counts = { compiled: 0, captured: 0, replayed: 0, timed: 0, planned: 0, cancelled: 0 };
+  const jobs = hostJobs(latency, counts);
   let listener;
 
   const floatsAt = (address, length) => {
@@ -20,6 +44,7 @@ export function hostAddon({ memory = 2 ** 30 } = {}) {
   };
 
   function multiply({ m, n, k, batch, transposeA, transposeB, strideA, strideB, bias, residual, relu }, addresses) {
+    if (m * n * batch === 0) return;
     const a = floatsAt(addresses.shift(), m * k + (batch - 1) * strideA);
     const b = floatsAt(addresses.shift(), k * n + (batch - 1) * strideB);
     const terms = [bias && floatsAt(addresses.shift(), m), residual && floatsAt(addresses.shift(), batch * m * n)];
@@ -36,40 +61,44 @@ export function hostAddon({ memory = 2 ** 30 } = {}) {
     host.copy(addresses[0], new Uint8Array(d.buffer), 1);
   }
 
-  function run(_, launches, addresses) {
-    for (const { task, slots, grid } of launches) {
-      const words = slots.map((slot) => addresses[slot]);
-      if (task.matmul) multiply(task.matmul, words);
-      else if (task.call) task.call(words);
-      else
-        host.launch(
-          task.entry,
-          grid.blocks,
-          grid.threads,
-          BigInt64Array.from([...words, ...grid.sizes], BigInt),
-          +task.barriers,
-        );
+  function run(launches) {
+    jobs.passTime();
+    for (const { task, blocks, threads, args } of launches) {
+      if (task.matmul) multiply(sizedBy(task.matmul, args), [...args]);
+      else if (task.call) task.call(args);
+      else if (args.length !== task.count) throw new Error('a kernel got the wrong number of arguments');
+      else if (blocks > 0) host.launch(task.entry, blocks, threads, BigInt64Array.from(args, BigInt), +task.barriers);
     }
   }
 
   const reserved = () => [...allocated.values()].reduce((total, bytes) => total + bytes, 0);
 
+  const library = {
+    choicesFor: (matmul) =>
+      matmul.typeA === 'float32'
+        ? [
+            { name: 'slow', matmul, milliseconds: 2 },
+            { name: 'quick', matmul, milliseconds: 1 },
+          ]
+        : [],
+  };
+
   return {
+    ...jobs.bindings,
     counts,
+    startJob: jobs.start,
+    openContext: () => jobs.start(() => ({})),
     describeGpu: () => ({ name: 'the host', architecture: 80, memory }),
     openGpu(_, hear) {
       listener = hear;
     },
-    compile(sources) {
-      counts.compiled += sources.length;
-      return compileForHost(sources).map((kernel) => Buffer.from(JSON.stringify(kernel)));
-    },
-    loadKernel(_, binary) {
-      const { library, symbol, barriers } = JSON.parse(Buffer.from(binary).toString());
-      const entry = host.find(cString(library), cString(symbol));
-      if (entry === 0) throw new Error(`cannot load ${library}`);
-      return { entry, barriers };
-    },
+    loadKernel: (_, binary, count) =>
+      jobs.start(() => {
+        const { library: path, symbol, barriers } = JSON.parse(Buffer.from(binary).toString());
+        const entry = host.find(cString(path), cString(symbol));
+        if (entry === 0) throw new Error(`cannot load ${path}`);
+        return { entry, barriers, count };
+      }),
     allocate(_, bytes) {
       if (reserved() + bytes > memory) return 0;
       const address = host.allocate(bytes);
@@ -101,33 +130,39 @@ export function hostAddon({ memory = 2 ** 30 } = {}) {
     finishDownload: (_, staged, into) => into.set(staged),
     synchronize() {},
     mark: () => setImmediate(listener),
-    planMatmul(_, matmul) {
-      counts.planned++;
-      return matmul.typeA === 'float32'
-        ? [
-            { name: 'slow', matmul, milliseconds: 2 },
-            { name: 'quick', matmul, milliseconds: 1 },
-          ]
-        : [];
-    },
-    listChoices: (_, choices) => choices.map(({ name }) => ({ name, notes: [] })),
-    buildChoice: (_, choices, index) => choices[index],
+    library,
+    planMatmul: (_, matmul) =>
+      jobs.start(() => {
+        counts.planned++;
+        const handle = library.choicesFor(matmul);
+        return { handle, list: handle.map(({ name, notes = [] }) => ({ name, notes })) };
+      }),
+    buildChoice: (_, choices, index) => jobs.start(() => choices[index]),
     workspaceOf: () => 0,
-    run,
-    capture(_, launches, addresses, repeats) {
-      counts.captured++;
-      return { launches, addresses: addresses.slice(), repeats };
+    run: (_, tasks, words) => run(unpack(tasks, words)),
+    capture(_, tasks, words, __, repeats) {
+      const launches = unpack(tasks, words);
+      return jobs.start(() => {
+        counts.captured++;
+        return { launches, repeats };
+      });
     },
-    replay(gpu, { launches, addresses }) {
+    replay(_, { launches }) {
       counts.replayed++;
-      run(gpu, launches, addresses);
-    },
-    timeReplay(_, { launches, repeats }) {
-      counts.timed++;
-      return repeats * launches.reduce((total, { task }) => total + (task.milliseconds ?? 3), 0);
+      run(launches);
     },
     releaseReplay(_, replay) {
       replay.launches = undefined;
     },
+    timeReplay(_, { launches, repeats }, runs) {
+      counts.timed++;
+      run(launches);
+      const each = repeats * launches.reduce((total, { task }) => total + (task.milliseconds ?? 3), 0);
+      return { runs: new Array(runs).fill(each), queuing: 0 };
+    },
+    readTiming: (_, timing) => timing,
+    recordEvent: () => performance.now() + latency,
+    isEventDone: (_, dueAt) => performance.now() >= dueAt,
+    waitForEvent: (_, dueAt) => sleepUntil(dueAt),
   };
 }

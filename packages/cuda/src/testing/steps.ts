@@ -1,6 +1,7 @@
-import { arrayTypeOf, byteLengthOf, bytesOf, compileGraph, describeStep, inflate } from '@sinter/core';
+import { arrayTypeOf, byteLengthOf, bytesOf, compileGraph, complete, describeStep, inflate } from '@sinter/core';
 import { evaluate } from '@sinter/cpu';
 import { dataOf, expectClose, graphOf } from '../../../cpu/src/testing/cases.js';
+import { PackedLaunches } from '../launches.js';
 
 /** Every step that a case compiles to, with the data that the reference gives it and makes of it. */
 export function stepsOf(testCase, precision = 'fp32', fused = []) {
@@ -25,14 +26,16 @@ export function stepsOf(testCase, precision = 'fp32', fused = []) {
 
 /** Runs a candidate on buffers of exactly the step's sizes, so that a memory checker sees any access beyond them. */
 export function checkCandidate(device, { body, data, expected, label }, candidate, tolerance) {
-  const { addon, handle } = device.workshop.gpu;
+  const { gpu, kernels } = device.context;
+  const { addon, handle } = gpu;
+  complete(kernels.prepare(candidate.kernels));
   const sizes = [...[...body.parameters, ...body.outputs].map(byteLengthOf), Math.max(candidate.scratch, 1)];
   const addresses = sizes.map((bytes) => addon.allocate(handle, bytes));
   try {
     for (const [i, bytes] of sizes.slice(0, -1).entries()) {
       addon.upload(handle, addresses[i], data[i] ? bytesOf(data[i]) : new Uint8Array(bytes).fill(0xff));
     }
-    addon.run(handle, device.workshop.tuner.launchesOf(candidate), Float64Array.from(addresses));
+    new PackedLaunches(gpu, kernels.launchesOf(candidate)).run(addresses);
     body.outputs.forEach(({ dtype, size }, i) => {
       const actual = new (arrayTypeOf(dtype))(size);
       device.download({ address: addresses[data.length + i] }, bytesOf(actual));

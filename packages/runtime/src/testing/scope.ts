@@ -1,9 +1,11 @@
 import {
+  type Coroutine,
   type Device,
   type DType,
   decode,
   type Executable,
   encode,
+  immediately,
   type Program,
   type Scalar,
   type Shape,
@@ -128,10 +130,10 @@ export class WatchedDevice extends ReferenceDevice implements Device {
     super.download(...args);
   }
 
-  override load(program: Program): Executable {
+  override *load(program: Program): Coroutine<Executable> {
     this.maybeFail('load');
     this.programs.push(program);
-    const inner = super.load(program);
+    const inner = yield* super.load(program);
     return {
       run: (inputs, outputs) => {
         this.maybeFail('run');
@@ -140,7 +142,7 @@ export class WatchedDevice extends ReferenceDevice implements Device {
       },
       profile: (inputs, outputs) => inner.profile(inputs, outputs),
       describe: () => inner.describe(),
-      optimise: () => void this.counts.optimised++,
+      optimise: () => immediately(() => void this.counts.optimised++),
       dispose: () => {
         this.counts.disposed++;
         inner.dispose();

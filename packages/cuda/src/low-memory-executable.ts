@@ -1,5 +1,8 @@
 import {
   type Argument,
+  advanceBackground,
+  type Coroutine,
+  complete,
   type DeviceBuffer,
   type Executable,
   isOutOfMemory,
@@ -8,45 +11,43 @@ import {
   SinterError,
   type StepReport,
 } from '@sinter/core';
-import { CudaExecutable, type Workshop } from './executable.js';
+import type { DeviceContext } from './device-context.js';
+import { CudaExecutable } from './executable.js';
 
 /**
  * A program that makes do when memory is short: it drops the caches, then goes without a replay's copies, then takes
  * engines with less workspace, and then with none. A run finds that it has no room before it launches anything.
  */
-export class FrugalExecutable implements Required<Executable> {
-  private current: CudaExecutable;
+export class LowMemoryExecutable implements Executable {
   private lean = false;
-  private plain = false;
 
-  constructor(
-    private readonly workshop: Workshop,
+  private constructor(
+    private readonly context: DeviceContext,
     private readonly program: Program,
-  ) {
-    this.current = new CudaExecutable(workshop, program);
+    private current: CudaExecutable,
+  ) {}
+
+  static *load(context: DeviceContext, program: Program): Coroutine<Executable> {
+    return new LowMemoryExecutable(context, program, yield* CudaExecutable.load(context, program));
   }
 
   run(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): void {
-    const { addon, nvtx } = this.workshop.gpu;
+    const { addon, nvtx } = this.context.gpu;
     if (nvtx) addon.pushRange(`Sinter program of ${this.program.steps.length} steps`);
     try {
       this.makeDo((executable) => executable.run(inputs, outputs));
     } finally {
       if (nvtx) addon.popRange();
     }
+    advanceBackground();
   }
 
   profile(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): number[] {
     return this.makeDo((executable) => executable.profile(inputs, outputs));
   }
 
-  optimise(): void {
-    this.current.optimise();
-  }
-
-  keepPlain(): void {
-    this.plain = true;
-    this.current.keepPlain();
+  optimise(): Coroutine<void> {
+    return this.current.optimise();
   }
 
   describe(): StepReport[] {
@@ -60,13 +61,12 @@ export class FrugalExecutable implements Required<Executable> {
 
   private makeDo<Result>(work: (executable: Executable) => Result): Result {
     try {
-      return this.workshop.pool.budget.insisting(() => work(this.current));
+      return this.context.pool.budget.retryOnOutOfMemory(() => work(this.current));
     } catch (shortage) {
       for (const policy of isOutOfMemory(shortage) ? this.leanerPolicies() : []) {
         let leaner: CudaExecutable | undefined;
         try {
-          leaner = new CudaExecutable(this.workshop, { ...this.program, policy });
-          if (this.plain) leaner.keepPlain();
+          leaner = complete(CudaExecutable.load(this.context, { ...this.program, policy }));
           const result = work(leaner);
           [this.current, leaner, this.lean] = [leaner, this.current, true];
           return result;
@@ -83,7 +83,7 @@ export class FrugalExecutable implements Required<Executable> {
 
   private leanerPolicies(): Policy[] {
     const { policy, arenaBytes } = this.program;
-    const spare = this.workshop.pool.budget.room - arenaBytes;
+    const spare = this.context.pool.budget.room - arenaBytes;
     if (spare < 0) return [];
     // A power of two, so that programs share their choices. Other engines would give other bits.
     const smaller = Math.floor(2 ** Math.floor(Math.log2(Math.min(spare, policy.workspaceLimit) / 2)));

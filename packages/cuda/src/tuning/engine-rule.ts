@@ -1,5 +1,5 @@
-import { ALGORITHM_MODES, type EnginePolicy, type Op, SinterError } from '@sinter/core';
-import type { Family, Offer } from './candidates/candidate.js';
+import { ALGORITHM_MODES, type Coroutine, type EnginePolicy, type Op, SinterError } from '@sinter/core';
+import type { Family, Offer } from '../candidates/candidate.js';
 
 /** What the settings of a program, and of the op itself, allow for one step. It is part of the choice's key. */
 export interface EngineRule extends Omit<EnginePolicy, 'algorithm'> {
@@ -39,21 +39,26 @@ export function allowedBy(rule: EngineRule, families: readonly Family[]): Family
     (engine === undefined || startsWithWords(name, engine)) && !(deterministic && notes.includes('nondeterministic'));
   const withinLimit = (offer: Offer): Offer => ({
     ...offer,
-    build() {
-      const candidate = offer.build();
+    *build() {
+      const candidate = yield* offer.build();
       return candidate?.call && candidate.scratch > workspaceLimit ? undefined : candidate;
     },
   });
-  return families.map((family) => ({ ...family, offers: () => family.offers().filter(isAllowed).map(withinLimit) }));
+  return families.map((family) => ({
+    ...family,
+    *offers() {
+      return (yield* family.offers()).filter(isAllowed).map(withinLimit);
+    },
+  }));
 }
 
 /** The error for a step that nothing allowed can run. It lists the engines that could be named instead. */
-export function noEngineError(rule: EngineRule, families: readonly Family[]): SinterError {
+export function* noEngineError(rule: EngineRule, families: readonly Family[]): Coroutine<SinterError> {
   if (rule.engine === undefined) return new SinterError('UNSUPPORTED', 'no engine can run this step');
-  const names = allowedBy({ ...rule, engine: undefined }, families).flatMap((family) => {
-    const some = family.offers().slice(0, 4);
-    return some.map(({ name }) => `'${name}'`);
-  });
+  const names: string[] = [];
+  for (const family of allowedBy({ ...rule, engine: undefined }, families)) {
+    for (const { name } of (yield* family.offers()).slice(0, 4)) names.push(`'${name}'`);
+  }
   const problem = `algorithm names the engine '${rule.engine}', which cannot run this step under the other settings`;
   return new SinterError('INVALID_SETTING', `${problem}. Among those on offer are ${names.join(', ')}.`);
 }

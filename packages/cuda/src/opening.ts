@@ -1,0 +1,97 @@
+import { type Coroutine, complete, type Device, messageOf, SinterError, together } from '@sinter/core';
+import { type CudaAddon, cudaAddon, type GpuInfo, type MatmulDescription } from '@sinter/native';
+import { CudaDevice, type OpenedGpu } from './device.js';
+import { resultOf } from './jobs.js';
+import { compileOptions } from './kernel-cache.js';
+import {
+  acceptLibraries,
+  loadDriver,
+  type OpenLibraries,
+  openDriver,
+  openLibraries,
+  startDriver,
+} from './libraries.js';
+
+export interface CudaOptions {
+  /** Among the GPUs that `CUDA_VISIBLE_DEVICES` leaves. */
+  readonly index: number;
+  readonly cacheDir: string;
+  readonly libraryPath: string;
+  /** With false, cuDNN is not opened until `configure` asks for it. */
+  readonly cudnn?: boolean;
+}
+
+/** The oldest compute capability that CUDA 13 compiles for. */
+const MIN_ARCHITECTURE = 75;
+
+// NVRTC and cuBLASLt each take far longer over their first request than over later ones. They are given these to start
+// on, and nobody waits for the results.
+const FIRST_KERNEL = 'extern "C" __global__ void run() {}';
+const FIRST_MATMUL: MatmulDescription = {
+  ...{ m: 256, n: 256, k: 256, batch: 1, strideA: 0, strideB: 0, transposeA: true, transposeB: false },
+  ...{ typeA: 'float32', typeB: 'float32', dtype: 'float32', tf32: true, bias: false, residual: false, relu: false },
+  ...{ workspaceLimit: 0, choices: 1 },
+};
+let hasStartedNvrtc = false;
+
+function startNvrtc(addon: CudaAddon): void {
+  if (!hasStartedNvrtc) addon.compile(FIRST_KERNEL, compileOptions(MIN_ARCHITECTURE));
+  hasStartedNvrtc = true;
+}
+
+/** The GPUs that can be seen, which are none without a driver. It opens no other library. */
+export function listGpus(): GpuInfo[] {
+  try {
+    const addon = cudaAddon();
+    complete(openDriver(addon));
+    return Array.from({ length: addon.countGpus() }, (_, index) => addon.describeGpu(index));
+  } catch {
+    return [];
+  }
+}
+
+function* openGpu(addon: CudaAddon, index: number): Coroutine<OpenedGpu> {
+  yield* startDriver(addon);
+  const count = addon.countGpus();
+  if (index >= count) throw new Error(`there is no GPU ${index}: ${count} can be seen. Check CUDA_VISIBLE_DEVICES.`);
+  const info = addon.describeGpu(index);
+  if (info.architecture < MIN_ARCHITECTURE)
+    throw new Error(`${info.name} is too old: compute capability 7.5 is needed.`);
+  return { info, context: yield* resultOf(addon, addon.openContext(index)) };
+}
+
+/** Gives a function that has the result or throws the error, which can so wait behind one that matters more. */
+function* deferringFailure<Result>(work: Coroutine<Result>): Coroutine<() => Result> {
+  try {
+    const result = yield* work;
+    return () => result;
+  } catch (error) {
+    return () => {
+      throw error;
+    };
+  }
+}
+
+/** Opens a GPU and the libraries side by side, or throws a `NO_GPU` error that gives the cause and the cure. */
+export function* openCudaDevice({ index, cacheDir, libraryPath, cudnn = true }: CudaOptions): Coroutine<Device> {
+  try {
+    const addon = cudaAddon();
+    const driver = yield* loadDriver(addon);
+    const [libraries, opened] = (yield* together<unknown>([
+      deferringFailure(openLibraries(addon, driver, libraryPath, cudnn, () => startNvrtc(addon))),
+      openGpu(addon, index),
+    ])) as [() => OpenLibraries, OpenedGpu];
+    const withCudnn = () => acceptLibraries(addon, complete(openLibraries(addon, driver, libraryPath)));
+    const device = new CudaDevice(
+      addon,
+      opened,
+      acceptLibraries(addon, libraries()),
+      cacheDir,
+      cudnn ? undefined : withCudnn,
+    );
+    addon.planMatmul(device.context.gpu.handle, FIRST_MATMUL);
+    return device;
+  } catch (cause) {
+    throw cause instanceof SinterError ? cause : new SinterError('NO_GPU', messageOf(cause), { cause });
+  }
+}

@@ -1,0 +1,17 @@
+import { join } from 'node:path';
+import { complete, together } from '@sinter/core';
+import { cudaAddon } from '@sinter/native';
+import { resultOf } from '../jobs.js';
+import { compileOptions } from '../kernel-cache.js';
+import { openNvrtc } from '../libraries.js';
+import { TOOLS } from './host-compiler.js';
+
+export const NVRTC = join(TOOLS, 'nvrtc/lib/libnvrtc.so.13');
+
+/** Compiles side by side with the real NVRTC. Each result is machine code, or the compiler's complaint. */
+export function compileWithNvrtc(sources, architecture) {
+  const addon = cudaAddon();
+  complete(openNvrtc(addon, NVRTC));
+  const jobs = sources.map((source) => addon.compile(source, compileOptions(architecture)));
+  return complete(together(jobs.map((job) => resultOf(addon, job))));
+}
