@@ -69,7 +69,7 @@ export interface OrtHooks {
   /** Offers the main graph or a subgraph, perhaps more than once. */
   claim(graph: OrtGraph): OrtClaim;
   /** Gives a number by which `compute` will name this group. */
-  compile(graph: OrtGraph): number;
+  compile(graph: OrtGraph): Eventually<number>;
   compute(question: {
     partition: number;
     inputs: OrtTensor[];

@@ -4,6 +4,7 @@ import type { Runtime } from '@sinter/runtime';
 import { branchesOf } from './branches.js';
 import { claim } from './claim.js';
 import { DeviceTensors } from './device-tensors.js';
+import { dtypeOf } from './element-types.js';
 import { Placement } from './placement.js';
 import { Constants } from './programs/constants.js';
 import type { Target } from './programs/lowering.js';
@@ -26,7 +27,7 @@ export class Provider implements OrtHooks {
   constructor(readonly target: Target) {
     this.runtime = target.runtime;
     this.tensors = new DeviceTensors(this.runtime);
-    this.constants = new Constants(this.runtime);
+    this.constants = new Constants(target);
   }
 
   /** The names of its inputs and outputs, if the model has just one partition. */
@@ -42,10 +43,14 @@ export class Provider implements OrtHooks {
     return { groups, singles: [...branches].map((node) => graph.nodes.indexOf(node)) };
   }
 
-  compile(graph: OrtGraph): number {
+  async compile(graph: OrtGraph): Promise<number> {
     this.placement.notePartition(graph);
-    const partition = this.loading(() => this.limited(() => new Partition(this.target, graph, this.constants)));
-    return this.partitions.push(partition) - 1;
+    try {
+      return this.partitions.push(await Partition.load(this.target, graph, this.constants)) - 1;
+    } catch (error) {
+      this.failure ??= error;
+      throw error;
+    }
   }
 
   compute({ partition: id, inputs }: { partition: number; inputs: OrtTensor[] }): Results | Promise<Results> {
@@ -81,10 +86,19 @@ export class Provider implements OrtHooks {
     this.tensors.clear();
   }
 
-  private run(partition: Partition, inputs: OrtTensor[], elements: (HostArray | undefined)[]): Results {
-    const run = (values: Value[]): Value[] => this.limited(() => partition.run(values, elements, this.warmups > 0));
-    const results = this.holding(inputs, run);
-    return results.map((value) => ({ token: this.tensors.add(value), shape: value.shape, dtype: value.dtype }));
+  private run(
+    partition: Partition,
+    inputs: OrtTensor[],
+    elements: (HostArray | undefined)[],
+  ): Results | Promise<Results> {
+    const types = inputs.map(({ shape, type }) => ({ shape, dtype: dtypeOf(type) as DType }));
+    const call = partition.callOf(types, elements);
+    const queue = (): Results => {
+      const results = this.holding(inputs, (values) => this.limited(() => partition.run(call, values)));
+      return results.map((value) => ({ token: this.tensors.add(value), shape: value.shape, dtype: value.dtype }));
+    };
+    const tune = this.warmups > 0;
+    return !tune && partition.find(call) ? queue() : partition.prepare(call, tune).then(queue);
   }
 
   private holding<T>(tensors: readonly OrtTensor[], use: (values: Value[]) => T): T {

@@ -3,6 +3,8 @@ import type { HostArray } from './dtype.js';
 import type { MemoryBudget, MemoryLimit } from './memory-budget.js';
 import type { FusedKind } from './op.js';
 import type { Program } from './program/format.js';
+import type { GeneralProgram } from './program/general.js';
+import type { Binding } from './symbolic/binding.js';
 
 /** Memory on a device. It may be larger than was asked for. */
 export interface DeviceBuffer {
@@ -22,6 +24,11 @@ export interface StepReport {
   readonly engine: 'cuDNN' | 'cuBLASLt' | 'generated' | 'reference';
   /** The library's name for its plan, and whether it was tuned. */
   readonly detail: string;
+  /**
+   * On the first step of a program that was meant to serve many sizes: each op that pinned a size, so that another value
+   * of it needs another program.
+   */
+  readonly pins?: readonly string[];
 }
 
 /** A device's memory, in bytes. */
@@ -48,23 +55,15 @@ export interface DeviceSettings {
   readonly nvtx: boolean;
 }
 
-/** A program that is ready to run on one device. */
+/** A program that is ready to run on one device. A general one is given its sizes as `binding`. */
 export interface Executable {
   /** Queues a run. Work on a device happens in the order in which it is queued. */
-  run(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): void;
+  run(inputs: readonly Argument[], outputs: readonly DeviceBuffer[], binding?: Binding): void;
   /** Runs step by step, and gives the milliseconds that each took. */
-  profile(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): number[];
-  /** Does now the compiling and tuning that repeated runs would bring about. It touches no user's data. */
+  profile(inputs: readonly Argument[], outputs: readonly DeviceBuffer[], binding?: Binding): number[];
+  /** Does the compiling and tuning that repeated runs would bring about. It touches no user's data. */
   optimise(): Coroutine<void>;
-  /** Says that it will not be hot for long, so that it is neither captured nor tuned. */
-  keepPlain?(): void;
   describe(): StepReport[];
-  dispose(): void;
-}
-
-/** Runs each program of a progression: see `Device.loadRange`. */
-export interface ExecutableRange {
-  run(place: number, inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): void;
   dispose(): void;
 }
 
@@ -86,11 +85,8 @@ export interface Device {
   /** Waits off the JavaScript thread. The buffer may be freed as soon as this returns. */
   downloadAsync(buffer: DeviceBuffer, into: Uint8Array): Promise<void>;
   load(program: Program): Coroutine<Executable>;
-  /**
-   * Takes the programs at the places 0, 1 and `last` of a progression of lengths, which have the same steps. It gives
-   * nothing unless the same code serves all three, and so every place between them.
-   */
-  loadRange?(programs: readonly Program[], last: number): ExecutableRange | undefined;
+  /** `example` has the sizes of its first run, for which it must be ready. */
+  loadGeneral(program: GeneralProgram, example: Binding): Coroutine<Executable>;
   /** Blocks until all queued work is done. */
   synchronize(): void;
   /** As `synchronize`, but waits off the JavaScript thread. */

@@ -1,5 +1,5 @@
-import type { Op } from './op.js';
-import { type TensorType, Value } from './value.js';
+import type { Op, Role } from './op.js';
+import { PARAMETERS, type SymbolicType, Value } from './value.js';
 
 /** A pure function from its parameters to its outputs. */
 export interface Graph {
@@ -7,7 +7,7 @@ export interface Graph {
   readonly outputs: readonly Value[];
 }
 
-export interface FlatNode extends TensorType {
+export interface FlatNode extends SymbolicType {
   readonly op: Op;
   readonly inputs: readonly number[];
 }
@@ -75,33 +75,49 @@ export function rewrite(graph: Graph, rule: (value: Value, original: Value) => V
   const current = (value: Value): Value => replaced.get(value) ?? value;
   for (const value of inOrder(graph.outputs)) {
     if (value.op.kind === 'parameter') continue;
-    replaced.set(value, rule(new Value(value.op, value.inputs.map(current), value.shape, value.dtype), value));
+    replaced.set(value, rule(new Value(value.op, value.inputs.map(current), value.dims, value.dtype), value));
   }
   return { parameters: graph.parameters, outputs: graph.outputs.map(current) };
 }
 
-/** The part of a graph between `inputs` and `outputs`, as a graph of its own. `standIn` makes its parameters. */
+/** The part of a graph between `inputs` and `outputs`, as a graph of its own. `placeholder` makes its parameters. */
 export function extract(
   inputs: readonly Value[],
   outputs: readonly Value[],
-  standIn: (input: Value, index: number) => Value,
+  placeholder: (input: Value, index: number) => Value,
 ): Graph {
-  const parameters = inputs.map(standIn);
+  const parameters = inputs.map(placeholder);
   const copies = new Map(inputs.map((input, index) => [input, parameters[index]]));
   const copyOf = (value: Value): Value => copies.get(value) as Value;
   for (const value of inOrder(outputs, (value) => copies.has(value))) {
-    if (!copies.has(value)) copies.set(value, new Value(value.op, value.inputs.map(copyOf), value.shape, value.dtype));
+    if (!copies.has(value)) copies.set(value, new Value(value.op, value.inputs.map(copyOf), value.dims, value.dtype));
   }
   return { parameters, outputs: outputs.map(copyOf) };
 }
 
-export function flatten(graph: Graph): FlatGraph {
-  const order = traverse([...graph.parameters, ...graph.outputs]);
+function flatGraphOf(order: readonly Value[], graph: Graph): FlatGraph {
   const positions = (values: readonly Value[]): number[] => values.map((value) => value.position);
   return {
-    nodes: order.map(({ op, inputs, shape, dtype }) => ({ op, inputs: positions(inputs), shape, dtype })),
+    nodes: order.map(({ op, inputs, dims, dtype }) => ({ op, inputs: positions(inputs), dims, dtype })),
     parameters: positions(graph.parameters),
     outputs: positions(graph.outputs),
+  };
+}
+
+export const flatten = (graph: Graph): FlatGraph =>
+  flatGraphOf(traverse([...graph.parameters, ...graph.outputs]), graph);
+
+/**
+ * As `flatten`, keeping the order in which the values were made, and with these `roles` for the parameters. Until the
+ * next traversal, a value's `position` is its place among the nodes.
+ */
+export function flattenInOrder(graph: Graph, roles: readonly Role[]): FlatGraph {
+  const order = [...graph.parameters, ...inOrder(graph.outputs).filter(({ op }) => op.kind !== 'parameter')];
+  for (let position = 0; position < order.length; position++) order[position].position = position;
+  const flat = flatGraphOf(order, graph);
+  return {
+    ...flat,
+    nodes: flat.nodes.map((node, i) => (i < roles.length ? { ...node, op: PARAMETERS[roles[i]] } : node)),
   };
 }
 
@@ -111,7 +127,7 @@ export function inflate(flat: FlatGraph, inputs: readonly Value[] = []): Graph {
   for (const [i, input] of inputs.entries()) values[flat.parameters[i]] = input;
   const at = (positions: readonly number[]): Value[] => positions.map((position) => values[position]);
   for (const [i, node] of flat.nodes.entries())
-    values[i] ??= new Value(node.op, at(node.inputs), node.shape, node.dtype);
+    values[i] ??= new Value(node.op, at(node.inputs), node.dims, node.dtype);
   return { parameters: at(flat.parameters), outputs: at(flat.outputs) };
 }
 

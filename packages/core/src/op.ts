@@ -2,11 +2,13 @@ import type { Float8, Scalar } from './dtype.js';
 import type { FlatGraph } from './graph.js';
 import type { EnginePolicy } from './policy.js';
 import type { ElementwiseName } from './primitives/elementwise.js';
+import * as dim from './symbolic/dim.js';
+import type { Dim, Dims } from './symbolic/shape-env.js';
 
 export * from './memory-budget.js';
 
 /** Elements added before and after, for each axis that is padded. */
-export type Pads = readonly (readonly [number, number])[];
+export type Pads<Size extends Dim = number> = readonly (readonly [Size, Size])[];
 
 /** How a window slides over the spatial axes of a channels-last tensor. */
 export interface Sliding {
@@ -44,6 +46,8 @@ export interface Convolution extends Sliding, Partial<EnginePolicy> {
 export type Op =
   | { readonly kind: 'parameter'; readonly role: Role }
   | { readonly kind: 'literal'; readonly value: Scalar }
+  /** A symbolic size as a scalar. */
+  | { readonly kind: 'size'; readonly value: Dim }
   | { readonly kind: 'iota' }
   | { readonly kind: 'random' }
   | { readonly kind: 'elementwise'; readonly name: ElementwiseName }
@@ -51,8 +55,8 @@ export type Op =
   | { readonly kind: 'reshape' }
   | { readonly kind: 'broadcast' }
   | { readonly kind: 'transpose'; readonly order: readonly number[] }
-  | { readonly kind: 'slice'; readonly starts: readonly number[]; readonly steps: readonly number[] }
-  | { readonly kind: 'pad'; readonly pads: Pads; readonly fill: Scalar }
+  | { readonly kind: 'slice'; readonly starts: Dims; readonly steps: readonly number[] }
+  | { readonly kind: 'pad'; readonly pads: Pads<Dim>; readonly fill: Scalar }
   | { readonly kind: 'concat'; readonly axis: number }
   | ({ readonly kind: 'unfold'; readonly fill: Scalar } & Sliding)
   | ({ readonly kind: 'fold' } & Sliding)
@@ -89,6 +93,12 @@ export type ProductOp = OpOf<'matmul' | 'conv' | 'convData' | 'convFilter'>;
 export const isProduct = (op: Op): op is ProductOp =>
   op.kind === 'matmul' || op.kind === 'conv' || op.kind === 'convData' || op.kind === 'convFilter';
 
+/** A sliding window's pads are always numbers: symbolic ones become a `pad` or a `slice` beside it. */
+export function hasSymbolicAttributes(op: Op): boolean {
+  if (op.kind === 'slice') return !dim.areNumbers(op.starts);
+  return op.kind === 'size' || (op.kind === 'pad' && !op.pads.every(dim.areNumbers));
+}
+
 /** The name that messages and reports use. */
 export function nameOf(op: Op): string {
   if (op.kind === 'elementwise') return op.name;
@@ -104,6 +114,7 @@ export function sameData(a: unknown, b: unknown): boolean {
     for (let i = 0; i < a.length; i++) if (!sameData(a[i], b[i])) return false;
     return true;
   }
+  if (dim.isSymbolic(a)) return false;
   const [left, right] = [a as Record<string, unknown>, b as Record<string, unknown>];
   for (const key in left) if (!sameData(left[key], right[key])) return false;
   for (const key in right) if (!(key in left)) return false;
@@ -114,6 +125,7 @@ export function sameData(a: unknown, b: unknown): boolean {
 export function keyOf(data: unknown): string {
   if (typeof data === 'string') return JSON.stringify(data);
   if (typeof data !== 'object' || data === null) return Object.is(data, -0) ? '-0' : String(data);
+  if (dim.isSymbolic(data)) return `#${data.id}`;
   let text = '';
   if (Array.isArray(data)) {
     for (let i = 0; i < data.length; i++) text += i > 0 ? `,${keyOf(data[i])}` : keyOf(data[i]);

@@ -2,6 +2,8 @@ import { totalmem } from 'node:os';
 import {
   type Argument,
   arrayTypeOf,
+  type Binding,
+  boundProgram,
   bytesOf,
   type Coroutine,
   type Device,
@@ -9,6 +11,7 @@ import {
   type DeviceSettings,
   describeStep,
   type Executable,
+  type GeneralProgram,
   type Graph,
   immediately,
   inflate,
@@ -16,6 +19,7 @@ import {
   type MemoryReport,
   type Program,
   SinterError,
+  type Step,
   type StepReport,
 } from '@sinter/core';
 import { evaluate } from './evaluate.js';
@@ -37,6 +41,9 @@ function poisoned(bytes: number): Uint8Array {
 
 const memoryOf = (argument: Argument): Uint8Array =>
   ArrayBuffer.isView(argument) ? bytesOf(argument) : (argument as HostBuffer).bytes;
+
+const reportsOf = (steps: readonly Step[], detail: string): StepReport[] =>
+  steps.map(({ body }) => ({ ...describeStep(body), engine: 'reference', detail }));
 
 /** Runs a program to the letter: values pass between steps only through the places that it gives them. */
 class ReferenceExecutable implements Executable {
@@ -89,7 +96,7 @@ class ReferenceExecutable implements Executable {
   *optimise(): Coroutine<void> {}
 
   describe(): StepReport[] {
-    return this.program.steps.map(({ body }) => ({ ...describeStep(body), engine: 'reference', detail: '' }));
+    return reportsOf(this.program.steps, '');
   }
 
   dispose(): void {}
@@ -137,8 +144,22 @@ export class ReferenceDevice implements Device {
     this.download(buffer, into);
   }
 
-  load(program: Program): Coroutine<Executable> {
-    return immediately(() => new ReferenceExecutable(program, this.budget));
+  *load(program: Program): Coroutine<Executable> {
+    yield;
+    return new ReferenceExecutable(program, this.budget);
+  }
+
+  *loadGeneral(program: GeneralProgram): Coroutine<Executable> {
+    const at = (binding?: Binding): Executable =>
+      new ReferenceExecutable(boundProgram(program, binding as Binding), this.budget);
+    yield;
+    return {
+      run: (inputs, outputs, binding) => at(binding).run(inputs, outputs),
+      profile: (inputs, outputs, binding) => at(binding).profile(inputs, outputs),
+      *optimise() {},
+      describe: () => reportsOf(program.steps, 'any size'),
+      dispose() {},
+    };
   }
 
   synchronize(): void {}

@@ -2,6 +2,7 @@ import {
   axesUpTo,
   decomposeFused,
   decomposeProduct,
+  dim,
   encode,
   fromFloat8,
   type Graph,
@@ -40,6 +41,8 @@ export function compute(value: Value, data: readonly HostArray[]): HostArray {
       );
     case 'literal':
       return filled(value, op.value);
+    case 'size':
+      return filled(value, dim.pin(op.value));
     case 'iota':
       return encode(axesUpTo(value.size), value.dtype);
     case 'random':

@@ -1,4 +1,4 @@
-import { encode, type HostArray, type OpOf, type Scalar, sizeOf, stridesOf, type Value } from '@sinter/core';
+import { dim, encode, type HostArray, type OpOf, type Scalar, sizeOf, stridesOf, type Value } from '@sinter/core';
 import { allocate, contiguous, copy, type Layout } from './strided.js';
 
 const dot = (a: readonly number[], b: readonly number[]): number => a.reduce((total, x, i) => total + x * b[i], 0);
@@ -15,7 +15,8 @@ export function transpose({ order }: OpOf<'transpose'>, value: Value, data: Host
   return view(value, data, { offset: 0, strides: order.map((axis) => strides[axis]) });
 }
 
-export function slice({ starts, steps }: OpOf<'slice'>, value: Value, data: HostArray): HostArray {
+export function slice(op: OpOf<'slice'>, value: Value, data: HostArray): HostArray {
+  const [starts, steps] = [op.starts.map(dim.pin), op.steps];
   if (value.rank === 1 && steps[0] === 1) return data.slice(starts[0], starts[0] + value.size);
   const strides = stridesOf(value.inputs[0].shape);
   return view(value, data, { offset: dot(starts, strides), strides: strides.map((stride, i) => stride * steps[i]) });
@@ -24,7 +25,7 @@ export function slice({ starts, steps }: OpOf<'slice'>, value: Value, data: Host
 export function pad({ pads, fill }: OpOf<'pad'>, value: Value, data: HostArray): HostArray {
   const [{ shape }] = value.inputs;
   const strides = stridesOf(value.shape);
-  const starts = pads.map(([before]) => before);
+  const starts = pads.map(([before]) => dim.pin(before));
   return copy(shape, data, contiguous(shape), filled(value, fill), { offset: dot(starts, strides), strides });
 }
 

@@ -114,7 +114,7 @@ describe.each(s.axesUpTo(18))('random convolution %i', (seed) => {
 test('every product of the cases, with its epilogue, equals its decomposition', () => {
   const kinds = new Set();
   for (const testCase of CASES.filter(({ name }) => /^(conv|matmul)/.test(name))) {
-    for (const { body } of s.compileGraph(graphOf(testCase), 'fp32').main.program.steps) {
+    for (const { body } of s.complete(s.compileGraph(graphOf(testCase), 'fp32')).main.program.steps) {
       const { parameters, outputs } = s.inflate(body);
       const [product] = outputs;
       if (!s.isProduct(product.op) || !s.isFloat(product.dtype)) continue;

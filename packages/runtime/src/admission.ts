@@ -5,6 +5,7 @@ import {
   type Device,
   type DType,
   type HostArray,
+  hasSymbolicAttributes,
   invalid,
   isFloat,
   type Op,
@@ -41,7 +42,8 @@ const siteOfData = (value: Value, storage: Storage): Site =>
   storage.host && !isFloat(value.dtype) ? 'host' : 'device';
 
 function siteOf(value: Value): Site {
-  if (isFloat(value.dtype) || value.size > HOST_ELEMENTS) return 'device';
+  if (isFloat(value.dtype) || value.symbolic || value.size > HOST_ELEMENTS) return 'device';
+  if (hasSymbolicAttributes(value.op)) return 'device';
   const touchesAll = value.op.kind !== 'slice' && value.op.kind !== 'gather';
   let site: Site = 'anywhere';
   for (const input of value.inputs) {
@@ -54,7 +56,7 @@ function siteOf(value: Value): Site {
 
 /** The elements of a value whose site is not the device. */
 export function computeOnHost(value: Value): HostArray {
-  // Shape arithmetic is mostly one op on known lists, and a decoder does it for every token.
+  // Shape arithmetic is mostly one op on known lists.
   const known = value.inputs.map((input) => cellOf(input).storage?.host);
   if (value.op.kind !== 'parameter' && !known.includes(undefined)) return compute(value, known as HostArray[]);
   const parameters = traverse([value]).filter(({ op }) => op.kind === 'parameter');
@@ -153,7 +155,7 @@ export class Admission {
     value.record = cell;
     if (value.op.kind === 'check') this.checkOnHost(value, value.op.message);
     const source = value.op.kind === 'reshape' ? cellOf(value.inputs[0]).storage : undefined;
-    if (source || value.size === 0) {
+    if (!value.symbolic && (source || value.size === 0)) {
       this.adopt(value, source ?? this.hostStorage(new (arrayTypeOf(value.dtype))(0)));
       return;
     }

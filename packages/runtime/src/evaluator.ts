@@ -1,8 +1,8 @@
 import { behindReshapes, byteLengthOf, invalid, SinterError, traverse, type Value } from '@sinter/core';
 import { type Admission, checkUsable } from './admission.js';
 import { cellOf, type Ledger } from './ledger.js';
-import type { PlanContext } from './plan.js';
-import { PlanCache } from './plan-cache.js';
+import { GraphCache } from './programs/graph-cache.js';
+import type { PlanContext } from './programs/plan.js';
 import { Storage } from './storage.js';
 
 const storageOf = (value: Value): Storage => cellOf(value).storage as Storage;
@@ -10,14 +10,14 @@ const isPending = (value: Value): boolean => cellOf(value).storage === undefined
 
 /** Sends pending work to the device. */
 export class Evaluator {
-  private readonly plans: PlanCache;
+  private readonly graphs: GraphCache;
 
   constructor(
     private readonly context: PlanContext,
     private readonly ledger: Ledger,
     private readonly admission: Admission,
   ) {
-    this.plans = new PlanCache(context);
+    this.graphs = new GraphCache(context);
   }
 
   /** Computes every held value. If that fails they are poisoned, and nothing is thrown. */
@@ -81,7 +81,7 @@ export class Evaluator {
     const inputs = leaves.map(storageOf);
     if (inputs.some(({ error }) => error !== undefined)) return this.runAroundErrors(order, outputs);
     const roles = inputs.map(({ role }) => role);
-    return this.plans.planFor({ order, leaves, roles, outputs }).run(inputs);
+    return this.graphs.graphOf({ order, leaves, roles, outputs }).run(inputs);
   }
 
   /** Poisons the outputs that depend on a poisoned value, and runs the rest. */

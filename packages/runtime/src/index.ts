@@ -1,12 +1,14 @@
-export type { CompiledFunction } from './compiled-function.js';
 export { memory, resetPeakMemory, trim } from './controls.js';
 export { pin, unpin } from './ledger.js';
 export * from './parallel/index.js';
 export type { Peak } from './peak.js';
 export type { Profile, ProfiledStep, TimedStepReport } from './profile.js';
+export type { CompiledFunction } from './programs/compiled-function.js';
+export { type Call, GraphPrograms, type Served, type TracedGraph } from './programs/graph-programs.js';
+export type { GraphFamily } from './programs/recorded-graphs.js';
+export { type Element, SizeEvaluator } from './programs/size-evaluator.js';
+export type { Recording } from './programs/tracer.js';
 export { Runtime, type RuntimeStats } from './runtime.js';
 export { configure, findRuntime, findRuntimeAsync, referenceRuntime, runtimeOf, whyNoGpu } from './runtimes.js';
-export { Series } from './series.js';
 export { currentPolicy, type SettingChanges, type Settings, settings, settingsWith } from './settings.js';
 export { type Holder, Shared } from './shared.js';
-export type { Recording } from './tracer.js';

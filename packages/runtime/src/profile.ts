@@ -1,6 +1,6 @@
-import { type FlatGraph, type StepReport, workIn } from '@sinter/core';
+import { boundGraph, describeStep, type FlatGraph, type StepReport, workIn } from '@sinter/core';
 import type { Peak } from './peak.js';
-import type { Observer } from './plan.js';
+import type { Observer } from './programs/plan.js';
 import { adviceFor, precisionOf } from './tensor-cores.js';
 
 export interface TimedStepReport extends StepReport {
@@ -14,9 +14,14 @@ export type TimedRun = readonly { readonly report: TimedStepReport; readonly bod
 /** The observer that adds each run to `runs`. */
 export const timingInto = (runs: TimedRun[]): Observer => ({
   timed: true,
-  ran(plan, times = []) {
-    const { steps } = plan.program;
-    runs.push(plan.describe().map((step, i) => ({ report: { ...step, milliseconds: times[i] }, body: steps[i].body })));
+  ran(plan, times = [], binding) {
+    const bodies = plan.steps.map(({ body }) => (binding ? boundGraph(body, binding) : body));
+    runs.push(
+      plan.describe().map((step, i) => ({
+        report: { ...step, shapes: describeStep(bodies[i]).shapes, milliseconds: times[i] },
+        body: bodies[i],
+      })),
+    );
   },
 });
 

@@ -2,7 +2,7 @@ import { bytesOf, type HostArray, type Value } from '@sinter/core';
 import { checkUsable, computeOnHost } from './admission.js';
 import type { Evaluator } from './evaluator.js';
 import type { Ledger } from './ledger.js';
-import type { PlanContext } from './plan.js';
+import type { PlanContext } from './programs/plan.js';
 import { failureOf, type StatusLink } from './status.js';
 import type { Storage } from './storage.js';
 

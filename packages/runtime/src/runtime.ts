@@ -3,6 +3,7 @@ import {
   arrayTypeOf,
   byteLengthOf,
   bytesOf,
+  type Coroutine,
   type Device,
   type DType,
   encode,
@@ -20,18 +21,19 @@ import {
   type Value,
 } from '@sinter/core';
 import { Admission, checkUsable } from './admission.js';
-import type { CompiledFunction } from './compiled-function.js';
 import { Evaluator } from './evaluator.js';
 import { cellOf, Ledger } from './ledger.js';
 import { measurePeak, type Peak } from './peak.js';
-import { type Observer, PlanContext } from './plan.js';
 import { Profile, type TimedRun, type TimedStepReport, timingInto } from './profile.js';
+import type { CompiledFunction } from './programs/compiled-function.js';
+import { GraphPrograms, type TracedGraph } from './programs/graph-programs.js';
+import { type Observer, PlanContext } from './programs/plan.js';
+import { GraphFamily } from './programs/recorded-graphs.js';
+import { type PausingTraceable, type Recording, type Traceable, Tracer } from './programs/tracer.js';
 import { Reader } from './reader.js';
-import type { Series } from './series.js';
 import { currentPolicy, type Settings, settings } from './settings.js';
 import type { StatusLog } from './status.js';
 import type { Storage } from './storage.js';
-import { type Recording, type Traceable, Tracer } from './tracer.js';
 
 /** Pending work is sent at the next `pause` beyond `soft`, and at the next op beyond `hard`. */
 export interface Caps {
@@ -45,6 +47,8 @@ const CAPS: Caps = { soft: { nodes: 1 << 15, bytes: 2 ** 30 }, hard: { nodes: 1 
 export interface RuntimeStats {
   /** It stops growing once a loop repeats the same work. */
   readonly programsCompiled: number;
+  /** How many of those were made in the background, for shapes that kept coming. */
+  readonly hotPrograms: number;
   /** How often work has been sent to the device. */
   readonly programsRun: number;
   /** Values that are recorded and not yet sent. */
@@ -199,18 +203,33 @@ export class Runtime {
   }
 
   /**
-   * Calls `trace` once with stand-ins of the given types, and compiles what it returns. Other values that it uses
-   * become weights of the result, and must still be held when it returns. What `policy` leaves out comes from the
-   * process's settings. Work whose shapes keep changing, so that no program stays hot, belongs to a `series`.
+   * Calls `trace` once with placeholders of the given types, and makes a function of what it returns. Other values that
+   * it uses become weights of the result, and must still be held when it returns. What `policy` leaves out comes from the
+   * process's settings. Functions of one `family` that differ only in their sizes share a general program.
    */
   compile(
     trace: Traceable,
     types: readonly TensorType[],
     policy: Precision | Partial<Policy> = {},
-    series?: Series,
+    family?: GraphFamily,
   ): CompiledFunction {
     this.boundary();
-    return this.tracer.compile(trace, types, policyOf(policy, currentPolicy()), series);
+    return this.tracer.compile(trace, types, policyOf(policy, currentPolicy()), family);
+  }
+
+  /** For `compile`. The caller disposes of it. */
+  newFamily(label: string): GraphFamily {
+    return new GraphFamily(this.context, label);
+  }
+
+  /** For a frontend that knows its graph's variables, and traces it with `graphOf`. The caller disposes of them. */
+  newPrograms<Traced extends TracedGraph>(label: string, policy: Partial<Policy>): GraphPrograms<Traced> {
+    return new GraphPrograms(this.context, policyOf(policy, currentPolicy()), label);
+  }
+
+  /** The graph of `trace`, which takes all its inputs as it goes, may pause, and may give them symbolic sizes. */
+  graphOf(trace: PausingTraceable): Coroutine<TracedGraph> {
+    return this.tracer.graphOf(trace);
   }
 
   /**
@@ -309,6 +328,7 @@ export class Runtime {
   stats(): RuntimeStats {
     return {
       programsCompiled: this.context.compiled,
+      hotPrograms: this.context.hot,
       programsRun: this.context.runs,
       pendingNodes: this.ledger.pendingNodes,
       fallbacks: Object.fromEntries(this.fallbacks),
@@ -338,8 +358,8 @@ export class Runtime {
     const { observers, context } = this;
     const update = (): void => {
       const all = [...observers];
-      const ran: Observer['ran'] = (plan, times) => {
-        for (const each of all) each.ran(plan, times);
+      const ran: Observer['ran'] = (...run) => {
+        for (const each of all) each.ran(...run);
       };
       context.observer = all.length > 0 ? { timed: all.some(({ timed }) => timed), ran } : undefined;
     };

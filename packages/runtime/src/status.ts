@@ -8,7 +8,7 @@ export interface StatusLink {
 
 /**
  * A loop that never reads waits for the GPU once in this many runs with checks, so that the log stays short. Runs that
- * only pass a doubt on, as the pieces of a model do, have no flags to keep, and may be many more.
+ * only pass a doubt on have no flags to keep, and may be many more.
  */
 const MOST_CHECKED = 32;
 const MOST_OPEN = 512;
@@ -30,6 +30,8 @@ export class RunStatus {
     private upstream: readonly (StatusLink | undefined)[],
     /** One bool for each of the graph's checks. */
     readonly flags: { readonly buffer: DeviceBuffer; readonly count: number } | undefined,
+    /** This run's messages, if the graph's checks have their positions among them instead. */
+    private readonly messages?: readonly string[],
   ) {}
 
   /** Follows each failure through the graph, so that only the outputs that depend on it are spoilt. */
@@ -42,7 +44,10 @@ export class RunStatus {
       nodes.forEach(({ op, inputs }, position) => {
         for (const input of inputs) failures[position] ??= failures[input];
         if (op.kind === 'check' && !passed[check++]) {
-          failures[position] ??= new SinterError('INDEX_OUT_OF_RANGE', op.message);
+          failures[position] ??= new SinterError(
+            'INDEX_OUT_OF_RANGE',
+            this.messages?.[Number(op.message)] ?? op.message,
+          );
         }
       });
       this.failures = outputs.map((position) => failures[position]);

@@ -1,5 +1,5 @@
 import { invalid, keyOf, kindOf, SinterError, type StepReport, type Value } from '@sinter/core';
-import { type CompiledFunction, currentPolicy, type Runtime, withDevice } from '@sinter/runtime';
+import { type CompiledFunction, currentPolicy, type GraphFamily, type Runtime, withDevice } from '@sinter/runtime';
 import { currentRuntime } from './device.js';
 import { scope } from './scope.js';
 import { isTaping } from './tapes.js';
@@ -37,7 +37,7 @@ interface Variant<Result> {
 }
 
 /** The variant that was used longest ago goes first. */
-const MOST_VARIANTS = 32;
+const MAX_VARIANTS = 32;
 
 let policy: { readonly of: object; readonly key: string } | undefined;
 
@@ -74,6 +74,8 @@ const onDeviceOf = <Result>({ runtime }: Call, work: () => Result): Result =>
 class Variants<Args extends unknown[], Result> {
   /** The one that was used last comes first. */
   private known: Variant<Result>[] | undefined = [];
+  /** Variants that differ only in their sizes share a program. */
+  private readonly families = new Map<Runtime, GraphFamily>();
 
   /** Tracing needs the function, but keeping it here could keep the finaliser from ever running. */
   find(call: Call, fn: (...args: Args) => Result, args: Args): Variant<Result> {
@@ -82,8 +84,9 @@ class Variants<Args extends unknown[], Result> {
       ({ runtime, key, state }) => runtime === call.runtime && key === call.key && state.fits(),
     );
     if (place === 0) return known[0];
-    known.unshift(place > 0 ? known.splice(place, 1)[0] : onDeviceOf(call, () => trace(call, fn, args)));
-    if (known.length > MOST_VARIANTS) known.pop()?.program.dispose();
+    const traced = (): Variant<Result> => trace(call, fn, args, this.familyOn(call.runtime, fn.name));
+    known.unshift(place > 0 ? known.splice(place, 1)[0] : onDeviceOf(call, traced));
+    if (known.length > MAX_VARIANTS) known.pop()?.program.dispose();
     return known[0];
   }
 
@@ -94,25 +97,42 @@ class Variants<Args extends unknown[], Result> {
 
   dispose(): void {
     for (const { program } of this.known ?? []) program.dispose();
+    for (const family of this.families.values()) family.dispose();
     this.known = undefined;
+  }
+
+  private familyOn(runtime: Runtime, name: string): GraphFamily {
+    const family = this.families.get(runtime) ?? runtime.newFamily(`The compiled function ${name}`.trim());
+    this.families.set(runtime, family);
+    return family;
   }
 }
 
-function trace<Args extends unknown[], Result>(call: Call, fn: (...args: Args) => Result, args: Args): Variant<Result> {
+function trace<Args extends unknown[], Result>(
+  call: Call,
+  fn: (...args: Args) => Result,
+  args: Args,
+  family: GraphFamily,
+): Variant<Result> {
   const { runtime, inputs, key } = call;
   const traced = new Trace(runtime);
   let outline: Result | undefined;
   let program: CompiledFunction | undefined;
   try {
     scope(() => {
-      program = runtime.compile((standIns, found) => {
-        let next = 0;
-        const given = mapArguments(args, () => new Tensor(runtime, runtime.hold(standIns[next++])));
-        outline = traced.follow(found, () => detach(fn(...given)));
-        const results: Tensor[] = [];
-        flattenTree(outline, results);
-        return traced.withUpdates(results.map(({ own }) => own.value));
-      }, inputs);
+      program = runtime.compile(
+        (placeholders, found) => {
+          let next = 0;
+          const given = mapArguments(args, () => new Tensor(runtime, runtime.hold(placeholders[next++])));
+          outline = traced.follow(found, () => detach(fn(...given)));
+          const results: Tensor[] = [];
+          flattenTree(outline, results);
+          return traced.withUpdates(results.map(({ own }) => own.value));
+        },
+        inputs,
+        {},
+        family,
+      );
     });
     return { runtime, key, program: program as CompiledFunction, outline: outline as Result, state: traced.state() };
   } finally {
@@ -125,7 +145,8 @@ const finaliser = new FinalizationRegistry<{ dispose(): void }>((variants) => va
 /**
  * Turns a function of tensors into one that runs as a single program and records nothing.
  *
- * `fn` is called once for each combination of shapes, dtypes, settings and device, with stand-ins that cannot be read.
+ * `fn` is called once for each combination of shapes, dtypes, settings and device, with placeholders that cannot be read.
+ * Calls that differ only in their sizes and numbers share one program, and a shape that keeps coming gets its own.
  * Arguments and results may be nested in arrays and plain objects. A number, string or boolean among the arguments is a
  * constant of the program, so pass a number that changes as a tensor. Tensors that `fn` closes over are weights: they
  * are taken as they are when it is traced, and are transformed only once.

@@ -1,7 +1,18 @@
 // What a lowering rule is, and what it sees of a node.
 
-import { type DType, decode, type EnginePolicy, type Scalar, type Shape, type Value } from '@sinter/core';
+import {
+  type Dim,
+  type Dims,
+  type DType,
+  decode,
+  dim,
+  type EnginePolicy,
+  type Scalar,
+  type Shape,
+  type Value,
+} from '@sinter/core';
 import type { OrtAttribute, OrtNode, OrtTensor, OrtValueInfo } from '@sinter/native';
+import type { Element } from '@sinter/runtime';
 import { dtypeOf, elementsOf } from '../element-types.js';
 
 /** How one operator becomes Sinter's ops. */
@@ -110,12 +121,14 @@ export class OfferedNode extends NodeAttributes {
 
 /** What lowering needs from the runtime. */
 export interface HostValues {
-  /** The elements of a value that depends only on constants and shapes. */
-  read(value: Value): Scalar[];
-  constant(elements: readonly Scalar[], shape: Shape, dtype: DType): Value;
+  /** The elements of a value that depends only on constants and shapes. Some may be symbolic sizes. */
+  read(value: Value): readonly Element[];
+  /** Whether an element is a whole number at every size, as one of floats need not be. */
+  isWhole(element: Element): boolean;
+  constant(elements: readonly Element[], shape: Shape, dtype: DType): Value;
 }
 
-/** A node as it is lowered, for one set of input shapes. */
+/** A node as it is lowered. Its inputs' sizes may be symbolic, and whatever reads one as a number pins it. */
 export class LoweredNode extends NodeAttributes {
   constructor(
     node: OrtNode,
@@ -138,12 +151,24 @@ export class LoweredNode extends NodeAttributes {
   }
 
   /** The elements of one of the rule's `hostInputs`. */
-  scalars(index: number): Scalar[] | undefined {
+  elements(index: number): readonly Element[] | undefined {
     const operand = this.operands[index];
     return operand && this.host.read(operand);
   }
 
-  /** As `scalars`, for sizes and axes. Later opsets turned many attributes into inputs, so `attribute` is tried too. */
+  /** As `elements`, pinned. */
+  scalars(index: number): Scalar[] | undefined {
+    return this.elements(index)?.map((element) => (dim.isSymbolic(element) ? dim.pin(element) : element));
+  }
+
+  /** As `integers`, for sizes and offsets, which may stay symbolic. */
+  sizes(index: number, attribute = ''): Dims | undefined {
+    const sizeOf = (element: Element): Dim =>
+      dim.isSymbolic(element) && this.host.isWhole(element) ? dim.simplified(element) : Number(element);
+    return this.elements(index)?.map(sizeOf) ?? this.numbers(attribute);
+  }
+
+  /** As `scalars`, for axes and counts. Later opsets turned many attributes into inputs, so `attribute` is tried too. */
   integers(index: number, attribute = ''): readonly number[] | undefined {
     return this.scalars(index)?.map(Number) ?? this.numbers(attribute);
   }

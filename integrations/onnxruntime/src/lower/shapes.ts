@@ -6,6 +6,9 @@ import {
   broadcastShapes,
   broadcastTo,
   concat,
+  type Dim,
+  type Dims,
+  dim,
   expandDims,
   full,
   invalid,
@@ -21,14 +24,16 @@ import { type LoweredNode, type Rules, scalarsOf } from './node.js';
 
 function reshaped(node: LoweredNode): Value {
   const [x] = node.inputs;
-  const wanted = node.integers(1) ?? [];
+  const special = (size: Dim): Dim => (dim.hint(size) <= 0 ? dim.pin(size) : size);
+  const wanted = (node.sizes(1) ?? []).map(special);
   if (node.flag('allowzero')) return reshape(x, wanted);
   if (wanted.includes(0, x.rank)) invalid('reshape', `a 0 in ${show(wanted)} copies an axis that the input lacks`);
-  const sizes = wanted.map((size, axis) => (size === 0 ? x.shape[axis] : size));
-  if (x.size > 0 || !wanted.includes(-1) || sizeOf(sizes) !== 0) return reshape(x, sizes);
+  const sizes = wanted.map((size, axis) => (dim.equal(size, 0) ? x.dims[axis] : size));
+  if (!x.isEmpty || !wanted.includes(-1) || !sizes.some((size) => size !== -1 && dim.isZero(size)))
+    return reshape(x, sizes);
   // An empty axis that is copied, such as a batch of none, leaves −1 to be worked out from the other axes.
-  const others = (shape: readonly number[]): number => sizeOf(shape.filter((size) => size > 0));
-  return reshape(x, sizes.with(sizes.indexOf(-1), others(x.shape) / others(sizes)));
+  const others = (dims: Dims): number => sizeOf(dims.map(dim.pin).filter((size) => size > 0));
+  return reshape(x, sizes.with(sizes.indexOf(-1), others(x.dims) / others(sizes)));
 }
 
 export const SHAPES: Rules = {
@@ -41,21 +46,21 @@ export const SHAPES: Rules = {
       return !isOff && 'it may be in training mode';
     },
     // Before opset 10, the mask has the input's type.
-    lower: ({ inputs: [x], since }) => [x, full(x.shape, 1, since < 10 ? x.dtype : 'bool')],
+    lower: ({ inputs: [x], since }) => [x, full(x.dims, 1, since < 10 ? x.dtype : 'bool')],
   },
   Shape: {
     shapeOnly: true,
     lower(node) {
-      const sizes = node.inputs[0].shape.slice(node.number('start'), node.number('end'));
+      const sizes = node.inputs[0].dims.slice(node.number('start'), node.number('end'));
       return node.host.constant(sizes, [sizes.length], 'int64');
     },
   },
-  Size: { shapeOnly: true, lower: ({ inputs: [x], host }) => host.constant([x.size], [], 'int64') },
+  Size: { shapeOnly: true, lower: ({ inputs: [x], host }) => host.constant([x.numel], [], 'int64') },
   ConstantOfShape: {
     hostInputs: [0],
     lower(node) {
       const fill = node.tensor('value');
-      return full(node.integers(0) ?? [], fill ? scalarsOf(fill)[0] : 0, node.outputDtype);
+      return full(node.sizes(0) ?? [], fill ? scalarsOf(fill)[0] : 0, node.outputDtype);
     },
   },
   Reshape: { since: 5, hostInputs: [1], lower: reshaped },
@@ -64,7 +69,7 @@ export const SHAPES: Rules = {
       const [x] = node.inputs;
       const named = node.number('axis', 1);
       const axis = named === x.rank ? named : axisOf('flatten', named, x.rank);
-      return reshape(x, [sizeOf(x.shape.slice(0, axis)), sizeOf(x.shape.slice(axis))]);
+      return reshape(x, [dim.product(x.dims.slice(0, axis)), dim.product(x.dims.slice(axis))]);
     },
   },
   Squeeze: {
@@ -90,8 +95,7 @@ export const SHAPES: Rules = {
   Concat: { since: 4, lower: (node) => concat(node.inputs, node.number('axis', 0)) },
   Expand: {
     hostInputs: [1],
-    lower: (node) =>
-      broadcastTo(node.inputs[0], broadcastShapes('expand', node.inputs[0].shape, node.integers(1) ?? [])),
+    lower: (node) => broadcastTo(node.inputs[0], broadcastShapes('expand', node.inputs[0].dims, node.sizes(1) ?? [])),
   },
-  Tile: { since: 6, hostInputs: [1], lower: (node) => tile(node.inputs[0], node.integers(1) ?? []) },
+  Tile: { since: 6, hostInputs: [1], lower: (node) => tile(node.inputs[0], node.sizes(1) ?? []) },
 };

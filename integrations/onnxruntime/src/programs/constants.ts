@@ -1,45 +1,80 @@
-import { bytesOf, type DType, full, sameShape, sizeOf, transpose, type Value } from '@sinter/core';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { bytesOf, type DType, full, sameShape, sizeOf, type Value } from '@sinter/core';
 import type { OrtTensor } from '@sinter/native';
-import type { Runtime } from '@sinter/runtime';
 import { dtypeOf, elementsOf } from '../element-types.js';
 import { scalarsOf } from '../lower/node.js';
+import type { Target } from './lowering.js';
+import { Transposes } from './transposes.js';
+
+export interface Constant {
+  readonly name: string;
+  readonly constant: OrtTensor;
+  /** A matrix may be kept as its transpose. */
+  readonly transposed: boolean;
+}
+
+/** Loading lets the event loop turn this often. */
+const SLICE_MILLISECONDS = 8;
 
 /** A session's constants on the device. Partitions that use the same one, as the branches of an If do, share it. */
 export class Constants {
   private readonly latest = new Map<string, Value>();
-  private readonly weights: Value[] = [];
+  private readonly weights = new Set<Value>();
+  private readonly transposes: Transposes;
 
-  constructor(private readonly runtime: Runtime) {}
+  constructor(private readonly target: Target) {
+    this.transposes = new Transposes(target.runtime);
+  }
 
-  /** It copies the data, which ONNX Runtime is about to free. A matrix that is `turned` is kept as its transpose. */
-  valueOf(name: string, constant: OrtTensor, turned: boolean): Value {
-    const { runtime } = this;
+  /** It copies the data, which ONNX Runtime frees once this settles. */
+  async load(constants: readonly Constant[]): Promise<Map<string, Value>> {
+    const values = new Map<string, Value>();
+    let turnedAt = performance.now();
+    for (const each of constants) {
+      values.set(each.name, await this.valueOf(each));
+      if (performance.now() - turnedAt < SLICE_MILLISECONDS) continue;
+      await nextTurn();
+      turnedAt = performance.now();
+    }
+    return values;
+  }
+
+  dispose(): void {
+    this.latest.clear();
+    this.transposes.dispose();
+    for (const weight of this.weights) this.drop(weight);
+  }
+
+  private async valueOf({ name, constant, transposed }: Constant): Promise<Value> {
+    const { runtime, settings } = this.target;
     const { shape } = constant;
     const dtype = dtypeOf(constant.type) as DType;
     // As a literal, a single number is seen by the passes: Clip from 0 to 6 becomes a convolution's epilogue.
     if (sizeOf(shape) === 1) return full(shape, scalarsOf(constant)[0], dtype);
-    const given = runtime.fromHost(elementsOf(constant.data as ArrayBuffer, dtype), shape, dtype);
-    let weight: Value;
-    try {
-      weight = runtime.hold(turned ? transpose(given, [1, 0]) : given);
-    } finally {
-      runtime.release(given);
+    const data = elementsOf(constant.data as ArrayBuffer, dtype);
+    let weight = await runtime.limited(settings, () => runtime.fromHostAsync(data, shape, dtype));
+    this.weights.add(weight);
+    if (transposed) {
+      const given = weight;
+      weight = await this.transposes.of(given, settings);
+      this.weights.add(weight);
+      this.drop(given);
     }
-    this.weights.push(weight);
-    runtime.resolve([weight]);
     // Two subgraphs may give one name to different constants.
     const known = this.latest.get(name);
-    const isAlike = known?.dtype === dtype && sameShape(known.shape, weight.shape);
-    if (isAlike && Buffer.compare(bytesOf(runtime.read(known)), bytesOf(runtime.read(weight))) === 0) {
-      runtime.release(this.weights.pop() as Value);
-      return known;
+    if (known?.dtype === dtype && sameShape(known.shape, weight.shape)) {
+      const [a, b] = await Promise.all([known, weight].map((value) => runtime.readAsync(value)));
+      if (Buffer.compare(bytesOf(a), bytesOf(b)) === 0) {
+        this.drop(weight);
+        return known;
+      }
     }
     this.latest.set(name, weight);
     return runtime.markWeight(weight);
   }
 
-  dispose(): void {
-    this.latest.clear();
-    for (const weight of this.weights.splice(0)) this.runtime.release(weight);
+  private drop(weight: Value): void {
+    this.weights.delete(weight);
+    this.target.runtime.release(weight);
   }
 }

@@ -1,20 +1,30 @@
-// Turns nodes into values, for one set of input shapes.
+// Turns nodes into values, for inputs whose sizes may be symbolic.
 
 import {
+  type Coroutine,
+  complete,
+  concat,
   type DType,
   decode,
+  dim,
   type EnginePolicy,
   encode,
+  full,
   type HostArray,
+  isFloat,
   messageOf,
+  reshape,
   type Scalar,
   type Shape,
+  type ShapeEnv,
   SinterError,
   show,
   type Value,
+  withDims,
 } from '@sinter/core';
-import type { OrtNode } from '@sinter/native';
+import type { OrtNode, OrtValueInfo } from '@sinter/native';
 import type { Runtime, Settings } from '@sinter/runtime';
+import { type Element, SizeEvaluator } from '@sinter/runtime';
 import { type HostValues, LoweredNode, type Rule } from '../lower/node.js';
 import { hostInputsOf, labelOf, ruleFor } from '../lower/rules.js';
 
@@ -33,8 +43,10 @@ export interface Source extends Target {
   readonly outputs: readonly string[];
   readonly dtypes: ReadonlyMap<string, DType | undefined>;
   readonly constants: ReadonlyMap<string, Value>;
-  /** As `hostValuesOf` gives them. */
-  readonly readOnHost: ReadonlySet<string>;
+  /** The shapes that the model gives its values, where it does. */
+  readonly declared: ReadonlyMap<string, OrtValueInfo['shape']>;
+  /** Whether the model leaves any size of the inputs open. */
+  readonly isOpen: boolean;
 }
 
 /** The values whose elements some rule reads while lowering, directly or through other nodes. */
@@ -47,32 +59,54 @@ export function hostValuesOf(nodes: readonly OrtNode[]): Set<string> {
   return names;
 }
 
-/** One lowering. It holds the values that it makes or reads on the host, until it is released. */
+/** One lowering. It holds the values that it makes on the host, until it is released. */
 export class Lowering implements HostValues {
-  readonly values = new Map<string, Value>();
-  /** Stand-ins for the tensors of which only the shape is given. */
-  readonly outlines = new Map<string, Value>();
+  private readonly values = new Map<string, Value>();
   private readonly held: Value[] = [];
+  private readonly evaluator = new SizeEvaluator();
+  /** The small tensors that have symbolic sizes among their elements. */
+  private readonly sizeLists = new Set<Value | undefined>();
 
-  constructor(private readonly source: Source) {}
+  /** `env` is that of the symbolic sizes, if there are any. */
+  constructor(
+    private readonly source: Source,
+    private readonly env?: ShapeEnv,
+  ) {}
 
-  lower(nodes: readonly OrtNode[]): void {
-    const { dtypes, engines } = this.source;
+  /** Names an input. A host input has `elements`. */
+  define(name: string, input: Value, elements?: readonly Element[]): void {
+    if (elements?.some(dim.isSymbolic)) {
+      this.evaluator.define(input, elements);
+      this.sizeLists.add(input);
+    }
+    this.values.set(
+      name,
+      !elements || this.sizeLists.has(input) ? input : this.constant(elements, input.shape, input.dtype),
+    );
+  }
+
+  *lower(): Coroutine<void> {
+    const { nodes, dtypes, engines } = this.source;
     for (const node of nodes) {
-      const rule = ruleFor(node) as Rule;
-      const operands = node.inputs.map((name) => (rule.shapeOnly && this.outlines.get(name)) || this.valueOf(name));
+      const operands = node.inputs.map((name) => this.valueOf(name));
       const dtype = dtypes.get(node.outputs[0]) as DType;
+      if (this.env) this.env.origin = labelOf(node);
       try {
-        const results = rule.lower(new LoweredNode(node, operands, dtype, this, engines.get(node.name)));
+        const results = (ruleFor(node) as Rule).lower(
+          new LoweredNode(node, operands, dtype, this, engines.get(node.name)),
+        );
+        const isOnSizes = operands.some((operand) => this.sizeLists.has(operand));
         node.outputs.forEach((name, i) => {
-          if (name) this.values.set(name, Array.isArray(results) ? results[i] : results);
+          const result = Array.isArray(results) ? results[i] : results;
+          if (name) this.values.set(name, isOnSizes ? this.folded(result) : result);
         });
       } catch (error) {
         // The ops' own messages give convolutions' shapes channels-last, so the model's shapes come first.
-        const shapes = operands.flatMap((operand) => (operand ? show(operand.shape) : []));
+        const shapes = operands.flatMap((operand) => (operand ? show(operand.dims) : []));
         const code = error instanceof SinterError ? error.code : 'INVALID_ARGUMENT';
         throw new SinterError(code, `${labelOf(node)} of ${shapes.join(', ')}: ${messageOf(error)}`, { cause: error });
       }
+      yield;
     }
   }
 
@@ -80,31 +114,68 @@ export class Lowering implements HostValues {
     return this.values.get(name) ?? this.source.constants.get(name);
   }
 
-  wrap(data: HostArray, shape: Shape, dtype: DType): Value {
-    const value = this.source.runtime.fromHost(data, shape, dtype);
-    this.held.push(value);
-    return value;
+  constant(elements: readonly Element[], shape: Shape, dtype: DType): Value {
+    const simplest = elements.map((element) => (dim.isSymbolic(element) ? dim.simplified(element) : element));
+    if (!simplest.some(dim.isSymbolic)) {
+      this.held.push(this.source.runtime.fromHost(encode(simplest as Scalar[], dtype), shape, dtype));
+      return this.held[this.held.length - 1];
+    }
+    const list = reshape(
+      concat(
+        simplest.map((element) => full([1], element, dtype)),
+        0,
+      ),
+      shape,
+    );
+    this.sizeLists.add(list);
+    return list;
   }
 
-  constant(elements: readonly Scalar[], shape: Shape, dtype: DType): Value {
-    return this.wrap(encode(elements, dtype), shape, dtype);
+  /** The elements of a value, if the host has them without the device's help. */
+  hostElementsOf(value: Value): HostArray | readonly Element[] | undefined {
+    if (this.sizeLists.has(value)) return this.evaluator.elementsOf(value);
+    return value.symbolic ? undefined : this.holding(value, () => this.source.runtime.peek(value));
   }
 
-  peek(value: Value): HostArray | undefined {
+  read(value: Value): readonly Element[] {
+    const small = this.evaluator.elementsOf(value);
+    if (small) return small;
     const { runtime } = this.source;
-    this.held.push(runtime.hold(value));
-    return runtime.peek(value);
+    const [pinned] = complete(withDims({ parameters: [], outputs: [value] }, dim.pin)).outputs;
+    const read = (): Scalar[] =>
+      Array.from<Scalar>(
+        decode(
+          this.holding(pinned, () => runtime.read(pinned)),
+          value.dtype,
+        ),
+      );
+    return this.evaluator.elementsOf(pinned) ?? read();
   }
 
-  read(value: Value): Scalar[] {
-    const { op } = value.op.kind === 'broadcast' && value.size === 1 ? value.inputs[0] : value;
-    if (op.kind === 'literal') return [op.value];
-    const { runtime } = this.source;
-    const data = (value.op.kind === 'parameter' ? runtime.peek(value) : this.peek(value)) ?? runtime.read(value);
-    return Array.from<Scalar>(decode(data, value.dtype));
+  isWhole(element: Element): boolean {
+    return this.evaluator.isWhole(element);
   }
 
   release(): void {
     for (const value of this.held) this.source.runtime.release(value);
+  }
+
+  /** Shape arithmetic is done here and now, so that the device meets only its results. */
+  private folded(value: Value): Value {
+    const elements = this.evaluator.elementsOf(value);
+    if (!elements) return value;
+    if (!isFloat(value.dtype)) return this.constant(elements, value.shape, value.dtype);
+    if (elements.some(dim.isSymbolic)) this.sizeLists.add(value);
+    return value;
+  }
+
+  private holding<Result>(value: Value, use: () => Result): Result {
+    const { runtime } = this.source;
+    runtime.hold(value);
+    try {
+      return use();
+    } finally {
+      runtime.release(value);
+    }
   }
 }

@@ -1,100 +1,111 @@
 // One fused group of nodes, and the programs made from it.
 
-import { type HostArray, Lru, type StepReport, type Value } from '@sinter/core';
+import {
+  Background,
+  type Binding,
+  dim,
+  encode,
+  type HostArray,
+  type Scalar,
+  type Shape,
+  type StepReport,
+  type TensorType,
+  type Value,
+} from '@sinter/core';
 import type { OrtGraph } from '@sinter/native';
+import type { Element, GraphPrograms, Served } from '@sinter/runtime';
 import { dtypeOf } from '../element-types.js';
+import { labelOf } from '../lower/rules.js';
 import type { Constants } from './constants.js';
 import { hostValuesOf, type Source, type Target } from './lowering.js';
-import { areAlike, type Operands, signatureOf } from './operands.js';
-import { Piecewise } from './piecewise.js';
-import { type Fragment, Specialisation } from './specialisation.js';
+import { PartitionCall, type TracedPartition } from './partition-call.js';
 import { turnedNamesIn, turningBack } from './turned-constants.js';
-
-/** How many sets of input shapes a partition keeps whole programs for. */
-const MOST_PROGRAMS = 32;
-/** Its first sets of shapes are compiled whole, since many sessions meet no others. Later ones run in pieces. */
-const FIRST_WHOLE = 2;
-/** Shapes get a whole program at this run, if they have stayed among the recent ones, as the program will have to. */
-const PROMOTED_AT = 16;
 
 export class Partition {
   readonly inputs: readonly string[];
   readonly outputs: readonly string[];
-  /** For each input, whether its elements decide the program, as those of Reshape's shape do. */
+  /** For each input, whether its elements decide sizes, as those of Reshape's shape do. */
   readonly isHostInput: readonly boolean[];
-
   private readonly source: Source;
-  private readonly whole: Fragment;
-  private readonly programs = new Lru<string, Specialisation>(MOST_PROGRAMS, (program) => program.dispose());
-  private readonly runsInPieces = new Lru<string, number>(MOST_PROGRAMS);
-  private readonly piecewise: Piecewise;
-  private latest: readonly Specialisation[] = [];
-  /** The latest run's operands, and the last ones before them that were different. */
-  private current: { readonly signature: string; readonly operands: Operands } | undefined;
-  private previous: Operands | undefined;
+  private readonly programs: GraphPrograms<TracedPartition>;
+  private latest: PartitionCall | undefined;
 
-  constructor(target: Target, graph: OrtGraph, shared: Constants) {
+  private constructor(source: Source, readOnHost: ReadonlySet<string>) {
+    this.source = source;
+    this.inputs = source.inputs;
+    this.outputs = source.outputs;
+    this.isHostInput = source.inputs.map((name) => readOnHost.has(name));
+    const label = `The part of the model that ends in ${labelOf(source.nodes[source.nodes.length - 1])}`;
+    this.programs = source.runtime.newPrograms(label, source.settings);
+  }
+
+  /** The graph's constants must stay as they are until this settles. */
+  static async load(target: Target, graph: OrtGraph, shared: Constants): Promise<Partition> {
     const { inputs, outputs, values } = graph;
     const turned = turnedNamesIn(graph, target.settings.precision);
     const nodes = [...[...turned].map(turningBack), ...graph.nodes];
     const readOnHost = hostValuesOf(nodes);
-    const constants = new Map<string, Value>();
-    const dtypes = new Map(values.map(({ name, type }) => [name, dtypeOf(type)]));
-    for (const { name, constant } of values) {
-      const kept = turned.get(name) ?? name;
-      if (constant) constants.set(kept, shared.valueOf(kept, constant, turned.has(name)));
-      dtypes.set(kept, dtypes.get(name));
-    }
-    this.inputs = inputs;
-    this.outputs = outputs;
-    this.isHostInput = inputs.map((name) => readOnHost.has(name));
-    this.source = { ...target, nodes, inputs, outputs, dtypes, constants, readOnHost };
-    const uses = inputs.map((name) => ({ name, use: readOnHost.has(name) ? 'elements' : 'input' }) as const);
-    this.whole = { nodes, inputs: uses, outputs, measured: [] };
-    this.piecewise = new Piecewise(this.source);
+    const keptAs = (name: string): string => turned.get(name) ?? name;
+    const dtypes = new Map(
+      values.flatMap(({ name, type }) => [name, keptAs(name)].map((each) => [each, dtypeOf(type)] as const)),
+    );
+    const constants = await shared.load(
+      values.flatMap(({ name, constant }) =>
+        constant ? { name: keptAs(name), constant, transposed: turned.has(name) } : [],
+      ),
+    );
+    const declared = new Map(values.map(({ name, shape }) => [name, shape]));
+    const isOpen = inputs.some((name) => declared.get(name)?.some((size) => typeof size !== 'number') ?? true);
+    return new Partition({ ...target, nodes, inputs, outputs, dtypes, constants, declared, isOpen }, readOnHost);
   }
 
-  /**
-   * Queues a run, and gives held results. `elements` has those of each host input, in its place. With `tune`, the
-   * program is whole, and is first made as fast as it can be.
-   */
-  run(inputs: readonly Value[], elements: readonly (HostArray | undefined)[], tune: boolean): Value[] {
-    const operands = { types: inputs, elements };
-    const { current } = this;
-    const signature = current && areAlike(current.operands, operands) ? current.signature : signatureOf(operands);
-    const previous = signature === current?.signature ? this.previous : current?.operands;
-    const inPieces = previous && !tune && this.isPassing(signature) && this.piecewise.run(operands, previous);
-    if (inPieces) this.latest = inPieces.programs;
-    const results = inPieces ? inPieces.results : this.runWhole(signature, operands, tune);
-    this.current = { signature, operands };
-    this.previous = previous;
-    return results;
+  /** `elements` has those of each host input, in its place. */
+  callOf(inputs: readonly TensorType[], elements: readonly (HostArray | undefined)[]): PartitionCall {
+    const call = new PartitionCall(this.source, inputs, elements);
+    return call.key === this.latest?.key ? this.latest : call;
   }
 
-  /** The steps of the programs that ran last. */
+  /** The program for a call, if it has one. */
+  find(call: PartitionCall): Served<TracedPartition> | undefined {
+    return this.programs.find(call);
+  }
+
+  /** Compiles a program for a call, with the event loop free. With `tune` it is exact, and as fast as it can be. */
+  async prepare(call: PartitionCall, tune: boolean): Promise<void> {
+    await this.programs.prepare(call, tune);
+    const served = tune && this.programs.find(call, true);
+    if (served) await new Background(served.plan.optimise()).result();
+  }
+
+  /** Queues a run, and gives held results. */
+  run(call: PartitionCall, inputs: readonly Value[]): Value[] {
+    const { runtime } = this.source;
+    const served = this.programs.obtain(call);
+    const { traced, binding } = served;
+    const numberOf = (element: Element): Scalar =>
+      dim.isSymbolic(element) ? (binding as Binding).of(element) : element;
+    this.latest = call;
+    const needsRun = traced.outputs.some(({ elements }) => !elements);
+    const results = needsRun ? this.programs.run(call, served, runtime.resolve(inputs)) : [];
+    let next = 0;
+    return traced.outputs.map(({ dims, dtype, elements }) => {
+      const shape = binding ? binding.shapeOf(dims) : (dims as Shape);
+      if (!elements) return runtime.wrap({ shape, dtype }, results[next++]);
+      return runtime.fromHost(
+        ArrayBuffer.isView(elements) ? elements : encode(elements.map(numberOf), dtype),
+        shape,
+        dtype,
+      );
+    });
+  }
+
+  /** The steps of the program for the latest run's sizes. */
   explain(): StepReport[] {
-    return this.latest.flatMap((program) => program.explain());
+    return (this.latest && this.programs.find(this.latest)?.plan.describe()) ?? [];
   }
 
   dispose(): void {
-    this.latest = [];
-    this.programs.clear();
-    this.piecewise.dispose();
-  }
-
-  /** Counts a run, and says whether its shapes have yet to earn a whole program. */
-  private isPassing(signature: string): boolean {
-    // Pieces may round differently from the whole, so equal runs would not always give equal bits.
-    if (this.source.settings.deterministic) return false;
-    if (this.programs.size < FIRST_WHOLE || this.programs.get(signature)) return false;
-    return this.runsInPieces.set(signature, (this.runsInPieces.get(signature) ?? 0) + 1) < PROMOTED_AT;
-  }
-
-  private runWhole(signature: string, operands: Operands, tune: boolean): Value[] {
-    const program = this.programs.obtain(signature, () => new Specialisation(this.source, this.whole, operands));
-    this.runsInPieces.delete(signature);
-    this.latest = [program];
-    if (tune) program.warmup();
-    return program.run(operands);
+    this.latest = undefined;
+    this.programs.dispose();
   }
 }

@@ -17,7 +17,9 @@ export function withGradient(
   backward: Backward,
 ): readonly Value[] {
   // Integers have no gradient, and outside a call the host can compute them.
-  if (!isFloat(inputs[0].dtype) || inputs[0].size === 0) return forward(inputs);
+  if (!isFloat(inputs[0].dtype) || inputs[0].isEmpty) return forward(inputs);
+  // Sizes become symbolic only once gradients have been taken.
+  if (inputs.some(({ symbolic }) => symbolic)) return forward(inputs);
   const op = callOf(key, inputs, forward);
   if (!HAND_WRITTEN.has(op)) HAND_WRITTEN.set(op, backward);
   return applyCall(op, inputs);

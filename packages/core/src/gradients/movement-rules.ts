@@ -8,6 +8,7 @@ import { check } from '../primitives/indexing.js';
 import { reshape, slice, transpose } from '../primitives/views.js';
 import { fold, spatialOf, unfold } from '../primitives/windows.js';
 import { inversePermutation } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
 import type { Value } from '../value.js';
 import type { Rules } from './rule.js';
 
@@ -28,7 +29,7 @@ export const MOVEMENT_RULES: Rules<
   broadcast: (dy, { inputs: [x] }) => sumToShape(dy, x.shape),
   transpose: (dy, { op }) => transpose(dy, inversePermutation(op.order)),
   slice: (dy, { op, inputs: [x] }) =>
-    x.shape.reduce((dx, length, axis) => spreadOut(dx, axis, op.starts[axis], op.steps[axis], length), dy),
+    x.shape.reduce((dx, length, axis) => spreadOut(dx, axis, dim.pin(op.starts[axis]), op.steps[axis], length), dy),
   pad(dy, { op, inputs: [x] }) {
     const starts = op.pads.map(([before]) => before);
     return slice(dy, starts, x.shape);

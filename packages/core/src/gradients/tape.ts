@@ -14,7 +14,7 @@ import { REDUCTION_RULES } from './reduction-rules.js';
 import type { Gradients, Recorded, Rule, Rules } from './rule.js';
 
 /** These have no float input, or no float result. */
-type ConstantKind = 'parameter' | 'literal' | 'iota' | 'random' | 'argsort';
+type ConstantKind = 'parameter' | 'literal' | 'size' | 'iota' | 'random' | 'argsort';
 
 const RULES: Rules<Exclude<Op['kind'], ConstantKind | FusedKind | 'call' | 'pick'>> = {
   ...ELEMENTWISE_RULES,

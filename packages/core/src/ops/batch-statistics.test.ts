@@ -13,7 +13,7 @@ function training(x: s.Value, dy: s.Value): s.Value[] {
 }
 
 const stepsIn = (outputs: s.Value[], precision: s.Precision = 'fp32') =>
-  s.compileGraph(graphFor(...outputs), precision).main.program.steps.map(({ body }) => body);
+  s.complete(s.compileGraph(graphFor(...outputs), precision)).main.program.steps.map(({ body }) => body);
 
 test('a batch norm with a ReLU takes two passes forward and two back, and stores nothing large between them', () => {
   const outputs = training(tensor([ROWS, 4]), tensor([ROWS, 4]));

@@ -4,22 +4,22 @@ import { identityOf } from '../primitives/reductions.js';
 import { full } from '../primitives/sources.js';
 import { placesOf, reachOf, type SlidingOptions, slidingOf, spatialOf, unfold } from '../primitives/windows.js';
 import { type Shape, sizeOf } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
+import type { Dim, Dims } from '../symbolic/shape-env.js';
 import type { Value } from '../value.js';
 import { inFullWidth, max, sum } from './statistics.js';
 
 /** The pads that give ⌈size / stride⌉ places. An odd element goes after, or `before` if so asked. */
-export function samePads(
-  spatial: Shape,
-  window: Shape,
-  options: SlidingOptions,
-  odd: 'before' | 'after' = 'after',
-): Pads {
+export function samePads(spatial: Shape, window: Shape, options: SlidingOptions, odd?: 'before' | 'after'): Pads;
+export function samePads(spatial: Dims, window: Shape, options: SlidingOptions, odd?: 'before' | 'after'): Pads<Dim>;
+export function samePads(spatial: Dims, window: Shape, options: SlidingOptions, odd = 'after'): Pads<Dim> {
   return spatial.map((size, axis) => {
     const stride = options.strides?.[axis] ?? 1;
     const reach = reachOf(window[axis], options.dilations?.[axis] ?? 1);
-    const total = Math.max(0, (Math.ceil(size / stride) - 1) * stride + reach - size);
-    const half = Math.floor(total / 2);
-    return odd === 'after' ? [half, total - half] : [total - half, half];
+    const needed = dim.sub(dim.add(dim.roundUp(size, stride), reach - stride), size);
+    const total = reach >= stride ? needed : dim.max(0, needed);
+    const half = dim.floorDiv(total, 2);
+    return odd === 'after' ? [half, dim.sub(total, half)] : [dim.sub(total, half), half];
   });
 }
 
@@ -28,7 +28,7 @@ export const windowAxes = (window: Shape): number[] => window.map((_, axis) => 1
 
 function poolSliding(op: string, x: Value, window: Shape, options: SlidingOptions): SlidingOptions {
   const sliding = slidingOf(op, window, options);
-  placesOf(op, x.shape, window, sliding);
+  placesOf(op, x.dims, window, sliding);
   return sliding;
 }
 
@@ -40,16 +40,19 @@ export function maxPool(x: Value, window: Shape, options: SlidingOptions = {}): 
 
 export interface AveragePoolOptions extends SlidingOptions {
   /** The part of `pads` that counts towards the divisor. By default none does. */
-  readonly countedPads?: Pads;
+  readonly countedPads?: Pads<Dim>;
 }
 
 /** How many elements each window of an average pool divides by, as [1, ...places, 1] or as one literal. */
 export function poolDivisor(x: Value, window: Shape, options: AveragePoolOptions): Value {
   const { pads } = slidingOf('averagePool', window, options);
-  const counted: Pads = options.countedPads ?? pads.map(() => [0, 0]);
-  const uncounted: Pads = pads.map(([before, after], axis) => [before - counted[axis][0], after - counted[axis][1]]);
+  const counted: Pads<Dim> = options.countedPads ?? pads.map(() => [0, 0]);
+  const uncounted: Pads<Dim> = pads.map(([before, after], axis) => [
+    dim.sub(before, counted[axis][0]),
+    dim.sub(after, counted[axis][1]),
+  ]);
   if (uncounted.every(([before, after]) => before === 0 && after === 0)) return full([], sizeOf(window), x.dtype);
-  const extent = spatialOf(x.shape).map((size, axis) => counted[axis][0] + size + counted[axis][1]);
+  const extent = spatialOf(x.dims).map((size, axis) => dim.sum([size, ...counted[axis]]));
   return sum(unfold(full([1, ...extent, 1], 1, x.dtype), window, { ...options, pads: uncounted }), windowAxes(window));
 }
 

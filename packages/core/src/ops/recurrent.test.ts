@@ -1,6 +1,7 @@
 import { evaluate, ReferenceDevice } from '@sinter/cpu';
 import { expect, test } from 'vitest';
 import { caseOf, dataOf, expectClose, graphOf, input, runCompiled } from '../../../cpu/src/testing/cases.js';
+import { complete } from '../coroutine.js';
 import { concat } from '../primitives/views.js';
 import { compileGraph } from '../program/compile.js';
 import { parameter } from '../value.js';
@@ -50,7 +51,7 @@ test('the fused LSTM and its decomposition give what the unrolled layer does', (
   const data = dataOf({ inputs });
   const expected = evaluate(graph(true), data);
   for (const fused of [[], ['lstm']]) {
-    const kinds = compileGraph(graph(false), 'fp32', fused).main.program.steps.map(
+    const kinds = complete(compileGraph(graph(false), 'fp32', fused)).main.program.steps.map(
       ({ body }) => body.nodes.at(-1).op.kind,
     );
     expect(kinds.includes('lstm')).toBe(fused.length > 0);

@@ -2,7 +2,8 @@ import { accumulatorOf, isBig, isInteger } from '../dtype.js';
 import type { Reducer } from '../op.js';
 import { cast, div, sub, widen } from '../primitives/elementwise.js';
 import { reduce } from '../primitives/reductions.js';
-import { axesUpTo, axisOf, sizeOf } from '../shape.js';
+import { axesUpTo, axisOf } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
 import type { Value } from '../value.js';
 import { square } from './arithmetic.js';
 import { squeeze } from './layout.js';
@@ -31,7 +32,7 @@ export const inFullWidth = (x: Value, compute: (wide: Value) => Value): Value =>
 
 /** Integers are summed in 64 bits, where neither their sum nor their count wraps. Their mean rounds towards zero. */
 export const mean: Reduction = (x, axes = axesUpTo(x.rank), keepDims = false) => {
-  const count = sizeOf(axes.map((axis) => x.shape[axisOf('mean', axis, x.rank)]));
+  const count = dim.product(axes.map((axis) => x.dims[axisOf('mean', axis, x.rank)]));
   const wide = isInteger(x.dtype) && !isBig(x.dtype) ? 'int64' : accumulatorOf(x.dtype);
   return cast(div(sum(cast(x, wide), axes, keepDims), count), x.dtype);
 };

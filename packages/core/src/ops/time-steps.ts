@@ -1,7 +1,7 @@
 // Running a recurrent cell over a sequence, whatever the cell.
 
 import { add, where } from '../primitives/elementwise.js';
-import { concat, MOST_PARTS, reshape, transpose } from '../primitives/views.js';
+import { concat, MAX_PARTS, reshape, transpose } from '../primitives/views.js';
 import type { Value } from '../value.js';
 import { narrow, reverse } from './layout.js';
 import { matmul } from './matmul.js';
@@ -43,7 +43,7 @@ export const inStepOrder = (x: Value, { backwards }: Sequence): Value => (backwa
  * it is still at work. The spans are those into which `concat` groups the steps.
  */
 export function inSpans(rows: Value, batch: number, project: (span: Value) => Value): Value {
-  const [count, each] = [rows.shape[0], MOST_PARTS * batch];
+  const [count, each] = [rows.shape[0], MAX_PARTS * batch];
   const spans: Value[] = [];
   for (let start = 0; start < count; start += each) {
     spans.push(project(narrow(rows, 0, start, Math.min(each, count - start))));

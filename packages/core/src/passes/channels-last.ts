@@ -9,10 +9,11 @@ import { mergeTranspose } from './simplify.js';
 const orderOf = ({ op }: Value): readonly number[] | undefined => (op.kind === 'transpose' ? op.order : undefined);
 
 /** Whether a value is made from smaller ones by broadcasting, so that it costs the same in any order of axes. */
-function isSpread({ op, inputs, size }: Value, depth = 3): boolean {
+function isSpread({ op, inputs, numel }: Value, depth = 3): boolean {
   const pointwise = op.kind === 'cast' || op.kind === 'elementwise';
   return (
-    op.kind === 'broadcast' || (pointwise && depth > 0 && inputs.every((x) => x.size < size || isSpread(x, depth - 1)))
+    op.kind === 'broadcast' ||
+    (pointwise && depth > 0 && inputs.every((x) => x.numel !== numel || isSpread(x, depth - 1)))
   );
 }
 
@@ -23,7 +24,7 @@ function beforeTranspose(value: Value, order: readonly number[]): Value | undefi
   const moved = <Item>(list: readonly Item[]): Item[] => inverse.map((axis) => list[axis]);
   const inputs = (): Value[] =>
     value.inputs.map((input) =>
-      input.rank === 0 ? input : mergeTranspose(reshape(input, withRank(input.shape, order.length)), inverse),
+      input.rank === 0 ? input : mergeTranspose(reshape(input, withRank(input.dims, order.length)), inverse),
     );
   const agrees = (input: Value): boolean =>
     input.invariant || isSpread(input) || sameShape(orderOf(input) ?? [], order);
@@ -31,7 +32,7 @@ function beforeTranspose(value: Value, order: readonly number[]): Value | undefi
     case 'cast':
       return cast(inputs()[0], value.dtype);
     case 'elementwise': {
-      const movable = value.inputs.every((input) => input.size < value.size || agrees(input));
+      const movable = value.inputs.every((input) => input.numel !== value.numel || agrees(input));
       return movable ? elementwise(op.name, inputs()) : undefined;
     }
     case 'concat':
@@ -39,7 +40,7 @@ function beforeTranspose(value: Value, order: readonly number[]): Value | undefi
     case 'pad':
       return pad(inputs()[0], moved(op.pads), op.fill);
     case 'slice':
-      return slice(inputs()[0], moved(op.starts), moved(value.shape), moved(op.steps));
+      return slice(inputs()[0], moved(op.starts), moved(value.dims), moved(op.steps));
     case 'reduce': {
       // A position among several axes depends on their order.
       if (isArgReducer(op.reducer) && op.axes.length > 1) return undefined;
@@ -58,12 +59,12 @@ function beforeTranspose(value: Value, order: readonly number[]): Value | undefi
 export function propagateChannelsLast(graph: Graph): Graph {
   return rewrite(graph, (value) => {
     if (value.op.kind === 'transpose') return mergeTranspose(value.inputs[0], value.op.order);
-    if (value.op.kind === 'reshape') return reshape(value.inputs[0], value.shape);
+    if (value.op.kind === 'reshape') return reshape(value.inputs[0], value.dims);
     const leads = (input: Value): boolean =>
       input.op.kind === 'transpose' &&
       input.rank === value.rank &&
       input.invariant === value.invariant &&
-      (value.op.kind !== 'elementwise' || input.size === value.size);
+      (value.op.kind !== 'elementwise' || input.numel === value.numel);
     const leader = value.inputs.find(leads);
     const order = leader && orderOf(leader);
     const sunk = order && beforeTranspose(value, order);

@@ -8,7 +8,7 @@ export function mergeCommonSubexpressions(graph: Graph): Graph {
   const seen = new Map<string, Value>();
   return rewrite(graph, (value) => {
     if (!opKeys.has(value.op)) opKeys.set(value.op, keyOf(value.op));
-    const key = `${opKeys.get(value.op)} ${value.dtype} ${value.shape} ${value.inputs.map(({ serial }) => serial)}`;
+    const key = `${opKeys.get(value.op)} ${value.dtype} ${keyOf(value.dims)} ${value.inputs.map(({ serial }) => serial)}`;
     if (!seen.has(key)) seen.set(key, value);
     return seen.get(key) as Value;
   });

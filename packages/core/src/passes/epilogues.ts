@@ -27,8 +27,8 @@ function extend(fused: Fused, link: Link): Fused | undefined {
   if (name === 'maximum' && isLiteral(other, 0)) return { ...fused, clamp: 'relu' };
   if (name !== 'add') return undefined;
   if (perChannel && !fused.bias) return { ...fused, bias: perChannel };
-  if (other.size === fused.product.size && !fused.residual && isStoredAnyway(link)) {
-    return { ...fused, residual: reshape(other, fused.product.shape) };
+  if (other.numel === fused.product.numel && !fused.residual && isStoredAnyway(link)) {
+    return { ...fused, residual: reshape(other, fused.product.dims) };
   }
   return undefined;
 }
@@ -36,7 +36,7 @@ function extend(fused: Fused, link: Link): Fused | undefined {
 function build({ product, bias, residual, clamp }: Fused): Value {
   const epilogue = { bias: bias !== undefined, residual: residual !== undefined, clamp };
   const inputs = [...product.inputs, bias, residual].filter((input) => input !== undefined);
-  return new Value({ ...(product.op as OpOf<'conv' | 'matmul'>), epilogue }, inputs, product.shape, product.dtype);
+  return new Value({ ...(product.op as OpOf<'conv' | 'matmul'>), epilogue }, inputs, product.dims, product.dtype);
 }
 
 /**

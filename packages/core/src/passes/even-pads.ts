@@ -2,6 +2,7 @@ import { type Graph, rewrite } from '../graph.js';
 import type { Pads } from '../op.js';
 import { pad } from '../primitives/views.js';
 import { reachOf } from '../primitives/windows.js';
+import * as dim from '../symbolic/dim.js';
 import { Value } from '../value.js';
 
 /**
@@ -15,13 +16,13 @@ export function evenFilterPads(graph: Graph): Graph {
     const [x, dy] = value.inputs;
     const [pads, extra]: Pads[number][][] = [[], []];
     for (const [i, [before, after]] of op.pads.entries()) {
-      const room = x.shape[i + 1] + 2 * before - reachOf(value.shape[i + 1], op.dilations[i]);
+      const room = dim.add(x.dims[i + 1], 2 * before - reachOf(value.shape[i + 1], op.dilations[i]));
       // Trailing padding matters only through the number of places that it allows.
-      const harmless = Math.floor(room / op.strides[i]) + 1 === dy.shape[i + 1];
+      const harmless = dim.add(dim.floorDiv(room, op.strides[i]), 1) === dy.dims[i + 1];
       const even = harmless ? before : Math.min(before, after);
       pads.push([even, even]);
       extra.push(harmless ? [0, 0] : [before - even, after - even]);
     }
-    return new Value({ ...op, pads }, [pad(x, [[0, 0], ...extra, [0, 0]]), dy], value.shape, value.dtype);
+    return new Value({ ...op, pads }, [pad(x, [[0, 0], ...extra, [0, 0]]), dy], value.dims, value.dtype);
   });
 }

@@ -18,7 +18,7 @@ function scaleWeights(product: Value, name: 'mul' | 'div', factors: Value): Valu
   const channelAxis = op.kind === 'matmul' ? (op.transposeB ? 1 : 2) : 0;
   const along = weights.shape.map((size, axis) => (axis === channelAxis ? size : 1));
   const scaled = elementwise(name, [widen(weights), reshape(factors, along)]);
-  return new Value(op, [x, cast(scaled, weights.dtype)], product.shape, product.dtype);
+  return new Value(op, [x, cast(scaled, weights.dtype)], product.dims, product.dtype);
 }
 
 /**

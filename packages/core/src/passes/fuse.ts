@@ -3,8 +3,10 @@ import { behindReshapes, inOrder } from '../graph.js';
 import { isProduct, type Op } from '../op.js';
 import { scoresPathOf } from '../primitives/attention.js';
 import { ELEMENTWISE } from '../primitives/elementwise.js';
+import * as dim from '../symbolic/dim.js';
 import type { Value } from '../value.js';
-import { LEAST_UNCACHED, Recomputation } from './recomputation.js';
+import { costOf, MAX_KERNEL_COST } from './kernel-cost.js';
+import { MIN_UNCACHED, Recomputation } from './recomputation.js';
 
 /** Values that one step computes. Only `stored` ones reach memory. They have one size, until `joinRows`. */
 export interface Group {
@@ -24,9 +26,7 @@ interface Access {
   readonly repeats: boolean;
 }
 
-/** Bounds a kernel's source, and so its compile time and its number of arguments. */
-export const MOST_COST = 320;
-const MOST_RECOMPUTES = 4;
+const MAX_RECOMPUTES = 4;
 
 const VIEWS: readonly Op['kind'][] = ['reshape', 'broadcast', 'transpose', 'slice', 'pad', 'concat', 'unfold'];
 const POSITIONAL: readonly Op['kind'][] = ['elementwise', 'cast', 'reshape', 'broadcast'];
@@ -51,7 +51,7 @@ function cheapValues(order: readonly Value[]): Set<Value> {
     const { op, inputs } = value;
     const returns = op.kind === 'cast' && origins.get(inputs[0])?.dtype === value.dtype;
     if (!widens(value) && !returns && (op.kind !== 'elementwise' || !ELEMENTWISE[op.name].cheap)) continue;
-    const large = inputs.filter((input) => input.size === value.size && input.op.kind !== 'literal');
+    const large = inputs.filter((input) => input.numel === value.numel && input.op.kind !== 'literal');
     const [origin = value, another] = new Set(large.map((input) => origins.get(input) ?? input));
     if (!another) origins.set(value, origin);
   }
@@ -62,14 +62,22 @@ function cheapValues(order: readonly Value[]): Set<Value> {
 const followsFromPositions = ({ op, inputs }: Value, depth = 4): boolean =>
   op.kind === 'iota' ||
   op.kind === 'literal' ||
+  op.kind === 'size' ||
   (depth > 0 && POSITIONAL.includes(op.kind) && inputs.every((input) => followsFromPositions(input, depth - 1)));
 
 /** Whether a cheap value is best computed by each of its readers, however many there are. */
 function isNearlyFree(value: Value): boolean {
-  const { inputs, size } = value;
+  const { inputs, numel } = value;
   // Every weight's update reads an optimiser's scalars, and a batch norm reads its widened input many times.
-  if (size === 1) return inputs.every((input) => input.inputs.length === 0);
+  if (numel === 1) return inputs.every((input) => input.inputs.length === 0);
   return widens(value) || followsFromPositions(value);
+}
+
+/** Whether `value` reads each element of `input` more than once. */
+function readsRepeatedly({ op, numel }: Value, input: Value): boolean {
+  if (input.numel === numel || ['pad', 'concat', 'slice', 'reshape', 'reduce'].includes(op.kind)) return false;
+  // Sizes that are equal only in the example, as when a batch is 1, differ in other runs.
+  return dim.hint(input.numel) <= dim.hint(numel);
 }
 
 function canInline(
@@ -80,18 +88,18 @@ function canInline(
 ): boolean {
   const { op } = value;
   if (isSealed(op)) return false;
-  if (op.kind === 'literal' || op.kind === 'iota') return true;
-  if (accesses.some(({ group }) => group.cost > MOST_COST)) return false;
+  if (op.kind === 'literal' || op.kind === 'size' || op.kind === 'iota') return true;
+  if (accesses.some(({ group }) => group.cost > MAX_KERNEL_COST)) return false;
   if (VIEWS.includes(op.kind)) return true;
-  const mostReaders = value.size < LEAST_UNCACHED ? MOST_RECOMPUTES : 2 * MOST_RECOMPUTES;
+  const mostReaders = dim.hint(value.numel) < MIN_UNCACHED ? MAX_RECOMPUTES : 2 * MAX_RECOMPUTES;
   if (cheap.has(value) && (accesses.length <= mostReaders || isNearlyFree(value))) return true;
   if (accesses.length > 1) {
-    const plain = accesses.length <= MOST_RECOMPUTES && accesses.every(({ repeats }) => !repeats);
+    const plain = accesses.length <= MAX_RECOMPUTES && accesses.every(({ repeats }) => !repeats);
     return plain && recomputation.pays(value, accesses.length);
   }
   const [{ group, path, repeats }] = accesses;
   if (op.kind === 'reduce') return path === 0 && group.reduction === undefined;
-  return !repeats || (value.size === 1 && op.kind !== 'fold');
+  return !repeats || (value.numel === 1 && op.kind !== 'fold');
 }
 
 /**
@@ -121,12 +129,11 @@ export function fuse(outputs: readonly Value[], joins = true): Group[] {
   const passOn = (value: Value, access: Access): void => {
     const { kind } = value.op;
     const pointwise = kind === 'elementwise' || kind === 'cast' || kind === 'reshape';
-    access.group.cost += 1 + value.inputs.length;
+    access.group.cost += costOf(value);
     if (kind === 'reduce') access.group.reduction = value;
     for (const input of value.inputs) {
-      const path = pointwise && input.size === value.size ? access.path : ++paths;
-      const repeats =
-        access.repeats || isTiled(value, input) || (input.size < value.size && kind !== 'pad' && kind !== 'concat');
+      const path = pointwise && input.numel === value.numel ? access.path : ++paths;
+      const repeats = access.repeats || isTiled(value, input) || readsRepeatedly(value, input);
       if (input.op.kind === 'literal') continue;
       const known = accessesOf.get(input) ?? new Map<Group | number, Access>();
       accessesOf.set(input, known.set(path === 0 ? access.group : path, { group: access.group, path, repeats }));

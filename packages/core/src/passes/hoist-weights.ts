@@ -25,9 +25,9 @@ export function hoistWeights(graph: Graph): Hoisted {
     }
   }
   if (hoisted.size === 0) return { prepare: { parameters: graph.parameters, outputs: [] }, main: graph };
-  const standIn = (input: Value): Value => (hoisted.has(input) ? parameter(input, 'weight') : input);
+  const placeholder = (input: Value): Value => (hoisted.has(input) ? parameter(input, 'weight') : input);
   return {
     prepare: { parameters: graph.parameters, outputs: [...hoisted] },
-    main: extract([...graph.parameters, ...hoisted], graph.outputs, standIn),
+    main: extract([...graph.parameters, ...hoisted], graph.outputs, placeholder),
   };
 }

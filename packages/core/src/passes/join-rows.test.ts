@@ -47,7 +47,7 @@ test('changes no result of random chains of reductions', () => {
   for (const seed of seeds(200)) checkCase(new ReferenceDevice(), randomRows(seed), { seed });
 });
 
-const programOf = (output) => s.compileGraph(graphFor(output), 'fp32').main.program;
+const programOf = (output) => s.complete(s.compileGraph(graphFor(output), 'fp32')).main.program;
 
 test('nothing inside a joined step reaches memory', () => {
   const { steps, arenaBytes } = programOf(s.softmax(tensor([4096, 4096])));

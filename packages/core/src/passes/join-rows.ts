@@ -1,6 +1,8 @@
 import { type Rows, readAcrossRows, rowsReducedBy, sameRows, spansRows } from '../program/rows.js';
+import * as dim from '../symbolic/dim.js';
 import type { Value } from '../value.js';
-import { type Group, isSealed, MOST_COST } from './fuse.js';
+import { type Group, isSealed } from './fuse.js';
+import { MAX_KERNEL_COST } from './kernel-cost.js';
 import { absorb } from './merge-groups.js';
 
 /** One block of threads takes a row, so a few long rows would leave most of a GPU idle for long. */
@@ -15,8 +17,8 @@ function suits({ stored: [first], reduction }: Group, rows: Rows): boolean {
 function shareRows(earlier: Group, later: Group): boolean {
   const reduction = earlier.reduction ?? later.reduction;
   const rows = reduction && rowsReducedBy(reduction);
-  if (!rows || (rows.length > LONG_ROW && rows.count <= FEW_ROWS)) return false;
-  if (!suits(earlier, rows) || !suits(later, rows) || earlier.cost + later.cost > MOST_COST) return false;
+  if (!rows || (dim.hint(rows.length) > LONG_ROW && dim.hint(rows.count) <= FEW_ROWS)) return false;
+  if (!suits(earlier, rows) || !suits(later, rows) || earlier.cost + later.cost > MAX_KERNEL_COST) return false;
   const across = readAcrossRows(later.stored, rows, (value) => later.reads.has(value));
   return !across.some((value) => earlier.stored.includes(value));
 }

@@ -1,19 +1,22 @@
 import { type OpOf, sameData } from '../op.js';
 import { sameShape } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
 import type { Value } from '../value.js';
-import { type Group, isSealed, MOST_COST } from './fuse.js';
+import { type Group, isSealed } from './fuse.js';
+import { MAX_KERNEL_COST } from './kernel-cost.js';
 
 /** How many of the latest readers of an input are tried as partners. */
 const MOST_SIBLINGS = 4;
 
 function sameReduction(a: Value, b: Value): boolean {
   const axesOf = ({ op }: Value): readonly number[] => (op as OpOf<'reduce'>).axes;
-  return sameShape(a.inputs[0].shape, b.inputs[0].shape) && sameData(axesOf(a), axesOf(b));
+  return sameShape(a.inputs[0].dims, b.inputs[0].dims) && sameData(axesOf(a), axesOf(b));
 }
 
 function fitTogether(earlier: Group, later: Group): boolean {
   const [a, b] = [earlier.stored[0], later.stored[0]];
-  if (isSealed(a.op) || isSealed(b.op) || a.size !== b.size || earlier.cost + later.cost > MOST_COST) return false;
+  if (isSealed(a.op) || isSealed(b.op) || a.numel !== b.numel || earlier.cost + later.cost > MAX_KERNEL_COST)
+    return false;
   if (earlier.reduction && later.reduction && !sameReduction(earlier.reduction, later.reduction)) return false;
   return earlier.stored.every((value) => later.reads.get(value) !== false);
 }
@@ -43,7 +46,9 @@ export function mergeGroups(groups: readonly Group[]): Group[] {
     const sources = [...group.reads.keys()];
     const needs = sources.flatMap((value) => producers.get(value) ?? []);
     const siblings = sources.flatMap((value) =>
-      value.size >= Math.max(2, group.stored[0].size) ? (lastReaders.get(originOf(value)) ?? []) : [],
+      value.numel !== 1 && dim.hint(value.numel) >= dim.hint(group.stored[0].numel)
+        ? (lastReaders.get(originOf(value)) ?? [])
+        : [],
     );
     const at = (other: Group): number => positions.get(other) as number;
     const canMoveUp = (other: Group): boolean => needs.every((need) => at(need) <= at(other));

@@ -4,6 +4,7 @@ import { keyOf, type OpOf } from '../op.js';
 import { narrow } from '../ops/layout.js';
 import { full } from '../primitives/sources.js';
 import { concat } from '../primitives/views.js';
+import * as dim from '../symbolic/dim.js';
 import { Value } from '../value.js';
 import { standsAlone } from './fuse.js';
 
@@ -15,8 +16,9 @@ const MOST_MERGED = 4;
 const opOf = (product: Value): OpOf<'matmul'> => product.op as OpOf<'matmul'>;
 const columnsOf = (product: Value): number => product.shape[2];
 
-function isMergeable({ op, inputs: [left, ...weights], dtype, shape }: Value): boolean {
-  if (op.kind !== 'matmul' || op.epilogue.residual || !isFloat(dtype) || shape[2] % COLUMN_MULTIPLE !== 0) return false;
+function isMergeable({ op, inputs: [left, ...weights], dtype, dims }: Value): boolean {
+  if (op.kind !== 'matmul' || op.epilogue.residual || !isFloat(dtype) || !dim.isMultiple(dims[2], COLUMN_MULTIPLE))
+    return false;
   return !left.invariant && weights.every(({ invariant }) => invariant) && weights[0].shape[0] === 1;
 }
 
@@ -50,7 +52,7 @@ function merge(left: Value, family: readonly Value[]): Value {
   const biasOf = (product: Value): Value => product.inputs[2] ?? full([columnsOf(product)], 0, product.dtype);
   if (bias) inputs.push(concat(family.map(biasOf), 0));
   const columns = family.reduce((total, product) => total + columnsOf(product), 0);
-  return new Value({ ...op, epilogue: { ...op.epilogue, bias } }, inputs, first.shape.with(2, columns), first.dtype);
+  return new Value({ ...op, epilogue: { ...op.epilogue, bias } }, inputs, first.dims.with(2, columns), first.dtype);
 }
 
 /** Turns the products of one matrix with several weights, such as attention's Q, K and V, into one and its slices. */

@@ -1,10 +1,13 @@
 import { expect, test } from 'vitest';
+import { complete } from '../coroutine.js';
 import { cast, compileGraph, describeStep, matmul, parameter } from '../index.js';
 
 function productOf(left, right) {
   const parameters = [parameter({ shape: [4, 8], dtype: left }), parameter({ shape: [8, 12], dtype: right }, 'weight')];
   const outputs = [matmul(cast(parameters[0], 'int32'), cast(parameters[1], 'int32'))];
-  return compileGraph({ parameters, outputs }, 'tf32').main.program.steps.map(({ body }) => describeStep(body).shapes);
+  return complete(compileGraph({ parameters, outputs }, 'tf32')).main.program.steps.map(
+    ({ body }) => describeStep(body).shapes,
+  );
 }
 
 test('widened int8 operands stay int8, and the weights are transposed once', () => {

@@ -6,7 +6,7 @@ import { Value } from '../value.js';
 function narrowed(operand: Value, flip: boolean): Value | undefined {
   const { op, inputs } = behindReshapes(operand);
   if (op.kind !== 'cast' || inputs[0].dtype !== 'int8') return undefined;
-  return transpose(reshape(inputs[0], operand.shape), flip ? [0, 2, 1] : [0, 1, 2]);
+  return transpose(reshape(inputs[0], operand.dims), flip ? [0, 2, 1] : [0, 1, 2]);
 }
 
 /**
@@ -18,6 +18,6 @@ export function narrowIntegerProducts(graph: Graph): Graph {
     const { op, inputs } = value;
     if (op.kind !== 'matmul' || value.dtype !== 'int32') return value;
     const [a, b] = [narrowed(inputs[0], op.transposeA), narrowed(inputs[1], !op.transposeB)];
-    return a && b ? new Value({ ...op, transposeA: false, transposeB: true }, [a, b], value.shape, value.dtype) : value;
+    return a && b ? new Value({ ...op, transposeA: false, transposeB: true }, [a, b], value.dims, value.dtype) : value;
   });
 }

@@ -27,7 +27,7 @@ test.each([
 });
 
 test('the weights are turned once, in the program that prepares them', () => {
-  const { prepare, main } = s.compileGraph(graphFor(s.matmul(x, w)), 'tf32');
+  const { prepare, main } = s.complete(s.compileGraph(graphFor(s.matmul(x, w)), 'tf32'));
   expect(prepare.outputBytes).toEqual([4 * w.size]);
   expect(main.program.steps.map(({ body }) => s.describeStep(body).shapes)).toEqual([
     'float32[1,2,128], float32[1,512,128] -> float32[1,2,512]',

@@ -28,8 +28,8 @@ export function orientWeights(graph: Graph): Graph {
   const needed = new Set([...otherReads, ...graph.outputs].map(behindReshapes));
   return rewrite(graph, (value, original) => {
     if (!mayGain(original) || needed.has(behindReshapes(original.inputs[1]))) return value;
-    const { op, inputs, shape, dtype } = value;
+    const { op, inputs, dims, dtype } = value;
     const flipped = inputs.with(1, transpose(inputs[1], [0, 2, 1]));
-    return new Value({ ...(op as OpOf<'matmul'>), transposeB: true }, flipped, shape, dtype);
+    return new Value({ ...(op as OpOf<'matmul'>), transposeB: true }, flipped, dims, dtype);
   });
 }

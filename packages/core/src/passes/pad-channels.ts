@@ -10,14 +10,14 @@ const paddedChannels = (channels: number, half: boolean): number => alignUp(chan
 /** Adds channels of zeros to a convolution's input and filter, so that Tensor Cores can run it and its filter gradient. */
 export function padChannels(graph: Graph): Graph {
   return rewrite(graph, (value) => {
-    const { op, shape, dtype } = value;
+    const { op, dims, dtype } = value;
     if (op.kind !== 'conv' && op.kind !== 'convFilter') return value;
     if (op.groups > 1 || (op.math !== 'tf32' && !isHalf(dtype))) return value;
     const [x, other, ...terms] = value.inputs;
     const channels = x.shape[x.rank - 1];
     const wanted = paddedChannels(channels, isHalf(dtype));
     const padded = (operand: Value): Value => padAxis(operand, -1, 0, wanted - channels);
-    if (op.kind === 'conv') return new Value(op, [padded(x), padded(other), ...terms], shape, dtype);
-    return narrow(new Value(op, [padded(x), other], shape.with(-1, wanted), dtype), -1, 0, channels);
+    if (op.kind === 'conv') return new Value(op, [padded(x), padded(other), ...terms], dims, dtype);
+    return narrow(new Value(op, [padded(x), other], dims.with(-1, wanted), dtype), -1, 0, channels);
   });
 }

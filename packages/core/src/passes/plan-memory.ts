@@ -28,7 +28,7 @@ class Gaps {
   }
 }
 
-interface Layout {
+export interface Layout {
   readonly offsets: number[];
   readonly arenaBytes: number;
 }
@@ -74,18 +74,34 @@ export function planMemory(blocks: readonly Lifetime[]): Layout {
 }
 
 function earliestFirst(blocks: readonly Lifetime[]): Layout {
-  const gaps = new Gaps();
-  const byDeath = [...blocks.keys()].sort((a, b) => blocks[a].last - blocks[b].last);
-  const offsets: number[] = [];
-  let [arenaBytes, deaths] = [0, 0];
-  for (const { bytes, first } of blocks) {
-    while (blocks[byDeath[deaths]].last < first) {
-      const dead = byDeath[deaths++];
-      gaps.giveBack(offsets[dead], offsets[dead] + alignUp(blocks[dead].bytes));
-    }
-    const start = gaps.take(alignUp(bytes));
-    offsets.push(start);
-    arenaBytes = Math.max(arenaBytes, start + alignUp(bytes));
+  return new ArenaPlanner(blocks).place((index) => blocks[index].bytes);
+}
+
+/** Places blocks in the order of their births, quickly enough to do so for each run of a general program. */
+export class ArenaPlanner {
+  private readonly byDeath: readonly number[];
+
+  /** `lives` rise in `first`. */
+  constructor(private readonly lives: readonly Omit<Lifetime, 'bytes'>[]) {
+    this.byDeath = [...lives.keys()].sort((a, b) => lives[a].last - lives[b].last);
   }
-  return { offsets, arenaBytes };
+
+  place(bytesOf: (block: number) => number): Layout {
+    const { lives, byDeath } = this;
+    const gaps = new Gaps();
+    const [offsets, ends]: number[][] = [[], []];
+    let [arenaBytes, deaths] = [0, 0];
+    for (let block = 0; block < lives.length; block++) {
+      while (lives[byDeath[deaths]].last < lives[block].first) {
+        const dead = byDeath[deaths++];
+        gaps.giveBack(offsets[dead], ends[dead]);
+      }
+      const bytes = alignUp(bytesOf(block));
+      const start = gaps.take(bytes);
+      offsets.push(start);
+      ends.push(start + bytes);
+      arenaBytes = Math.max(arenaBytes, start + bytes);
+    }
+    return { offsets, arenaBytes };
+  }
 }

@@ -9,7 +9,7 @@ export type Precision = (typeof PRECISIONS)[number];
 
 /** Casts ahead of a reshape, so that a cast on the other side of it can cancel. */
 const narrowed = (x: Value, dtype: 'float16' | 'bfloat16'): Value =>
-  x.op.kind === 'reshape' ? reshape(narrowed(x.inputs[0], dtype), x.shape) : cast(x, dtype);
+  x.op.kind === 'reshape' ? reshape(narrowed(x.inputs[0], dtype), x.dims) : cast(x, dtype);
 
 /**
  * Settles how float32 products are computed. In 16 bits a product reads and writes that type, so activations that pass
@@ -17,18 +17,18 @@ const narrowed = (x: Value, dtype: 'float16' | 'bfloat16'): Value =>
  */
 export function applyPrecision(graph: Graph, precision: Precision): Graph {
   return rewrite(graph, (value) => {
-    const { op, inputs, shape } = value;
+    const { op, inputs, dims } = value;
     if (op.kind === 'lstm') {
       // A recurrence is never narrowed to 16 bits, because its rounding errors add up from step to step.
-      return new Value({ ...op, math: precision === 'fp32' ? 'exact' : 'tf32' }, inputs, shape, value.dtype);
+      return new Value({ ...op, math: precision === 'fp32' ? 'exact' : 'tf32' }, inputs, dims, value.dtype);
     }
     if (!isProduct(op) || op.math !== 'auto') return value;
     if (value.dtype !== 'float32' || precision === 'fp32') {
-      return new Value({ ...op, math: 'exact' }, inputs, shape, value.dtype);
+      return new Value({ ...op, math: 'exact' }, inputs, dims, value.dtype);
     }
-    if (precision === 'tf32') return new Value({ ...op, math: 'tf32' }, inputs, shape, value.dtype);
+    if (precision === 'tf32') return new Value({ ...op, math: 'tf32' }, inputs, dims, value.dtype);
     const dtype = precision === 'fp16' ? 'float16' : 'bfloat16';
     const operands = inputs.map((input) => narrowed(input, dtype));
-    return cast(new Value({ ...op, math: 'exact' }, operands, shape, dtype), 'float32');
+    return cast(new Value({ ...op, math: 'exact' }, operands, dims, dtype), 'float32');
   });
 }

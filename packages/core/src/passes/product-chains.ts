@@ -2,6 +2,7 @@ import { isHalf } from '../dtype.js';
 import { countUses, type Graph, rewrite } from '../graph.js';
 import type { ElementwiseName } from '../primitives/elementwise.js';
 import { reshape } from '../primitives/views.js';
+import type { Dim } from '../symbolic/shape-env.js';
 import type { Value } from '../value.js';
 
 /** A binary op that is the only user of a product's result. */
@@ -52,17 +53,17 @@ export function rewriteProductChains<State>(graph: Graph, rule: ChainRule<State>
       const dtype = chain?.product.dtype;
       if (!chain || !dtype || !isHalf(dtype) || ![dtype, 'float32'].includes(value.dtype)) return value;
       chains.set(original, chain);
-      if (value.dtype === dtype) return reshape(rule.build(chain.state), value.shape);
+      if (value.dtype === dtype) return reshape(rule.build(chain.state), value.dims);
     } else if (op.kind === 'elementwise' && value.inputs.length === 2) {
       // Extending the later product keeps the steps in the order in which they were recorded.
       for (const side of original.inputs[0].serial > original.inputs[1].serial ? [0, 1] : [1, 0]) {
         const chain = openChain(original.inputs[side]);
-        if (!chain || value.inputs[side].size !== value.size) continue;
+        if (!chain || value.inputs[side].numel !== value.numel) continue;
         const { product } = chain;
-        const channels = product.shape[product.rank - 1];
+        const channels = product.dims[product.rank - 1];
         const other = value.inputs[1 - side];
-        const lastAxis = ({ shape }: Value): number => shape.at(-1) ?? 1;
-        const aligned = other.size === channels && lastAxis(other) === channels && lastAxis(value) === channels;
+        const lastAxis = ({ dims }: Value): Dim => dims.at(-1) ?? 1;
+        const aligned = other.numel === channels && lastAxis(other) === channels && lastAxis(value) === channels;
         const state = rule.extend(chain.state, {
           name: op.name,
           other,
@@ -72,7 +73,7 @@ export function rewriteProductChains<State>(graph: Graph, rule: ChainRule<State>
         });
         if (state) {
           chains.set(original, { state, product });
-          return value.dtype === product.dtype ? reshape(rule.build(state), value.shape) : value;
+          return value.dtype === product.dtype ? reshape(rule.build(state), value.dims) : value;
         }
       }
     }

@@ -7,7 +7,9 @@ import * as s from '../index.js';
 const fused = ['scores', 'attend'];
 const device = Object.assign(new ReferenceDevice(), { fused });
 const stepsOf = (testCase, precision = 'tf32', whole = fused) =>
-  s.compileGraph(graphOf(testCase), precision, whole).main.program.steps.map(({ body }) => s.describeStep(body).ops);
+  s
+    .complete(s.compileGraph(graphOf(testCase), precision, whole))
+    .main.program.steps.map(({ body }) => s.describeStep(body).ops);
 
 test.each(ATTENTION_CASES.map((testCase) => [testCase.name, testCase]))('%s is one step, and right', (_, testCase) => {
   for (const precision of ['tf32', 'fp16']) {

@@ -5,13 +5,14 @@ import { pointwisePath } from '../primitives/attention.js';
 import type { ElementwiseName } from '../primitives/elementwise.js';
 import { broadcastTo, reshape, transpose } from '../primitives/views.js';
 import { sameShape } from '../shape.js';
+import type { Dim } from '../symbolic/shape-env.js';
 import { Value } from '../value.js';
 import type { Precision } from './precision.js';
 import { isLiteral } from './simplify.js';
 
 /** The kernel takes 16 elements of depth at a time, and keeps a row of results in registers. */
 const TILE = 16;
-const MOST_DEPTH = 128;
+const MAX_HEAD_DIMENSION = 128;
 
 const operandsOf = (value: Value | undefined, name: ElementwiseName): readonly (Value | undefined)[] =>
   value?.op.kind === 'elementwise' && value.op.name === name ? value.inputs : [];
@@ -66,29 +67,29 @@ function matchAttention(second: Value, uses: ReadonlyMap<Value, number>, precisi
   const softmax = after && matchSoftmax(after[after.length - 1]);
   const before = softmax && pointwisePath(softmax.scores, ({ op }) => op.kind === 'matmul');
   const first = before?.at(-1);
-  if (!before || !first || !suits(first) || !sameShape(first.shape, second.inputs[0].shape)) return undefined;
+  if (!before || !first || !suits(first) || !sameShape(first.dims, second.inputs[0].dims)) return undefined;
 
-  const [batch, queries, keys] = first.shape;
-  const depths = [first.inputs[0].size / first.inputs[0].shape[0] / queries, second.shape[2]];
-  const tiled = depths.every((depth) => depth % TILE === 0 && depth <= MOST_DEPTH);
+  const [batch, , keys] = first.dims;
+  const depths = [first.inputs[0].dims[(first.op as OpOf<'matmul'>).transposeA ? 1 : 2], second.dims[2]];
+  const tiled = depths.every((depth) => typeof depth === 'number' && depth % TILE === 0 && depth <= MAX_HEAD_DIMENSION);
   const roundsOnly = after.every(({ op, dtype }) => op.kind !== 'cast' || dtype === second.dtype);
   const alone = [...after, ...before.slice(1)].every((value) => uses.get(value) === 1);
   const closed = softmax.parts.every(([value, count]) => uses.get(value) === count);
-  const aligned = second.shape[0] === batch && softmax.scores.shape.at(-1) === keys;
+  const aligned = second.dims[0] === batch && softmax.scores.dims.at(-1) === keys;
   return tiled && roundsOnly && alone && closed && aligned ? { softmax, first } : undefined;
 }
 
 /** An operand of a product as [batch, rows, columns], transposed if `flip` is true. */
-function matricesOf(operand: Value, batch: number, flip: boolean): Value {
-  return transpose(broadcastTo(operand, operand.shape.with(0, batch)), flip ? [0, 2, 1] : [0, 1, 2]);
+function matricesOf(operand: Value, batch: Dim, flip: boolean): Value {
+  return transpose(broadcastTo(operand, operand.dims.with(0, batch)), flip ? [0, 2, 1] : [0, 1, 2]);
 }
 
 /** Has an `attend` write its heads side by side, if that is what the transpose `value` does to its result. */
 function withHeadsInside(value: Value, { order }: OpOf<'transpose'>): Value {
   const attend = behindReshapes(value.inputs[0]);
-  const [, rows, heads, width] = attend.shape;
-  const fits = attend.op.kind === 'attend' && heads === 1 && value.shape[1] === rows && value.shape[3] === width;
-  return fits && sameShape(order, [0, 2, 1, 3]) ? new Value(attend.op, attend.inputs, value.shape, value.dtype) : value;
+  const [, rows, heads, width] = attend.dims;
+  const fits = attend.op.kind === 'attend' && heads === 1 && value.dims[1] === rows && value.dims[3] === width;
+  return fits && sameShape(order, [0, 2, 1, 3]) ? new Value(attend.op, attend.inputs, value.dims, value.dtype) : value;
 }
 
 /** Finds softmax(f(Q · Kᵀ)) · V, for any elementwise f, and writes it with `scores` and `attend`. */
@@ -98,23 +99,23 @@ export function recogniseAttention(graph: Graph, precision: Precision): Graph {
   const firsts = new Set([...matches.values()].map((match) => match?.first));
   const copies = new Map<Value, Value>();
   return rewrite(graph, (value, original) => {
-    const { op, inputs, shape, dtype } = value;
+    const { op, inputs, dims, dtype } = value;
     const match = matches.get(original);
     copies.set(original, value);
     if (op.kind === 'transpose') return withHeadsInside(value, op);
     if (op.kind !== 'matmul' || !(match || firsts.has(original))) return value;
-    const [batch, rows, width] = shape;
+    const [batch, rows, width] = dims;
     if (!match) {
       const operands = [matricesOf(inputs[0], batch, op.transposeA), matricesOf(inputs[1], batch, !op.transposeB)];
-      const scores = new Value({ kind: 'scores' }, operands, shape, dtype);
+      const scores = new Value({ kind: 'scores' }, operands, dims, dtype);
       copies.set(original, scores);
       return scores;
     }
-    const scores = reshape(copies.get(match.softmax.scores) as Value, match.first.shape);
+    const scores = reshape(copies.get(match.softmax.scores) as Value, match.first.dims);
     const operands = [scores, matricesOf(inputs[1], batch, op.transposeB)];
     return reshape(
       new Value({ kind: 'attend', zeroRows: match.softmax.zeroRows }, operands, [batch, rows, 1, width], dtype),
-      shape,
+      dims,
     );
   });
 }

@@ -1,9 +1,10 @@
 import { bytesPer } from '../dtype.js';
 import { ELEMENTWISE } from '../primitives/elementwise.js';
+import * as dim from '../symbolic/dim.js';
 import type { Value } from '../value.js';
 
 /** Anything smaller stays in the GPU's cache from one step to the next, so storing it costs little. */
-export const LEAST_UNCACHED = 1 << 18;
+export const MIN_UNCACHED = 1 << 18;
 const MOST_SOURCES = 4;
 
 const isLight = ({ op }: Value): boolean =>
@@ -16,7 +17,7 @@ export class Recomputation {
   /** `order` has inputs before their users. */
   constructor(order: readonly Value[], isStored: (value: Value) => boolean) {
     for (const value of order) {
-      if (value.size < LEAST_UNCACHED) continue;
+      if (dim.hint(value.numel) < MIN_UNCACHED) continue;
       const sources = isStored(value) ? [value] : this.sourcesBehind(value);
       if (sources) this.sources.set(value, sources);
     }
@@ -30,7 +31,7 @@ export class Recomputation {
 
   private sourcesBehind(value: Value): Value[] | undefined {
     if (!isLight(value)) return undefined;
-    const lists = value.inputs.filter(({ size }) => size === value.size).map((input) => this.sources.get(input));
+    const lists = value.inputs.filter(({ numel }) => numel === value.numel).map((input) => this.sources.get(input));
     const sources = [...new Set(lists.flatMap((list) => list ?? []))];
     return lists.includes(undefined) || sources.length > MOST_SOURCES ? undefined : sources;
   }

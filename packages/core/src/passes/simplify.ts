@@ -1,10 +1,11 @@
 import { bytesPer, isFloat, isHalf } from '../dtype.js';
 import { behindReshapes, type Graph, rewrite } from '../graph.js';
-import { nameOf, type OpOf, type Pads } from '../op.js';
+import { hasSymbolicAttributes, nameOf, type OpOf, type Pads } from '../op.js';
 import { cast, div, elementwise, mul } from '../primitives/elementwise.js';
 import { broadcastTo, reshape, slice, transpose } from '../primitives/views.js';
 import { reachOf, spatialOf } from '../primitives/windows.js';
 import { sameShape } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
 import { Value } from '../value.js';
 
 export const isLiteral = (value: Value, expected: number): boolean => {
@@ -24,19 +25,19 @@ export function mergeTranspose(x: Value, order: readonly number[]): Value {
 function withoutIdleTranspose(value: Value): Value {
   if (value.op.kind !== 'transpose') return value;
   const [x] = value.inputs;
-  const moved = value.op.order.filter((axis) => x.shape[axis] !== 1);
-  return moved.every((axis, i) => i === 0 || moved[i - 1] < axis) ? reshape(behindReshapes(x), value.shape) : value;
+  const moved = value.op.order.filter((axis) => x.dims[axis] !== 1);
+  return moved.every((axis, i) => i === 0 || moved[i - 1] < axis) ? reshape(behindReshapes(x), value.dims) : value;
 }
 
 /** Elementwise ops broadcast by themselves, and do less work on the smaller operand. */
 function withoutBroadcasts(value: Value, { name }: OpOf<'elementwise'>): Value {
   const inputs = value.inputs.map((input) => (input.op.kind === 'broadcast' ? input.inputs[0] : input));
   if (name === 'pow' && isLiteral(inputs[1], 2))
-    return broadcastTo(elementwise('mul', [inputs[0], inputs[0]]), value.shape);
+    return broadcastTo(elementwise('mul', [inputs[0], inputs[0]]), value.dims);
   const one = name === 'mul' ? inputs.findIndex((input) => isLiteral(input, 1)) : -1;
-  if (one >= 0) return broadcastTo(inputs[1 - one], value.shape);
-  if (value.size === 0 || inputs.every((input, i) => input === value.inputs[i])) return value;
-  return broadcastTo(elementwise(name, inputs), value.shape);
+  if (one >= 0) return broadcastTo(inputs[1 - one], value.dims);
+  if (value.numel === 0 || inputs.every((input, i) => input === value.inputs[i])) return value;
+  return broadcastTo(elementwise(name, inputs), value.dims);
 }
 
 /** A softmax's total is at least 1, so its reciprocal is safe, and a product is far less work than a quotient. */
@@ -45,7 +46,7 @@ function withoutSoftmaxDivision(value: Value): Value | undefined {
   if (nameOf(value.op) !== 'div' || nameOf(powers.op) !== 'exp' || value.dtype !== 'float32') return undefined;
   const [x, top] = nameOf(powers.inputs[0].op) === 'sub' ? powers.inputs[0].inputs : [];
   const reduces = (y: Value | undefined, name: string, of: Value): boolean =>
-    y !== undefined && nameOf(y.op) === name && y.inputs[0] === of && sameShape(y.shape, total.shape);
+    y !== undefined && nameOf(y.op) === name && y.inputs[0] === of && sameShape(y.dims, total.dims);
   return reduces(top, 'max', x) && reduces(total, 'sum', powers) ? mul(powers, div(1, total)) : undefined;
 }
 
@@ -59,15 +60,15 @@ function withoutWidening(value: Value): Value {
 
 /** Slices the one part of a concatenation that a slice lies in, so that it does not wait for the others. */
 function withinPart(value: Value): Value {
-  const { op, inputs, shape } = value;
+  const { op, inputs, dims } = value;
   if (op.kind !== 'slice' || inputs[0].op.kind !== 'concat') return value;
   const { axis } = inputs[0].op;
   let first = op.starts[axis];
   for (const part of inputs[0].inputs) {
-    const ends = [first, first + (shape[axis] - 1) * op.steps[axis]];
-    if (ends.every((end) => end >= 0 && end < part.shape[axis]))
-      return withinPart(slice(part, op.starts.with(axis, first), shape, op.steps));
-    first -= part.shape[axis];
+    const ends = [first, dim.add(first, dim.mul(dim.sub(dims[axis], 1), op.steps[axis]))];
+    if (ends.every((end) => dim.provesAtMost(0, end) && dim.provesLess(end, part.dims[axis])))
+      return withinPart(slice(part, op.starts.with(axis, first), dims, op.steps));
+    first = dim.sub(first, part.dims[axis]);
   }
   return value;
 }
@@ -75,23 +76,23 @@ function withinPart(value: Value): Value {
 /** Moves a pad of the spatial axes into the convolution that reads it. */
 function absorbPad(value: Value, op: OpOf<'conv' | 'convFilter'>): Value {
   const [padded, ...rest] = value.inputs;
-  if (padded.op.kind !== 'pad' || padded.op.fill !== 0) return value;
-  const added = padded.op.pads;
+  if (padded.op.kind !== 'pad' || padded.op.fill !== 0 || hasSymbolicAttributes(padded.op)) return value;
+  const added = padded.op.pads as Pads;
   if ([...added[0], ...added[added.length - 1]].some((count) => count > 0)) return value;
   const pads: Pads = op.pads.map(([before, after], i) => [before + added[i + 1][0], after + added[i + 1][1]]);
   const window = spatialOf(op.kind === 'conv' ? rest[0].shape : value.shape);
   // Few library engines take a window that lies wholly in the padding.
   if (pads.some((pair, i) => Math.max(...pair) >= reachOf(window[i], op.dilations[i]))) return value;
-  return new Value({ ...op, pads }, [padded.inputs[0], ...rest], value.shape, value.dtype);
+  return new Value({ ...op, pads }, [padded.inputs[0], ...rest], value.dims, value.dtype);
 }
 
 /** The matrices that `operand` is the transpose of, if it is one. */
 function untransposed(operand: Value): Value | undefined {
   const source = behindReshapes(operand);
-  if (source.op.kind !== 'transpose' || !sameShape(source.shape.slice(-2), operand.shape.slice(1))) return undefined;
+  if (source.op.kind !== 'transpose' || !sameShape(source.dims.slice(-2), operand.dims.slice(1))) return undefined;
   const last = source.rank - 1;
   const swapsLastTwo = source.op.order.every((axis, i) => axis === (i < last - 1 ? i : 2 * last - 1 - i));
-  const [batch, rows, columns] = operand.shape;
+  const [batch, rows, columns] = operand.dims;
   return swapsLastTwo ? reshape(behindReshapes(source.inputs[0]), [batch, columns, rows]) : undefined;
 }
 
@@ -103,7 +104,7 @@ function absorbTransposes(value: Value, op: OpOf<'matmul'>): Value {
     transposeA: op.transposeA !== (left !== undefined),
     transposeB: op.transposeB !== (right !== undefined),
   };
-  return new Value(flipped, [left ?? a, right ?? b, ...terms], value.shape, value.dtype);
+  return new Value(flipped, [left ?? a, right ?? b, ...terms], value.dims, value.dtype);
 }
 
 function simplifyOne(value: Value): Value {
@@ -112,11 +113,11 @@ function simplifyOne(value: Value): Value {
   switch (op.kind) {
     case 'reshape': {
       const source = behindReshapes(x);
-      const uniform = source.op.kind === 'broadcast' && source.inputs[0].size === 1;
-      return uniform ? broadcastTo(reshape(source.inputs[0], []), value.shape) : reshape(source, value.shape);
+      const uniform = source.op.kind === 'broadcast' && source.inputs[0].numel === 1;
+      return uniform ? broadcastTo(reshape(source.inputs[0], []), value.dims) : reshape(source, value.dims);
     }
     case 'broadcast':
-      return x.op.kind === 'broadcast' ? broadcastTo(x.inputs[0], value.shape) : value;
+      return x.op.kind === 'broadcast' ? broadcastTo(x.inputs[0], value.dims) : value;
     case 'transpose':
       return withoutIdleTranspose(mergeTranspose(x, op.order));
     case 'slice':
@@ -124,7 +125,7 @@ function simplifyOne(value: Value): Value {
     case 'cast':
       // Attention rounds its result as it writes it.
       if (x.op.kind === 'attend' && x.dtype === 'float32' && isHalf(value.dtype))
-        return new Value(x.op, x.inputs, x.shape, value.dtype);
+        return new Value(x.op, x.inputs, x.dims, value.dtype);
       return withoutWidening(value);
     case 'elementwise':
       return withoutSoftmaxDivision(value) ?? withoutBroadcasts(value, op);

@@ -17,27 +17,27 @@ export function decomposeScores({ inputs: [queries, keys], dtype }: Value): Valu
  * `attend` takes float32 scores [B, M, N] and values [B, N, E], and gives softmax(scores) · values as
  * [B / heads, M, heads, E].
  */
-export function decomposeAttend({ op, inputs: [scores, values], shape, dtype }: Value): Value {
+export function decomposeAttend({ op, inputs: [scores, values], dims, dtype }: Value): Value {
   const top = reduce('max', scores, [2]);
   const powers = exp(sub(scores, top));
   const softmax = div(powers, reduce('sum', powers, [2]));
   const { zeroRows } = op as OpOf<'attend'>;
   const dropped = zeroRows === 'nan' ? notEqual(softmax, softmax) : equal(top, -Infinity);
   const weights = zeroRows === 'none' ? softmax : where(dropped, 0, softmax);
-  const [batch, rows, heads, width] = shape;
+  const [batch, rows, heads, width] = dims;
   const mixed = reshape(batchedMatmul(weights, widen(values), { exact: true }), [batch, heads, rows, width]);
   return cast(transpose(mixed, [0, 2, 1, 3]), dtype);
 }
 
 const POINTWISE = ['elementwise', 'cast', 'reshape'];
-const MOST_DEPTH = 16;
+const MAX_DEPTH = 16;
 
 /** The values from `value` back to the first for which `isSource` is true, if each follows from the next in place. */
 export function pointwisePath(value: Value, isSource: (value: Value) => boolean, depth = 0): Value[] | undefined {
   if (isSource(value)) return [value];
-  if (depth === MOST_DEPTH || !POINTWISE.includes(value.op.kind)) return undefined;
+  if (depth === MAX_DEPTH || !POINTWISE.includes(value.op.kind)) return undefined;
   for (const input of new Set(value.inputs)) {
-    const path = input.size === value.size ? pointwisePath(input, isSource, depth + 1) : undefined;
+    const path = input.numel === value.numel ? pointwisePath(input, isSource, depth + 1) : undefined;
     if (path) return [value, ...path];
   }
   return undefined;

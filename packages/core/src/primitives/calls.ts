@@ -29,8 +29,8 @@ function hashOf(inputs: readonly Value[]): number {
 function takes({ body }: OpOf<'call'>, inputs: readonly Value[]): boolean {
   if (body.parameters.length !== inputs.length) return false;
   for (let i = 0; i < inputs.length; i++) {
-    const { shape, dtype } = body.nodes[body.parameters[i]];
-    if (dtype !== inputs[i].dtype || !sameShape(shape, inputs[i].shape)) return false;
+    const { dims, dtype } = body.nodes[body.parameters[i]];
+    if (dtype !== inputs[i].dtype || !sameShape(dims, inputs[i].dims)) return false;
   }
   return true;
 }
@@ -60,6 +60,7 @@ export function call(
   inputs: readonly Value[],
   build: (inputs: readonly Value[]) => readonly Value[],
 ): Value[] {
+  if (inputs.some(({ symbolic }) => symbolic)) return [...build(inputs)];
   return applyCall(callOf(key, inputs, build), inputs);
 }
 
@@ -82,8 +83,8 @@ export function callOf(
 export function applyCall(op: OpOf<'call'>, inputs: readonly Value[]): Value[] {
   const node = new Value(op, [...inputs], [], 'float32');
   return op.body.outputs.map((position, output) => {
-    const { shape, dtype } = op.body.nodes[position];
-    return result({ kind: 'pick', output }, [node], shape, dtype);
+    const { dims, dtype } = op.body.nodes[position];
+    return result({ kind: 'pick', output }, [node], dims, dtype);
   });
 }
 

@@ -1,6 +1,8 @@
 import { accumulatorOf } from '../dtype.js';
 import type { Epilogue, Op, OpOf, ProductOp } from '../op.js';
-import { type Shape, sizeOf } from '../shape.js';
+import { sizeOf } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
+import type { Dims } from '../symbolic/shape-env.js';
 import type { Value } from '../value.js';
 import { add, cast, maximum, minimum, mul, widen } from './elementwise.js';
 import { fromFloat8 } from './float8.js';
@@ -31,12 +33,12 @@ const sumOfProducts = (a: Value, b: Value, axes: readonly number[]): Value => re
 function matmul(op: OpOf<'matmul'>, a: Value, b: Value): Value {
   const left = op.transposeA ? transpose(a, [0, 2, 1]) : a;
   const right = op.transposeB ? transpose(b, [0, 2, 1]) : b;
-  return sumOfProducts(reshape(left, [...left.shape, 1]), reshape(right, right.shape.toSpliced(1, 0, 1)), [2]);
+  return sumOfProducts(reshape(left, [...left.dims, 1]), reshape(right, right.dims.toSpliced(1, 0, 1)), [2]);
 }
 
 /** All three convolutions multiply over the axes [position, ...window, group, filter in group, channel in group]. */
-function convolution(op: Exclude<ProductOp, { kind: 'matmul' }>, a: Value, b: Value, shape: Shape): Value {
-  const filterShape = op.kind === 'convFilter' ? shape : b.shape;
+function convolution(op: Exclude<ProductOp, { kind: 'matmul' }>, a: Value, b: Value, dims: Dims): Value {
+  const filterShape = op.kind === 'convFilter' ? dims.map(dim.pin) : b.shape;
   const window = spatialOf(filterShape);
   const [filters, channels] = [filterShape[0] / op.groups, filterShape[filterShape.length - 1]];
   const taps = window.map((_, axis) => 1 + axis);
@@ -52,7 +54,7 @@ function convolution(op: Exclude<ProductOp, { kind: 'matmul' }>, a: Value, b: Va
     return transpose(reshape(sums, [sizeOf(window), filterShape[0], channels]), [1, 0, 2]);
   }
   const windows = sumOfProducts(outputs(a), weights(b), [last - 1]);
-  return fold(reshape(windows, [...a.shape.slice(0, -1), ...window, op.groups * channels]), spatialOf(shape), op);
+  return fold(reshape(windows, [...a.dims.slice(0, -1), ...window, op.groups * channels]), spatialOf(dims), op);
 }
 
 /** A matrix product or a convolution in simple primitives: its fallback on any device, and a test oracle. */
@@ -61,6 +63,6 @@ export function decomposeProduct(node: Value): Value {
   const [a, b] = node.inputs.slice(0, 2).map((input, i) => {
     return op.kind === 'matmul' && op.float8 ? fromFloat8(input, op.float8[i]) : cast(input, accumulatorOf(node.dtype));
   });
-  const product = op.kind === 'matmul' ? matmul(op, a, b) : convolution(op, a, b, node.shape);
-  return applyEpilogue(node, reshape(product, node.shape));
+  const product = op.kind === 'matmul' ? matmul(op, a, b) : convolution(op, a, b, node.dims);
+  return applyEpilogue(node, reshape(product, node.dims));
 }

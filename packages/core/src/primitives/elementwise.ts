@@ -1,9 +1,11 @@
 import { accumulatorOf, type DType, isFloat, isInteger, type Scalar } from '../dtype.js';
 import { invalid } from '../errors.js';
 import type { Op } from '../op.js';
-import { broadcastShapes, type Shape } from '../shape.js';
+import { broadcastShapes } from '../shape.js';
+import type { Dim } from '../symbolic/shape-env.js';
 import { Value } from '../value.js';
-import { literal, result } from './sources.js';
+import { result, scalarOf } from './sources.js';
+import { conformed } from './views.js';
 
 const DOMAINS = {
   floats: isFloat,
@@ -74,8 +76,8 @@ const RULES = {
 
 export type ElementwiseName = keyof typeof RULES;
 
-/** A plain number becomes a literal of the other operand's dtype. */
-export type Operand = Value | Scalar;
+/** A plain number, or a size, takes the other operand's dtype. */
+export type Operand = Value | Scalar | Dim;
 
 export const ELEMENTWISE: Readonly<Record<ElementwiseName, Rule>> = RULES;
 
@@ -88,7 +90,7 @@ const CAST: Op = { kind: 'cast' };
 
 function alike(name: ElementwiseName, a: Operand, b: Operand): [Value, Value] {
   const dtype = a instanceof Value ? a.dtype : b instanceof Value ? b.dtype : 'float32';
-  const [left, right] = [a instanceof Value ? a : literal(a, dtype), b instanceof Value ? b : literal(b, dtype)];
+  const [left, right] = [a instanceof Value ? a : scalarOf(a, dtype), b instanceof Value ? b : scalarOf(b, dtype)];
   if (right.dtype !== dtype) invalid(name, `the operands must have one dtype, not ${dtype} and ${right.dtype}`);
   return [left, right];
 }
@@ -98,9 +100,13 @@ export function elementwise(name: ElementwiseName, inputs: readonly Value[]): Va
   const { takes, predicate } = ELEMENTWISE[name];
   const { dtype } = inputs[inputs.length - 1];
   if (!DOMAINS[takes](dtype)) invalid(name, `it takes ${takes}, not ${dtype}`);
-  let shape: Shape = inputs[0].shape;
-  for (let i = 1; i < inputs.length; i++) shape = broadcastShapes(name, shape, inputs[i].shape);
-  return result(OPS[name], inputs, shape, predicate ? 'bool' : dtype);
+  let { dims, symbolic } = inputs[0];
+  for (let i = 1; i < inputs.length; i++) {
+    dims = broadcastShapes(name, dims, inputs[i].dims);
+    symbolic ||= inputs[i].symbolic;
+  }
+  const operands = symbolic ? inputs.map((input) => conformed(input, dims)) : inputs;
+  return result(OPS[name], operands, dims, predicate ? 'bool' : dtype);
 }
 
 const unary = (name: ElementwiseName) => (x: Value) => elementwise(name, [x]);
@@ -167,7 +173,7 @@ export function where(condition: Value, whenTrue: Operand, whenFalse: Operand): 
 }
 
 /** Floats become integers by truncating and saturating, with NaN as 0. Integers wrap. Anything but 0 is true. */
-export const cast = (x: Value, dtype: DType): Value => (x.dtype === dtype ? x : result(CAST, [x], x.shape, dtype));
+export const cast = (x: Value, dtype: DType): Value => (x.dtype === dtype ? x : result(CAST, [x], x.dims, dtype));
 
 /** `x` in at least 32 bits, if it holds floats. */
 export const widen = (x: Value): Value => cast(x, accumulatorOf(x.dtype));

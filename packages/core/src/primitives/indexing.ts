@@ -1,7 +1,8 @@
 import { bytesPer, isFloat } from '../dtype.js';
 import { invalid, SinterError } from '../errors.js';
 import type { Combiner } from '../op.js';
-import { axisOf, sameShape, show } from '../shape.js';
+import { axisOf, equalDims, show } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
 import { Value } from '../value.js';
 import { cast } from './elementwise.js';
 import { checkCombiner } from './reductions.js';
@@ -15,10 +16,10 @@ function checkIndices(op: string, { dtype }: Value): void {
 export function gather(x: Value, indices: Value, along: number): Value {
   checkIndices('gather', indices);
   const axis = axisOf('gather', along, x.rank);
-  if (x.shape[axis] === 0 && indices.size > 0) {
-    throw new SinterError('INDEX_OUT_OF_RANGE', `gather: axis ${axis} of ${show(x.shape)} has no elements to take`);
+  if (dim.isZero(x.dims[axis]) && !indices.isEmpty) {
+    throw new SinterError('INDEX_OUT_OF_RANGE', `gather: axis ${axis} of ${show(x.dims)} has no elements to take`);
   }
-  return result({ kind: 'gather', axis }, [x, indices], x.shape.toSpliced(axis, 1, ...indices.shape), x.dtype);
+  return result({ kind: 'gather', axis }, [x, indices], x.dims.toSpliced(axis, 1, ...indices.dims), x.dtype);
 }
 
 /**
@@ -28,14 +29,14 @@ export function gather(x: Value, indices: Value, along: number): Value {
 export function scatter(combiner: Combiner, base: Value, indices: Value, updates: Value): Value {
   checkIndices('scatter', indices);
   checkCombiner('scatter', combiner, base);
-  const fits = base.rank > 0 && indices.rank === 1 && sameShape(updates.shape, base.shape.with(0, indices.size));
+  const fits = base.rank > 0 && indices.rank === 1 && equalDims(updates.dims, base.dims.with(0, indices.numel));
   if (!fits || updates.dtype !== base.dtype) {
-    const types = [updates, indices, base].map(({ dtype, shape }) => dtype + show(shape));
+    const types = [updates, indices, base].map(({ dtype, dims }) => dtype + show(dims));
     invalid('scatter', `the updates ${types[0]} need one row for each index ${types[1]}, like the rows of ${types[2]}`);
   }
-  if (updates.size === 0) return base;
+  if (updates.isEmpty) return base;
   if (bytesPer(base.dtype) >= 4)
-    return result({ kind: 'scatter', combiner }, [base, indices, updates], base.shape, base.dtype);
+    return result({ kind: 'scatter', combiner }, [base, indices, updates], base.dims, base.dtype);
   // Atomic operations work on whole words.
   const wide = isFloat(base.dtype) ? 'float32' : 'int32';
   return cast(scatter(combiner, cast(base, wide), indices, cast(updates, wide)), base.dtype);
@@ -47,5 +48,5 @@ export function scatter(combiner: Combiner, base: Value, indices: Value, updates
  */
 export function check(value: Value, inRange: Value, message: string): Value {
   if (inRange.dtype !== 'bool' || inRange.size !== 1) invalid('check', 'the condition must be a single bool');
-  return value.size === 0 ? value : new Value({ kind: 'check', message }, [value, inRange], value.shape, value.dtype);
+  return value.isEmpty ? value : new Value({ kind: 'check', message }, [value, inRange], value.dims, value.dtype);
 }

@@ -1,11 +1,22 @@
 import { isFloat } from '../dtype.js';
 import { invalid } from '../errors.js';
-import type { Convolution, Epilogue, MathMode } from '../op.js';
+import type { Epilogue, MathMode } from '../op.js';
 import { type EngineOptions, engineSettingsIn } from '../policy.js';
-import { checkShape, type Shape, sameShape, show } from '../shape.js';
-import type { TensorType, Value } from '../value.js';
+import { broadcastDim, checkShape, equalDims, show } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
+import type { Dims } from '../symbolic/shape-env.js';
+import type { SymbolicType, Value } from '../value.js';
 import { full, result } from './sources.js';
-import { placesOf, type SlidingOptions, slidingOf, spatialOf } from './windows.js';
+import { conformed } from './views.js';
+import {
+  cutFromPadded,
+  hasPlainPads,
+  paddedImage,
+  placesOf,
+  type SlidingOptions,
+  slidingOf,
+  spatialOf,
+} from './windows.js';
 
 export const NO_EPILOGUE: Epilogue = { bias: false, residual: false, clamp: 'none' };
 
@@ -25,7 +36,7 @@ export interface ConvOptions extends SlidingOptions, ProductOptions, EngineOptio
 
 const mathOf = ({ exact }: ProductOptions): MathMode => (exact ? 'exact' : 'auto');
 
-function checkDtypes(op: string, a: TensorType, b: TensorType): void {
+function checkDtypes(op: string, a: SymbolicType, b: SymbolicType): void {
   if (a.dtype !== b.dtype || a.dtype === 'bool') {
     invalid(op, `the operands must have one numeric dtype, not ${a.dtype} and ${b.dtype}`);
   }
@@ -35,64 +46,76 @@ function checkDtypes(op: string, a: TensorType, b: TensorType): void {
 export function batchedMatmul(a: Value, b: Value, options: MatmulOptions = {}): Value {
   checkDtypes('matmul', a, b);
   const { transposeA = false, transposeB = false } = options;
-  const [rows, depth] = transposeA ? [a.shape[2], a.shape[1]] : [a.shape[1], a.shape[2]];
-  const [otherDepth, columns] = transposeB ? [b.shape[2], b.shape[1]] : [b.shape[1], b.shape[2]];
-  const batch = a.shape[0] === 1 ? b.shape[0] : a.shape[0];
-  if (a.rank !== 3 || b.rank !== 3 || depth !== otherDepth || (b.shape[0] !== 1 && b.shape[0] !== batch)) {
-    invalid('matmul', `${show(a.shape)} and ${show(b.shape)} are not batches of matrices that can be multiplied`);
+  const [rows, depth] = transposeA ? [a.dims[2], a.dims[1]] : [a.dims[1], a.dims[2]];
+  const [otherDepth, columns] = transposeB ? [b.dims[2], b.dims[1]] : [b.dims[1], b.dims[2]];
+  const fit = a.rank === 3 && b.rank === 3 && dim.equal(depth, otherDepth);
+  const batch = fit ? broadcastDim(a.dims[0], b.dims[0]) : undefined;
+  if (batch === undefined) {
+    invalid('matmul', `${show(a.dims)} and ${show(b.dims)} are not batches of matrices that can be multiplied`);
   }
-  const shape = [batch, rows, columns];
-  if (depth === 0) return full(shape, 0, a.dtype);
+  const dims = [batch, rows, columns];
+  if (dim.isZero(depth)) return full(dims, 0, a.dtype);
   const op = { kind: 'matmul', transposeA, transposeB, math: mathOf(options), epilogue: NO_EPILOGUE } as const;
-  return result(op, [a, b], shape, a.dtype);
+  if (!a.symbolic && !b.symbolic) return result(op, [a, b], dims, a.dtype);
+  const right = b.dims.with(0, batch).with(transposeB ? 2 : 1, depth);
+  return result(op, [conformed(a, a.dims.with(0, batch)), conformed(b, right)], dims, a.dtype);
 }
 
-/** Checks a convolution of `input` by `filter`, and gives its attributes and its output's shape. */
-function describe(op: string, input: TensorType, filter: TensorType, options: ConvOptions): [Convolution, Shape] {
+/** Checks a convolution of `input` by `filter`, and gives its attributes and its output's shape. Filters are pinned. */
+function describe(op: string, input: SymbolicType, filter: SymbolicType, options: ConvOptions) {
   checkDtypes(op, input, filter);
   const reject = (problem: string): never =>
-    invalid(op, `${problem} (input ${show(input.shape)}, filter ${show(filter.shape)})`);
-  const rank = input.shape.length;
+    invalid(op, `${problem} (input ${show(input.dims)}, filter ${show(filter.dims)})`);
+  const [rank, filterShape] = [input.dims.length, filter.dims.map(dim.pin)];
   if (!isFloat(input.dtype)) reject(`it takes floats, not ${input.dtype}`);
-  if (rank < 3 || rank > 5 || filter.shape.length !== rank)
+  if (rank < 3 || rank > 5 || filterShape.length !== rank)
     reject('the input and the filter need one rank, from 3 to 5');
   const { groups = 1 } = options;
-  if (!Number.isInteger(groups) || groups < 1 || filter.shape[0] % groups !== 0) {
-    reject(`${filter.shape[0]} filters do not split into ${groups} groups`);
+  if (!Number.isInteger(groups) || groups < 1 || filterShape[0] % groups !== 0) {
+    reject(`${filterShape[0]} filters do not split into ${groups} groups`);
   }
-  const [wanted, channels] = [filter.shape[rank - 1] * groups, input.shape[rank - 1]];
-  if (wanted !== channels) reject(`the filter takes ${wanted} input channels but the input has ${channels}`);
-  const window = spatialOf(filter.shape);
+  const [wanted, channels] = [filterShape[rank - 1] * groups, input.dims[rank - 1]];
+  if (!dim.equal(wanted, channels)) {
+    reject(`the filter takes ${wanted} input channels but the input has ${dim.hint(channels)}`);
+  }
+  const window = spatialOf(filterShape);
   const sliding = slidingOf(op, window, options);
-  const shape = [input.shape[0], ...placesOf(op, input.shape, window, sliding), filter.shape[0]];
-  return [{ ...sliding, groups, math: mathOf(options), ...engineSettingsIn(op, options) }, shape];
+  const dims: Dims = [input.dims[0], ...placesOf(op, input.dims, window, sliding), filterShape[0]];
+  return [{ ...sliding, groups, math: mathOf(options), ...engineSettingsIn(op, options) }, dims] as const;
 }
 
 /** Cross-correlates [N, ...spatial, C] with the filters [K, ...window, C / groups], giving [N, ...places, K]. */
 export function conv(x: Value, filter: Value, options: ConvOptions = {}): Value {
-  const [convolution, shape] = describe('conv', x, filter, options);
-  if (x.size === 0) return full(shape, 0, x.dtype);
-  return result({ kind: 'conv', ...convolution, epilogue: NO_EPILOGUE }, [x, filter], shape, x.dtype);
+  const [convolution, dims] = describe('conv', x, filter, options);
+  if (x.isEmpty) return full(dims, 0, x.dtype);
+  if (!hasPlainPads(convolution)) return conv(paddedImage(x, convolution), filter, { ...options, pads: undefined });
+  return result({ kind: 'conv', ...convolution, epilogue: NO_EPILOGUE }, [x, filter], dims, x.dtype);
 }
 
-function checkGradient(op: string, dy: Value, shape: Shape): void {
-  if (!sameShape(dy.shape, shape)) invalid(op, `the convolution gives ${show(shape)}, not ${show(dy.shape)}`);
+function checkGradient(op: string, dy: Value, dims: Dims): void {
+  if (!equalDims(dy.dims, dims)) invalid(op, `the convolution gives ${show(dims)}, not ${show(dy.dims)}`);
 }
 
 /** The gradient of `conv` for its input, which is also the transposed convolution of `dy`. */
-export function convData(dy: Value, filter: Value, inputShape: Shape, options: ConvOptions = {}): Value {
-  checkShape('convData', inputShape);
-  const [convolution, shape] = describe('convData', { shape: inputShape, dtype: dy.dtype }, filter, options);
-  checkGradient('convData', dy, shape);
-  if (dy.size === 0) return full(inputShape, 0, dy.dtype);
-  return result({ kind: 'convData', ...convolution }, [dy, filter], [...inputShape], dy.dtype);
+export function convData(dy: Value, filter: Value, inputDims: Dims, options: ConvOptions = {}): Value {
+  checkShape('convData', inputDims);
+  const [convolution, dims] = describe('convData', { dims: inputDims, dtype: dy.dtype }, filter, options);
+  checkGradient('convData', dy, dims);
+  if (dy.isEmpty) return full(inputDims, 0, dy.dtype);
+  if (hasPlainPads(convolution))
+    return result({ kind: 'convData', ...convolution }, [dy, filter], [...inputDims], dy.dtype);
+  return cutFromPadded(inputDims, convolution, (padded) =>
+    convData(dy, filter, padded, { ...options, pads: undefined }),
+  );
 }
 
 /** The gradient of `conv` for its filter. */
-export function convFilter(x: Value, dy: Value, filterShape: Shape, options: ConvOptions = {}): Value {
-  checkShape('convFilter', filterShape);
-  const [convolution, shape] = describe('convFilter', x, { shape: filterShape, dtype: dy.dtype }, options);
-  checkGradient('convFilter', dy, shape);
-  if (x.size === 0 || dy.size === 0) return full(filterShape, 0, x.dtype);
-  return result({ kind: 'convFilter', ...convolution }, [x, dy], [...filterShape], x.dtype);
+export function convFilter(x: Value, dy: Value, filterDims: Dims, options: ConvOptions = {}): Value {
+  checkShape('convFilter', filterDims);
+  const [convolution, dims] = describe('convFilter', x, { dims: filterDims, dtype: dy.dtype }, options);
+  checkGradient('convFilter', dy, dims);
+  if (x.isEmpty || dy.isEmpty) return full(filterDims, 0, x.dtype);
+  if (hasPlainPads(convolution))
+    return result({ kind: 'convFilter', ...convolution }, [x, dy], [...filterDims], x.dtype);
+  return convFilter(paddedImage(x, convolution), dy, filterDims, { ...options, pads: undefined });
 }

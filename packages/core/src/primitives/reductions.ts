@@ -2,6 +2,7 @@ import { type DType, rangeOf, type Scalar } from '../dtype.js';
 import { invalid } from '../errors.js';
 import type { Combiner, Reducer } from '../op.js';
 import { axisOf, show } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
 import type { Value } from '../value.js';
 import type { ElementwiseName } from './elementwise.js';
 import { full, result } from './sources.js';
@@ -36,28 +37,28 @@ export function reduce(reducer: Reducer, x: Value, over: readonly number[]): Val
   checkCombiner(reducer, reducer, x);
   const named = over.map((axis) => axisOf(reducer, axis, x.rank));
   if (named.some((axis, i) => named.indexOf(axis) !== i)) invalid(reducer, `the axes ${show(over)} repeat`);
-  const shape = x.shape.map((size, axis) => (named.includes(axis) ? 1 : size));
-  const axes = named.filter((axis) => x.shape[axis] !== 1).sort((a, b) => a - b);
+  const dims = x.dims.map((size, axis) => (named.includes(axis) ? 1 : size));
+  const axes = named.filter((axis) => x.dims[axis] !== 1).sort((a, b) => a - b);
   if (!isArgReducer(reducer)) {
-    if (x.size === 0) return full(shape, identityOf(reducer, x.dtype), x.dtype);
-    return axes.length === 0 ? x : result({ kind: 'reduce', reducer, axes }, [x], shape, x.dtype);
+    if (x.isEmpty) return full(dims, identityOf(reducer, x.dtype), x.dtype);
+    return axes.length === 0 ? x : result({ kind: 'reduce', reducer, axes }, [x], dims, x.dtype);
   }
-  const count = axes.reduce((total, axis) => total * x.shape[axis], 1);
-  if (count === 0 || count >= 2 ** 31)
-    invalid(reducer, `axes ${show(over)} of ${show(x.shape)} hold ${count} elements`);
-  return axes.length === 0 ? full(shape, 0, 'int32') : result({ kind: 'reduce', reducer, axes }, [x], shape, 'int32');
+  const count = dim.product(axes.map((axis) => x.dims[axis]));
+  if (dim.isZero(count) || !dim.less(count, 2 ** 31))
+    invalid(reducer, `axes ${show(over)} of ${show(x.dims)} hold ${dim.hint(count)} elements`);
+  return axes.length === 0 ? full(dims, 0, 'int32') : result({ kind: 'reduce', reducer, axes }, [x], dims, 'int32');
 }
 
 /** The running reduction along an axis, each element included. */
 export function scan(combiner: Combiner, x: Value, along: number): Value {
   checkCombiner('scan', combiner, x);
   const axis = axisOf('scan', along, x.rank);
-  return x.shape[axis] === 1 ? x : result({ kind: 'scan', combiner, axis }, [x], x.shape, x.dtype);
+  return x.dims[axis] === 1 ? x : result({ kind: 'scan', combiner, axis }, [x], x.dims, x.dtype);
 }
 
 /** The int32 positions that sort the last axis. Equal elements keep their order, and NaN counts as the largest. */
 export function argsort(x: Value, descending = false): Value {
-  const length = x.shape[axisOf('argsort', -1, x.rank)];
-  if (length >= 2 ** 30) invalid('argsort', `the last axis of ${show(x.shape)} is too long`);
-  return length === 1 ? full(x.shape, 0, 'int32') : result({ kind: 'argsort', descending }, [x], x.shape, 'int32');
+  const length = x.dims[axisOf('argsort', -1, x.rank)];
+  if (!dim.less(length, 2 ** 30)) invalid('argsort', `the last axis of ${show(x.dims)} is too long`);
+  return length === 1 ? full(x.dims, 0, 'int32') : result({ kind: 'argsort', descending }, [x], x.dims, 'int32');
 }

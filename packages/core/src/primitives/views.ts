@@ -2,7 +2,9 @@ import type { Scalar } from '../dtype.js';
 import { invalid } from '../errors.js';
 import { representable } from '../host-data.js';
 import type { Op, Pads } from '../op.js';
-import { axisOf, checkShape, type Shape, sameShape, show, sizeOf, withRank } from '../shape.js';
+import { axisOf, checkShape, isCount, sameShape, show, withRank } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
+import type { Dim, Dims } from '../symbolic/shape-env.js';
 import type { Value } from '../value.js';
 import { full, result } from './sources.js';
 
@@ -10,99 +12,120 @@ const RESHAPE: Op = { kind: 'reshape' };
 const BROADCAST: Op = { kind: 'broadcast' };
 
 /** A kernel branches on each part of a concatenation, so long ones are built as a tree. */
-export const MOST_PARTS = 16;
+export const MAX_PARTS = 16;
+
+/** What is left of `dims`' product once it is divided by that of `others`. It may be no whole number. */
+function quotientOf(dims: Dims, others: Dims): Dim {
+  const [all, taken] = [dim.product(dims), dim.product(others)];
+  if (typeof all === 'number' && typeof taken === 'number') return all / taken;
+  if (dim.isZero(taken)) return Number.NaN;
+  return dim.floorDiv(dim.simplified(all), dim.simplified(taken));
+}
 
 /** One size may be −1, for whatever is left. */
-export function reshape(x: Value, shape: Shape): Value {
-  if (sameShape(x.shape, shape)) return x;
-  const sizes = [...shape];
+export function reshape(x: Value, dims: Dims): Value {
+  if (sameShape(x.dims, dims)) return x;
+  const sizes = [...dims];
   const open = sizes.indexOf(-1);
-  if (open >= 0) sizes[open] = x.size / -sizeOf(shape);
-  if (sizeOf(sizes) !== x.size || !sizes.every((size) => Number.isInteger(size) && size >= 0)) {
-    invalid('reshape', `the ${x.size} elements of ${show(x.shape)} cannot take the shape ${show(shape)}`);
+  if (open >= 0) sizes[open] = quotientOf(x.dims, sizes.toSpliced(open, 1));
+  if (!sizes.every(isCount) || !dim.equal(dim.product(sizes), x.numel)) {
+    invalid('reshape', `the ${dim.hint(x.numel)} elements of ${show(x.dims)} cannot take the shape ${show(dims)}`);
   }
   return result(RESHAPE, [x], sizes, x.dtype);
 }
 
-/** A new value with the same elements, which a tape can tell from `x`. */
-export const identity = (x: Value): Value => result(RESHAPE, [x], x.shape, x.dtype);
+/**
+ * `x`, which broadcasts to `dims`, with each of its sizes written as 1 or as it is there. Sizes that only a guard makes
+ * equal then meet in reshapes alone, and all else can tell a broadcast axis by looking.
+ */
+export function conformed(x: Value, dims: Dims): Value {
+  const skipped = dims.length - x.rank;
+  const sizes = x.dims.map((size, axis) => (dim.same(size, 1) ? 1 : dims[skipped + axis]));
+  return reshape(x, sizes);
+}
 
-export function broadcastTo(x: Value, shape: Shape): Value {
-  if (sameShape(x.shape, shape)) return x;
-  checkShape('broadcastTo', shape);
-  if (x.rank > shape.length || withRank(x.shape, shape.length).some((size, i) => size !== 1 && size !== shape[i])) {
-    invalid('broadcastTo', `${show(x.shape)} does not broadcast to ${show(shape)}`);
+/** A new value with the same elements, which a tape can tell from `x`. */
+export const identity = (x: Value): Value => result(RESHAPE, [x], x.dims, x.dtype);
+
+export function broadcastTo(x: Value, dims: Dims): Value {
+  if (sameShape(x.dims, dims)) return x;
+  checkShape('broadcastTo', dims);
+  const spreads = (size: Dim, axis: number): boolean =>
+    size === 1 || dim.equal(size, dim.hint(size) === dim.hint(dims[axis]) ? dims[axis] : 1);
+  if (x.rank > dims.length || !withRank(x.dims, dims.length).every(spreads)) {
+    invalid('broadcastTo', `${show(x.dims)} does not broadcast to ${show(dims)}`);
   }
-  return result(BROADCAST, [x], [...shape], x.dtype);
+  const source = x.symbolic || !dim.areNumbers(dims) ? conformed(x, dims) : x;
+  return sameShape(source.dims, dims) ? source : result(BROADCAST, [source], [...dims], x.dtype);
 }
 
 /** Axis i of the result is axis `axes[i]` of `x`. */
 export function transpose(x: Value, axes: readonly number[]): Value {
   const order = axes.map((axis) => axisOf('transpose', axis, x.rank));
   if (order.length !== x.rank || order.some((axis, i) => order.indexOf(axis) !== i)) {
-    invalid('transpose', `${show(axes)} must name each axis of ${show(x.shape)} once`);
+    invalid('transpose', `${show(axes)} must name each axis of ${show(x.dims)} once`);
   }
   if (order.every((axis, i) => axis === i)) return x;
-  const shape = order.map((axis) => x.shape[axis]);
-  return result({ kind: 'transpose', order }, [x], shape, x.dtype);
+  const dims = order.map((axis) => x.dims[axis]);
+  return result({ kind: 'transpose', order }, [x], dims, x.dtype);
 }
 
 /** Takes `sizes[i]` elements along each axis, from `starts[i]`, `steps[i]` apart. A step may be negative. */
-export function slice(x: Value, starts: readonly number[], sizes: Shape, steps?: readonly number[]): Value {
+export function slice(x: Value, starts: Dims, sizes: Dims, steps?: readonly number[]): Value {
   checkShape('slice', sizes);
   const apart = sizes.map((size, axis) => (size === 1 ? 1 : (steps?.[axis] ?? 1)));
-  const inside = (at: number, axis: number): boolean => Number.isInteger(at) && at >= 0 && at < x.shape[axis];
-  const fits = (size: number, axis: number): boolean =>
-    size === 0 ||
+  const inside = (at: Dim, axis: number): boolean => isCount(at) && dim.less(at, x.dims[axis]);
+  const fits = (size: Dim, axis: number): boolean =>
+    dim.isZero(size) ||
     (Number.isInteger(apart[axis]) &&
       apart[axis] !== 0 &&
       inside(starts[axis], axis) &&
-      inside(starts[axis] + (size - 1) * apart[axis], axis));
+      inside(dim.add(starts[axis], dim.mul(dim.sub(size, 1), apart[axis])), axis));
   if (starts.length !== x.rank || sizes.length !== x.rank || !sizes.every(fits)) {
-    invalid('slice', `${show(sizes)} elements from ${show(starts)} in steps of ${show(apart)} leave ${show(x.shape)}`);
+    invalid('slice', `${show(sizes)} elements from ${show(starts)} in steps of ${show(apart)} leave ${show(x.dims)}`);
   }
-  if (sameShape(sizes, x.shape) && apart.every((step) => step === 1)) return x;
+  if (sameShape(sizes, x.dims) && apart.every((step) => step === 1)) return x;
   return result({ kind: 'slice', starts: [...starts], steps: apart }, [x], [...sizes], x.dtype);
 }
 
-export function checkPads(op: string, pads: Pads, axes: number): Pads {
-  const valid = (pair: readonly number[]): boolean =>
-    pair.length === 2 && pair.every((count) => Number.isInteger(count) && count >= 0);
-  if (pads.length !== axes || !pads.every(valid)) {
-    invalid(op, `it needs ${axes} pairs of pads, each zero or more, not ${JSON.stringify(pads)}`);
+export function checkPads<Size extends Dim>(op: string, pads: Pads<Size>, axes: number): Pads<Size> {
+  if (pads.length !== axes || !pads.every((pair) => pair.length === 2 && pair.every(isCount))) {
+    const given = JSON.stringify(pads, (_, item) => (dim.isSymbolic(item) ? item.example : item));
+    invalid(op, `it needs ${axes} pairs of pads, each zero or more, not ${given}`);
   }
   return pads.map(([before, after]) => [before, after]);
 }
 
-export function pad(x: Value, amounts: Pads, fill: Scalar = 0): Value {
+export function pad(x: Value, amounts: Pads<Dim>, fill: Scalar = 0): Value {
   const pads = checkPads('pad', amounts, x.rank);
-  const shape = x.shape.map((size, axis) => pads[axis][0] + size + pads[axis][1]);
-  if (sameShape(shape, x.shape)) return x;
-  if (x.size === 0) return full(shape, fill, x.dtype);
-  return result({ kind: 'pad', pads, fill: representable(fill, x.dtype) }, [x], shape, x.dtype);
+  const dims = x.dims.map((size, axis) => dim.add(dim.add(pads[axis][0], size), pads[axis][1]));
+  if (sameShape(dims, x.dims)) return x;
+  if (x.isEmpty) return full(dims, fill, x.dtype);
+  return result({ kind: 'pad', pads, fill: representable(fill, x.dtype) }, [x], dims, x.dtype);
 }
 
 export function concat(values: readonly Value[], along: number): Value {
   if (values.length === 0) invalid('concat', 'it needs at least one tensor');
   const [first] = values;
   const axis = axisOf('concat', along, first.rank);
-  let length = 0;
-  for (const { shape, dtype } of values) {
+  for (const { dims, dtype } of values) {
     if (
       dtype !== first.dtype ||
-      shape.length !== first.rank ||
-      shape.some((n, i) => i !== axis && n !== first.shape[i])
+      dims.length !== first.rank ||
+      dims.some((size, i) => i !== axis && !dim.equal(size, first.dims[i]))
     ) {
-      invalid('concat', `${first.dtype}${show(first.shape)} and ${dtype}${show(shape)} differ outside axis ${axis}`);
+      invalid('concat', `${first.dtype}${show(first.dims)} and ${dtype}${show(dims)} differ outside axis ${axis}`);
     }
-    length += shape[axis];
   }
-  const parts = values.filter((value) => value.shape[axis] > 0);
+  const parts = values
+    .filter(({ dims }) => !dim.isZero(dims[axis]))
+    .map((part) => (part.symbolic || first.symbolic ? reshape(part, first.dims.with(axis, part.dims[axis])) : part));
   if (parts.length === 1) return parts[0];
-  if (parts.length <= MOST_PARTS) {
-    return result({ kind: 'concat', axis }, parts, first.shape.with(axis, length), first.dtype);
+  if (parts.length <= MAX_PARTS) {
+    const dims = first.dims.with(axis, dim.sum(parts.map((part) => part.dims[axis])));
+    return result({ kind: 'concat', axis }, parts, dims, first.dtype);
   }
   const joined: Value[] = [];
-  for (let i = 0; i < parts.length; i += MOST_PARTS) joined.push(concat(parts.slice(i, i + MOST_PARTS), axis));
+  for (let i = 0; i < parts.length; i += MAX_PARTS) joined.push(concat(parts.slice(i, i + MAX_PARTS), axis));
   return concat(joined, axis);
 }

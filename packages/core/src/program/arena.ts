@@ -1,6 +1,8 @@
 import { lastBeside, precedes, type Slot } from '../passes/overlap.js';
 import { planMemory } from '../passes/plan-memory.js';
-import { byteLengthOf, type Value } from '../value.js';
+import * as dim from '../symbolic/dim.js';
+import type { Dim } from '../symbolic/shape-env.js';
+import { byteCountOf, byteLengthOf, type Value } from '../value.js';
 import { bucketOf, type ProgramBuffer } from './format.js';
 import { canOverwrite, readersIn, type Task } from './tasks.js';
 
@@ -14,7 +16,7 @@ export interface Arena {
 }
 
 /** A smaller value is not worth overwriting, because it takes little of the arena and of the GPU's cache. */
-const LEAST_OVERWRITTEN = 1 << 12;
+const MIN_OVERWRITTEN = 1 << 12;
 
 /** Leaves room in a convolution's operands for the rest of its batch's bucket. */
 function capacitiesOf(tasks: readonly Task[]): Map<Value, number> {
@@ -30,29 +32,35 @@ function capacitiesOf(tasks: readonly Task[]): Map<Value, number> {
   return capacities;
 }
 
-/** Places every value that is not `outside`. A result takes the place of an operand that is read for the last time. */
-export function planArena(all: readonly Task[], slots: readonly Slot[], outside: ReadonlyMap<Value, unknown>): Arena {
-  const tasks = slots.map(({ job }) => all[job]);
-  const [capacities, readers] = [capacitiesOf(tasks), readersIn(tasks)];
-  const blocks: { used: number; bytes: number; first: number; last: number }[] = [];
-  const homes = new Map<Value, number>();
+/** Memory that holds one or more values in turn, from step `first` to step `last`. */
+export interface Block {
+  readonly bytes: Dim;
+  readonly first: number;
+  last: number;
+}
 
+/** Gives a block to every value that is not `outside`. A result takes that of an operand that is read for the last time. */
+export function blocksOf(
+  all: readonly Task[],
+  slots: readonly Slot[],
+  outside: ReadonlyMap<Value, unknown>,
+): { blocks: Block[]; homes: Map<Value, number> } {
+  const tasks = slots.map(({ job }) => all[job]);
+  const readers = readersIn(tasks);
+  const blocks: Block[] = [];
+  const homes = new Map<Value, number>();
   for (const [step, task] of tasks.entries()) {
-    const isSpent = (input: Value): boolean =>
+    const canDonate = (input: Value): boolean =>
       homes.has(input) &&
-      input.size >= LEAST_OVERWRITTEN &&
+      dim.hint(input.numel) >= MIN_OVERWRITTEN &&
       (readers.get(input) as number[]).every((reader) => reader === step || precedes(slots[reader], slots[step]));
-    const spent = new Set(task.inStep.filter(isSpent));
+    const donors = new Set(task.inStep.filter(canDonate));
     for (const output of task.outputs) {
       if (outside.has(output)) continue;
-      const donor = [...spent].find((input) => canOverwrite(task, input, output));
-      if (donor) spent.delete(donor);
-      const used = byteLengthOf(output);
-      const home = donor
-        ? (homes.get(donor) as number)
-        : blocks.push({ used, bytes: used, first: step, last: step }) - 1;
-      blocks[home].bytes = Math.max(blocks[home].bytes, capacities.get(output) ?? 0);
-      homes.set(output, home);
+      const donor = [...donors].find((input) => canOverwrite(task, input, output));
+      if (donor) donors.delete(donor);
+      const fresh = (): number => blocks.push({ bytes: byteCountOf(output), first: step, last: step }) - 1;
+      homes.set(output, donor ? (homes.get(donor) as number) : fresh());
     }
     const last = lastBeside(slots, step);
     for (const value of [...task.inputs, ...task.outputs]) {
@@ -60,11 +68,22 @@ export function planArena(all: readonly Task[], slots: readonly Slot[], outside:
       if (home !== undefined) blocks[home].last = Math.max(blocks[home].last, last);
     }
   }
-  const { offsets, arenaBytes } = planMemory(blocks);
+  return { blocks, homes };
+}
+
+/** Places the blocks of an exact program. */
+export function planArena(all: readonly Task[], slots: readonly Slot[], outside: ReadonlyMap<Value, unknown>): Arena {
+  const { blocks, homes } = blocksOf(all, slots, outside);
+  const roomy = blocks.map((block) => ({ ...block, bytes: block.bytes as number }));
+  for (const [value, capacity] of capacitiesOf(all)) {
+    const home = homes.get(value);
+    if (home !== undefined) roomy[home].bytes = Math.max(roomy[home].bytes, capacity);
+  }
+  const { offsets, arenaBytes } = planMemory(roomy);
   const buffers = blocks.map(
-    ({ used, bytes }, i): ProgramBuffer => ({
-      bytes: used,
-      capacity: bytes,
+    ({ bytes }, i): ProgramBuffer => ({
+      bytes: bytes as number,
+      capacity: roomy[i].bytes,
       place: { kind: 'arena', offset: offsets[i] },
     }),
   );

@@ -6,7 +6,7 @@ import * as s from '../index.js';
 import { checkStep, graphFor, seeds, stepsOf, tensor, weight } from '../testing/graphs.js';
 
 const stepsIn = (graph, precision) => {
-  const { prepare, main } = s.compileGraph(graph, precision);
+  const { prepare, main } = s.complete(s.compileGraph(graph, precision));
   return [...(prepare?.program.steps ?? []), ...main.program.steps];
 };
 
@@ -20,7 +20,9 @@ test('every step has a form that a device can generate', () => {
 });
 
 test('a program is plain data', () => {
-  const compilation = s.compileGraph(graphOf(CASES.find(({ name }) => name.includes('residual block'))), 'fp16');
+  const compilation = s.complete(
+    s.compileGraph(graphOf(CASES.find(({ name }) => name.includes('residual block'))), 'fp16'),
+  );
   expect(structuredClone(compilation)).toStrictEqual(compilation);
 });
 
@@ -49,9 +51,8 @@ describe('a channels-first residual block', () => {
 test('each output gets memory of its own, and an unused parameter is left out', () => {
   const [unused, x] = [tensor([3]), tensor([3])];
   const y = s.neg(x);
-  const { program, inputs } = s.compileGraph(
-    { parameters: [unused, x], outputs: [x, y, s.reshape(y, [3, 1])] },
-    'fp32',
+  const { program, inputs } = s.complete(
+    s.compileGraph({ parameters: [unused, x], outputs: [x, y, s.reshape(y, [3, 1])] }, 'fp32'),
   ).main;
   const written = program.steps.flatMap(({ outputs }) => outputs.map((id) => program.buffers[id].place.index));
   expect([inputs, written.sort(), program.arenaBytes]).toEqual([[1], [0, 1, 2], 0]);
@@ -61,7 +62,7 @@ test('a deep network needs an arena of two activations', () => {
   let y = tensor([8, 8]);
   for (let i = 0; i < 10; i++) y = s.relu(s.matmul(y, weight([8, 8])));
   expect(stepsOf(y)).toEqual(Array(10).fill('matmul+relu'));
-  expect(s.compileGraph(graphFor(y), 'fp32').main.program.arenaBytes).toBe(512);
+  expect(s.complete(s.compileGraph(graphFor(y), 'fp32')).main.program.arenaBytes).toBe(512);
 });
 
 test('a bucket is the next of 1, 2, 3, 4, 6, 8, 12 …', () => {
@@ -104,7 +105,7 @@ describe('compiling takes time in proportion to size, and no recursion', () => {
   function millisecondsFor(outputs) {
     const graph = graphFor(...outputs);
     const start = process.cpuUsage();
-    s.compileGraph(graph, 'tf32');
+    s.complete(s.compileGraph(graph, 'tf32'));
     return process.cpuUsage(start).user / 1000;
   }
 

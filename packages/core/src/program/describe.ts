@@ -1,9 +1,9 @@
 import type { FlatGraph } from '../graph.js';
 import { isProduct, nameOf, type Op } from '../op.js';
 import { epilogueOf } from '../primitives/decompose.js';
-import { show } from '../shape.js';
+import { showDims } from '../shape.js';
 
-const UNLISTED: readonly Op['kind'][] = ['parameter', 'literal', 'reshape'];
+const UNLISTED: readonly Op['kind'][] = ['parameter', 'literal', 'size', 'reshape'];
 
 function namesOf(op: Op): string[] {
   if (!isProduct(op)) return UNLISTED.includes(op.kind) ? [] : [nameOf(op)];
@@ -14,7 +14,7 @@ function namesOf(op: Op): string[] {
 /** A step's primitives and types, as reports and errors show them. */
 export function describeStep({ nodes, parameters, outputs }: FlatGraph): { ops: string; shapes: string } {
   const types = (positions: readonly number[]): string =>
-    positions.map((position) => nodes[position].dtype + show(nodes[position].shape)).join(', ');
+    positions.map((position) => nodes[position].dtype + showDims(nodes[position].dims)).join(', ');
   const names = new Set(nodes.flatMap(({ op }) => namesOf(op)));
   return { ops: [...names].join('+') || 'copy', shapes: `${types(parameters)} -> ${types(outputs)}` };
 }

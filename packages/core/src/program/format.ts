@@ -28,7 +28,7 @@ export interface Update {
   readonly output: number;
 }
 
-/** Plain data that every device can run. */
+/** Plain data that every device can run, at the one shape that it was made for. */
 export interface Program {
   /** The inputs in order, then the outputs, then what lies in the arena. */
   readonly buffers: readonly ProgramBuffer[];
@@ -38,6 +38,14 @@ export interface Program {
   readonly updates: readonly Update[];
   readonly policy: Policy;
 }
+
+/** The buffers of a program's inputs, which are the first `inputCount`, and of its outputs. */
+export const outerBuffers = (sizes: readonly number[], inputCount: number): ProgramBuffer[] =>
+  sizes.map((bytes, id) => ({
+    bytes,
+    capacity: bytes,
+    place: id < inputCount ? { kind: 'input', index: id } : { kind: 'output', index: id - inputCount },
+  }));
 
 export const ALIGNMENT = 256;
 

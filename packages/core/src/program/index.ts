@@ -1,12 +1,13 @@
 export { decomposeFused } from '../passes/decompose-fused.js';
 export { isSealed, standsAlone } from '../passes/fuse.js';
 export { gainsByTurning } from '../passes/orient-weights.js';
-export { lowestGap } from '../passes/plan-memory.js';
+export { ArenaPlanner, lowestGap } from '../passes/plan-memory.js';
 export { PRECISIONS, type Precision } from '../passes/precision.js';
 export * from './compile.js';
 export * from './describe.js';
 export * from './format.js';
+export * from './general.js';
 export * from './hazards.js';
 export { type Rows, rowsOf } from './rows.js';
-export * from './schedule.js';
+export { type Stage, schedule } from './schedule.js';
 export * from './work.js';

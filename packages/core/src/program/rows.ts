@@ -2,32 +2,36 @@
 // row of its results needs only that row of every reduction, so a device can finish one row at a time.
 
 import { type Graph, traverse } from '../graph.js';
+import { keyOf } from '../op.js';
 import { withRank } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
+import type { Dim } from '../symbolic/shape-env.js';
 import type { Value } from '../value.js';
 
 /** `count` runs of `length` neighbouring elements. */
 export interface Rows {
-  readonly count: number;
-  readonly length: number;
+  readonly count: Dim;
+  readonly length: Dim;
 }
 
 export const sameRows = (a: Rows, b: Rows | undefined): boolean => a.count === b?.count && a.length === b.length;
 
 /** Whether `value` has an element for each row, or for each element of the rows. */
-export const spansRows = ({ size }: Value, { count, length }: Rows): boolean =>
-  size === count || size === count * length;
+export const spansRows = ({ numel }: Value, { count, length }: Rows): boolean =>
+  numel === count || numel === dim.mul(count, length);
 
 /** Whether `small` is `large` with some trailing axes shrunk to 1. */
 function leads(small: Value, large: Value): boolean {
-  const sizes = withRank(small.shape, large.rank);
-  const last = sizes.findLastIndex((size) => size > 1);
-  return sizes.every((size, axis) => axis > last || size === large.shape[axis]);
+  const sizes = withRank(small.dims, large.rank);
+  const last = sizes.findLastIndex((size) => size !== 1);
+  return sizes.every((size, axis) => axis > last || size === large.dims[axis]);
 }
 
 /** The rows that a reduction turns into one element each, if its axes are the trailing ones. */
 export function rowsReducedBy(reduction: Value): Rows | undefined {
   const [x] = reduction.inputs;
-  return leads(reduction, x) ? { count: reduction.size, length: x.size / reduction.size } : undefined;
+  if (!leads(reduction, x)) return undefined;
+  return { count: reduction.numel, length: dim.product(x.dims.filter((_, axis) => reduction.dims[axis] === 1)) };
 }
 
 /** Whether each element of `value` reads `input` at its own position, or as its own row. */
@@ -35,7 +39,7 @@ function staysInRow(value: Value, input: Value, rows: Rows): boolean {
   const { kind } = value.op;
   if (kind === 'reduce') return sameRows(rows, rowsReducedBy(value));
   if (kind !== 'elementwise' && kind !== 'cast' && kind !== 'reshape' && kind !== 'broadcast') return false;
-  return input.size === value.size || (input.size === rows.count && leads(input, value));
+  return input.numel === value.numel || (input.numel === rows.count && leads(input, value));
 }
 
 /** What `roots`, which span the rows, read in any other way than row by row. It does not look behind `stop`. */
@@ -56,6 +60,6 @@ export function rowsOf({ outputs }: Graph): Rows | undefined {
   if (!reductions.every((reduction) => sameRows(rows, rowsReducedBy(reduction)))) return undefined;
   if (readAcrossRows(outputs, rows).some(isReduction)) return undefined;
   const chained = traverse(reductions.map(({ inputs }) => inputs[0])).some(isReduction);
-  const shapes = new Set(reductions.map(({ inputs, shape }) => `${inputs[0].shape} ${shape}`));
-  return chained || shapes.size > 1 || outputs.some(({ size }) => size > rows.count) ? rows : undefined;
+  const shapes = new Set(reductions.map(({ inputs, dims }) => keyOf([inputs[0].dims, dims])));
+  return chained || shapes.size !== 1 || outputs.some(({ numel }) => numel !== rows.count) ? rows : undefined;
 }

@@ -4,7 +4,7 @@ import { dataOf, expectClose, graphOf, randomGraph, runCompiled, seeded } from '
 import * as s from '../index.js';
 import { dataFor, graphFor, seeds, tensor } from '../testing/graphs.js';
 
-const programOf = (graph, updates = []) => s.compileGraph(graph, 'fp32', [], updates).main.program;
+const programOf = (graph, updates = []) => s.complete(s.compileGraph(graph, 'fp32', [], updates)).main.program;
 const lanesOf = ({ steps }) => new Set(steps.map(({ lane }) => lane)).size;
 const chain = (x, w, length) => Array.from({ length }).reduce((y) => s.tanh(s.matmul(y, w)), x);
 

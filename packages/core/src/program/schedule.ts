@@ -1,18 +1,22 @@
+import type { Coroutine } from '../coroutine.js';
 import { behindReshapes, type Graph } from '../graph.js';
 import { fuse } from '../passes/fuse.js';
 import { joinRows } from '../passes/join-rows.js';
 import { mergeGroups } from '../passes/merge-groups.js';
-import { type Job, LANES, lengthOf, overlap, soonestFirst } from '../passes/overlap.js';
-import { DEFAULT_POLICY } from '../policy.js';
-import { byteLengthOf, Value } from '../value.js';
-import { type Arena, planArena } from './arena.js';
-import type { Program, ProgramBuffer, Update } from './format.js';
+import { type Job, LANES, lengthOf, overlap, type Slot, soonestFirst } from '../passes/overlap.js';
+import { DEFAULT_POLICY, type Policy } from '../policy.js';
+import type { ShapeEnv } from '../symbolic/shape-env.js';
+import { byteCountOf, byteLengthOf, Value } from '../value.js';
+import { type Arena, blocksOf, planArena } from './arena.js';
+import type { Program, Update } from './format.js';
+import { outerBuffers, type Step } from './format.js';
+import type { GeneralProgram } from './general.js';
 import { canOverwrite, readersIn, type Task, taskOf, writersIn } from './tasks.js';
 import { workIn } from './work.js';
 
 /** A program, and for each of its inputs the parameter of the graph that it is. Unused parameters are left out. */
-export interface Stage {
-  readonly program: Program;
+export interface Stage<Kind = Program> {
+  readonly program: Kind;
   readonly inputs: readonly number[];
 }
 
@@ -28,17 +32,28 @@ function distinctOutputs(outputs: readonly Value[]): Value[] {
   return outputs.map(behindReshapes).map((value) => {
     const shared = value.op.kind === 'parameter' || taken.has(value);
     taken.add(value);
-    return shared ? new Value({ kind: 'broadcast' }, [value], value.shape, value.dtype) : value;
+    return shared ? new Value({ kind: 'broadcast' }, [value], value.dims, value.dtype) : value;
   });
 }
 
+/** A graph as steps whose values have no places yet. */
+interface Tasks {
+  readonly tasks: readonly Task[];
+  readonly jobs: readonly Job[];
+  readonly inputs: readonly number[];
+  /** The buffer of each of the program's inputs and outputs. */
+  readonly outside: ReadonlyMap<Value, number>;
+  readonly updates: readonly Update[];
+}
+
 /** One lane, unless several are expected to pay. */
-function arrange(tasks: readonly Task[], jobs: readonly Job[], outside: ReadonlyMap<Value, number>): Arena {
+function* arrange({ tasks, jobs, outside }: Tasks): Coroutine<Arena> {
   const serial = planArena(tasks, overlap(jobs, 1), outside);
   if (tasks.length < LEAST_OVERLAPPED) return serial;
   let best = serial;
   // The order of recording keeps lifetimes short. The other lets a later chain run beside an earlier one.
   for (const turns of [jobs.keys(), soonestFirst(jobs)]) {
+    yield;
     const slots = overlap(jobs, LANES, turns);
     if (lengthOf(slots) > (1 - LEAST_GAIN) * lengthOf(best.slots)) continue;
     const spread = planArena(tasks, slots, outside);
@@ -47,19 +62,23 @@ function arrange(tasks: readonly Task[], jobs: readonly Job[], outside: Readonly
   return best;
 }
 
-/**
- * Fuses a graph into steps, and gives every value that reaches memory a place. `wanted` has positions among the graph's
- * parameters and outputs; the program keeps those of them that it can do in place.
- */
-export function schedule(graph: Graph, policy = DEFAULT_POLICY, wanted: readonly Update[] = []): Stage {
+/** `wanted` has positions among the graph's parameters and outputs. Those that can be done in place are kept. */
+function* tasksOf(graph: Graph, policy: Policy, wanted: readonly Update[]): Coroutine<Tasks> {
   const outputs = distinctOutputs(graph.outputs);
-  const roots = outputs.filter(({ size }) => size > 0);
-  const groups = policy.fusion ? joinRows(mergeGroups(fuse(roots))) : fuse(roots, false);
+  const roots = outputs.filter(({ numel }) => numel !== 0);
+  let groups = fuse(roots, policy.fusion);
+  for (const join of policy.fusion ? [mergeGroups, joinRows] : []) {
+    yield;
+    groups = join(groups);
+  }
   const needed = new Set([...outputs, ...groups.flatMap(({ reads }) => [...reads.keys()])]);
-  const tasks = groups.map((group) => taskOf(group, needed));
+  const tasks: Task[] = [];
+  for (const group of groups) {
+    yield;
+    tasks.push(taskOf(group, needed));
+  }
   const inputs = graph.parameters.flatMap((value, index) => (needed.has(value) ? [index] : []));
   const outside = new Map([...inputs.map((index) => graph.parameters[index]), ...outputs].map((x, id) => [x, id]));
-
   const [readers, writers] = [readersIn(tasks), writersIn(tasks)];
   const jobs = tasks.map((task) => ({
     work: workIn(task.body),
@@ -73,25 +92,41 @@ export function schedule(graph: Graph, policy = DEFAULT_POLICY, wanted: readonly
     jobs[writer].needs.push(...reading.filter((reader) => reader !== writer));
     return [{ input: outside.get(before) as number, output }];
   });
+  yield;
+  return { tasks, jobs, inputs, outside, updates };
+}
 
-  const arena = arrange(tasks, jobs, outside);
+function stepsOf({ tasks, outside }: Tasks, slots: readonly Slot[], homes: ReadonlyMap<Value, number>): Step[] {
   const idsOf = (values: readonly Value[]): number[] =>
-    values.map((value) => outside.get(value) ?? outside.size + (arena.homes.get(value) as number));
-  const given = [...outside].map(([value, id]): ProgramBuffer => {
-    const bytes = byteLengthOf(value);
-    const isInput = id < inputs.length;
-    return {
-      bytes,
-      capacity: bytes,
-      place: { kind: isInput ? 'input' : 'output', index: isInput ? id : id - inputs.length },
-    };
-  });
-  const steps = arena.slots.map(({ job, lane }) => {
+    values.map((value) => outside.get(value) ?? outside.size + (homes.get(value) as number));
+  return slots.map(({ job, lane }) => {
     const task = tasks[job];
     return { body: task.body, inputs: idsOf(task.inputs), outputs: idsOf(task.outputs), lane };
   });
-  return {
-    program: { buffers: [...given, ...arena.buffers], steps, arenaBytes: arena.bytes, updates, policy },
-    inputs,
-  };
+}
+
+/** Fuses a graph into steps, and gives every value that reaches memory a place. */
+export function* schedule(graph: Graph, policy = DEFAULT_POLICY, wanted: readonly Update[] = []): Coroutine<Stage> {
+  const all = yield* tasksOf(graph, policy, wanted);
+  const { inputs, outside, updates } = all;
+  const arena = yield* arrange(all);
+  const buffers = [...outerBuffers([...outside.keys()].map(byteLengthOf), inputs.length), ...arena.buffers];
+  const steps = stepsOf(all, arena.slots, arena.homes);
+  return { program: { buffers, steps, arenaBytes: arena.bytes, updates, policy }, inputs };
+}
+
+/** As `schedule`, for a graph whose sizes are of `env`. Its steps run in order, and are given places at each run. */
+export function* scheduleGeneral(
+  graph: Graph,
+  env: ShapeEnv,
+  policy: Policy,
+  wanted: readonly Update[],
+): Coroutine<Stage<GeneralProgram>> {
+  const all = yield* tasksOf(graph, policy, wanted);
+  const { inputs, outside, updates } = all;
+  const slots = overlap(all.jobs, 1);
+  const { blocks, homes } = blocksOf(all.tasks, slots, outside);
+  const outerBytes = [...outside.keys()].map(byteCountOf);
+  const steps = stepsOf(all, slots, homes);
+  return { program: { env, outerBytes, inputCount: inputs.length, blocks, steps, updates, policy }, inputs };
 }

@@ -1,6 +1,7 @@
+import { bytesPer } from '../dtype.js';
 import { behindReshapes, extract, type FlatGraph, flatten } from '../graph.js';
 import { type Group, isSealed, standsAlone } from '../passes/fuse.js';
-import { byteLengthOf, parameter, Value } from '../value.js';
+import { parameter, Value } from '../value.js';
 import { rowsOf } from './rows.js';
 
 /** A step whose values have no places yet. */
@@ -17,7 +18,7 @@ export function taskOf(group: Group, needed: ReadonlySet<Value>): Task {
   const [first] = group.stored;
   if (standsAlone(first.op)) {
     const parameters = first.inputs.map((input) => parameter(input));
-    const body = flatten({ parameters, outputs: [new Value(first.op, parameters, first.shape, first.dtype)] });
+    const body = flatten({ parameters, outputs: [new Value(first.op, parameters, first.dims, first.dtype)] });
     return { body, inputs: first.inputs.map(behindReshapes), outputs: [first], inStep: [] };
   }
   const inputs = [...group.reads.keys()];
@@ -29,7 +30,7 @@ export function taskOf(group: Group, needed: ReadonlySet<Value>): Task {
 
 /** Whether `task` can write `output` where `input` lies, as far as its own reads go. */
 export function canOverwrite(task: Task, input: Value, output: Value): boolean {
-  if (input.size !== output.size || byteLengthOf(input) !== byteLengthOf(output)) return false;
+  if (input.numel !== output.numel || bytesPer(input.dtype) !== bytesPer(output.dtype)) return false;
   return task.inStep.includes(input) || !task.inputs.includes(input);
 }
 

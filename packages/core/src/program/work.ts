@@ -1,8 +1,9 @@
 import type { FlatGraph, FlatNode } from '../graph.js';
 import { sizeOf } from '../shape.js';
-import { byteLengthOf } from '../value.js';
+import * as dim from '../symbolic/dim.js';
+import { byteCountOf } from '../value.js';
 
-/** The least that a step must do. */
+/** The least that a step must do, at the examples of any symbolic sizes. */
 export interface Work {
   /** Those of its products. */
   readonly multiplications: number;
@@ -10,8 +11,9 @@ export interface Work {
   readonly bytes: number;
 }
 
-function multiplicationsIn({ op, inputs, shape }: FlatNode, nodes: readonly FlatNode[]): number {
-  const [a, b] = inputs.map((position) => nodes[position].shape);
+function multiplicationsIn({ op, inputs, dims }: FlatNode, nodes: readonly FlatNode[]): number {
+  if (inputs.length < 2) return 0;
+  const [shape, a, b] = [dims, nodes[inputs[0]].dims, nodes[inputs[1]].dims].map((sizes) => sizes.map(dim.hint));
   switch (op.kind) {
     case 'matmul':
       return sizeOf(shape) * a[op.transposeA ? 1 : 2];
@@ -33,6 +35,6 @@ function multiplicationsIn({ op, inputs, shape }: FlatNode, nodes: readonly Flat
 export function workIn({ nodes, parameters, outputs }: FlatGraph): Work {
   let [multiplications, bytes] = [0, 0];
   for (const node of nodes) multiplications += multiplicationsIn(node, nodes);
-  for (const position of [...parameters, ...outputs]) bytes += byteLengthOf(nodes[position]);
+  for (const position of [...parameters, ...outputs]) bytes += dim.hint(byteCountOf(nodes[position]));
   return { multiplications, bytes };
 }

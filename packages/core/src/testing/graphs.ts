@@ -23,7 +23,14 @@ export const opsOf = ({ outputs }: s.Graph): string[] =>
   s
     .inOrder(outputs)
     .filter(({ op }) => !['parameter', 'literal', 'reshape'].includes(op.kind))
-    .map((value) => s.describeStep({ nodes: [{ ...value, inputs: [] }], parameters: [], outputs: [] }).ops);
+    .map(
+      (value) =>
+        s.describeStep({
+          nodes: [{ op: value.op, dims: value.dims, dtype: value.dtype, inputs: [] }],
+          parameters: [],
+          outputs: [],
+        }).ops,
+    );
 
 function expectSameResults(
   actual: s.HostArray[],
@@ -88,7 +95,7 @@ export function stepsOf(...outputs: s.Value[]): string[] {
   const graph = graphFor(...outputs);
   const data = dataFor(graph);
   expectSameResults(runCompiled(new ReferenceDevice(), graph, data), graph, data, 'the program');
-  const { steps } = s.compileGraph(graph, 'fp32').main.program;
+  const { steps } = s.complete(s.compileGraph(graph, 'fp32')).main.program;
   for (const step of steps) checkStep(step, 'the program');
   return steps.map(({ body }) => s.describeStep(body).ops);
 }

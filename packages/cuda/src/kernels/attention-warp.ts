@@ -7,7 +7,7 @@
 // the first product's results are the second one's operands just where they lie. The values' columns are permuted too,
 // so that a thread loads and stores runs of them.
 
-import { type OpOf, scoresPathOf, type Value } from '@sinter/core';
+import { type Dim, dim, type OpOf, scoresPathOf, stridesOf, type Value } from '@sinter/core';
 import type { Emitter } from './emitter.js';
 import { type Index, shifted, variable, weighted } from './indices.js';
 import type { Writer } from './writer.js';
@@ -42,15 +42,15 @@ export class AttentionWarp {
     [this.keys, this.values] = [this.scores.inputs[1], attend.inputs[1]];
     [this.depth, this.width] = [this.keys.shape[2], attend.shape[3]];
     this.run = this.width % 32 === 0 ? 4 : 2;
-    const [batches, queries, keys] = this.scores.shape;
-    const own = (size: number): string => (writer.specialised ? writer.size(size) : writer.argument(size));
+    const [batches, queries, keys] = this.scores.dims;
+    const own = (size: Dim): string => writer.ownSize(size);
     writer.line(`typedef ${writer.indexType} Int;
-  const Int queries = ${own(queries)}, keys = ${own(keys)}, blocks = ${own(Math.ceil(queries / rowsInBlock))};
+  const Int queries = ${own(queries)}, keys = ${own(keys)}, blocks = ${own(dim.ceilDiv(queries, rowsInBlock))};
   const Int t = threadIdx.x % 4, g = threadIdx.x % 32 / 4, warp = threadIdx.x / 32;
   const Int firstRow = block % blocks * ${rowsInBlock}${rowsInBlock > WARP_ROWS ? ` + warp * ${WARP_ROWS}` : ''};
   u32 q[2][${this.depth / 4}];
   float mixed[${this.width / 8}][4] = {}, top[2] = {-INFINITE, -INFINITE}, total[2] = {};`);
-    this.batch = indices.declare('block / blocks', 0, batches - 1);
+    this.batch = indices.declare('block / blocks', 0, dim.sub(batches, 1));
     this.rows = [0, 8].map((down) => this.rowAt(`g + ${down}`));
   }
 
@@ -99,17 +99,14 @@ export class AttentionWarp {
 
   /** Stores `sums` / `total` in the warp's row `row`, from `column` on, if there is such a query. */
   store(pointer: string, row: string, column: Index, sums: readonly string[], total: string): void {
-    const { writer, emitter, attend, width } = this;
-    const [, queries, heads] = attend.shape;
+    const { writer, emitter, attend } = this;
+    const [, , heads] = attend.dims;
     const zero = { none: 'false', empty: `${total} == 0`, nan: `!(${total} > 0)` }[
       (attend.op as OpOf<'attend'>).zeroRows
     ];
     writer.block(`if (firstRow + ${row} < queries)`, () => {
       const [sample, head] = emitter.indices.divide(this.batch, heads);
-      const first = weighted(
-        [sample, this.rowAt(row), head, column],
-        [queries * heads * width, heads * width, width, 1],
-      );
+      const first = weighted([sample, this.rowAt(row), head, column], stridesOf(attend.dims));
       const scale = writer.variable('const float', `1 / ${total}`);
       const results = sums.map((sum) => emitter.result(`${zero} ? 0 : ${sum} * ${scale}`, attend.dtype));
       emitter.store(pointer, attend, [first], results);
@@ -118,16 +115,19 @@ export class AttentionWarp {
 
   /** A row or a key beyond the last repeats it, because every thread must take part in the products. */
   private rowAt(row: string): Index {
-    return this.emitter.indices.declare(`minimum<Int>(firstRow + ${row}, queries - 1)`, 0, this.scores.shape[1] - 1);
+    return this.emitter.indices.declare(
+      `minimum<Int>(firstRow + ${row}, queries - 1)`,
+      0,
+      dim.sub(this.scores.dims[1], 1),
+    );
   }
 
   private keyAt(key: string): Index {
-    return this.emitter.indices.declare(`minimum<Int>(${key}, keys - 1)`, 0, this.scores.shape[2] - 1);
+    return this.emitter.indices.declare(`minimum<Int>(${key}, keys - 1)`, 0, dim.sub(this.scores.dims[2], 1));
   }
 
   private elementsOf(matrices: Value, row: Index, column: Index, count: number): string[] {
-    const [, rows, columns] = matrices.shape;
-    const first = weighted([this.batch, row, column], [rows * columns, columns, 1]);
+    const first = weighted([this.batch, row, column], stridesOf(matrices.dims));
     const positions = Array.from({ length: count }, (_, lane) => shifted(first, lane));
     return this.emitter.emit(matrices, positions).map((element) => `to_tf32(${element})`);
   }
@@ -151,10 +151,9 @@ export class AttentionWarp {
   /** Turns the products with the tile's keys 8n to 8n + 7 into scores. */
   private score(): void {
     const { writer, emitter } = this;
-    const [, queries, keys] = this.scores.shape;
     const columns = [0, 1].map((right) => `start + 8 * n + 2 * t + ${right}`);
     const positions = this.rows.flatMap((row) =>
-      this.pairOf(columns).map((key) => weighted([this.batch, row, key], [queries * keys, keys, 1])),
+      this.pairOf(columns).map((key) => weighted([this.batch, row, key], stridesOf(this.scores.dims))),
     );
     // Clamped positions may coincide, but only where the result is not used.
     const products = positions.map((_, i) => emitter.result(`s[n][${i}]`, this.scores.dtype));
@@ -166,8 +165,8 @@ export class AttentionWarp {
 
   /** Two neighbouring keys. With an even number of keys they are clamped as one, so that one load serves a mask. */
   private pairOf(columns: readonly string[]): Index[] {
-    const pairs = this.scores.shape[2] / 2;
-    if (!this.writer.specialised || !Number.isInteger(pairs)) return columns.map((column) => this.keyAt(column));
+    const pairs = dim.exactDiv(this.scores.dims[2], 2);
+    if (!this.writer.specialised || typeof pairs !== 'number') return columns.map((column) => this.keyAt(column));
     const pair = this.emitter.indices.declare(`minimum<Int>(start / 2 + 4 * n + t, ${pairs - 1})`, 0, pairs - 1);
     return [0, 1].map((right) => shifted(weighted([pair], [2]), right));
   }

@@ -2,9 +2,10 @@
 // most of the GPU idle, share the queries and take different keys.
 
 import type { Graph, Value } from '@sinter/core';
+import { dim } from '@sinter/core';
 import { AttentionWarp, type TileReader, WARP_ROWS } from './attention-warp.js';
 import { Emitter } from './emitter.js';
-import { extentOf, indexTypeFor } from './fused.js';
+import { extentsOf, indexTypeFor } from './fused.js';
 import { variable, weighted } from './indices.js';
 import { type Kernel, THREADS, Writer } from './writer.js';
 
@@ -108,22 +109,33 @@ function shareQueries(warp: AttentionWarp, pointer: string): void {
   });
 }
 
-function fillsGpu({ outputs: [attend] }: Graph): boolean {
-  const [batches, queries] = attend.inputs[0].shape;
-  return queries > FEW_QUERIES && batches * Math.ceil(queries / (WARPS * WARP_ROWS)) >= LEAST_BLOCKS;
-}
+const fillsGpu = (batches: number, queries: number): boolean =>
+  queries > FEW_QUERIES && batches * Math.ceil(queries / (WARPS * WARP_ROWS)) >= LEAST_BLOCKS;
 
 /** One kernel for a step whose output is an `attend`. Its buffers are the parameters, then that. */
-export function attentionKernel(graph: Graph, specialised: boolean, sharesKeys = fillsGpu(graph)): Kernel {
+export function attentionKernel(graph: Graph, specialised: boolean, sharesKeys: boolean): Kernel {
   const { parameters, outputs } = graph;
   const [attend] = outputs;
-  const [batches, queries] = attend.inputs[0].shape;
+  const [batches, queries] = attend.inputs[0].dims;
   const rows = sharesKeys ? WARPS * WARP_ROWS : WARP_ROWS;
-  const writer = new Writer(specialised, indexTypeFor(extentOf(graph)));
+  const writer = new Writer(specialised, indexTypeFor(extentsOf(graph)));
   (sharesKeys ? shareKeys : shareQueries)(
     new AttentionWarp(new Emitter(writer, parameters), attend, rows),
     `p${parameters.length}`,
   );
   const dtypes = [...parameters, attend].map(({ dtype }) => dtype);
-  return writer.finish(dtypes, batches * Math.ceil(queries / rows));
+  return writer.finish(dtypes, dim.mul(batches, dim.ceilDiv(queries, rows)));
+}
+
+/** The kernel that suits the step's sizes. If those are symbolic it is both, and each run gives one of them no blocks. */
+export function attentionKernels(graph: Graph, specialised: boolean): Kernel[] {
+  const [batches, queries] = graph.outputs[0].inputs[0].dims;
+  const fills = dim.provesAtMost(queries, FEW_QUERIES)
+    ? 0
+    : dim.derive('fillsGpu', (a, b) => Number(fillsGpu(a, b)), [batches, queries]);
+  if (typeof fills === 'number') return [attentionKernel(graph, specialised, fills > 0)];
+  return [true, false].map((sharesKeys) => {
+    const kernel = attentionKernel(graph, specialised, sharesKeys);
+    return { ...kernel, blocks: dim.mul(kernel.blocks, sharesKeys ? fills : dim.sub(1, fills)) };
+  });
 }

@@ -1,3 +1,4 @@
+import { dim } from '@sinter/core';
 import { EARLY_START, type Kernel, THREADS } from './writer.js';
 
 /** A launch has room for 4 KB of arguments. */
@@ -15,7 +16,7 @@ export function batchKernel(members: readonly Kernel[]): Kernel {
   const places = Array.from({ length: capacity }, (_, i) => members[i] ?? { ...first, blocks: 0 });
   let blocks = 0;
   const ends = places.map((member) => {
-    blocks += member.blocks;
+    blocks += dim.pin(member.blocks);
     return blocks;
   });
   const parameter = `const __grid_constant__ Batch<${capacity}, ${buffers}, ${sizes + 1}> batch`;

@@ -4,6 +4,8 @@
 import {
   alignUp,
   bytesPer,
+  type Dim,
+  dim,
   keyOf,
   type OpOf,
   type Shape,
@@ -14,7 +16,7 @@ import {
 } from '@sinter/core';
 import { Emitter } from './emitter.js';
 import { indexTypeFor } from './fused.js';
-import { shifted, variable, weighted } from './indices.js';
+import { counter, shifted, variable, weighted } from './indices.js';
 import { storeSums } from './product-results.js';
 import { fromStorage, storageType } from './scalars.js';
 import { type Kernel, THREADS, Writer } from './writer.js';
@@ -46,10 +48,10 @@ const pointsIn = (shape: Shape): number[][] =>
 
 /** The tilings worth trying, best guess first. There are none unless `product` has one filter for each channel. */
 export function depthwiseTilings(product: Value): DepthwiseTiling[] {
-  const { op, shape, dtype, size } = product;
+  const { op, dims, dtype, numel } = product;
   if ((op.kind !== 'conv' && op.kind !== 'convData') || dtype === 'float64') return [];
   const [x, filter] = product.inputs;
-  const [channels, places] = [op.groups, spatialOf(shape)];
+  const [channels, places] = [op.groups, spatialOf(dims)];
   if (channels === 1 || filter.shape[0] !== channels || filter.shape.at(-1) !== 1) return [];
   const taps = filter.size / channels;
   let widest = 16 / bytesPer(x.dtype);
@@ -57,7 +59,9 @@ export function depthwiseTilings(product: Value): DepthwiseTiling[] {
 
   const tilingOf = (lanes: number, rows: number, columns: number): DepthwiseTiling => {
     const wanted = places.length === 1 ? [rows * columns] : [1, rows, columns].slice(-places.length);
-    const even = places.map((length, axis) => Math.ceil(length / Math.ceil(length / wanted[axis])));
+    const even = places.map((length, axis) =>
+      dim.isSymbolic(length) ? wanted[axis] : Math.ceil(length / Math.ceil(length / wanted[axis])),
+    );
     // A gradient's tiles must all meet the same taps.
     const tile = op.kind === 'conv' ? even : even.map((length, axis) => alignUp(length, op.strides[axis]));
     return { lanes: Math.min(lanes, widest), tile };
@@ -67,7 +71,7 @@ export function depthwiseTilings(product: Value): DepthwiseTiling[] {
   const fitting = [...new Map(all.map((tiling) => [keyOf(tiling), tiling])).values()].filter(
     (tiling) => taps <= MOST_WEIGHTS && sumsOf(tiling) <= MOST_SUMS && sumsOf(tiling) * taps <= MOST_PRODUCTS,
   );
-  const full = fitting.filter((tiling) => size / sumsOf(tiling) >= WANTED_THREADS);
+  const full = fitting.filter((tiling) => dim.hint(numel) / sumsOf(tiling) >= WANTED_THREADS);
   return [...full, ...fitting.slice(-2).filter((tiling) => !full.includes(tiling))].slice(0, 4);
 }
 
@@ -93,13 +97,13 @@ function footprintOf(op: DepthwiseOp, window: Shape, tile: Shape) {
 export function depthwiseKernel(product: Value, { lanes, tile }: DepthwiseTiling, specialised: boolean): Kernel {
   const op = product.op as DepthwiseOp;
   const [x, filter] = product.inputs;
-  const writer = new Writer(specialised, indexTypeFor(Math.max(x.size, product.size)));
+  const writer = new Writer(specialised, indexTypeFor([x.numel, product.numel]));
   const emitter = new Emitter(writer, product.inputs);
   const { indices } = emitter;
-  const own = (size: number): string => (specialised ? writer.size(size) : writer.argument(size));
-  const [batch, places, window] = [x.shape[0], spatialOf(product.shape), spatialOf(filter.shape)];
-  const counts = places.map((length, axis) => Math.ceil(length / tile[axis]));
-  const [vectors, tiles, taps] = [op.groups / lanes, batch * sizeOf(counts), sizeOf(window)];
+  const own = (size: Dim): string => writer.ownSize(size);
+  const [batch, places, window] = [x.dims[0], spatialOf(product.dims), spatialOf(filter.shape)];
+  const counts = places.map((length, axis) => dim.ceilDiv(length, tile[axis]));
+  const [vectors, tiles, taps] = [op.groups / lanes, dim.product([batch, ...counts]), sizeOf(window)];
   const together = [8, 6, 7, 5, 4].find((count) => vectors % count === 0) ?? vectors;
 
   writer.line(`typedef ${writer.indexType} Int;
@@ -112,14 +116,14 @@ export function depthwiseKernel(product: Value, { lanes, tile }: DepthwiseTiling
   if (rest >= ${own(tiles)}) return;`);
   for (const axis of [...tile.keys()].reverse()) {
     const step = op.kind === 'conv' ? tile[axis] * op.strides[axis] : tile[axis] / op.strides[axis];
-    writer.line(`const Count count${axis} = ${own(counts[axis])}, length${axis} = ${own(x.shape[1 + axis])};
+    writer.line(`const Count count${axis} = ${own(counts[axis])}, length${axis} = ${own(x.dims[1 + axis])};
   const Int to${axis} = rest % count${axis} * ${tile[axis]}, from${axis} = rest % count${axis} * ${step};
-  const Int stride${axis} = ${own(stridesOf(x.shape)[1 + axis])}, places${axis} = ${own(places[axis])};
+  const Int stride${axis} = ${own(stridesOf(x.dims)[1 + axis])}, places${axis} = ${own(places[axis])};
   rest /= count${axis};`);
   }
   const corner = tile.map((_, axis) => `from${axis} * stride${axis}`).join(' + ');
   writer.line(`const Int sample = rest;
-  const auto* const corner = p0 + (sample * ${own(x.size / batch)} + ${corner} + vector * ${lanes});`);
+  const auto* const corner = p0 + (sample * ${own(stridesOf(x.dims)[0])} + ${corner} + vector * ${lanes});`);
 
   const vector = variable('vector', 0, vectors - 1);
   const runOf = (first: number) =>
@@ -142,18 +146,18 @@ export function depthwiseKernel(product: Value, { lanes, tile }: DepthwiseTiling
 
   const runs = pointsIn(tile).map((at, output) => {
     const coordinates = at.map((by, axis) =>
-      specialised && places[axis] % tile[axis] === 0
-        ? shifted(variable(`to${axis}`, 0, places[axis] - tile[axis]), by)
-        : indices.declare(`minimum<Int>(to${axis} + ${by}, places${axis} - 1)`, 0, places[axis] - 1),
+      specialised && dim.isMultiple(places[axis], tile[axis])
+        ? shifted(variable(`to${axis}`, 0, dim.sub(places[axis], tile[axis])), by)
+        : indices.declare(`minimum<Int>(to${axis} + ${by}, places${axis} - 1)`, 0, dim.sub(places[axis], 1)),
     );
-    const steps = stridesOf(product.shape).with(-1, lanes);
+    const steps = stridesOf(product.dims).with(-1, lanes);
     return {
-      position: weighted([variable('sample', 0, batch - 1), ...coordinates, vector], steps),
+      position: weighted([counter('sample', batch), ...coordinates, vector], steps),
       names: sums[output],
       tests: at.flatMap((by, axis) => (by === 0 ? [] : `to${axis} + ${by} < places${axis}`)),
     };
   });
   storeSums(emitter, product, runs);
   const dtypes = [...product.inputs, product].map(({ dtype }) => dtype);
-  return writer.finish(dtypes, Math.ceil((alignUp(tiles, TILES_TOGETHER) * vectors) / THREADS));
+  return writer.finish(dtypes, dim.ceilDiv(dim.mul(dim.roundUp(tiles, TILES_TOGETHER), vectors), THREADS));
 }

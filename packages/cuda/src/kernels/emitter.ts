@@ -1,6 +1,6 @@
-import { type DType, isHalf, type OpOf, SinterError, type Value } from '@sinter/core';
+import { type Dim, type DType, isHalf, type OpOf, SinterError, type Value } from '@sinter/core';
 import { erfFormOf } from './error-function.js';
-import { type Bound, fixed, type Index, Indices, isMultiple, keyOfIndex, shifted, variable } from './indices.js';
+import { type Bound, counter, fixed, type Index, Indices, isMultiple, keyOfIndex, shifted } from './indices.js';
 import { emitReductions } from './reductions.js';
 import {
   castCode,
@@ -64,16 +64,16 @@ export class Emitter {
   }
 
   /** Runs `body` for each index below `count`. */
-  loop(count: number, unroll: boolean, body: (index: Index) => void): void {
+  loop(count: Dim, unroll: boolean, body: (index: Index) => void): void {
     const { writer } = this;
     if (count === 1) {
       body(fixed(0));
       return;
     }
     const name = writer.freshName();
-    if (writer.specialised) writer.line(`#pragma unroll ${unroll ? count : 1}`);
+    if (writer.specialised) writer.line(`#pragma unroll ${unroll && typeof count === 'number' ? count : 1}`);
     writer.block(`for (${writer.indexType} ${name} = 0; ${name} < ${writer.size(count)}; ++${name})`, () =>
-      body(variable(name, 0, count - 1)),
+      body(counter(name, count)),
     );
   }
 
@@ -160,6 +160,8 @@ export class Emitter {
         this.literals.set(value, code);
         return positions.map(() => this.writer.constant(computeType(dtype), code));
       }
+      case 'size':
+        return positions.map(() => this.result(`(${computeType(dtype)})${this.writer.size(op.value)}`, dtype));
       case 'iota':
         return positions.map((position) => this.result(this.indices.code(position), dtype));
       case 'random':

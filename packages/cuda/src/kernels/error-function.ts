@@ -49,7 +49,8 @@ export function erfFormOf(value: Value): ErfForm | undefined {
 
   const factors = nameOf(value.op) === 'mul' ? value.inputs.flatMap(factorsOf) : [];
   const others = factors.filter((factor) => numberIn(factor) !== 0.5);
-  if (factors.length !== 3 || others.length !== 2 || others.some(({ size }) => size !== value.size)) return undefined;
+  if (factors.length !== 3 || others.length !== 2 || others.some(({ numel }) => numel !== value.numel))
+    return undefined;
   for (const side of [0, 1]) {
     const found = argumentOf(others[side]);
     if (found) return { operands: [found[0], others[1 - side]], code: ([x, y]) => `${y} * ${call(x, found[1], true)}` };

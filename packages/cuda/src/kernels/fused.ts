@@ -1,13 +1,13 @@
-import { bytesPer, type Graph, nameOf, sizeOf, traverse, type Value } from '@sinter/core';
+import { bytesPer, type Dim, type Dims, dim, type Graph, nameOf, traverse, type Value } from '@sinter/core';
 import { Emitter } from './emitter.js';
-import { type Index, scaled, shifted, variable } from './indices.js';
+import { counter, type Index, scaled, shifted } from './indices.js';
 import { emitReductions, emitTeamReductions, reducedAxes } from './reductions.js';
 import { type Kernel, THREADS, Writer } from './writer.js';
 
 /** Enough threads to fill a large GPU. */
 const WANTED_THREADS = 1 << 18;
 /** Below this many elements a kernel is only a launch, and one source can serve whatever their number divides by. */
-const LEAST_VECTORISED = 4096;
+const MIN_VECTORISED = 4096;
 export const MOST_LANES = 8;
 /** A reduction this short is not worth sharing between threads. */
 const MOST_ALONE = 16;
@@ -21,38 +21,42 @@ const COSTLY = ['erf', 'tanh'];
 
 export const ceilPowerOfTwo = (x: number): number => 2 ** Math.max(0, Math.ceil(Math.log2(x)));
 
-/** The size of the largest value that a graph has to index. */
-export const extentOf = ({ outputs }: Graph): number => Math.max(...traverse(outputs).map(({ size }) => size));
+/** The sizes of all the values that a graph has to index. */
+export const extentsOf = ({ outputs }: Graph): Dims => traverse(outputs).map(({ numel }) => numel);
 
-/** How many elements a kernel goes through. */
+/** How many elements a kernel goes through. A symbolic number of them counts as very many. */
 export function workOf({ outputs }: Graph): number {
   const loops = traverse(outputs).filter(({ op }) => ['reduce', 'fold', 'attend'].includes(op.kind));
-  return Math.max(outputs[0].size, ...loops.map(({ inputs }) => inputs[0].size));
+  const sizes = [outputs[0].numel, ...loops.map(({ inputs }) => inputs[0].numel)];
+  return dim.areNumbers(sizes) ? Math.max(...sizes) : Infinity;
 }
 
-/** The margin leaves room for padding, and for the threads beyond the last element. */
-export const indexTypeFor = (extent: number): 'i32' | 'i64' => (extent < 2 ** 30 ? 'i32' : 'i64');
+/** The margin leaves room for padding, and for the threads beyond the last element. Symbolic extents are guarded. */
+export const indexTypeFor = (extents: Dims): 'i32' | 'i64' =>
+  extents.some((extent) => dim.hint(extent) >= 2 ** 30) || !extents.every((extent) => dim.less(extent, 2 ** 30))
+    ? 'i64'
+    : 'i32';
 
 /** The reductions whose element i is needed for element i of the outputs. */
 function leadingReductions({ outputs }: Graph): Value[] {
-  const [{ size }] = outputs;
+  const [{ numel }] = outputs;
   const pointwise = (value: Value): boolean =>
-    value.size === size && ['elementwise', 'cast', 'reshape', 'broadcast'].includes(value.op.kind);
+    value.numel === numel && ['elementwise', 'cast', 'reshape', 'broadcast'].includes(value.op.kind);
   return traverse(outputs, (value) => !pointwise(value)).filter(
-    (value) => value.op.kind === 'reduce' && value.size === size,
+    (value) => value.op.kind === 'reduce' && value.numel === numel,
   );
 }
 
 /** How many neighbours of `count` elements to take at a time, so that the narrowest large buffer moves 16 bytes. */
-export function lanesFor(graph: Graph, count: number, specialised: boolean): number {
-  if (!specialised && extentOf(graph) < LEAST_VECTORISED) return 1;
+export function lanesFor(graph: Graph, count: Dim, specialised: boolean): number {
+  if (!specialised && extentsOf(graph).every((extent) => dim.provesLess(extent, MIN_VECTORISED))) return 1;
   const buffers = [...graph.parameters, ...graph.outputs];
-  const largest = Math.max(...buffers.map(({ size }) => size));
+  const largest = Math.max(...buffers.map(({ numel }) => dim.hint(numel)));
   const widths = buffers
-    .filter(({ size, dtype }) => 4 * size >= largest && dtype !== 'bool')
+    .filter(({ numel, dtype }) => 4 * dim.hint(numel) >= largest && dtype !== 'bool')
     .map(({ dtype }) => bytesPer(dtype));
   let lanes = Math.min(MOST_LANES, 16 / Math.min(4, ...widths));
-  while (count % lanes !== 0) lanes /= 2;
+  while (!dim.isMultiple(count, lanes)) lanes /= 2;
   return lanes;
 }
 
@@ -60,26 +64,34 @@ interface Mapping {
   /** Results that one team computes, and reduced elements that a member takes at a time. */
   readonly lanes: number;
   readonly run: number;
-  readonly teamSize: number;
+  /** A power of two, which a general kernel is given at each run. */
+  readonly teamSize: Dim;
   /** Whether a team's members are neighbouring threads, as suits a reduction along memory. */
   readonly alongMemory: boolean;
 }
 
+const teamAlongMemory = (results: number, runs: number): number =>
+  Math.min(THREADS, Math.max(32, ceilPowerOfTwo(WANTED_THREADS / results)), ceilPowerOfTwo(runs));
+
+const teamAcrossMemory = (teams: number, extent: number): number =>
+  Math.min(THREADS / 2, ceilPowerOfTwo(WANTED_THREADS / teams), ceilPowerOfTwo(extent / 4));
+
 function mappingFor(graph: Graph, reduction: Value | undefined, specialised: boolean): Mapping {
-  const [{ size }] = graph.outputs;
-  const alone = { lanes: lanesFor(graph, size, specialised), run: 1, teamSize: 1, alongMemory: false };
+  const [{ numel }] = graph.outputs;
+  const alone = { lanes: lanesFor(graph, numel, specialised), run: 1, teamSize: 1, alongMemory: false };
   if (!reduction) return alone;
   const { sizes, strides } = reducedAxes(reduction);
-  const extent = sizeOf(sizes);
-  if (extent <= MOST_ALONE) return alone;
-
+  const extent = dim.product(sizes);
+  if (dim.provesAtMost(extent, MOST_ALONE)) return alone;
   if (strides.at(-1) === 1) {
     const run = lanesFor(graph, extent, specialised);
-    const wanted = Math.max(32, ceilPowerOfTwo(WANTED_THREADS / size));
-    return { lanes: 1, run, teamSize: Math.min(THREADS, wanted, ceilPowerOfTwo(extent / run)), alongMemory: true };
+    const teamSize = dim.derive('teamAlong', teamAlongMemory, [numel, dim.floorDiv(extent, run)], 1);
+    return { lanes: 1, run, teamSize, alongMemory: true };
   }
-  const wanted = ceilPowerOfTwo((WANTED_THREADS * alone.lanes) / size);
-  return { ...alone, teamSize: Math.min(THREADS / 2, wanted, ceilPowerOfTwo(extent / 4)) };
+  return {
+    ...alone,
+    teamSize: dim.derive('teamAcross', teamAcrossMemory, [dim.floorDiv(numel, alone.lanes), extent], 1),
+  };
 }
 
 /**
@@ -87,8 +99,13 @@ function mappingFor(graph: Graph, reduction: Value | undefined, specialised: boo
  * instruction counts, and a thread's set-up is shared. Any other kernel is a little faster with one.
  */
 function turnsFor({ outputs }: Graph, lanes: number): number {
-  const [{ size }] = outputs;
-  if (lanes < MOST_LANES || !traverse(outputs).some(({ op }) => COSTLY.includes(nameOf(op)))) return 1;
+  const [{ numel: size }] = outputs;
+  if (
+    typeof size !== 'number' ||
+    lanes < MOST_LANES ||
+    !traverse(outputs).some(({ op }) => COSTLY.includes(nameOf(op)))
+  )
+    return 1;
   return TURNS.find(({ turns, from }) => size >= from && size % (turns * lanes * THREADS) === 0)?.turns ?? 1;
 }
 
@@ -97,17 +114,17 @@ function turnsFor({ outputs }: Graph, lanes: number): number {
  */
 export function fusedKernel(graph: Graph, specialised: boolean): Kernel {
   const { parameters, outputs } = graph;
-  const writer = new Writer(specialised, indexTypeFor(extentOf(graph)));
+  const writer = new Writer(specialised, indexTypeFor(extentsOf(graph)));
   const emitter = new Emitter(writer, parameters);
   const reductions = leadingReductions(graph);
   const { lanes, run, teamSize, alongMemory } = mappingFor(graph, reductions[0], specialised);
   const turns = reductions.length === 0 && specialised ? turnsFor(graph, lanes) : 1;
-  const [teams, teamsInBlock] = [outputs[0].size / lanes, (turns * THREADS) / teamSize];
+  const [teams, teamsInBlock] = [dim.floorDiv(outputs[0].numel, lanes), dim.floorDiv(turns * THREADS, teamSize)];
   const index = writer.indexType;
 
   const positionsOf = (team: string): Index[] =>
     Array.from({ length: lanes }, (_, lane) =>
-      shifted(scaled(variable(team, 0, teams - 1 - (turns - 1) * THREADS), lanes), lane),
+      shifted(scaled(counter(team, dim.sub(teams, (turns - 1) * THREADS)), lanes), lane),
     );
 
   const finish = (positions: readonly Index[], reduced: readonly string[][]): void => {
@@ -122,7 +139,7 @@ export function fusedKernel(graph: Graph, specialised: boolean): Kernel {
   };
 
   if (teamSize === 1) {
-    const thread = writer.constant(index, `(${index})block * ${teamsInBlock} + threadIdx.x`);
+    const thread = writer.constant(index, `(${index})block * ${turns * THREADS} + threadIdx.x`);
     writer.line(`if (${thread} >= ${writer.size(teams)}) return;`);
     const positions = positionsOf(thread);
     finish(positions, reductions.length > 0 ? emitReductions(emitter, reductions, positions) : []);
@@ -139,5 +156,5 @@ export function fusedKernel(graph: Graph, specialised: boolean): Kernel {
     finish(positions, reduced);
   }
   const dtypes = [...parameters, ...outputs].map(({ dtype }) => dtype);
-  return { ...writer.finish(dtypes, Math.ceil(teams / teamsInBlock)), guarded: true };
+  return writer.finish(dtypes, dim.ceilDiv(teams, teamsInBlock));
 }

@@ -1,15 +1,17 @@
 import {
   applyEpilogue,
-  byteLengthOf,
+  byteCountOf,
+  type Dim,
   decomposeProduct,
   type Graph,
   isProduct,
   parameter,
   rowsOf,
+  type SymbolicType,
   type TensorType,
   type Value,
 } from '@sinter/core';
-import { attentionKernel } from './attention.js';
+import { attentionKernels } from './attention.js';
 import { fusedKernel } from './fused.js';
 import { rowKernel } from './rows.js';
 import { argsortKernels, scanKernel, scatterKernel } from './standalone.js';
@@ -20,7 +22,7 @@ export { workOf } from './fused.js';
 export { PRELUDE } from './prelude.js';
 export { EARLY_START, type Kernel, reversed, THREADS } from './writer.js';
 
-export function copyKernel(type: TensorType, from: number, to: number): Kernel {
+export function copyKernel(type: TensorType | SymbolicType, from: number, to: number): Kernel {
   const source = parameter(type);
   return { ...fusedKernel({ parameters: [source], outputs: [source] }, false), operands: [from, to] };
 }
@@ -35,11 +37,11 @@ export function epilogueKernel(product: Value, specialised: boolean): Kernel {
 }
 
 /** Kernels that compute any step with no library, and the bytes of scratch that they need. */
-export function kernelsFor(body: Graph, specialised: boolean): { kernels: Kernel[]; scratch: number } {
+export function kernelsFor(body: Graph, specialised: boolean): { kernels: Kernel[]; scratch: Dim } {
   const [value] = body.outputs;
   const { op } = value;
-  if (op.kind === 'argsort') return { kernels: argsortKernels(op, value), scratch: byteLengthOf(value) };
-  if (op.kind === 'attend') return { kernels: [attentionKernel(body, specialised)], scratch: 0 };
+  if (op.kind === 'argsort') return { kernels: argsortKernels(op, value), scratch: byteCountOf(value) };
+  if (op.kind === 'attend') return { kernels: attentionKernels(body, specialised), scratch: 0 };
   if (op.kind === 'scan') return { kernels: [scanKernel(op, value)], scratch: 0 };
   if (op.kind === 'scatter') return { kernels: [copyKernel(value, 0, 3), scatterKernel(op, value)], scratch: 0 };
   const rows = rowsOf(body);

@@ -14,7 +14,7 @@ export interface Sums {
 export function storeSums(emitter: Emitter, product: Value, runs: readonly Sums[]): void {
   // Every load comes before the first store, so that they are all in flight together.
   const results = runs.map(({ position, names }) => {
-    const bare = parameter({ shape: product.shape, dtype: 'float32' });
+    const bare = parameter({ dims: product.dims, dtype: 'float32' });
     const positions = names.map((_, lane) => shifted(position, lane));
     emitter.bind(bare, positions, names);
     return emitter.emit(applyEpilogue(product, bare), positions);

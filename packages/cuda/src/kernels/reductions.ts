@@ -1,19 +1,19 @@
 // Reductions inside a fused kernel. Several that share a shape and axes run in one loop, so they share their loads.
 
-import { type OpOf, sizeOf, stridesOf, type Value } from '@sinter/core';
+import { type Dim, dim, type OpOf, stridesOf, type Value } from '@sinter/core';
 import { type Accumulator, accumulatorFor } from './accumulators.js';
 import type { Emitter } from './emitter.js';
-import { type Index, plus, scaled, shifted, variable, weighted } from './indices.js';
+import { counter, type Index, plus, scaled, shifted, weighted } from './indices.js';
 import { MOST_UNROLLED } from './views.js';
 import { THREADS } from './writer.js';
 
 const opOf = (reduction: Value): OpOf<'reduce'> => reduction.op as OpOf<'reduce'>;
 
 /** The reduced axes: their sizes, and their strides in the input. */
-export function reducedAxes(reduction: Value): { sizes: number[]; strides: number[] } {
-  const [{ shape }] = reduction.inputs;
+export function reducedAxes(reduction: Value): { sizes: Dim[]; strides: Dim[] } {
+  const [{ dims }] = reduction.inputs;
   const { axes } = opOf(reduction);
-  return { sizes: axes.map((axis) => shape[axis]), strides: axes.map((axis) => stridesOf(shape)[axis]) };
+  return { sizes: axes.map((axis) => dims[axis]), strides: axes.map((axis) => stridesOf(dims)[axis]) };
 }
 
 /** The running state of each reduction in each lane. */
@@ -32,8 +32,8 @@ class Totals {
     this.states = this.accumulators.map(({ type, initial }) =>
       positions.map(() => emitter.writer.variable(type, initial)),
     );
-    const strides = stridesOf(first.inputs[0].shape);
-    this.starts = positions.map((position) => emitter.indices.strided(position, first.shape, strides));
+    const strides = stridesOf(first.inputs[0].dims);
+    this.starts = positions.map((position) => emitter.indices.strided(position, first.dims, strides));
   }
 
   /** Takes in elements for every lane: each has an offset into the input, and a rank among the reduced elements. */
@@ -70,7 +70,7 @@ export function emitReductions(
       totals.take([{ offset: weighted(at, strides), rank: weighted(at, stridesOf(sizes)) }]);
       return;
     }
-    const unroll = sizeOf(sizes.slice(at.length)) <= MOST_UNROLLED;
+    const unroll = dim.provesAtMost(dim.product(sizes.slice(at.length)), MOST_UNROLLED);
     emitter.loop(sizes[at.length], unroll, (index) => nest([...at, index]));
   };
   nest([]);
@@ -80,10 +80,10 @@ export function emitReductions(
 /** The threads of a block that share the same results. */
 export interface Team {
   /** A power of two. */
-  readonly size: number;
+  readonly size: Dim;
   /** The name of this thread's place in the team, and how far apart members are in the block. */
   readonly member: string;
-  readonly spacing: number;
+  readonly spacing: Dim;
   /** Neighbouring elements that a member takes at a time. */
   readonly run: number;
 }
@@ -98,13 +98,13 @@ export function emitTeamReductions(
   const { writer, indices } = emitter;
   const totals = new Totals(emitter, reductions, positions);
   const { sizes, strides } = reducedAxes(reductions[0]);
-  const [turn, turns] = [writer.freshName(), sizeOf(sizes) / team.run];
+  const [turn, turns] = [writer.freshName(), dim.floorDiv(dim.product(sizes), team.run)];
   const [members, spacing] = [writer.ownSize(team.size), writer.ownSize(team.spacing)];
   if (writer.specialised) writer.line('#pragma unroll 4');
   writer.block(
     `for (${writer.indexType} ${turn} = ${team.member}; ${turn} < ${writer.ownSize(turns)}; ${turn} += ${members})`,
     () => {
-      const first = scaled(variable(turn, 0, turns - 1), team.run);
+      const first = scaled(counter(turn, turns), team.run);
       const ranks = Array.from({ length: team.run }, (_, i) => shifted(first, i));
       totals.take(ranks.map((rank) => ({ rank, offset: indices.strided(rank, sizes, strides) })));
     },

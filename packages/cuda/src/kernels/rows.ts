@@ -1,11 +1,11 @@
 // The kernel of a row step, such as a softmax or a layer norm. A team of neighbouring threads takes each row through
 // every round of reductions, and then writes it.
 
-import { type Graph, type OpOf, type Rows, traverse, type Value } from '@sinter/core';
+import { type Dim, dim, type Graph, type OpOf, type Rows, traverse, type Value } from '@sinter/core';
 import { type Accumulator, accumulatorFor } from './accumulators.js';
 import { Emitter } from './emitter.js';
-import { ceilPowerOfTwo, extentOf, indexTypeFor, lanesFor, MOST_LANES } from './fused.js';
-import { type Index, plus, scaled, shifted, variable } from './indices.js';
+import { ceilPowerOfTwo, extentsOf, indexTypeFor, lanesFor, MOST_LANES } from './fused.js';
+import { counter, type Index, plus, scaled, shifted } from './indices.js';
 import { type Kernel, THREADS, Writer } from './writer.js';
 
 const WARP = 32;
@@ -20,16 +20,20 @@ interface Layout {
   /** Neighbouring elements that a member takes at a time. */
   readonly run: number;
   /** A power of two. */
-  readonly teamSize: number;
+  readonly teamSize: Dim;
   /** How many runs each member holds in registers. It is 0 if they are too many, and are loaded in each round. */
   readonly held: number;
 }
 
 function layoutFor(graph: Graph, { count, length }: Rows, specialised: boolean): Layout {
   const lanes = lanesFor(graph, length, specialised);
+  if (dim.isSymbolic(length)) {
+    const teamFor = (runs: number): number => Math.min(THREADS, ceilPowerOfTwo(runs / MOST_HELD));
+    return { run: lanes, teamSize: dim.derive('rowTeam', teamFor, [dim.floorDiv(length, lanes)], 1), held: 0 };
+  }
   if (specialised) {
     const runs = length / lanes;
-    const wanted = Math.max(LEAST_TEAM, runs / MOST_HELD, WANTED_THREADS / count);
+    const wanted = Math.max(LEAST_TEAM, runs / MOST_HELD, WANTED_THREADS / dim.hint(count));
     const teamSize = Math.min(THREADS, ceilPowerOfTwo(Math.min(runs, wanted)));
     const turns = Math.ceil(runs / teamSize);
     return { run: lanes, teamSize, held: turns <= MOST_HELD ? turns : 0 };
@@ -83,20 +87,21 @@ class RowTeam {
   ) {
     const { writer } = emitter;
     const index = writer.indexType;
-    const own = (size: number): string => writer.ownSize(size);
+    const own = (size: Dim): string => writer.ownSize(size);
     const count = own(rows.count);
     this.writer = writer;
     this.size = own(layout.teamSize);
-    this.runs = own(rows.length / layout.run);
+    this.runs = own(dim.floorDiv(rows.length, layout.run));
     this.member = writer.constant('i32', `threadIdx.x & (${this.size} - 1)`);
     const place = `(${index})(threadIdx.x / (u32)${this.size})`;
-    const team = writer.constant(index, `(${index})block * ${own(THREADS / layout.teamSize)} + ${place}`);
+    const team = writer.constant(index, `(${index})block * ${own(dim.floorDiv(THREADS, layout.teamSize))} + ${place}`);
     this.rowExists = `${team} < ${count}`;
     // A team beyond the last repeats the last one's work, because every thread must reach the shuffles.
-    this.row = emitter.indices.declare(`minimum<${index}>(${team}, ${count} - 1)`, 0, rows.count - 1);
+    this.row = emitter.indices.declare(`minimum<${index}>(${team}, ${count} - 1)`, 0, dim.sub(rows.count, 1));
     this.held = Array.from({ length: layout.held }, (_, turn) => {
       const wanted = writer.constant(index, `${this.member} + ${turn} * ${this.size}`);
-      const isInside = writer.specialised && (turn + 1) * layout.teamSize * layout.run <= rows.length;
+      const isInside =
+        writer.specialised && dim.provesAtMost(dim.mul(layout.teamSize, (turn + 1) * layout.run), rows.length);
       if (isInside) return this.runAt(wanted, []);
       const clamped = writer.constant(index, `minimum<${index}>(${wanted}, ${this.runs} - 1)`);
       return this.runAt(clamped, [`${wanted} < ${this.runs}`]);
@@ -122,7 +127,7 @@ class RowTeam {
       }),
     );
     this.joinLanes(totals);
-    if (!writer.specialised || this.layout.teamSize > WARP) this.joinWarps(totals);
+    if (!writer.specialised || !dim.provesAtMost(this.layout.teamSize, WARP)) this.joinWarps(totals);
     for (const [r, { state, result }] of totals.entries())
       emitter.bind(reductions[r], [this.row], [emitter.result(result(state), reductions[r].dtype)]);
   }
@@ -131,7 +136,7 @@ class RowTeam {
   store(outputs: readonly Value[], first: number): void {
     const { emitter, row } = this;
     const targets = outputs.map((value, i) => ({ value, pointer: `p${first + i}` }));
-    const whole = targets.filter(({ value }) => value.size > this.rows.count);
+    const whole = targets.filter(({ value }) => value.numel !== this.rows.count);
     const values = whole.map(({ value }) => value);
     if (whole.length > 0) {
       this.sweep(values, ({ positions, tests }, elements) =>
@@ -150,7 +155,7 @@ class RowTeam {
   private runAt(name: string, tests: readonly string[]): Run {
     const { run } = this.layout;
     const { length } = this.rows;
-    const first = scaled(variable(name, 0, length / run - 1), run);
+    const first = scaled(counter(name, dim.floorDiv(length, run)), run);
     const ranks = Array.from({ length: run }, (_, lane) => shifted(first, lane));
     return { ranks, positions: ranks.map((rank) => plus(scaled(this.row, length), rank)), tests };
   }
@@ -183,7 +188,7 @@ class RowTeam {
   /** Joins the totals of the members that share a warp. */
   private joinLanes(totals: readonly Total[]): void {
     const { writer } = this;
-    if (writer.specialised) writer.line('#pragma unroll');
+    if (writer.specialised && typeof this.layout.teamSize === 'number') writer.line('#pragma unroll');
     writer.block(`for (i32 apart = minimum<i32>(${this.size}, ${WARP}) / 2; apart > 0; apart /= 2)`, () => {
       for (const { type, state, combine } of totals) {
         const other = writer.variable(`const ${type}`, `exchange(${state}, apart)`);
@@ -214,11 +219,11 @@ class RowTeam {
 /** One kernel for a row step. Its buffers are the parameters, then the outputs. */
 export function rowKernel(graph: Graph, rows: Rows, specialised: boolean): Kernel {
   const { parameters, outputs } = graph;
-  const writer = new Writer(specialised, indexTypeFor(extentOf(graph)));
+  const writer = new Writer(specialised, indexTypeFor(extentsOf(graph)));
   const layout = layoutFor(graph, rows, specialised);
   const team = new RowTeam(new Emitter(writer, parameters), rows, layout);
   for (const round of roundsOf(graph)) team.reduce(round);
   team.store(outputs, parameters.length);
   const dtypes = [...parameters, ...outputs].map(({ dtype }) => dtype);
-  return { ...writer.finish(dtypes, Math.ceil((rows.count * layout.teamSize) / THREADS)), guarded: true };
+  return writer.finish(dtypes, dim.ceilDiv(dim.mul(rows.count, layout.teamSize), THREADS));
 }

@@ -1,35 +1,37 @@
 // The primitives that are not a function of one position, and so fuse with nothing.
 
-import { bytesPer, type DType, isFloat, type OpOf, sizeOf, type Value } from '@sinter/core';
+import { bytesPer, type Dim, type DType, dim, isFloat, type OpOf, type Value } from '@sinter/core';
 import { accumulatorFor } from './accumulators.js';
-import { indexTypeFor } from './fused.js';
+import { ceilPowerOfTwo, indexTypeFor } from './fused.js';
 import { computeType, fromStorage, toStorage } from './scalars.js';
 import { type Kernel, THREADS, Writer } from './writer.js';
+
+const SPARE_PASSES = 5;
 
 interface Template {
   readonly buffers: readonly DType[];
   readonly operands?: readonly number[];
-  readonly threads: number;
+  readonly threads: Dim;
   /** The sizes that `body` uses, by name. It also has `thread`, and the type `Int`. */
-  readonly sizes: Readonly<Record<string, number>>;
+  readonly sizes: Readonly<Record<string, Dim>>;
   readonly body: string;
 }
 
-function instantiate({ buffers, operands, threads, sizes, body }: Template, extent: number): Kernel {
-  const writer = new Writer(false, indexTypeFor(Math.max(extent, threads)));
+function instantiate({ buffers, operands, threads, sizes, body }: Template, extent: Dim): Kernel {
+  const writer = new Writer(false, indexTypeFor([extent, threads]));
   writer.line(`typedef ${writer.indexType} Int;`);
   writer.line(`const Int thread = (Int)block * ${THREADS} + threadIdx.x;`);
   for (const [name, size] of Object.entries(sizes)) writer.line(`const Int ${name} = ${writer.argument(size)};`);
   writer.line(body.trim());
-  return writer.finish(buffers, Math.ceil(threads / THREADS), operands);
+  return writer.finish(buffers, dim.ceilDiv(threads, THREADS), operands);
 }
 
 /** Each line is cut into pieces, one for each thread of a team, which first totals its piece and then scans it. */
 export function scanKernel({ combiner, axis }: OpOf<'scan'>, value: Value): Kernel {
-  const { dtype, shape, size } = value;
+  const { dtype, dims, numel } = value;
   const { type, initial, combine } = accumulatorFor(combiner, dtype);
-  const [length, stride] = [shape[axis], sizeOf(shape.slice(axis + 1))];
-  const team = Math.min(THREADS, 2 ** Math.max(0, Math.ceil(Math.log2(length / 32))));
+  const [length, stride] = [dims[axis], dim.product(dims.slice(axis + 1))];
+  const team = dim.derive('scanTeam', (count) => Math.min(THREADS, ceilPowerOfTwo(count / 32)), [length], 1);
   const element = fromStorage('p0[start + i * stride]', dtype);
   const body = `
   __shared__ ${type} totals[${THREADS}];
@@ -45,8 +47,8 @@ export function scanKernel({ combiner, axis }: OpOf<'scan'>, value: Value): Kern
     total = ${combine('total', element)};
     p1[start + i * stride] = ${toStorage('total', dtype)};
   }`;
-  const sizes = { length, stride, team, piece: Math.ceil(length / team), lines: size / length };
-  return instantiate({ buffers: [dtype, dtype], threads: sizes.lines * team, sizes, body }, size);
+  const sizes = { length, stride, team, piece: dim.ceilDiv(length, team), lines: dim.product(dims.toSpliced(axis, 1)) };
+  return instantiate({ buffers: [dtype, dtype], threads: dim.mul(sizes.lines, team), sizes, body }, numel);
 }
 
 /**
@@ -54,8 +56,8 @@ export function scanKernel({ combiner, axis }: OpOf<'scan'>, value: Value): Kern
  * neighbouring run. The order passes back and forth between the output and scratch of the same size.
  */
 export function argsortKernels({ descending }: OpOf<'argsort'>, value: Value): Kernel[] {
-  const [{ dtype, shape, size }] = value.inputs;
-  const length = shape[shape.length - 1];
+  const [{ dtype, dims, numel }] = value.inputs;
+  const length = dims[dims.length - 1];
   const [early, late] = descending ? ['key', 'otherKey'] : ['otherKey', 'key'];
   const body = `
   if (thread >= count) return;
@@ -72,17 +74,22 @@ export function argsortKernels({ descending }: OpOf<'argsort'>, value: Value): K
     else high = middle;
   }
   p2[row + (run & ~1) * width + place % width + (low - sibling)] = item;`;
-  const passes = Math.ceil(Math.log2(length));
+  // A launch whose runs are as long as the rows only copies, so a symbolic length can have some to spare.
+  const passes = Math.max(1, Math.ceil(Math.log2(dim.hint(length)))) + (dim.isSymbolic(length) ? SPARE_PASSES : 0);
+  dim.atMost(length, 2 ** passes);
   return Array.from({ length: passes }, (_, pass) => {
     const operands = (passes - pass) % 2 === 1 ? [0, 2, 1] : [0, 1, 2];
-    const sizes = { count: size, length, width: 2 ** pass };
-    return instantiate({ buffers: [dtype, 'int32', 'int32'], operands, threads: size, sizes, body }, 2 * size);
+    const sizes = { count: numel, length, width: 2 ** pass };
+    return instantiate(
+      { buffers: [dtype, 'int32', 'int32'], operands, threads: numel, sizes, body },
+      dim.add(dim.mul(numel, 2), 2 ** passes),
+    );
   });
 }
 
 /** Combines the updates into an output that already holds the base. */
 export function scatterKernel({ combiner }: OpOf<'scatter'>, value: Value): Kernel {
-  const { dtype, shape } = value;
+  const { dtype, dims } = value;
   const [, indices, updates] = value.inputs;
   const { type, combine } = accumulatorFor(combiner, dtype);
   const word = `u${8 * bytesPer(dtype)}`;
@@ -102,7 +109,7 @@ export function scatterKernel({ combiner }: OpOf<'scatter'>, value: Value): Kern
   ${type}* const target = p2 + row * width + thread % width;
   const ${type} update = p1[thread];
   ${combiner === 'sum' ? add : swap}`;
-  const sizes = { count: updates.size, rows: shape[0], width: value.size / shape[0] };
+  const sizes = { count: updates.numel, rows: dims[0], width: dim.product(dims.slice(1)) };
   const buffers = [indices.dtype, dtype, dtype];
-  return instantiate({ buffers, operands: [1, 2, 3], threads: updates.size, sizes, body }, value.size);
+  return instantiate({ buffers, operands: [1, 2, 3], threads: updates.numel, sizes, body }, value.numel);
 }

@@ -9,6 +9,9 @@ import {
   alignUp,
   axesUpTo,
   bytesPer,
+  type Dim,
+  type Dims,
+  dim,
   isHalf,
   keyOf,
   type OpOf,
@@ -45,16 +48,16 @@ interface Plain extends Sliding {
   readonly groups: number;
   readonly window: Shape;
   /** The batch and the windows' places, which are the rows, and their strides in the result. */
-  readonly rows: readonly [Shape, Shape];
-  readonly columns: readonly [Shape, Shape];
+  readonly rows: readonly [Dims, Dims];
+  readonly columns: readonly [Shape, Dims];
   /** [columns, window and channels]. */
   readonly weights: Value;
 }
 
-function plainOf({ op, shape, inputs: [x, filter] }: Value): Plain | undefined {
+function plainOf({ op, dims, inputs: [x, filter] }: Value): Plain | undefined {
   if (op.kind !== 'conv' && op.kind !== 'convData') return undefined;
-  const [window, steps, channels] = [spatialOf(filter.shape), stridesOf(shape), shape[shape.length - 1]];
-  const dense = { ...op, window, rows: [shape.slice(0, -1), steps.slice(0, -1)], columns: [[channels], [1]] } as const;
+  const [window, steps, channels] = [spatialOf(filter.shape), stridesOf(dims), dim.pin(dims[dims.length - 1])];
+  const dense = { ...op, window, rows: [dims.slice(0, -1), steps.slice(0, -1)], columns: [[channels], [1]] } as const;
   if (op.kind === 'conv') return { ...dense, weights: reshape(filter, [channels, -1]) };
   if (op.groups > 1) return undefined;
   const taps = sizeOf(window);
@@ -67,15 +70,15 @@ function plainOf({ op, shape, inputs: [x, filter] }: Value): Plain | undefined {
     const turned = slice(cube, [0, taps - 1, 0], cube.shape, [1, -1, 1]);
     return { ...dense, pads, weights: reshape(transpose(turned, [2, 1, 0]), [channels, -1]) };
   }
-  const covered = spatialOf(x.shape).map((places, axis) => places * window[axis]);
-  const tiles = sameShape(window, op.strides) && sameShape(covered, spatialOf(shape));
+  const covered = spatialOf(x.dims).map((places, axis) => dim.mul(places, window[axis]));
+  const tiles = sameShape(window, op.strides) && sameShape(covered, spatialOf(dims));
   if (!tiles || op.dilations.some((dilation) => dilation > 1) || op.pads.flat().some(Boolean)) return undefined;
   const ones = window.map(() => 1);
   return {
     ...op,
     window: ones,
     strides: ones,
-    rows: [x.shape.slice(0, -1), [1, ...window].map((size, axis) => size * steps[axis])],
+    rows: [x.dims.slice(0, -1), [1, ...window].map((size, axis) => dim.mul(size, steps[axis]))],
     columns: [[...window, channels], steps.slice(1)],
     weights: transpose(reshape(filter, [-1, taps * channels]), [1, 0]),
   };
@@ -101,13 +104,13 @@ export function warpTiles(product: Value): WarpTile[] {
     rows,
     columns: alignUp(total / Math.ceil(total / most), least),
   });
-  const all = sizeOf(plain.rows[0]) * total < 2 ** 21 ? [] : [tileOf(32, 64), tileOf(32, 32)];
+  const all = dim.hint(dim.product(plain.rows[0])) * total < 2 ** 21 ? [] : [tileOf(32, 64), tileOf(32, 32)];
   all.push(tileOf(16, 32), tileOf(16, 96));
   return [...new Map(all.map((tile) => [keyOf(tile), tile])).values()];
 }
 
 class ConvolutionWriter {
-  readonly blocks: number;
+  readonly blocks: Dim;
   private readonly writer: Writer;
   private readonly plain: Plain;
   private readonly x: Value;
@@ -118,7 +121,7 @@ class ConvolutionWriter {
   /** The inner axis is taken in chunks of this many steps, and a step is four units. */
   private readonly steps: number;
   private readonly run: number;
-  private readonly rowCount: number;
+  private readonly rowCount: Dim;
   private readonly columnCount: number;
   /** The rows of a thread. */
   private readonly held: number[];
@@ -139,9 +142,9 @@ class ConvolutionWriter {
     const steps = Math.ceil(this.units / 4);
     this.steps = Math.ceil(steps / Math.ceil(steps / Math.min(8, Math.ceil(room))));
     this.run = runOf(product, plain);
-    [this.rowCount, this.columnCount] = [sizeOf(plain.rows[0]), plain.weights.shape[0] / plain.groups];
+    [this.rowCount, this.columnCount] = [dim.product(plain.rows[0]), plain.weights.shape[0] / plain.groups];
     const across = Math.ceil(this.columnCount / tile.columns);
-    this.blocks = Math.ceil(this.rowCount / (WARPS * tile.rows)) * across * plain.groups;
+    this.blocks = dim.mul(dim.ceilDiv(this.rowCount, WARPS * tile.rows), across * plain.groups);
     writer.line(`typedef ${writer.indexType} Int;
   typedef Pack<u32, ${this.words}> Unit;
   __shared__ Unit filters[${tile.columns}][${4 * (this.steps | 1)}];
@@ -168,7 +171,7 @@ class ConvolutionWriter {
 
   /** A row beyond the last repeats it, because every thread must take part in the products. */
   private rowAt(h: number) {
-    return this.emitter.indices.declare(`minimum<Int>(top + ${8 * h}, rows - 1)`, 0, this.rowCount - 1);
+    return this.emitter.indices.declare(`minimum<Int>(top + ${8 * h}, rows - 1)`, 0, dim.sub(this.rowCount, 1));
   }
 
   private locateRows(): void {
@@ -178,7 +181,7 @@ class ConvolutionWriter {
       const [sample, ...places] = indices.coordinates(this.rowAt(h), plain.rows[0]);
       const corner = places.map((place, axis) => shifted(scaled(place, plain.strides[axis]), -plain.pads[axis][0]));
       const group = variable('group', 0, plain.groups - 1);
-      const steps = stridesOf(x.shape).with(-1, x.shape[x.rank - 1] / plain.groups);
+      const steps = stridesOf(x.dims).with(-1, x.shape[x.rank - 1] / plain.groups);
       writer.line(`const Int corner${h} = ${indices.code(weighted([sample, ...corner, group], steps))};`);
       for (const [axis, at] of corner.entries()) writer.line(`const Int from${h}_${axis} = ${indices.code(at)};`);
     }
@@ -191,15 +194,13 @@ class ConvolutionWriter {
     writer.line(`const u32 unit = start + ${4 * step} + t, tap = unit / ${unitsInTap};`);
     const offsets = window.map((size, axis) => {
       writer.line(`const Int by${axis} = tap / ${stridesOf(window)[axis]} % ${size} * ${dilations[axis]};`);
-      return `by${axis} * ${writer.size(stridesOf(x.shape)[1 + axis])}`;
+      return `by${axis} * ${writer.size(stridesOf(x.dims)[1 + axis])}`;
     });
     writer.line(`const Int offset = ${offsets.join(' + ')} + unit % ${unitsInTap} * ${this.lanes};`);
     const unsigned = writer.indexType === 'i32' ? 'u32' : 'u64';
     for (const h of this.held) {
       const inside = pads.flatMap((pair, axis) =>
-        Math.max(...pair) > 0
-          ? `((${unsigned})(from${h}_${axis} + by${axis}) < ${writer.size(x.shape[1 + axis])})`
-          : [],
+        Math.max(...pair) > 0 ? `((${unsigned})(from${h}_${axis} + by${axis}) < ${writer.size(x.dims[1 + axis])})` : [],
       );
       const tests = [`(unit < ${this.units})`, ...inside].join(' & ');
       writer.line(`if (${tests}) pixels[${step}][${h}] = *(const Unit*)(p0 + (corner${h} + offset));`);
@@ -294,7 +295,7 @@ class ConvolutionWriter {
 /** One kernel for a product that has such tiles. Its buffers are the product's inputs, then the product. */
 export function tiledConvolutionKernel(product: Value, tile: WarpTile, specialised: boolean): Kernel {
   const buffers = [...product.inputs, product];
-  const writer = new Writer(specialised, indexTypeFor(Math.max(...buffers.map(({ size }) => size))));
+  const writer = new Writer(specialised, indexTypeFor(buffers.map(({ numel }) => numel)));
   const convolution = new ConvolutionWriter(new Emitter(writer, product.inputs), product, tile);
   convolution.write();
   writer.residentBlocks = 2;

@@ -1,6 +1,17 @@
 // The primitives that move elements: for a position in the result, which position of the input to read.
 
-import { type OpOf, type Scalar, type Shape, sizeOf, spatialOf, stridesOf, type Value, withRank } from '@sinter/core';
+import {
+  type Dim,
+  type Dims,
+  dim,
+  type OpOf,
+  type Scalar,
+  sizeOf,
+  spatialOf,
+  stridesOf,
+  type Value,
+  withRank,
+} from '@sinter/core';
 import type { Emitter } from './emitter.js';
 import { type Bound, fixed, type Index, plus, scaled, shifted, weighted } from './indices.js';
 import { computeType, elementwiseCode, literalCode } from './scalars.js';
@@ -14,10 +25,10 @@ export function broadcastPositions(
   input: Value,
   positions: readonly Index[],
 ): readonly Index[] {
-  if (input.size === value.size) return positions;
-  const sizes = withRank(input.shape, value.rank);
+  if (input.numel === value.numel) return positions;
+  const sizes = withRank(input.dims, value.rank);
   const strides = stridesOf(sizes).map((stride, axis) => (sizes[axis] === 1 ? 0 : stride));
-  return positions.map((position) => emitter.indices.strided(position, value.shape, strides));
+  return positions.map((position) => emitter.indices.strided(position, value.dims, strides));
 }
 
 export function viewPositions(
@@ -28,52 +39,53 @@ export function viewPositions(
 ): readonly Index[] {
   const [x] = value.inputs;
   if (op.kind === 'reshape' || op.kind === 'broadcast') return broadcastPositions(emitter, value, x, positions);
-  const from = stridesOf(x.shape);
-  const strides = op.kind === 'transpose' ? op.order.map((axis) => from[axis]) : from.map((n, i) => n * op.steps[i]);
-  const start = op.kind === 'slice' ? op.starts.reduce((total, at, i) => total + at * from[i], 0) : 0;
-  return positions.map((position) => shifted(emitter.indices.strided(position, value.shape, strides), start));
+  const from = stridesOf(x.dims);
+  const strides =
+    op.kind === 'transpose' ? op.order.map((axis) => from[axis]) : from.map((n, i) => dim.mul(n, op.steps[i]));
+  const start = op.kind === 'slice' ? dim.sum(op.starts.map((at, i) => dim.mul(at, from[i]))) : 0;
+  return positions.map((position) => shifted(emitter.indices.strided(position, value.dims, strides), start));
 }
 
 const blanks = (emitter: Emitter, value: Value, positions: readonly Index[], fill: Scalar): string[] =>
   positions.map(() => emitter.writer.variable(computeType(value.dtype), literalCode(fill, value.dtype)));
 
 /**
- * Where a lane's coordinates lie within `shape`, which is the shape of `source` in some form, calls `use` on the
+ * Where a lane's coordinates lie within `dims`, which is the shape of `source` in some form, calls `use` on the
  * element.
  */
 function readWithin(
   emitter: Emitter,
   source: Value,
-  shape: Shape,
+  dims: Dims,
   coordinates: readonly (readonly Index[])[],
   use: (lane: number, element: string) => string,
   conditions: readonly (readonly Bound[])[] = [],
 ): void {
   const bounds = coordinates.map((list, lane) => [
-    ...list.map((index, axis): Bound => [index, 0, shape[axis] - 1]),
+    ...list.map((index, axis): Bound => [index, 0, dim.sub(dims[axis], 1)]),
     ...(conditions[lane] ?? []),
   ]);
   emitter.guard(bounds, (lanes, inside) => {
-    const positions = inside.map((list) => weighted(list.slice(0, shape.length), stridesOf(shape)));
+    const positions = inside.map((list) => weighted(list.slice(0, dims.length), stridesOf(dims)));
     for (const [i, element] of emitter.emit(source, positions).entries()) emitter.writer.line(use(lanes[i], element));
   });
 }
 
 export function emitPad(emitter: Emitter, op: OpOf<'pad'>, value: Value, positions: readonly Index[]): string[] {
   // An axis without padding joins the one before it, which saves a division.
-  const [outer, inner, before]: number[][] = [[1], [1], [0]];
-  value.inputs[0].shape.forEach((size, axis) => {
-    if (size === value.shape[axis]) {
-      for (const list of [outer, inner, before]) list[list.length - 1] *= size;
+  const [outer, inner, before]: Dim[][] = [[1], [1], [0]];
+  value.inputs[0].dims.forEach((size, axis) => {
+    if (size === value.dims[axis]) {
+      for (const list of [outer, inner, before]) list[list.length - 1] = dim.mul(list[list.length - 1], size);
     } else {
-      outer.push(value.shape[axis]);
+      outer.push(value.dims[axis]);
       inner.push(size);
       before.push(op.pads[axis][0]);
     }
   });
   const names = blanks(emitter, value, positions, op.fill);
   const coordinates = positions.map((position) =>
-    emitter.indices.coordinates(position, outer).map((index, axis) => shifted(index, -before[axis])),
+    emitter.indices.coordinates(position, outer).map((index, axis) => shifted(index, dim.sub(0, before[axis]))),
   );
   readWithin(emitter, value.inputs[0], inner, coordinates, (lane, element) => `${names[lane]} = ${element};`);
   return names;
@@ -85,14 +97,15 @@ export function emitConcat(
   value: Value,
   positions: readonly Index[],
 ): string[] {
-  const rows = sizeOf(value.shape.slice(0, axis));
+  const rows = dim.product(value.dims.slice(0, axis));
+  const widthOf = ({ dims }: Value): Dim => dim.product(dims.slice(axis));
   const names = blanks(emitter, value, positions, 0);
-  const places = positions.map((position) => emitter.indices.coordinates(position, [rows, value.size / rows]));
-  let start = 0;
+  const places = positions.map((position) => emitter.indices.coordinates(position, [rows, widthOf(value)]));
+  let start: Dim = 0;
   for (const part of value.inputs) {
-    const coordinates = places.map(([row, column]) => [row, shifted(column, -start)]);
-    readWithin(emitter, part, [rows, part.size / rows], coordinates, (lane, element) => `${names[lane]} = ${element};`);
-    start += part.size / rows;
+    const coordinates = places.map(([row, column]) => [row, shifted(column, dim.sub(0, start))]);
+    readWithin(emitter, part, [rows, widthOf(part)], coordinates, (lane, element) => `${names[lane]} = ${element};`);
+    start = dim.add(start, widthOf(part));
   }
   return names;
 }
@@ -101,14 +114,14 @@ export function emitUnfold(emitter: Emitter, op: OpOf<'unfold'>, value: Value, p
   const [x] = value.inputs;
   const names = blanks(emitter, value, positions, op.fill);
   const coordinates = positions.map((position) => {
-    const at = emitter.indices.coordinates(position, value.shape);
+    const at = emitter.indices.coordinates(position, value.dims);
     const spatial = op.strides.map((stride, axis) => {
       const reached = weighted([at[1 + axis], at[1 + op.strides.length + axis]], [stride, op.dilations[axis]]);
       return shifted(reached, -op.pads[axis][0]);
     });
     return [at[0], ...spatial, at[at.length - 1]];
   });
-  readWithin(emitter, x, x.shape, coordinates, (lane, element) => `${names[lane]} = ${element};`);
+  readWithin(emitter, x, x.dims, coordinates, (lane, element) => `${names[lane]} = ${element};`);
   return names;
 }
 
@@ -116,11 +129,11 @@ export function emitUnfold(emitter: Emitter, op: OpOf<'unfold'>, value: Value, p
 export function emitFold(emitter: Emitter, op: OpOf<'fold'>, value: Value, positions: readonly Index[]): string[] {
   const { indices } = emitter;
   const [windows] = value.inputs;
-  const window = spatialOf(windows.shape).slice(op.strides.length);
+  const window = spatialOf(windows.dims).slice(op.strides.length).map(dim.pin);
   // Without dilation, only every stride-th tap can land on a given element.
   const tries = window.map((size, axis) => (op.dilations[axis] === 1 ? Math.ceil(size / op.strides[axis]) : size));
   const totals = blanks(emitter, value, positions, 0);
-  const targets = positions.map((position) => indices.coordinates(position, value.shape));
+  const targets = positions.map((position) => indices.coordinates(position, value.dims));
 
   const cover = (target: Index, attempt: Index, axis: number): { place: Index; tap: Index; miss: Index } => {
     const [stride, dilation] = [op.strides[axis], op.dilations[axis]];
@@ -146,7 +159,7 @@ export function emitFold(emitter: Emitter, op: OpOf<'fold'>, value: Value, posit
     const hits = covers.map((list) => list.map(({ miss }): Bound => [miss, 0, 0]));
     const add = (lane: number, element: string): string =>
       `${totals[lane]} = ${elementwiseCode('add', [totals[lane], element], value.dtype)};`;
-    readWithin(emitter, windows, windows.shape, coordinates, add, hits);
+    readWithin(emitter, windows, windows.dims, coordinates, add, hits);
   };
   nest([]);
   return totals.map((total) => emitter.result(total, value.dtype));
@@ -159,21 +172,25 @@ export function emitGather(
   positions: readonly Index[],
 ): string[] {
   const [x, chosen] = value.inputs;
-  const [outer, length, inner] = [sizeOf(x.shape.slice(0, axis)), x.shape[axis], sizeOf(x.shape.slice(axis + 1))];
-  const places = positions.map((position) => emitter.indices.coordinates(position, [outer, chosen.size, inner]));
+  const [outer, length, inner] = [
+    dim.product(x.dims.slice(0, axis)),
+    x.dims[axis],
+    dim.product(x.dims.slice(axis + 1)),
+  ];
+  const places = positions.map((position) => emitter.indices.coordinates(position, [outer, chosen.numel, inner]));
   const wanted = emitter.emit(
     chosen,
     places.map((place) => place[1]),
   );
-  const last = emitter.writer.size(length - 1);
+  const last = emitter.writer.size(dim.sub(length, 1));
   const sources = places.map(([before, , after], lane) => {
     const index = wanted[lane];
     const clamped = emitter.indices.declare(
       `${index} < 0 ? 0 : ${index} > ${last} ? ${last} : ${index}`,
       0,
-      length - 1,
+      dim.sub(length, 1),
     );
-    return weighted([before, clamped, after], [length * inner, inner, 1]);
+    return weighted([before, clamped, after], [dim.mul(length, inner), inner, 1]);
   });
   return emitter.emit(x, sources);
 }

@@ -1,13 +1,14 @@
-import { type DType, Lru, type Scalar } from '@sinter/core';
+import { type Dim, type Dims, type DType, dim, Lru, type Scalar, SinterError } from '@sinter/core';
 import { computeType, literalCode, storageType } from './scalars.js';
 
 export const THREADS = 256;
 
-/** A kernel has room for 512 arguments, and its buffers take some. */
-const MOST_SIZES = 160;
+/** A kernel has room for 512 arguments. Beyond this many sizes, only symbolic ones take more. */
+const MAX_ARGUMENTS = 512;
+const MAX_SIZES = 160;
 
 /** Numbers up to this stay in the source, where they make powers cheap. */
-const MOST_PLAIN = 3;
+const MAX_PLAIN = 3;
 
 /** One launch of a generated kernel. Its arguments are addresses, then `sizes`. */
 export interface Kernel {
@@ -17,17 +18,16 @@ export interface Kernel {
   readonly body: string;
   /** Positions among a step's inputs, then its outputs, then its scratch. */
   readonly operands: readonly number[];
-  readonly sizes: readonly number[];
-  readonly blocks: number;
+  /** In a general program, these two may be symbolic. A launch of no blocks is left out. */
+  readonly sizes: Dims;
+  readonly blocks: Dim;
   /** True if its last size is 0 to take the blocks in rising order, or else the number of the last block. */
   readonly reversible?: boolean;
-  /** True if blocks beyond `blocks` would do nothing. */
-  readonly guarded?: boolean;
 }
 
 /** The same work, begun at its end if the kernel allows that. */
 export const reversed = (kernel: Kernel): Kernel =>
-  kernel.reversible ? { ...kernel, sizes: kernel.sizes.with(-1, kernel.blocks - 1) } : kernel;
+  kernel.reversible ? { ...kernel, sizes: kernel.sizes.with(-1, dim.sub(kernel.blocks, 1)) } : kernel;
 
 /**
  * From compute capability 9.0, a kernel that starts with this may be launched while the one before it is finishing. It
@@ -48,20 +48,23 @@ export class Writer {
   private readonly known = new Map<string, string | undefined>();
   /** For each open scope, what was named in it, with any name that this hides. */
   private readonly scopes: [key: string, hidden: string | undefined][][] = [[]];
-  private readonly sizes: number[] = [];
-  private readonly sizeNames = new Map<number, string>();
+  private readonly sizes: Dim[] = [];
+  private readonly sizeNames = new Map<Dim, string>();
   private names = 0;
 
-  /** A `specialised` kernel has its sizes in its source. Any other takes them as arguments, and serves many shapes. */
+  /**
+   * A `specialised` kernel has its plain sizes in its source. Any other takes them as arguments, so that many steps share
+   * it. Symbolic sizes are always arguments.
+   */
   constructor(
     readonly specialised: boolean,
     readonly indexType: 'i32' | 'i64',
   ) {}
 
-  size(value: number): string {
+  size(value: Dim): string {
     const known = this.sizeNames.get(value);
     if (known) return known;
-    if (this.specialised || Math.abs(value) <= 1 || this.sizes.length >= MOST_SIZES) {
+    if (typeof value === 'number' && (this.specialised || Math.abs(value) <= 1 || this.sizes.length >= MAX_SIZES)) {
       return `${value}${this.indexType === 'i64' ? 'll' : ''}`;
     }
     const name = this.argument(value);
@@ -70,20 +73,20 @@ export class Writer {
   }
 
   /** A size that has an argument of its own, whatever its value. */
-  argument(value: number): string {
+  argument(value: Dim): string {
     return `s${this.sizes.push(value) - 1}`;
   }
 
   /** As `size`, but never shared with another that happens to be equal, which would make a new source. */
-  ownSize(value: number): string {
+  ownSize(value: Dim): string {
     return this.specialised ? this.size(value) : this.argument(value);
   }
 
   /** A whole number may follow from a size, as the count of a mean or the limit of an index does. */
   literal(value: Scalar, dtype: DType): string {
     const number = Number(value);
-    const mayBeSize = Number.isInteger(number) && Math.abs(number) > MOST_PLAIN && Math.abs(number) < 2 ** 30;
-    if (this.specialised || !mayBeSize || this.sizes.length >= MOST_SIZES) return literalCode(value, dtype);
+    const mayBeSize = Number.isInteger(number) && Math.abs(number) > MAX_PLAIN && Math.abs(number) < 2 ** 30;
+    if (this.specialised || !mayBeSize || this.sizes.length >= MAX_SIZES) return literalCode(value, dtype);
     return `(${computeType(dtype)})${this.argument(number)}`;
   }
 
@@ -126,8 +129,11 @@ export class Writer {
   }
 
   /** Wraps the statements as a kernel whose buffers are `p0`, `p1` and so on. */
-  finish(buffers: readonly DType[], blocks: number, operands: readonly number[] = buffers.map((_, i) => i)): Kernel {
+  finish(buffers: readonly DType[], blocks: Dim, operands: readonly number[] = buffers.map((_, i) => i)): Kernel {
     const parameters = [...buffers.map((_, i) => `u64 a${i}`), ...this.sizes.map((_, i) => `i64 n${i}`), 'i64 last'];
+    if (parameters.length > MAX_ARGUMENTS) {
+      throw new SinterError('UNSUPPORTED', `a kernel would need ${parameters.length} arguments`);
+    }
     const body = [
       ...buffers.map(storageType).map((type, i) => `  ${type}* const p${i} = resolve<${type}>(a${i});`),
       ...this.sizes.map((_, i) => `  const ${this.indexType} s${i} = n${i};`),

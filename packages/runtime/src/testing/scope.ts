@@ -3,7 +3,6 @@ import {
   type Device,
   type DType,
   decode,
-  type Executable,
   encode,
   immediately,
   type Program,
@@ -130,7 +129,7 @@ export class WatchedDevice extends ReferenceDevice implements Device {
     super.download(...args);
   }
 
-  override *load(program: Program): Coroutine<Executable> {
+  override *load(program: Program) {
     this.maybeFail('load');
     this.programs.push(program);
     const inner = yield* super.load(program);
@@ -142,7 +141,10 @@ export class WatchedDevice extends ReferenceDevice implements Device {
       },
       profile: (inputs, outputs) => inner.profile(inputs, outputs),
       describe: () => inner.describe(),
-      optimise: () => immediately(() => void this.counts.optimised++),
+      optimise: () => {
+        this.counts.optimised++;
+        return inner.optimise();
+      },
       dispose: () => {
         this.counts.disposed++;
         inner.dispose();

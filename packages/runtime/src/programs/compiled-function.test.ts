@@ -1,7 +1,7 @@
 import * as s from '@sinter/core';
 import { describe, expect, test } from 'vitest';
-import { cellOf } from './ledger.js';
-import { freshScope, sharedScope, watchedScope, withCode } from './testing/scope.js';
+import { cellOf } from '../ledger.js';
+import { freshScope, sharedScope, watchedScope, withCode } from '../testing/scope.js';
 
 const PAIR = { shape: [2], dtype: 'float32' };
 const run = (scope, compiled, ...inputs) => compiled.run(inputs).map((y) => scope.read(scope.own(y)));

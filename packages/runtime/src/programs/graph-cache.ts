@@ -1,8 +1,9 @@
-import { extract, Lru, type Policy, parameter, type Role, sameData, sameShape, type Value } from '@sinter/core';
-import { Plan, type PlanContext } from './plan.js';
-import { currentPolicy } from './settings.js';
+import { flattenInOrder, Lru, type Role, sameData, sameShape, type Value } from '@sinter/core';
+import { currentPolicy } from '../settings.js';
+import type { PlanContext } from './plan.js';
+import { GraphFamily, RecordedGraph } from './recorded-graphs.js';
 
-const MOST_PLANS = 512;
+const MAX_GRAPHS = 512;
 
 /** Pending work, straight from `traverse`: each value's `position` is still its place in `order`. */
 export interface Work {
@@ -10,13 +11,11 @@ export interface Work {
   readonly leaves: readonly Value[];
   readonly roles: readonly Role[];
   readonly outputs: readonly Value[];
-  readonly precision?: string;
 }
 
 interface Entry {
-  readonly plan: Plan;
-  readonly policy: Policy;
-  /** For each place in the work's order, the place in the plan's graph, which lists its parameters first. */
+  readonly recorded: RecordedGraph;
+  /** For each place in the work's order, the place in the recorded graph, which lists its parameters first. */
   readonly places: Int32Array;
 }
 
@@ -25,22 +24,22 @@ const mix = (hash: number, word: number): number => Math.imul(hash ^ word, 0x010
 /** Hashes the structure and the shapes. Attributes are left to `matches`, so nothing is allocated for a value. */
 function hashOf({ order, outputs }: Work): number {
   let hash = order.length;
-  for (const { inputs, shape } of order) {
+  for (const { inputs, dims } of order) {
     for (let i = 0; i < inputs.length; i++) hash = mix(hash, inputs[i].position);
-    for (let i = 0; i < shape.length; i++) hash = mix(hash, ~shape[i]);
+    for (let i = 0; i < dims.length; i++) hash = mix(hash, ~(dims[i] as number));
   }
   for (const { position } of outputs) hash = mix(hash, position);
   return hash;
 }
 
-function matches({ plan, policy, places }: Entry, work: Work): boolean {
-  const { nodes, outputs } = plan.graph;
+function matches({ recorded: { graph, policy }, places }: Entry, work: Work): boolean {
+  const { nodes, outputs } = graph;
   if (nodes.length !== work.order.length || !sameData(policy, currentPolicy())) return false;
   let leaf = 0;
   for (let position = 0; position < nodes.length; position++) {
     const [value, node] = [work.order[position], nodes[places[position]]];
     if (value.dtype !== node.dtype || value.inputs.length !== node.inputs.length) return false;
-    if (!sameShape(value.shape, node.shape)) return false;
+    if (!sameShape(value.dims, node.dims)) return false;
     if (value.op.kind === 'parameter') {
       if (node.op.kind !== 'parameter' || node.op.role !== work.roles[leaf++]) return false;
     } else if (!sameData(value.op, node.op)) {
@@ -52,26 +51,27 @@ function matches({ plan, policy, places }: Entry, work: Work): boolean {
   return outputs.length === work.outputs.length && work.outputs.every(sameOutput);
 }
 
-/** Finds the plan for pending work by its structure and the process's settings. */
-export class PlanCache {
+/** Finds pending work among the recent graphs, by its structure, its numbers and the process's settings. */
+export class GraphCache {
   private readonly byHash = new Map<number, Entry[]>();
-  private readonly recent = new Lru<Entry, () => void>(MOST_PLANS, (evict) => evict());
+  private readonly recent = new Lru<Entry, () => void>(MAX_GRAPHS, (evict) => evict());
+  private readonly family: GraphFamily;
 
-  constructor(private readonly context: PlanContext) {}
-
-  planFor(work: Work): Plan {
-    const hash = hashOf(work);
-    const entry = this.byHash.get(hash)?.find((known) => matches(known, work)) ?? this.compile(hash, work);
-    this.recent.obtain(entry, () => () => this.evict(hash, entry));
-    return entry.plan;
+  constructor(context: PlanContext) {
+    this.family = new GraphFamily(context, 'A graph of lazy ops');
   }
 
-  private compile(hash: number, { order, leaves, roles, outputs }: Work): Entry {
-    const policy = currentPolicy();
-    let [leaf, other] = [0, leaves.length];
-    const places = Int32Array.from(order, ({ op }) => (op.kind === 'parameter' ? leaf++ : other++));
-    const graph = extract(leaves, outputs, (value, index) => parameter(value, roles[index]));
-    const entry = { plan: new Plan(this.context, graph, policy), policy, places };
+  graphOf(work: Work): RecordedGraph {
+    const hash = hashOf(work);
+    const entry = this.byHash.get(hash)?.find((known) => matches(known, work)) ?? this.add(hash, work);
+    this.recent.obtain(entry, () => () => this.evict(hash, entry));
+    return entry.recorded;
+  }
+
+  private add(hash: number, { order, leaves, roles, outputs }: Work): Entry {
+    const graph = flattenInOrder({ parameters: leaves, outputs }, roles);
+    const places = Int32Array.from(order, ({ position }) => position);
+    const entry = { recorded: new RecordedGraph(this.family, graph, currentPolicy()), places };
     this.byHash.set(hash, [entry, ...(this.byHash.get(hash) ?? [])]);
     return entry;
   }
@@ -80,6 +80,5 @@ export class PlanCache {
     const others = this.byHash.get(hash)?.filter((known) => known !== entry) ?? [];
     if (others.length > 0) this.byHash.set(hash, others);
     else this.byHash.delete(hash);
-    entry.plan.dispose();
   }
 }

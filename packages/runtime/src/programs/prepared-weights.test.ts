@@ -1,6 +1,6 @@
 import * as s from '@sinter/core';
 import { describe, expect, test } from 'vitest';
-import { sharedScope, watchedScope } from './testing/scope.js';
+import { sharedScope, watchedScope } from '../testing/scope.js';
 
 const BYTES = 64 * 64 * 4;
 

@@ -1,28 +1,34 @@
 import {
   applyCall,
+  type Coroutine,
   checkShape,
+  complete,
+  dimsOf,
   extract,
   flatten,
+  flattenInOrder,
   inlineCalls,
   type Policy,
-  type Precision,
   parameter,
   type Role,
+  type SymbolicType,
   type TensorType,
   traverse,
   type Value,
+  within,
 } from '@sinter/core';
-import type { Admission } from './admission.js';
+import type { Admission } from '../admission.js';
+import type { Evaluator } from '../evaluator.js';
+import { Cell, cellOf, type Ledger, type Trace } from '../ledger.js';
 import { CompiledFunction, type Linkage } from './compiled-function.js';
-import type { Evaluator } from './evaluator.js';
-import { Cell, cellOf, type Ledger, type Trace } from './ledger.js';
-import { Plan, type PlanContext } from './plan.js';
-import type { Series } from './series.js';
+import type { TracedGraph } from './graph-programs.js';
+import type { PlanContext } from './plan.js';
+import { GraphFamily, RecordedGraph } from './recorded-graphs.js';
 
 /** Lets traced work take inputs that it finds only as it goes, such as a face's variables. */
 export interface FoundInputs {
-  /** A stand-in for one more input, after all earlier ones. A `weight` keeps its transforms until it changes. */
-  add(type: TensorType, role: 'input' | 'weight'): Value;
+  /** A placeholder for one more input, after all earlier ones. A `weight` keeps its transforms until it changes. */
+  add(type: TensorType | SymbolicType, role: 'input' | 'weight'): Value;
   /**
    * Says that the output at this index replaces `input`, which is then no weight. A run may overwrite that input if the
    * caller's one handle is all that can reach it, so the caller must release the handle straight after the run.
@@ -31,6 +37,14 @@ export interface FoundInputs {
 }
 
 export type Traceable = (inputs: readonly Value[], found: FoundInputs) => readonly Value[];
+
+export type PausingTraceable = (...given: Parameters<Traceable>) => Coroutine<readonly Value[]>;
+
+const atOnce = (work: Traceable): PausingTraceable =>
+  function* (inputs, found) {
+    yield;
+    return work(inputs, found);
+  };
 
 /** What a trace gives. All of its values are held. */
 interface Traced {
@@ -48,7 +62,7 @@ export type Recording = (inputs: readonly Value[]) => Value[];
 
 const typesOf = (values: readonly Value[]): TensorType[] => values.map(({ shape, dtype }) => ({ shape, dtype }));
 
-/** Turns functions into programs, by calling them on stand-ins. */
+/** Turns functions into programs, by calling them on placeholders. */
 export class Tracer {
   private depth = 0;
   private readonly linkage: Linkage;
@@ -69,23 +83,32 @@ export class Tracer {
     return this.depth > 0;
   }
 
-  compile(
-    work: Traceable,
-    types: readonly TensorType[],
-    policy: Precision | Partial<Policy>,
-    series?: Series,
-  ): CompiledFunction {
-    return this.trace(work, types, ({ inputs, roles, others, outputs, updates }) => {
-      const captured = this.linkage.resolve(others);
+  compile(work: Traceable, types: readonly TensorType[], policy: Policy, shared?: GraphFamily): CompiledFunction {
+    return complete(
+      this.trace(atOnce(work), types, ({ inputs, roles, others, outputs, updates }) => {
+        const captured = this.linkage.resolve(others);
+        const allRoles = [...roles, ...others.map((): Role => 'weight')];
+        const graph = flattenInOrder({ parameters: [...inputs, ...others], outputs }, allRoles);
+        const family = shared ?? new GraphFamily(this.context, 'A compiled function');
+        const recorded = new RecordedGraph(family, graph, policy, updates);
+        const own = shared ? undefined : family;
+        return new CompiledFunction(this.linkage, recorded, typesOf(inputs), typesOf(outputs), captured, own);
+      }),
+    );
+  }
+
+  /** The graph of work that may pause, and whose sizes may be symbolic. */
+  graphOf(work: PausingTraceable): Coroutine<TracedGraph> {
+    return this.trace(work, [], ({ inputs, roles, others, outputs, updates }) => {
+      const captured = this.linkage.resolve(others).map((storage) => storage.retain());
       const roleAt = (index: number): Role => roles[index] ?? 'weight';
       const graph = extract([...inputs, ...others], outputs, (value, index) => parameter(value, roleAt(index)));
-      const plan = new Plan(this.context, graph, policy, updates, series);
-      return new CompiledFunction(this.linkage, plan, typesOf(inputs), typesOf(outputs), captured);
+      return { graph, updates, captured };
     });
   }
 
   record(work: Traceable, types: readonly TensorType[]): Recording | undefined {
-    return this.trace(work, types, ({ inputs, others, outputs }) => {
+    const finish = ({ inputs, others, outputs }: Traced): Recording | undefined => {
       // What the host holds needs no handle to stay valid.
       const isConstant = (value: Value): boolean =>
         cellOf(value).storage?.role !== 'weight' && !!cellOf(value).storage?.host;
@@ -94,10 +117,32 @@ export class Tracer {
       if (!repeatable || !others.every(isConstant)) return undefined;
       const op = { kind: 'call', body: flatten(graph) } as const;
       return (given) => applyCall(op, [...given, ...others]);
-    });
+    };
+    return complete(this.trace(atOnce(work), types, finish));
   }
 
-  private trace<Result>(work: Traceable, types: readonly TensorType[], finish: (traced: Traced) => Result): Result {
+  /** The tracer is active only while the work runs, and not while it pauses. */
+  private trace<Result>(
+    work: PausingTraceable,
+    types: readonly TensorType[],
+    finish: (traced: Traced) => Result,
+  ): Coroutine<Result> {
+    const actively = <Step>(stretch: () => Step): Step => {
+      this.depth++;
+      try {
+        return stretch();
+      } finally {
+        this.depth--;
+      }
+    };
+    return within(actively, this.follow(work, types, finish));
+  }
+
+  private *follow<Result>(
+    work: PausingTraceable,
+    types: readonly TensorType[],
+    finish: (traced: Traced) => Result,
+  ): Coroutine<Result> {
     for (const { shape } of types) checkShape('compile', shape);
     const token: Trace = { open: true };
     const held: Value[] = [];
@@ -106,7 +151,7 @@ export class Tracer {
     const updates: { input: number; output: number }[] = [];
     const found: FoundInputs = {
       add: (type, role) => {
-        const value = this.standIn(type, token);
+        const value = this.placeholder(type, token);
         held.push(value);
         places.set(value, roles.push(role) - 1);
         return value;
@@ -118,21 +163,19 @@ export class Tracer {
       },
     };
     const given = types.map((type) => found.add(type, 'input'));
-    this.depth++;
     try {
-      const outputs = work(given, found);
+      const outputs = yield* work(given, found);
       for (const output of outputs) held.push(this.admission.hold(output));
       const others = traverse(outputs).filter((value) => value.op.kind === 'parameter' && !places.has(value));
       return finish({ inputs: [...places.keys()], roles, others, outputs, updates });
     } finally {
-      this.depth--;
       token.open = false;
       for (const value of held) this.ledger.dropHandle(value);
     }
   }
 
-  private standIn({ shape, dtype }: TensorType, trace: Trace): Value {
-    const value = parameter({ shape: [...shape], dtype });
+  private placeholder(type: TensorType | SymbolicType, trace: Trace): Value {
+    const value = parameter({ dims: [...dimsOf(type)], dtype: type.dtype });
     value.record = Object.assign(new Cell(this.ledger), { trace });
     this.ledger.addHandle(value);
     return value;

@@ -1,7 +1,7 @@
 import * as s from '@sinter/core';
 import { evaluate } from '@sinter/cpu';
 import { describe, expect, test } from 'vitest';
-import { configureForTest, freshScope, watchedScope, withCode } from './testing/scope.js';
+import { configureForTest, freshScope, watchedScope, withCode } from '../testing/scope.js';
 
 describe('what changes between steps is data', () => {
   test('a run-time scalar does not recompile, and a literal does', () => {

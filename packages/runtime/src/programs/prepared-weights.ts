@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import {
+  type Coroutine,
   complete,
   type Device,
   type DeviceBuffer,
@@ -9,11 +10,12 @@ import {
   keyOf,
   type Preparation,
   schedule,
+  together,
 } from '@sinter/core';
-import type { Storage } from './storage.js';
+import type { Storage } from '../storage.js';
 
 /** How many sets of weights one transform keeps results for, as when equal layers or models take turns. */
-const MOST_SETS = 256;
+const MAX_SETS = 256;
 /** Once results have served this many runs, their weights are parked, this many bytes at each run. */
 const PARK_FROM = 64;
 const PARKED_EACH_RUN = 4 << 20;
@@ -67,9 +69,13 @@ export interface Prepared {
   readonly buffers: readonly DeviceBuffer[];
   readonly drop: () => void;
   runs: number;
+  /** Rises with each use of any results. */
+  usedAt: number;
   /** The weights that have not been offered for parking. */
   readonly unparked: Storage[];
 }
+
+let uses = 0;
 
 /**
  * Counts a run that uses `prepared`. Weights that only their transform reads would double a model's size on the device,
@@ -77,6 +83,7 @@ export interface Prepared {
  */
 export function countRun(prepared: Prepared, atOnce: boolean): void {
   const { unparked } = prepared;
+  prepared.usedAt = ++uses;
   if (!atOnce && ++prepared.runs < PARK_FROM) return;
   let left = atOnce ? Infinity : PARKED_EACH_RUN;
   for (let weight = unparked.at(-1); weight && left > 0; weight = unparked.at(-1)) {
@@ -85,14 +92,21 @@ export function countRun(prepared: Prepared, atOnce: boolean): void {
   }
 }
 
+/** The program for one recipe, and which of the recipe's parameters it takes. */
+interface Single {
+  readonly executable: Executable;
+  readonly inputs: readonly number[];
+}
+
 /** A program that transforms weights, with its results. A result lives until one of its weights is freed. */
 export class WeightTransform {
   users = 0;
-  private readonly results = new Set<Prepared>();
+  readonly results = new Set<Prepared>();
   private readonly recipeKeys: readonly string[];
-  /** The program for all outputs, and those for single ones. Each is loaded when it is first needed. */
+  /** The program for all outputs, and by recipe those for single ones. Each is loaded when it is first needed. */
   private whole: Executable | undefined;
-  private readonly singles = new Map<number, { readonly executable: Executable; readonly inputs: readonly number[] }>();
+  private readonly singles = new Map<string, Single>();
+  private disposed = false;
 
   constructor(
     private readonly device: Device,
@@ -103,43 +117,76 @@ export class WeightTransform {
     this.recipeKeys = preparation.recipes.map(({ graph }) => hash('sha256', keyOf(graph)));
   }
 
+  /** Loads the programs that `apply` would need for these weights. */
+  *loadFor(weights: readonly Storage[]): Coroutine<void> {
+    const names = this.namesFor(weights);
+    if (this.isAllNew(names)) return yield* this.loadWhole();
+    const missing = new Map(names.flatMap((name, i) => (this.shared.has(name) ? [] : [[this.recipeKeys[i], i]])));
+    yield* together([...missing.values()].map((output) => this.loadSingle(output)));
+  }
+
   /** `places` says which of `given` are its weights. */
   apply(given: readonly Storage[], places: readonly number[]): Prepared {
     for (const known of this.results) if (known.weights.every((weight, i) => weight === given[places[i]])) return known;
     const weights = places.map((place) => given[place]);
-    const names = this.preparation.recipes.map(
-      ({ inputs }, i) => `${this.recipeKeys[i]} ${inputs.map((index) => weights[index].serial)}`,
-    );
+    const names = this.namesFor(weights);
     const buffers = this.buffersFor(weights, names);
     const drop = (): void => {
       this.results.delete(prepared);
       for (const weight of weights) weight.unwatch(drop);
       for (const name of names) this.shared.release(name);
     };
-    const prepared = { weights, buffers, drop, runs: 0, unparked: [...weights] };
+    const prepared = { weights, buffers, drop, runs: 0, usedAt: 0, unparked: [...weights] };
     for (const weight of weights) weight.watch(drop);
-    if (this.results.size === MOST_SETS) [...this.results][0].drop();
+    if (this.results.size === MAX_SETS) [...this.results][0].drop();
     this.results.add(prepared);
     return prepared;
   }
 
-  dropResults(isSpared = (_: Prepared) => false): void {
-    for (const prepared of this.results) if (!isSpared(prepared)) prepared.drop();
+  dropResults(): void {
+    for (const prepared of this.results) prepared.drop();
   }
 
   dispose(): void {
+    this.disposed = true;
     this.dropResults();
     this.whole?.dispose();
     for (const { executable } of this.singles.values()) executable.dispose();
   }
 
+  private namesFor(weights: readonly Storage[]): string[] {
+    return this.preparation.recipes.map(
+      ({ inputs }, i) => `${this.recipeKeys[i]} ${inputs.map((index) => weights[index].serial)}`,
+    );
+  }
+
+  private isAllNew(names: readonly string[]): boolean {
+    return new Set(names).size === names.length && !names.some((name) => this.shared.has(name));
+  }
+
+  private *loadWhole(): Coroutine<void> {
+    if (this.whole) return;
+    const executable = yield* this.device.load(this.preparation.program);
+    if (this.whole || this.disposed) executable.dispose();
+    else this.whole = executable;
+  }
+
+  private *loadSingle(output: number): Coroutine<void> {
+    const key = this.recipeKeys[output];
+    if (this.singles.has(key)) return;
+    const { recipes, program: all } = this.preparation;
+    const { program, inputs } = yield* schedule(inflate(recipes[output].graph), all.policy);
+    const executable = yield* this.device.load(program);
+    if (this.singles.has(key) || this.disposed) executable.dispose();
+    else this.singles.set(key, { executable, inputs });
+  }
+
   private buffersFor(weights: readonly Storage[], names: readonly string[]): DeviceBuffer[] {
     const { device, shared, preparation } = this;
-    if (new Set(names).size < names.length || names.some((name) => shared.has(name)))
-      return this.oneByOne(weights, names, false);
+    if (!this.isAllNew(names)) return this.oneByOne(weights, names, false);
     try {
-      this.whole ??= complete(device.load(preparation.program));
-      const { whole } = this;
+      complete(this.loadWhole());
+      const whole = this.whole as Executable;
       const inputs = weights.map((weight) => weight.borrow());
       const fresh = withOutputs(device, preparation.outputBytes, (outputs) => whole.run(inputs, outputs));
       return names.map((name, i) => shared.acquire(name, () => fresh[i]));
@@ -169,16 +216,10 @@ export class WeightTransform {
 
   private compute(output: number, weights: readonly Storage[]): DeviceBuffer {
     const { device, preparation } = this;
-    const recipe = preparation.recipes[output];
-    let single = this.singles.get(output);
-    if (!single) {
-      const { program, inputs } = schedule(inflate(recipe.graph), preparation.program.policy);
-      single = { executable: complete(device.load(program)), inputs: inputs.map((index) => recipe.inputs[index]) };
-      this.singles.set(output, single);
-    }
-    const { executable } = single;
-    const inputs = single.inputs.map((index) => weights[index].borrow());
-    return withOutputs(device, [preparation.outputBytes[output]], (outputs) => executable.run(inputs, outputs))[0];
+    complete(this.loadSingle(output));
+    const { executable, inputs } = this.singles.get(this.recipeKeys[output]) as Single;
+    const given = inputs.map((index) => weights[preparation.recipes[output].inputs[index]].borrow());
+    return withOutputs(device, [preparation.outputBytes[output]], (outputs) => executable.run(given, outputs))[0];
   }
 }
 
@@ -205,14 +246,19 @@ export class WeightTransforms {
   }
 
   /**
-   * Parks the weights of the results that are in use. It frees the other results, unless they stand in for parked
-   * weights: they are computed again if needed.
+   * Offloads the weights of the results that are in use, and frees the other results, which are computed again if
+   * needed. Of those that take the place of an offloaded weight, it spares the one that was used last.
    */
   makeRoom(): void {
     if (this.inUse) countRun(this.inUse, true);
-    const isSpared = (prepared: Prepared): boolean =>
-      prepared === this.inUse || prepared.weights.some(({ parked }) => parked);
-    for (const transform of this.transforms.values()) transform.dropResults(isSpared);
+    const all = [...this.transforms.values()].flatMap(({ results }) => [...results]);
+    const covered = new Set<Storage>();
+    for (const prepared of all.sort((a, b) => b.usedAt - a.usedAt)) {
+      const isSpared =
+        prepared === this.inUse || prepared.weights.some((weight) => weight.parked && !covered.has(weight));
+      if (!isSpared) prepared.drop();
+      else for (const weight of prepared.weights) covered.add(weight);
+    }
   }
 
   release(transform: WeightTransform): void {

@@ -1,7 +1,16 @@
-import { invalid, SinterError, type StepReport, sameShape, show, type TensorType, type Value } from '@sinter/core';
-import { cellOf } from './ledger.js';
-import type { Plan } from './plan.js';
-import type { Storage } from './storage.js';
+import {
+  complete,
+  invalid,
+  SinterError,
+  type StepReport,
+  sameShape,
+  show,
+  type TensorType,
+  type Value,
+} from '@sinter/core';
+import { cellOf } from '../ledger.js';
+import type { Storage } from '../storage.js';
+import type { GraphFamily, RecordedGraph } from './recorded-graphs.js';
 
 /** What a compiled function needs of its runtime. */
 export interface Linkage {
@@ -11,7 +20,7 @@ export interface Linkage {
   wrap(type: TensorType, storage: Storage): Value;
 }
 
-/** A function that was traced once, for fixed shapes. Running it records nothing. */
+/** A function that was traced once, for fixed shapes. Running it records nothing, and compiles it if need be. */
 export class CompiledFunction {
   private disposed = false;
   /** For each input, the serial of the value that last passed its checks. */
@@ -19,10 +28,12 @@ export class CompiledFunction {
 
   constructor(
     private readonly linkage: Linkage,
-    private readonly plan: Plan,
+    private readonly recorded: RecordedGraph,
     readonly inputTypes: readonly TensorType[],
     readonly outputTypes: readonly TensorType[],
     private readonly captured: readonly Storage[],
+    /** Its family, unless it shares that with other functions. */
+    private readonly own: GraphFamily | undefined,
   ) {
     this.checked = new Float64Array(inputTypes.length).fill(-1);
     for (const storage of captured) storage.retain();
@@ -36,25 +47,25 @@ export class CompiledFunction {
     this.checkAlive();
     const { outputTypes } = this;
     const storages = this.storagesOf(inputs);
-    const results = this.plan.program.updates.length > 0 ? this.runInPlace(inputs, storages) : this.plan.run(storages);
+    const results = this.recorded.updates.length > 0 ? this.runInPlace(inputs, storages) : this.recorded.run(storages);
     return results.map((storage, i) => this.linkage.wrap(outputTypes[i], storage));
   }
 
   /** Does all compiling and tuning now. */
   warmup(): void {
     this.checkAlive();
-    this.plan.optimise();
+    complete(this.recorded.plan(true).optimise());
   }
 
   explain(): StepReport[] {
     this.checkAlive();
-    return this.plan.describe();
+    return this.recorded.plan().describe();
   }
 
   dispose(): void {
     if (this.disposed) return;
     this.disposed = true;
-    this.plan.dispose();
+    this.own?.dispose();
     for (const storage of this.captured) storage.release();
   }
 
@@ -87,7 +98,7 @@ export class CompiledFunction {
     // This counts a storage that is passed twice as shared.
     for (const storage of storages) storage.retain();
     try {
-      return this.plan.run(storages, (index) => {
+      return this.recorded.run(storages, (index) => {
         const { handles, users } = cellOf(inputs[index]);
         return handles === 1 && users === 0 && storages[index].isSolelyLent;
       });

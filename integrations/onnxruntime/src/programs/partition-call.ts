@@ -1,0 +1,112 @@
+// A partition's inputs in one run, and its graph for those sizes or for all like them.
+
+import {
+  type Coroutine,
+  type Dim,
+  decode,
+  type HostArray,
+  isFloat,
+  keyOf,
+  type Pattern,
+  type Scalar,
+  type SymbolicType,
+  type TensorType,
+  type Value,
+} from '@sinter/core';
+import type { Call, Element, TracedGraph } from '@sinter/runtime';
+import { Lowering, type Source } from './lowering.js';
+
+/** What a program needs to give the partition's outputs. */
+export interface TracedPartition extends TracedGraph {
+  /** An output that sizes and constants alone decide has its elements here. The program gives the others, in order. */
+  readonly outputs: readonly (SymbolicType & { readonly elements?: HostArray | readonly Element[] })[];
+}
+
+/** A larger number in a list of sizes or offsets means "no limit", and stays as it is. */
+const MAX_VARIABLE = 2 ** 30;
+/** A longer list that a rule reads on the host is no list of sizes. */
+const MAX_VARIABLES_IN_LIST = 64;
+
+/** What a 64-bit integer has beyond the nearest number. */
+const lostDigitsOf = (element: Scalar): number =>
+  typeof element === 'bigint' ? Number(element - BigInt(Number(element))) : 0;
+
+export class PartitionCall implements Call<TracedPartition> {
+  readonly key: string;
+  /** For each input, its rank, its sizes, and for a host input two for each element. */
+  readonly numbers: number[] = [];
+  readonly isOpen: boolean;
+  private readonly types: readonly TensorType[];
+  private readonly lists: readonly (readonly Scalar[] | undefined)[];
+
+  /** `elements` has those of each host input, in its place. */
+  constructor(
+    private readonly source: Source,
+    inputs: readonly TensorType[],
+    elements: readonly (HostArray | undefined)[],
+  ) {
+    const { numbers } = this;
+    this.types = inputs.map(({ shape, dtype }) => ({ shape, dtype }));
+    this.lists = elements.map((data, i) => data && Array.from<Scalar>(decode(data, inputs[i].dtype)));
+    for (const [i, { shape }] of inputs.entries()) {
+      numbers.push(shape.length, ...shape);
+      for (const element of this.lists[i] ?? []) numbers.push(Number(element), lostDigitsOf(element));
+    }
+    this.key = keyOf(numbers);
+    this.isOpen = source.isOpen;
+  }
+
+  *trace(pattern?: Pattern): Coroutine<TracedPartition> {
+    const { source, types } = this;
+    const lowering = new Lowering(source, pattern?.env);
+    const variables = new Map<string, Dim>();
+    const given = types.map((type, i) =>
+      pattern ? this.generalInput(i, pattern, variables) : { dims: type.shape, elements: this.lists[i] },
+    );
+    let outputs: TracedPartition['outputs'] = [];
+    try {
+      const traced = yield* source.runtime.graphOf(function* (_, found) {
+        for (const [i, { dims, elements }] of given.entries()) {
+          lowering.define(source.inputs[i], found.add({ dims, dtype: types[i].dtype }, 'input'), elements);
+        }
+        yield* lowering.lower();
+        const results = source.outputs.map((name) => lowering.valueOf(name) as Value);
+        outputs = results.map((value) => ({
+          dims: value.dims,
+          dtype: value.dtype,
+          elements: lowering.hostElementsOf(value),
+        }));
+        return results.filter((_, i) => !outputs[i].elements);
+      });
+      return { ...traced, outputs };
+    } finally {
+      lowering.release();
+    }
+  }
+
+  /** An input with variables for its open axes, or for its elements if it is a host input. Axes of one name share one. */
+  private generalInput(index: number, pattern: Pattern, variables: Map<string, Dim>) {
+    const { shape, dtype } = this.types[index];
+    const [name, list] = [this.source.inputs[index], this.lists[index]];
+    const declared = this.source.declared.get(name);
+    pattern.expect(shape.length);
+    const dims = shape.map((size, axis): Dim => {
+      const label = declared?.[axis];
+      const isFixed = label === size && pattern.variation() === undefined;
+      if (list || size === 0 || isFixed) return pattern.expect(size);
+      const own = typeof label === 'string' && label !== '' ? label : `${name}_${axis}`;
+      const key = `${size} ${pattern.variation()} ${own === label ? label : [index, axis]}`;
+      variables.set(key, variables.get(key) ?? pattern.variable(own, 1));
+      return pattern.expect(variables.get(key) as Dim);
+    });
+    const elements = list?.map((element, at): Element => {
+      const number = Number(element);
+      const stays = dtype === 'bool' || list.length > MAX_VARIABLES_IN_LIST || !(Math.abs(number) < MAX_VARIABLE);
+      const low = number >= 0 && !isFloat(dtype) ? 0 : -Infinity;
+      const expected = pattern.expect(stays ? number : pattern.variable(`${name}_${at}`, low));
+      pattern.expect(lostDigitsOf(element));
+      return stays ? element : expected;
+    });
+    return { dims, elements };
+  }
+}

@@ -1,0 +1,225 @@
+import {
+  type Argument,
+  type Binding,
+  byteCountOf,
+  type Compilation,
+  type Coroutine,
+  compileGeneral,
+  compileGraph,
+  complete,
+  type Device,
+  type DeviceBuffer,
+  type Dims,
+  type Executable,
+  type FlatGraph,
+  flatten,
+  type GeneralProgram,
+  type Graph,
+  type HostArray,
+  isOutOfMemory,
+  type Policy,
+  type Program,
+  type Shape,
+  type Step,
+  type StepReport,
+  type Update,
+} from '@sinter/core';
+import { isInDoubt, RunStatus, StatusLog } from '../status.js';
+import { Storage } from '../storage.js';
+import { countRun, type WeightTransform, WeightTransforms, withOutputs } from './prepared-weights.js';
+
+export interface Observer {
+  /** Whether runs go step by step, to be timed. */
+  readonly timed: boolean;
+  ran(plan: Plan, milliseconds: readonly number[] | undefined, binding: Binding | undefined): void;
+}
+
+/** What the plans of one device share. */
+export class PlanContext {
+  readonly transforms: WeightTransforms;
+  readonly statuses: StatusLog;
+  observer: Observer | undefined;
+  /** How many calls of `warmup` are under way. */
+  warmups = 0;
+  compiled = 0;
+  /** How many of those were for hot shapes. */
+  hot = 0;
+  runs = 0;
+  private readonly warned = new Set<string>();
+
+  constructor(readonly device: Device) {
+    this.transforms = new WeightTransforms(device);
+    this.statuses = new StatusLog(device);
+  }
+
+  warnOnce(warning: string, code: string): void {
+    if (this.warned.size < this.warned.add(warning).size) process.emitWarning(warning, { code });
+  }
+}
+
+export interface RunOptions {
+  /** The sizes, for a general plan. */
+  readonly binding?: Binding;
+  /** Whether nothing will read an input again. One that an output replaces is then overwritten, and loses its buffer. */
+  readonly isDonated?: (input: number) => boolean;
+  /** For a graph whose checks have positions among these for messages. */
+  readonly messages?: readonly string[];
+}
+
+/** A graph, compiled and loaded on a device. */
+export class Plan {
+  /** What keeps it from serving other sizes, for `describe`. */
+  pins: readonly string[] = [];
+  private readonly graph: FlatGraph;
+  private readonly transform: WeightTransform | undefined;
+  private readonly checks: number;
+  private readonly outputBytes: Dims;
+  private readonly isScalar: readonly boolean[];
+  /** Set from `optimise` to the next run, which completes a warm-up. */
+  private warming = false;
+
+  private constructor(
+    private readonly context: PlanContext,
+    graph: Graph,
+    private readonly compilation: Compilation<Program | GeneralProgram>,
+    private readonly executable: Executable,
+  ) {
+    this.graph = flatten(graph);
+    this.checks = this.graph.nodes.filter(({ op }) => op.kind === 'check').length;
+    this.outputBytes = [...graph.outputs.map(byteCountOf), ...(this.checks > 0 ? [this.checks] : [])];
+    this.isScalar = graph.parameters.map(({ op }) => op.kind === 'parameter' && op.role === 'scalar');
+    this.transform = compilation.prepare && context.transforms.acquire(compilation.prepare);
+    context.compiled++;
+  }
+
+  /** With `example`, the graph's sizes are symbolic, and the plan is general. */
+  static *load(
+    context: PlanContext,
+    graph: Graph,
+    policy: Policy,
+    updates: readonly Update[],
+    example?: Binding,
+  ): Coroutine<Plan> {
+    const { device } = context;
+    if (example) {
+      const general = yield* compileGeneral(graph, example.env, policy, device.fused, updates);
+      return new Plan(context, graph, general, yield* device.loadGeneral(general.main.program, example));
+    }
+    const exact = yield* compileGraph(graph, policy, device.fused, updates);
+    return new Plan(context, graph, exact, yield* device.load(exact.main.program));
+  }
+
+  get steps(): readonly Step[] {
+    return this.compilation.main.program.steps;
+  }
+
+  /** Loads what a run will need to transform its weights. `inputs` lacks those that are not known yet. */
+  *loadTransform(inputs: readonly (Storage | undefined)[]): Coroutine<void> {
+    const weights = this.compilation.prepare?.inputs.map((place) => inputs[place]);
+    if (this.transform && weights?.every((weight) => weight !== undefined)) yield* this.transform.loadFor(weights);
+  }
+
+  /** Queues a run. The caller must retain each result, or release it. */
+  run(inputs: readonly Storage[], options: RunOptions = {}): Storage[] {
+    try {
+      return this.queue(inputs, options);
+    } finally {
+      this.context.transforms.inUse = undefined;
+    }
+  }
+
+  /** Does all compiling and tuning. */
+  tune(): Coroutine<void> {
+    return this.executable.optimise();
+  }
+
+  /** As `tune`, for a warm-up, whose run also offloads the weights that only their transforms read. */
+  *optimise(): Coroutine<void> {
+    yield* this.tune();
+    this.warming = true;
+  }
+
+  describe(): StepReport[] {
+    const { pins } = this;
+    return this.executable.describe().map((step, i) => (i === 0 && pins.length > 0 ? { ...step, pins } : step));
+  }
+
+  dispose(): void {
+    this.executable.dispose();
+    if (this.transform) this.context.transforms.release(this.transform);
+  }
+
+  private queue(inputs: readonly Storage[], { binding, isDonated, messages }: RunOptions): Storage[] {
+    const { device, observer, statuses } = this.context;
+    const { prepare, main } = this.compilation;
+    statuses.makeRoom();
+    const prepared = prepare && this.transform?.apply(inputs, prepare.inputs);
+    this.context.transforms.inUse = prepared;
+    const args = new Array<Argument>(main.inputs.length);
+    for (let i = 0; i < args.length; i++) {
+      const index = main.inputs[i];
+      if (index >= inputs.length) args[i] = prepared?.buffers[index - inputs.length] as DeviceBuffer;
+      else args[i] = this.isScalar[index] ? (inputs[index].host as HostArray) : inputs[index].onDevice();
+    }
+    const donors = isDonated && !observer?.timed ? this.donorsAmong(inputs, isDonated) : undefined;
+    const launch = (outputs: readonly DeviceBuffer[]): void => {
+      if (this.context.warmups > 0) complete(this.optimise());
+      if (prepared) countRun(prepared, this.warming);
+      this.warming = false;
+      if (!observer?.timed) this.launch(args, outputs, binding, donors);
+      observer?.ran(this, observer.timed ? this.executable.profile(args, outputs, binding) : undefined, binding);
+    };
+    const sizes = binding ? binding.shapeOf(this.outputBytes) : (this.outputBytes as Shape);
+    const given = donors?.map(({ buffer }) => buffer);
+    const buffers = withOutputs(device, sizes, launch, given);
+    if (donors) for (const donor of donors) if (donor) donor.buffer = undefined;
+    this.context.runs++;
+    return this.resultsIn(buffers, sizes, inputs, messages);
+  }
+
+  /** For each output that has one, the input whose buffer it takes over. */
+  private donorsAmong(inputs: readonly Storage[], isDonated: (input: number) => boolean): Storage[] {
+    const { main } = this.compilation;
+    const donors: Storage[] = [];
+    for (const { input, output } of main.program.updates) {
+      if (isDonated(main.inputs[input])) donors[output] = inputs[main.inputs[input]];
+    }
+    return donors;
+  }
+
+  /** A run's buffers as results, which are in doubt until its checks and those of its inputs are known to have passed. */
+  private resultsIn(
+    buffers: DeviceBuffer[],
+    sizes: Shape,
+    inputs: readonly Storage[],
+    messages?: readonly string[],
+  ): Storage[] {
+    const { device, statuses } = this.context;
+    const flags = this.checks > 0 ? { buffer: buffers.pop() as DeviceBuffer, count: this.checks } : undefined;
+    const inDoubt = flags || inputs.some(({ status }) => isInDoubt(status));
+    const upstream = inDoubt && inputs.map(({ status }) => status);
+    const run = upstream ? new RunStatus(this.graph, upstream, flags, messages) : undefined;
+    if (run) statuses.add(run);
+    return buffers.map((buffer, output) => {
+      const storage = new Storage(device, sizes[output]);
+      storage.buffer = buffer;
+      storage.status = run && { run, output };
+      return storage;
+    });
+  }
+
+  private launch(
+    args: readonly Argument[],
+    outputs: readonly DeviceBuffer[],
+    binding?: Binding,
+    donors?: readonly Storage[],
+  ): void {
+    try {
+      this.executable.run(args, outputs, binding);
+    } catch (error) {
+      // Memory runs out before anything is launched. Any other failure may have left an update half done.
+      if (donors && !isOutOfMemory(error)) for (const donor of donors) if (donor) donor.error = error;
+      throw error;
+    }
+  }
+}
