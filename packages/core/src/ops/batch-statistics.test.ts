@@ -18,7 +18,7 @@ const stepsIn = (outputs: s.Value[], precision: s.Precision = 'fp32') =>
 test('a batch norm with a ReLU takes two passes forward and two back, and stores nothing large between them', () => {
   const outputs = training(tensor([ROWS, 4]), tensor([ROWS, 4]));
   const steps = stepsIn(outputs);
-  const isLarge = ({ shape }) => s.sizeOf(shape) === ROWS * 4;
+  const isLarge = ({ dims }) => s.sizeOf(dims) === ROWS * 4;
   const passes = steps.filter(({ nodes }) => nodes.some((node) => node.op.kind === 'elementwise' && isLarge(node)));
   expect(passes.length).toBeLessThanOrEqual(4);
   expect(steps.flatMap(({ nodes, outputs }) => outputs.map((at) => nodes[at])).filter(isLarge)).toHaveLength(2);
@@ -36,7 +36,7 @@ test('a 16-bit product is not stored in 32 bits for its batch norm', () => {
   const product = () => s.matmul(tensor([ROWS, 8]), tensor([8, 4]));
   const steps = stepsIn(training(product(), product()), 'bf16');
   const stored = steps.flatMap(({ nodes, outputs }) => outputs.map((at) => nodes[at]));
-  expect(stored.filter(({ shape, dtype }) => dtype === 'float32' && s.sizeOf(shape) === ROWS * 4)).toHaveLength(2);
+  expect(stored.filter(({ dims, dtype }) => dtype === 'float32' && s.sizeOf(dims) === ROWS * 4)).toHaveLength(2);
 });
 
 test('the updates of many weights share a scalar without a step for it', () => {

@@ -33,7 +33,7 @@ test('a long chain is cut into kernels of bounded size', () => {
   let y = x;
   for (let i = 0; i < 1000; i++) y = s.sqrt(s.add(y, x));
   const sizes = s
-    .compileGraph({ parameters: [x], outputs: [y] }, 'fp32')
+    .complete(s.compileGraph({ parameters: [x], outputs: [y] }, 'fp32'))
     .main.program.steps.map(({ body }) => body.nodes.length);
   expect(Math.max(...sizes)).toBeLessThan(200);
   expect(stepsOf(y).length).toBeLessThan(20);

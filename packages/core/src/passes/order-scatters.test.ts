@@ -18,7 +18,7 @@ test('only a deterministic program pays for it', () => {
   const graph = graphFor(s.scatter('sum', tensor([5]), tensor([11], 'int32'), tensor([11])));
   const sorts = (deterministic) =>
     s
-      .compileGraph(graph, { deterministic })
+      .complete(s.compileGraph(graph, { deterministic }))
       .main.program.steps.some(({ body }) => s.describeStep(body).ops === 'argsort');
   expect([sorts(false), sorts(true)]).toEqual([false, true]);
 });

@@ -37,7 +37,7 @@ describe('a channels-first residual block', () => {
   ])('has fused convolutions in %s', (precision, tolerance) => {
     checkCase(new ReferenceDevice(), block, { precision, tolerance });
     const ops = s
-      .compileGraph(graphOf(block), precision)
+      .complete(s.compileGraph(graphOf(block), precision))
       .main.program.steps.map(({ body }) => s.describeStep(body).ops);
     expect(ops).toEqual([
       expect.stringContaining('transpose'),

@@ -122,6 +122,9 @@ describe('the key leaves nothing out', () => {
 test('the cache is bounded, and keeps the programs that are in use', () => {
   const [scope, device] = watchedScope();
   const x = scope.tensor([1]);
-  for (let i = 0; i < 600; i++) expect([scope.read(s.add(x, i)), scope.read(s.neg(x))]).toEqual([[1 + i], [-1]]);
-  expect([scope.compiled, device.counts.disposed]).toEqual([601, 601 - 512]);
+  // A pad's fill is part of a graph's structure.
+  for (let i = 0; i < 300; i++) {
+    expect([scope.read(s.padAxis(x, 0, 0, 1, i)), scope.read(s.neg(x))]).toEqual([[1, i], [-1]]);
+  }
+  expect([scope.compiled, device.counts.disposed]).toEqual([301, 301 - 256]);
 });

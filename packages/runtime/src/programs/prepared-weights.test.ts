@@ -18,7 +18,7 @@ describe('a transform of weights', () => {
     const [scope, device] = watchedScope();
     const model = weights(scope, 1);
     for (const rows of [1, 2, 3, 1, 2]) expect(layer(scope, rows, ...model)).toEqual(Array(rows * 64).fill(128));
-    expect([scope.compiled, transforms(scope, device)]).toEqual([3, 1]);
+    expect([scope.compiled, transforms(scope, device)]).toEqual([2, 1]);
   });
 
   test('is kept once, even beside a transform that depends on the shape', () => {

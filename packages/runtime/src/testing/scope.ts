@@ -4,7 +4,7 @@ import {
   type DType,
   decode,
   encode,
-  immediately,
+  type GeneralProgram,
   type Program,
   type Scalar,
   type Shape,
@@ -110,7 +110,7 @@ type Fault = 'allocate' | 'upload' | 'download' | 'load' | 'run';
 /** A reference device that counts what it is asked to do, and fails on request. */
 export class WatchedDevice extends ReferenceDevice implements Device {
   failing: Fault | undefined;
-  readonly programs: Program[] = [];
+  readonly programs: (Program | GeneralProgram)[] = [];
   readonly counts = { runs: 0, optimised: 0, disposed: 0, downloads: 0 };
 
   override allocate(bytes: number) {
@@ -132,14 +132,23 @@ export class WatchedDevice extends ReferenceDevice implements Device {
   override *load(program: Program) {
     this.maybeFail('load');
     this.programs.push(program);
-    const inner = yield* super.load(program);
+    return this.watched(yield* super.load(program));
+  }
+
+  override *loadGeneral(program: GeneralProgram) {
+    this.maybeFail('load');
+    this.programs.push(program);
+    return this.watched(yield* super.loadGeneral(program));
+  }
+
+  private watched(inner: Executable): Executable {
     return {
-      run: (inputs, outputs) => {
+      run: (...given) => {
         this.maybeFail('run');
         this.counts.runs++;
-        inner.run(inputs, outputs);
+        inner.run(...given);
       },
-      profile: (inputs, outputs) => inner.profile(inputs, outputs),
+      profile: (...given) => inner.profile(...given),
       describe: () => inner.describe(),
       optimise: () => {
         this.counts.optimised++;
