@@ -1,5 +1,5 @@
 import { type EngineOptions, invalid, SinterError } from '@sinter/core';
-import { findRuntime, type SettingChanges, type Settings, settingsWith, whyNoGpu } from '@sinter/runtime';
+import { findRuntimeAsync, type SettingChanges, type Settings, settingsWith, whyNoGpu } from '@sinter/runtime';
 import type { Backend, InferenceSession } from 'onnxruntime-node';
 import { createCpuHandler } from './cpu-handler.js';
 import { createDeviceHandler } from './device-handler.js';
@@ -55,7 +55,7 @@ function createBackend(ort: OnnxRuntime): Backend {
     const chosen = settingsFor(entry);
     const locations = new OutputLocations(options.preferredOutputLocation, entry.keepOnDevice);
     const engines = enginesOf(entry.convolutions);
-    const runtime = findRuntime(chosen);
+    const runtime = await findRuntimeAsync(chosen);
     if (runtime) return createDeviceHandler(ort, model, options, { runtime, settings: chosen, engines, locations });
     const cause = whyNoGpu() as string;
     if (chosen.strict)

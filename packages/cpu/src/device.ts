@@ -13,7 +13,6 @@ import {
   type Executable,
   type GeneralProgram,
   type Graph,
-  immediately,
   inflate,
   MemoryBudget,
   type MemoryReport,

@@ -1,10 +1,12 @@
 import type {
+  Binding,
   Coroutine,
   Device,
   DeviceBuffer,
   DeviceSettings,
   Executable,
   FusedKind,
+  GeneralProgram,
   MemoryBudget,
   MemoryReport,
   Program,
@@ -12,6 +14,7 @@ import type {
 import type { ContextHandle, CudaAddon, GpuInfo } from '@sinter/native';
 import type { DeviceContext } from './device-context.js';
 import { cachesIn } from './disk-cache.js';
+import { GeneralExecutable } from './general/executable.js';
 import type { Gpu } from './gpu.js';
 import { Health } from './health.js';
 import { KernelCache } from './kernel-cache.js';
@@ -109,6 +112,11 @@ export class CudaDevice implements Device {
   *load(program: Program): Coroutine<Executable> {
     this.health.check();
     return yield* LowMemoryExecutable.load(this.context, program);
+  }
+
+  loadGeneral(program: GeneralProgram, example: Binding): Coroutine<Executable> {
+    this.health.check();
+    return GeneralExecutable.load(this.context, program, example);
   }
 
   synchronize(): void {

@@ -6,7 +6,7 @@ function directionsFor(rows) {
   const [x, w] = [rows, 1024].map((size) => s.parameter({ shape: [size, 1024], dtype: 'float32' }));
   const y = s.matmul(x, w);
   const outputs = [s.matmul(s.tanh(s.sub(y, s.max(y, [0], true))), w)];
-  const { program } = s.compileGraph({ parameters: [x, w], outputs }, 'tf32').main;
+  const { program } = s.complete(s.compileGraph({ parameters: [x, w], outputs }, 'tf32')).main;
   const ops = program.steps.map(({ body }) => s.describeStep(body).ops);
   const backwards = backwardSteps(program, (step) => ops[step] !== 'matmul');
   return ops.filter((_, step) => backwards[step]);

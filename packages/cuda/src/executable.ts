@@ -7,13 +7,9 @@ import {
   describeStep,
   type Executable,
   inflate,
-  isOutOfMemory,
-  messageOf,
   type Program,
   SharedWork,
-  SinterError,
   type StepReport,
-  standsAlone,
   together,
 } from '@sinter/core';
 import { type Batch, batchesOf } from './batches.js';
@@ -27,7 +23,7 @@ import { Replay } from './replay.js';
 import { Replayer } from './replayer.js';
 import { RunBlock } from './run-block.js';
 import { type Piece, placeInArena, type Schedule, scheduleOf } from './schedule.js';
-import { errorAt, forStep } from './step-errors.js';
+import { errorAt, forStep, warnOfNoTuning } from './step-errors.js';
 import type { Chosen } from './tuning/chooser.js';
 
 /** Tuning starts in the background at this run. */
@@ -39,8 +35,6 @@ interface Implementation {
   readonly schedule: Schedule;
   readonly launches: PackedLaunches;
 }
-
-const warned = new WeakSet<DeviceContext>();
 
 /**
  * A program on the GPU. It runs at once on guesses, is replayed as a CUDA graph if it repeats, and is tuned if it is
@@ -88,7 +82,7 @@ export class CudaExecutable implements Executable {
     if (replay) replay.run(this.addresses);
     else this.runDirectly(block);
     if (++this.runs >= TUNE_FROM && !this.tuned)
-      this.background ??= new Background(this.tune(), (error) => this.warn(error));
+      this.background ??= new Background(this.tune(), (error) => warnOfNoTuning(this.context, error));
   }
 
   profile(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): number[] {
@@ -195,23 +189,13 @@ export class CudaExecutable implements Executable {
     yield* this.adopt(yield* this.context.chooser.improve(this.program, this.implementation.chosen, room));
   }
 
-  private warn(error: unknown): void {
-    const expected = isOutOfMemory(error) || (error instanceof SinterError && error.code === 'DEVICE_LOST');
-    if (expected || warned.has(this.context)) return;
-    warned.add(this.context);
-    const warning = `A program could not be tuned, and runs on its first guesses: ${messageOf(error)}`;
-    process.emitWarning(warning, { code: 'SINTER_NO_TUNING' });
-  }
-
   /** Notes where this run's inputs and outputs are. */
   private bind(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): RunBlock {
     const { addresses } = this;
     if (!this.block) {
-      const scalarBytes = [...inputs, ...outputs].map((given) => (ArrayBuffer.isView(given) ? given.byteLength : 0));
-      const alone = this.program.steps.filter(({ body }) => standsAlone(body.nodes[body.outputs[0]].op));
-      const { gpu, pool } = this.context;
-      this.block = new RunBlock(gpu, pool, scalarBytes, new Set(alone.flatMap((step) => step.inputs)));
-      this.isScalar = scalarBytes.map((bytes) => bytes > 0);
+      const given = [...inputs, ...outputs];
+      this.block = RunBlock.for(this.context.gpu, this.context.pool, this.program.steps, given);
+      this.isScalar = given.map((argument) => ArrayBuffer.isView(argument) && argument.byteLength > 0);
     }
     for (let id = 0; id < inputs.length + outputs.length; id++) {
       const given = id < inputs.length ? inputs[id] : outputs[id - inputs.length];

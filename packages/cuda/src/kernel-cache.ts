@@ -1,4 +1,4 @@
-import { type Coroutine, complete, Lru, SharedWork, SinterError, together } from '@sinter/core';
+import { type Coroutine, complete, dim, Lru, SharedWork, SinterError, together } from '@sinter/core';
 import type { TaskHandle } from '@sinter/native';
 import type { Candidate } from './candidates/candidate.js';
 import type { DiskCache } from './disk-cache.js';
@@ -36,12 +36,17 @@ export class KernelCache {
     yield* together(Array.from(distinct.values(), (kernel) => this.obtain(kernel)));
   }
 
-  /** A launch of the kernel, whose slots are its operands. It blocks if the kernel has not been prepared. */
+  /** A launch of the kernel, whose slots are its operands. Symbolic sizes are at their examples. It blocks if the kernel has not been prepared. */
   launchOf(kernel: Kernel): Launch {
     const { source, operands, blocks, sizes } = kernel;
     const task = this.loaded.get(source) ?? complete(this.obtain(kernel));
     const early = this.startsEarly && source.includes(EARLY_START);
-    return { task, slots: operands, sizes, grid: { blocks, threads: THREADS, early } };
+    return {
+      task,
+      slots: operands,
+      sizes: sizes.map(dim.hint),
+      grid: { blocks: dim.hint(blocks), threads: THREADS, early },
+    };
   }
 
   launchesOf({ call, callAt = 0, kernels }: Candidate): Launch[] {

@@ -31,7 +31,7 @@ export class PackedLaunches {
   readonly words: Float64Array;
   /** Where each launch's words start. */
   readonly starts: readonly number[];
-  private readonly tasks: readonly TaskHandle[];
+  private readonly tasks: TaskHandle[];
   private readonly labels: readonly string[] | undefined;
   /** Pairs of a word's position and the slot whose address it takes. */
   private readonly addressed: Uint32Array;
@@ -54,6 +54,26 @@ export class PackedLaunches {
     this.addressed = Uint32Array.from(addressed);
     this.tasks = [...indices.keys()];
     this.labels = launches.some(({ label }) => label) ? launches.map(({ label = '' }) => label) : undefined;
+  }
+
+  /** Gives another task to a launch, and to all that have the same. */
+  replaceTask(launch: number, task: TaskHandle): void {
+    this.tasks[this.words[this.starts[launch] + WORD.task]] = task;
+  }
+
+  /** The launches, with whatever a caller has changed. */
+  current(): Launch[] {
+    const { words, tasks } = this;
+    return this.launches.map(({ slots, sizes = [], grid, ...launch }, i) => {
+      const [start, first] = [this.starts[i], this.starts[i] + WORD.arguments + slots.length];
+      return {
+        ...launch,
+        task: tasks[words[start + WORD.task]],
+        slots,
+        sizes: [...words.subarray(first, first + sizes.length)],
+        grid: grid && { ...grid, blocks: words[start + WORD.blocks] },
+      };
+    });
   }
 
   /** Queues the launches one by one. */

@@ -1,6 +1,5 @@
 import {
   type Argument,
-  advanceBackground,
   type Coroutine,
   complete,
   type DeviceBuffer,
@@ -39,7 +38,6 @@ export class LowMemoryExecutable implements Executable {
     } finally {
       if (nvtx) addon.popRange();
     }
-    advanceBackground();
   }
 
   profile(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): number[] {

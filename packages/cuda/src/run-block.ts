@@ -1,4 +1,4 @@
-import { ALIGNMENT, alignUp, bytesOf, type HostArray } from '@sinter/core';
+import { ALIGNMENT, type Argument, alignUp, bytesOf, type HostArray, type Step, standsAlone } from '@sinter/core';
 import type { Gpu } from './gpu.js';
 import type { GpuBuffer, Pool } from './pool.js';
 
@@ -34,6 +34,13 @@ export class RunBlock {
     this.words = new Uint32Array(this.bytes.buffer);
     this.buffer = pool.take(this.bytes.length);
     this.stale = this.scalarOffsets.size > 0;
+  }
+
+  /** The block for a program's steps, and for arguments like `given`, which are its inputs and then its outputs. */
+  static for(gpu: Gpu, pool: Pool, steps: readonly Step[], given: readonly Argument[]): RunBlock {
+    const scalarBytes = given.map((argument) => (ArrayBuffer.isView(argument) ? argument.byteLength : 0));
+    const alone = steps.filter(({ body }) => standsAlone(body.nodes[body.outputs[0]].op));
+    return new RunBlock(gpu, pool, scalarBytes, new Set(alone.flatMap((step) => step.inputs)));
   }
 
   /** Stores a scalar, and gives its address. */

@@ -79,12 +79,15 @@ export class Partition {
 
   /** Queues a run, and gives held results. */
   run(call: PartitionCall, inputs: readonly Value[]): Value[] {
+    this.latest = call;
+    return this.programs.withProgram(call, (served) => this.runOn(served, call, inputs));
+  }
+
+  private runOn(served: Served<TracedPartition>, call: PartitionCall, inputs: readonly Value[]): Value[] {
     const { runtime } = this.source;
-    const served = this.programs.obtain(call);
     const { traced, binding } = served;
     const numberOf = (element: Element): Scalar =>
       dim.isSymbolic(element) ? (binding as Binding).of(element) : element;
-    this.latest = call;
     const needsRun = traced.outputs.some(({ elements }) => !elements);
     const results = needsRun ? this.programs.run(call, served, runtime.resolve(inputs)) : [];
     let next = 0;

@@ -1,5 +1,6 @@
 import {
   type Coroutine,
+  dim,
   epilogueOf,
   type Graph,
   immediately,
@@ -22,11 +23,9 @@ import { layerCandidate, layerOf } from './layers.js';
 const MOST_GENERATED_WORK = 2 ** 26;
 
 export function generatedCandidate(body: Graph, specialised: boolean): Candidate {
-  return {
-    engine: 'generated',
-    name: `generated ${specialised ? 'specialised' : 'general'}`,
-    ...kernelsFor(body, specialised),
-  };
+  const { kernels, scratch } = kernelsFor(body, specialised);
+  const name = `generated ${specialised ? 'specialised' : 'general'}`;
+  return { engine: 'generated', name, kernels, scratch: dim.pin(scratch) };
 }
 
 function multiplicationsOf(product: Value): number {
@@ -37,7 +36,7 @@ function multiplicationsOf(product: Value): number {
   return (y.size * filter.size) / filter.shape[0];
 }
 
-const isLibraryProduct = ({ op, dtype, inputs }: Value): boolean =>
+export const isLibraryProduct = ({ op, dtype, inputs }: Value): boolean =>
   isProduct(op) && (isFloat(dtype) || (dtype === 'int32' && inputs[0].dtype === 'int8'));
 
 /** Whether a library has anything to offer for this step. */

@@ -5,6 +5,7 @@ import {
   hasEpilogue,
   NO_EPILOGUE,
   parameter,
+  type SymbolicType,
   type TensorType,
   Value,
 } from '@sinter/core';
@@ -49,15 +50,15 @@ export function kernelsOver(
 }
 
 /** The product without its epilogue. */
-export function bareProduct({ op, inputs, shape, dtype }: Value, resultType = dtype): Value {
+export function bareProduct({ op, inputs, dims, dtype }: Value, resultType = dtype): Value {
   const bare = hasEpilogue(op) ? { ...op, epilogue: NO_EPILOGUE } : op;
-  return new Value(bare, inputs.slice(0, 2), shape, resultType);
+  return new Value(bare, inputs.slice(0, 2), dims, resultType);
 }
 
 /** Kernels that make the product of what a library has left in the scratch, which `arrange` makes the bare product. */
 export function finishingKernels(
   product: Value,
-  staged: TensorType,
+  staged: TensorType | SymbolicType,
   specialised: boolean,
   arrange = (result: Value) => result,
 ): Kernel[] {

@@ -1,6 +1,6 @@
 // A chain of views as an offset and strides, which is how a library can read it without a copy.
 
-import { type Shape, stridesOf, type Value, withRank } from '@sinter/core';
+import { dim, type Shape, stridesOf, type Value, withRank } from '@sinter/core';
 
 /** `size` elements, `stride` apart. */
 interface Run {
@@ -60,7 +60,7 @@ function extended(view: View, value: Value): View | undefined {
     if (inner[axis] === 1 || (size === inner[axis] && op.steps[axis] === 1)) continue;
     if (axes[axis].length > 1) return undefined;
     const [{ stride }] = axes[axis];
-    offset += op.starts[axis] * stride;
+    offset += dim.pin(op.starts[axis]) * stride;
     axes[axis] = [{ size, stride: stride * op.steps[axis] }];
   }
   return { ...view, offset, runs: axes.flat() };

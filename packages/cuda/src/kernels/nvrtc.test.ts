@@ -1,10 +1,10 @@
-import { compileGraph, inflate } from '@sinter/core';
+import { compileGraph, complete, inflate } from '@sinter/core';
 import { expect, test } from 'vitest';
 import { CASES, graphOf } from '../../../cpu/src/testing/cases.js';
 import { compileWithNvrtc } from '../testing/nvrtc.js';
 import { kernelsFor, PRELUDE } from './index.js';
 
-const steps = CASES.flatMap((testCase) => compileGraph(graphOf(testCase), 'fp32').main.program.steps);
+const steps = CASES.flatMap((testCase) => complete(compileGraph(graphOf(testCase), 'fp32')).main.program.steps);
 
 const KERNELS_PER_PROGRAM = 16;
 

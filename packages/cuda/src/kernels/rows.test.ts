@@ -5,7 +5,8 @@ import { kernelsFor } from './index.js';
 
 function sourceOf(normalise, shape, specialised) {
   const x = s.parameter({ shape, dtype: 'float32' });
-  const [{ body }] = s.compileGraph({ parameters: [x], outputs: [normalise(x)] }, 'fp32').main.program.steps;
+  const [{ body }] = s.complete(s.compileGraph({ parameters: [x], outputs: [normalise(x)] }, 'fp32')).main.program
+    .steps;
   return kernelsFor(s.inflate(body), specialised).kernels[0].source;
 }
 

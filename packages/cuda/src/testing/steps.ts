@@ -5,7 +5,7 @@ import { PackedLaunches } from '../launches.js';
 
 /** Every step that a case compiles to, with the data that the reference gives it and makes of it. */
 export function stepsOf(testCase, precision = 'fp32', fused = []) {
-  const { prepare, main } = compileGraph(graphOf(testCase), precision, fused);
+  const { prepare, main } = complete(compileGraph(graphOf(testCase), precision, fused));
   const steps = [];
   const run = ({ program, inputs }, available) => {
     const contents = inputs.map((index) => available[index]);

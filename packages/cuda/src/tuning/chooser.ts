@@ -1,6 +1,7 @@
 import {
   bucketOf,
   type Coroutine,
+  dim,
   type FlatGraph,
   type Graph,
   inflate,
@@ -33,14 +34,14 @@ export interface Chosen {
 
 /** The step with its convolution's batch raised to the end of its bucket, if its buffers have room for that. */
 function bucketed({ body, inputs, outputs }: Step, { buffers }: Program): FlatGraph {
-  const { op, shape, inputs: operands } = body.nodes[body.outputs[0]];
+  const { op, dims, inputs: operands } = body.nodes[body.outputs[0]];
   if (op.kind !== 'conv') return body;
-  const [batch, bucket] = [shape[0], bucketOf(shape[0])];
+  const [batch, bucket] = [dim.pin(dims[0]), bucketOf(dim.pin(dims[0]))];
   const batched = [operands[0], ...(op.epilogue.residual ? operands.slice(-1) : [])];
   const ids = [outputs[0], ...batched.map((position) => inputs[body.parameters.indexOf(position)])];
   if (ids.some((id) => buffers[id].capacity * batch < buffers[id].bytes * bucket)) return body;
   const nodes = body.nodes.map((node, position) =>
-    position === body.outputs[0] || batched.includes(position) ? { ...node, shape: node.shape.with(0, bucket) } : node,
+    position === body.outputs[0] || batched.includes(position) ? { ...node, dims: node.dims.with(0, bucket) } : node,
   );
   return { ...body, nodes };
 }

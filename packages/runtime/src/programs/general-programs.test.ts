@@ -18,7 +18,9 @@ const seeds = (usual) =>
 
 function withGradients(outputs, inputs) {
   const tape = new s.Tape(inputs);
-  const loss = outputs.map((y) => s.sum(s.mul(y, s.cast(s.rem(s.reshape(s.iota(y.size), y.shape), 3), y.dtype)))).reduce((a, b) => s.add(a, b));
+  const loss = outputs
+    .map((y) => s.sum(s.mul(y, s.cast(s.rem(s.reshape(s.iota(y.size), y.shape), 3), y.dtype))))
+    .reduce((a, b) => s.add(a, b));
   tape.note([loss], (value) => inputs.includes(value));
   // A gradient may cancel to nearly nothing, where a relative error means little.
   const gradients = tape.gradients([loss], [s.full([], 1, 'float32')]).flatMap((dx) => (dx ? s.add(dx, 9) : []));
@@ -36,7 +38,10 @@ function exactCall(graph, numbers, finish = (outputs) => outputs) {
 }
 
 function expectResults(scope, results, { outputs, expected }, tolerance, label) {
-  expect(results.map(({ shape }) => shape), label).toEqual(outputs.map(({ shape }) => shape));
+  expect(
+    results.map(({ shape }) => shape),
+    label,
+  ).toEqual(outputs.map(({ shape }) => shape));
   for (const [i, result] of results.entries()) {
     expectClose(scope.runtime.read(scope.own(result)), expected[i], 'float32', tolerance, `${label}, output ${i}`);
   }
@@ -57,12 +62,15 @@ function checkDeclared(scope, seed) {
       numbers,
       isOpen: true,
       *trace(pattern) {
-        const variable = (number, i) => (i >= NUMBERS - 2 || number > 0 ? pattern.variable(`n${i}`, Number(i < NUMBERS - 2)) : 0);
+        const variable = (number, i) =>
+          i >= NUMBERS - 2 || number > 0 ? pattern.variable(`n${i}`, Number(i < NUMBERS - 2)) : 0;
         const sizes = pattern ? numbers.map((number, i) => pattern.expect(variable(number, i))) : numbers;
         let outputs;
         const traced = yield* runtime.graphOf(function* (_, found) {
           yield;
-          outputs = graph.build(sizes, (dims, isWeight) => found.add({ dims, dtype: 'float32' }, isWeight ? 'weight' : 'input'));
+          outputs = graph.build(sizes, (dims, isWeight) =>
+            found.add({ dims, dtype: 'float32' }, isWeight ? 'weight' : 'input'),
+          );
           return outputs;
         });
         return { ...traced, outputs };
@@ -96,7 +104,10 @@ function checkRecorded(scope, seed) {
     const exact = exactCall(graph, numbers, withGradients);
     const record = (placeholders) => {
       const left = [...placeholders];
-      return withGradients(graph.build(numbers, () => left.shift()), placeholders);
+      return withGradients(
+        graph.build(numbers, () => left.shift()),
+        placeholders,
+      );
     };
     const compiled = runtime.compile(record, exact.parameters, 'fp32', family);
     const results = compiled.run(exact.parameters.map(({ shape }, i) => scope.tensor(exact.data[i], shape)));

@@ -120,6 +120,20 @@ export class GraphPrograms<Traced extends TracedGraph> {
     return this.find(call, exactOnly) ?? complete(this.compile(call, exactOnly));
   }
 
+  /**
+   * Gives `use` the program for a call, blocking to compile one if need be. If a general one finds no room, it gets an
+   * exact one, which can make do with less.
+   */
+  withProgram<Result>(call: Call<Traced>, use: (served: Served<Traced>) => Result): Result {
+    const served = this.obtain(call);
+    try {
+      return use(served);
+    } catch (error) {
+      if (!served.binding || !isOutOfMemory(error)) throw error;
+      return use(this.obtain(call, true));
+    }
+  }
+
   /** Compiles a program for the call, with the event loop free. `find` may still fail, if another has replaced it. */
   async prepare(call: Call<Traced>, exactOnly = false): Promise<void> {
     // What is being compiled for another call will often serve this one too. Its failure is that call's.
@@ -136,6 +150,7 @@ export class GraphPrograms<Traced extends TracedGraph> {
     const results = binding
       ? this.runGeneral(call, served, all, options)
       : plan.run(all, { isDonated: options.isDonated });
+
     advanceBackground();
     return results;
   }

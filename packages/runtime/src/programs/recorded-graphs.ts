@@ -54,7 +54,9 @@ export class RecordedGraph implements Call<TracedGraph> {
 
   run(inputs: readonly Storage[], isDonated?: RunOptions['isDonated']): Storage[] {
     const programs = this.family.programsOf(this.structure, this);
-    return programs.run(this, programs.obtain(this), inputs, { isDonated, messages: this.messages });
+    return programs.withProgram(this, (served) =>
+      programs.run(this, served, inputs, { isDonated, messages: this.messages }),
+    );
   }
 }
 

@@ -1,5 +1,4 @@
 import {
-  type Coroutine,
   type Device,
   type DType,
   decode,

@@ -65,7 +65,13 @@ class Generator {
   }
 
   view(x, axis) {
-    const [order, size, start, before, after] = [this.order(x.rank), this.size(), this.offset(), this.offset(), this.offset()];
+    const [order, size, start, before, after] = [
+      this.order(x.rank),
+      this.size(),
+      this.offset(),
+      this.offset(),
+      this.offset(),
+    ];
     const [step, fill] = [this.pick([1, 1, 1, 2, -1]), this.below(2)];
     const cut = (y, numbers) => {
       const length = y.dims[axis];
@@ -75,7 +81,11 @@ class Generator {
     };
     return this.pick([
       (y) => s.transpose(y, order),
-      (y) => s.reshape(y, order.map((i) => y.dims[i])),
+      (y) =>
+        s.reshape(
+          y,
+          order.map((i) => y.dims[i]),
+        ),
       (y) => s.reshape(y, [dim.product(y.dims.slice(0, axis)), dim.product(y.dims.slice(axis))]),
       (y, numbers) => s.broadcastTo(s.expandDims(y, axis), y.dims.toSpliced(axis, 0, size(numbers))),
       (y, numbers) => s.padAxis(y, axis, before(numbers), after(numbers), fill),
@@ -116,7 +126,10 @@ class Generator {
     const hasBias = this.chance(0.5);
     return (y, numbers, input) => {
       const matrix = [y.dims.at(-1), columns(numbers)];
-      const right = input([...(isBatched ? y.dims.slice(0, -2) : []), ...(transposeB ? matrix.toReversed() : matrix)], !isBatched);
+      const right = input(
+        [...(isBatched ? y.dims.slice(0, -2) : []), ...(transposeB ? matrix.toReversed() : matrix)],
+        !isBatched,
+      );
       const product = s.matmul(y, right, { transposeB });
       return tamed(hasBias ? s.maximum(s.add(product, input([columns(numbers)], true)), 0) : product);
     };
@@ -129,7 +142,8 @@ class Generator {
     const strides = window.map(() => this.pick([1, 1, 2]));
     const isSame = this.chance(0.5);
     const image = (y, input) => {
-      const sizes = y.rank === 1 ? [1, y.dims[0]] : [...y.dims.slice(0, window.length), dim.product(y.dims.slice(window.length))];
+      const sizes =
+        y.rank === 1 ? [1, y.dims[0]] : [...y.dims.slice(0, window.length), dim.product(y.dims.slice(window.length))];
       return s.mul(s.reshape(y, [...sizes, 1]), input([channels], true));
     };
     const sliding = (y) => ({
@@ -161,7 +175,8 @@ class Generator {
 
   head(x, axis) {
     const attention = (y, _, input) => {
-      const rows = y.rank > 1 ? s.reshape(y, [y.dims[0], dim.product(y.dims.slice(1)), 1]) : s.reshape(y, [1, y.dims[0], 1]);
+      const rows =
+        y.rank > 1 ? s.reshape(y, [y.dims[0], dim.product(y.dims.slice(1)), 1]) : s.reshape(y, [1, y.dims[0], 1]);
       const [q, k, v] = [0, 1, 2].map(() => s.mul(rows, input([16], true)));
       return s.add(s.matmul(s.softmax(s.mul(s.matmul(q, k, { transposeB: true }), 1 / 1024), 2), v), 30);
     };

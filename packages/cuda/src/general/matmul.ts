@@ -1,0 +1,111 @@
+// A cuBLASLt matmul whose sizes are given at each run.
+
+import { Background, type Binding, type Coroutine, dim } from '@sinter/core';
+import type { MatmulDescription, TaskHandle } from '@sinter/native';
+import type { SymbolicMatmul } from '../candidates/gemm.js';
+import type { Gpu } from '../gpu.js';
+import { resultOf } from '../jobs.js';
+import type { GeneralLaunch } from './launch-list.js';
+
+const SIZES = ['m', 'n', 'k', 'batch'] as const;
+/** Beyond this many, the nearest of them serves. */
+const MAX_BUCKETS = 256;
+/** No kernel needs its rows aligned further, in elements. */
+const MAX_ALIGNMENT = 16;
+
+export interface PlannedMatmul {
+  /** For each of `SIZES`, the exponent of the power of two that it was planned for. */
+  readonly bucket: readonly number[];
+  readonly task: TaskHandle;
+  readonly workspace: number;
+}
+
+/**
+ * It has an algorithm for each bucket of sizes that it has met. Finding and loading one takes too long for a run to wait,
+ * so sizes in a new bucket take the nearest one's until theirs is ready.
+ */
+export class GeneralMatmul {
+  /** A bucket that cuBLASLt has nothing for, or that is being planned, has no entry of its own. */
+  private readonly planned = new Map<string, PlannedMatmul | undefined>();
+  private readonly planning = new Set<Background<unknown>>();
+
+  private first: TaskHandle | undefined;
+
+  constructor(
+    private readonly gpu: Gpu,
+    private readonly matmul: SymbolicMatmul,
+  ) {}
+
+  /** Makes it ready for a first run, and says whether cuBLASLt has an algorithm. */
+  *prepare(example: Binding): Coroutine<boolean> {
+    this.first = (yield* this.plan(this.bucketOf(example)))?.task;
+    return this.first !== undefined;
+  }
+
+  /** Its launch on these operands, the last of which is the workspace. */
+  launchOn(slots: readonly number[]): GeneralLaunch {
+    const { m, n, k, batch, strideA, strideB } = this.matmul;
+    const sizes = [m, n, k, batch, strideA, strideB];
+    return { task: this.first as TaskHandle, slots, sizes, blocks: 0, threads: 0, matmul: this };
+  }
+
+  /** The algorithm for a run. */
+  at(binding: Binding): PlannedMatmul {
+    const { planned } = this;
+    const bucket = this.bucketOf(binding);
+    const own = planned.get(bucket.join());
+    if (own) return own;
+    if (!planned.has(bucket.join()) && planned.size < MAX_BUCKETS) {
+      planned.set(bucket.join(), undefined);
+      // If this fails, the nearest goes on serving, and a fault of the GPU is reported by the next run.
+      const work = new Background(this.plan(bucket));
+      this.planning.add(work);
+      work.whenDone(() => this.planning.delete(work));
+    }
+    const distanceTo = (other: PlannedMatmul): number =>
+      other.bucket.reduce((total, exponent, i) => total + Math.abs(exponent - bucket[i]), 0);
+    const ready = [...planned.values()].filter((other) => other !== undefined);
+    return ready.reduce((best, other) => (distanceTo(other) < distanceTo(best) ? other : best));
+  }
+
+  dispose(): void {
+    for (const work of this.planning) work.cancel();
+  }
+
+  private bucketOf(binding: Binding): number[] {
+    return SIZES.map((name) => Math.ceil(Math.log2(binding.of(this.matmul[name]))));
+  }
+
+  /** The sizes at the top of a bucket. A row that may have any alignment is given the worst that it can have. */
+  private descriptionOf(bucket: readonly number[]): MatmulDescription {
+    const { matmul } = this;
+    const rows = ['m', matmul.transposeA ? 'k' : 'm', matmul.transposeB ? 'n' : 'k'];
+    const [m, n, k, batch] = SIZES.map((name, i) => {
+      const [size, top] = [matmul[name], 2 ** bucket[i]];
+      if (typeof size === 'number') return size;
+      const factor = dim.knownFactor(size);
+      const alignment = factor & -factor;
+      return rows.includes(name) && alignment < MAX_ALIGNMENT ? Math.max(top - alignment, alignment) : top;
+    });
+    return {
+      ...matmul,
+      choices: 1,
+      m,
+      n,
+      k,
+      batch,
+      strideA: matmul.strideA === 0 ? 0 : m * k,
+      strideB: matmul.strideB === 0 ? 0 : k * n,
+    };
+  }
+
+  private *plan(bucket: readonly number[]): Coroutine<PlannedMatmul | undefined> {
+    const { addon, handle } = this.gpu;
+    const choices = yield* resultOf(addon, addon.planMatmul(handle, this.descriptionOf(bucket)));
+    const task =
+      choices.list.length > 0 ? yield* resultOf(addon, addon.buildChoice(handle, choices.handle, 0)) : undefined;
+    const planned = task && { bucket, task, workspace: addon.workspaceOf(task) };
+    this.planned.set(bucket.join(), planned);
+    return planned;
+  }
+}
