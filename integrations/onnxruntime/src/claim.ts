@@ -37,7 +37,7 @@ function refuseNode(node: OrtNode, values: Values): string | false {
 }
 
 /** The longest list that is taken to hold sizes: a pair of pads for each of 8 axes. */
-const MOST_SIZES = 16;
+const MAX_SIZES = 16;
 
 /**
  * Whether a value from outside the claimed nodes is left out, constant, or likely to be a short list. A list whose
@@ -46,7 +46,7 @@ const MOST_SIZES = 16;
 function mayHoldSizes(value: OrtValueInfo | undefined): boolean {
   if (!value || value.constant) return true;
   if (!value.shape) return dtypeOf(value.type) === 'int64';
-  return value.shape.length <= 1 && value.shape.every((size) => typeof size === 'number' && size <= MOST_SIZES);
+  return value.shape.length <= 1 && value.shape.every((size) => typeof size === 'number' && size <= MAX_SIZES);
 }
 
 /**
@@ -84,23 +84,16 @@ export function claim(graph: OrtGraph): Claim {
   const values: Values = new Map(graph.values.map((value) => [value.name, value]));
   const refusals: Refusal[] = [];
 
-  // A program is made for the elements of its host inputs, which mostly come from constants, shapes and short lists.
-  // One that is computed from tensor data ends a partition, and the next is made once it is known.
+  // A run needs the elements of its host inputs, which mostly come from constants, shapes and short lists.
+  // One that is computed from tensor data ends a partition, and the next starts once it is known.
   const computedOnHost = new Map<string, boolean>();
   const isOnHost = (name: string): boolean => computedOnHost.get(name) ?? mayHoldSizes(values.get(name));
   const isFromData = (name: string): boolean => computedOnHost.get(name) === false;
-  const refuseOffsets = (node: OrtNode): string | false => {
-    const name = ruleFor(node)
-      ?.offsets?.map((index) => node.inputs[index])
-      .find(isFromData);
-    return name !== undefined && `its input '${name}' is computed from tensor data, not from shapes`;
-  };
 
   const claimed = graph.nodes.map((node) => {
     // ONNX Runtime offers a graph again after inlining functions, with the earlier partitions in it.
     if (node.provider === ORT_PROVIDER) return false;
-    const reason =
-      refuseNode(node, values) || refuseOffsets(node) || (node.provider !== '' && `${node.provider} has it already`);
+    const reason = refuseNode(node, values) || (node.provider !== '' && `${node.provider} has it already`);
     if (reason) {
       refusals.push({ node, reason });
       return false;

@@ -88,7 +88,7 @@ export const ARITHMETIC: Rules = {
     lower(node) {
       const [x] = node.inputs;
       const detects = (attribute: string, infinity: number): Value =>
-        node.flag(attribute, true) ? core.equal(x, infinity) : core.full(x.shape, 0, 'bool');
+        node.flag(attribute, true) ? core.equal(x, infinity) : core.full(x.dims, 0, 'bool');
       return core.or(detects('detect_positive', Infinity), detects('detect_negative', -Infinity));
     },
   },

@@ -2,6 +2,10 @@ import {
   add,
   conv,
   convData,
+  type Dim,
+  type Dims,
+  dim,
+  equalDims,
   invalid,
   type Pads,
   pad,
@@ -32,24 +36,25 @@ function windowOf(node: LoweredNode): Shape {
 
 /** Takes the channels-last result of a convolution to the node's output. */
 export function finishConvolution(y: Value, bias: Value | undefined): Value {
-  if (bias && !sameShape(bias.shape, y.shape.slice(-1))) {
+  if (bias && !equalDims(bias.dims, y.dims.slice(-1))) {
     invalid('conv', `the bias must have one element for each of the ${y.shape.at(-1)} output channels`);
   }
   return toChannelsFirst(bias ? add(y, bias) : y);
 }
 
 /** How much ConvTranspose cuts from each end of its full result. A negative count extends the result instead. */
-function cropsOf(node: LoweredNode, full: Shape, { strides, pads }: Sliding): Pads {
+function cropsOf(node: LoweredNode, full: Dims, { strides, pads }: Sliding): Pads<Dim> {
   const autoPad = autoPadOf(node);
   const extra = node.numbers('output_padding');
   const wanted = node.numbers('output_shape')?.slice(-full.length);
   return full.map((size, axis) => {
     const added = extra?.[axis] ?? 0;
-    if (!wanted && !autoPad.startsWith('SAME')) return [pads[axis][0], pads[axis][1] - added];
-    const target = wanted?.[axis] ?? Math.min(size + added, node.inputs[0].shape[2 + axis] * strides[axis]);
-    const total = Math.max(0, size + added - target);
-    const before = autoPad === 'SAME_UPPER' ? Math.floor(total / 2) : Math.ceil(total / 2);
-    return [before, size - before - target];
+    if (!wanted && !autoPad.startsWith('SAME')) return [pads[axis][0], dim.sub(pads[axis][1], added)];
+    const extended = dim.add(size, added);
+    const target = wanted?.[axis] ?? dim.min(extended, dim.mul(node.inputs[0].dims[2 + axis], strides[axis]));
+    const total = dim.max(0, dim.sub(extended, target));
+    const before = autoPad === 'SAME_UPPER' ? dim.floorDiv(total, 2) : dim.ceilDiv(total, 2);
+    return [before, dim.sub(size, dim.add(before, target))];
   });
 }
 
@@ -59,17 +64,21 @@ function transposedConv(node: LoweredNode): Value {
   const groups = node.number('group', 1);
   const sliding = explicitSliding(node, window);
   const { strides, dilations } = sliding;
-  const full = window.map((size, axis) => (x.shape[2 + axis] - 1) * strides[axis] + reachOf(size, dilations[axis]));
+  const full = window.map((size, axis) =>
+    dim.add(dim.mul(dim.sub(x.dims[2 + axis], 1), strides[axis]), reachOf(size, dilations[axis])),
+  );
   const crops = cropsOf(node, full, sliding);
-  const sizes = full.map((size, axis) => size - crops[axis][0] - crops[axis][1]);
+  const sizes = full.map((size, axis) => dim.sub(size, dim.sum(crops[axis])));
 
   // A convolution ignores up to stride − 1 trailing elements, so its gradient can extend that far. The rest is zeros.
-  const computed = sizes.map((size, axis) => Math.min(size, full[axis] - crops[axis][0] + strides[axis] - 1));
-  const pads: Pads = crops.map(([before, after]) => [before, Math.max(0, after)]);
-  const shape = [x.shape[0], ...computed, filter.shape[1] * groups];
+  const computed = sizes.map((size, axis) =>
+    dim.min(size, dim.add(dim.sub(full[axis], crops[axis][0]), strides[axis] - 1)),
+  );
+  const pads: Pads<Dim> = crops.map(([before, after]) => [before, dim.max(0, after)]);
+  const shape = [x.dims[0], ...computed, filter.shape[1] * groups];
   const options = { ...node.engine, strides, dilations, pads, groups };
   const y = convData(toChannelsLast(x), toChannelsLast(filter), shape, options);
-  const zeros: Pads = sizes.map((size, axis) => [0, size - computed[axis]]);
+  const zeros: Pads<Dim> = sizes.map((size, axis) => [0, dim.sub(size, computed[axis])]);
   return finishConvolution(pad(y, [[0, 0], ...zeros, [0, 0]]), node.optional(2));
 }
 

@@ -8,6 +8,7 @@ import {
   batchNorm,
   cast,
   equal,
+  equalDims,
   full,
   gelu,
   geluTanh,
@@ -20,7 +21,6 @@ import {
   mul,
   narrow,
   rsqrt,
-  sameShape,
   show,
   sigmoid,
   square,
@@ -51,8 +51,8 @@ function normalise(x: Value, { centred, axes, epsilon, scale, offset }: Norm): V
   const centre = centred ? mean(x, axes, true) : literal(0, x.dtype);
   const spread = centred ? variance(x, axes, true) : mean(square(x), axes, true);
   const y = batchNorm(x, { mean: centre, variance: spread, scale, offset, epsilon });
-  if (!sameShape(y.shape, x.shape)) invalid('norm', `the scale and the bias must broadcast to ${show(x.shape)}`);
-  const statistics = [add(full(spread.shape, 0, x.dtype), centre), rsqrt(add(spread, epsilon))];
+  if (!equalDims(y.dims, x.dims)) invalid('norm', `the scale and the bias must broadcast to ${show(x.dims)}`);
+  const statistics = [add(full(spread.dims, 0, x.dtype), centre), rsqrt(add(spread, epsilon))];
   return [y, ...statistics.map((statistic) => cast(statistic, 'float32'))];
 }
 
@@ -61,7 +61,7 @@ const skipNorm = (centred: boolean): Rule => ({
     const [x, skip, scale] = node.inputs;
     const [offset, bias] = centred ? [node.optional(3), node.optional(4)] : [undefined, node.optional(3)];
     const joined = total(x, skip, bias);
-    if (!sameShape(joined.shape, x.shape)) invalid('norm', 'the skip and the bias must broadcast to the input');
+    if (!equalDims(joined.dims, x.dims)) invalid('norm', 'the skip and the bias must broadcast to the input');
     const epsilon = node.number('epsilon', 1e-12);
     const [y, ...statistics] = normalise(joined, { centred, axes: [-1], epsilon, scale, offset });
     return [cast(y, x.dtype), ...statistics, cast(joined, x.dtype)];
@@ -78,14 +78,14 @@ function simplifiedNorm(node: LoweredNode): Value[] {
 function embedNorm(node: LoweredNode): Value[] {
   const [ids, , words, places, , scale, offset] = node.inputs;
   const [segmentIds, segments, mask, positions] = [1, 4, 7, 8].map((index) => node.optional(index));
-  if (ids.rank !== 2) invalid('embed', `input_ids must be [batch, length], not ${show(ids.shape)}`);
+  if (ids.rank !== 2) invalid('embed', `input_ids must be [batch, length], not ${show(ids.dims)}`);
   const joined = total(
     take(words, ids, 0),
-    positions ? take(places, positions, 0) : narrow(places, 0, 0, ids.shape[1]),
+    positions ? take(places, positions, 0) : narrow(places, 0, 0, ids.dims[1]),
     segments && segmentIds && take(segments, segmentIds, 0),
   );
   const [y] = normalise(joined, { centred: true, axes: [-1], epsilon: node.number('epsilon', 1e-12), scale, offset });
-  const lengths = mask ? sum(cast(equal(mask, 1), 'int32'), [1]) : full([ids.shape[0]], 0, 'int32');
+  const lengths = mask ? sum(cast(equal(mask, 1), 'int32'), [1]) : full([ids.dims[0]], 0, 'int32');
   return [cast(y, words.dtype), lengths, cast(joined, words.dtype)];
 }
 

@@ -1,14 +1,18 @@
 import {
   axesUpTo,
   axisOf,
+  type Dim,
+  type Dims,
+  dim,
   fromEnd,
   full,
-  gather,
   invalid,
+  isRepeatingPad,
   narrow,
   type Pads,
   pad,
-  padAxis,
+  padOrCut,
+  repeatingPad,
   reshape,
   show,
   split,
@@ -25,21 +29,28 @@ export function distinctAxes(op: string, named: readonly number[], rank: number)
   return axes;
 }
 
+/** The CPU provider takes the largest int32 and int64 for the end of an axis, whichever way a slice runs. */
+const OPEN_ENDS: Dims = [2 ** 31 - 1, 2 ** 63];
+
 /** As Python slices: negative positions count from the end, and those out of range are clamped. */
-function sliceAxis(x: Value, axis: number, start: number, end: number, step: number): Value {
+function sliceAxis(x: Value, axis: number, start: Dim, end: Dim, step: number): Value {
   if (step === 0) invalid('slice', 'a step cannot be 0');
-  const size = x.shape[axis];
-  const within = (at: number, low: number, high: number): number =>
-    Math.min(Math.max(at < 0 ? at + size : at, low), high);
-  const last = step > 0 ? size : size - 1;
-  const [from, to] = [within(start, 0, last), within(end, step > 0 ? 0 : -1, last)];
-  return narrow(x, axis, from, Math.max(0, Math.ceil((to - from) / step)), step);
+  const size = x.dims[axis];
+  const atLeast = (low: number, at: Dim): Dim =>
+    dim.less(at, 0) ? dim.add(dim.max(at, dim.sub(low, size)), size) : at;
+  // The clamps that are left out would only make an empty result, and without them the length is a simpler size.
+  const from = step > 0 ? atLeast(0, start) : dim.min(atLeast(0, start), dim.sub(size, 1));
+  const span =
+    step > 0
+      ? dim.sub(dim.less(end, 0) ? atLeast(0, end) : dim.min(end, size), from)
+      : dim.sub(from, OPEN_ENDS.includes(end) ? -1 : atLeast(-1, end));
+  return dim.atMost(span, 0) ? narrow(x, axis, 0, 0) : narrow(x, axis, from, dim.ceilDiv(span, Math.abs(step)), step);
 }
 
 function sliced(node: LoweredNode): Value {
   const [x] = node.inputs;
-  const starts = node.integers(1, 'starts') ?? [];
-  const ends = node.integers(2, 'ends') ?? [];
+  const starts = node.sizes(1, 'starts') ?? [];
+  const ends = node.sizes(2, 'ends') ?? [];
   const axes = distinctAxes('slice', node.integers(3, 'axes') ?? axesUpTo(starts.length), x.rank);
   const steps = node.integers(4) ?? starts.map(() => 1);
   if ([ends, axes, steps].some((list) => list.length !== starts.length)) {
@@ -48,73 +59,55 @@ function sliced(node: LoweredNode): Value {
   return axes.reduce((y, axis, i) => sliceAxis(y, axis, starts[i], ends[i], steps[i]), x);
 }
 
-const wrapped = (at: number, period: number): number => ((at % period) + period) % period;
-
-/** For each of Pad's modes, the element that a position outside an axis repeats. */
-const SOURCES = new Map<string, (at: number, size: number) => number>([
-  ['edge', (at, size) => Math.min(Math.max(at, 0), size - 1)],
-  ['wrap', wrapped],
-  ['reflect', (at, size) => (size === 1 ? 0 : size - 1 - Math.abs(wrapped(at, 2 * size - 2) - (size - 1)))],
-]);
-
 /** A fill that is a constant of the model stays part of the pad, which a convolution may then absorb. */
-function filled(node: LoweredNode, x: Value, pads: Pads): Value {
+function filled(node: LoweredNode, x: Value, pads: Pads<Dim>): Value {
   const fill = node.optional(2);
-  if (!fill?.size) return pad(x, pads, node.number('value', 0));
+  if (!fill || fill.isEmpty) return pad(x, pads, node.number('value', 0));
   const { op } = fill.op.kind === 'broadcast' ? fill.inputs[0] : fill;
   if (op.kind === 'literal') return pad(x, pads, op.value);
-  return where(pad(full(x.shape, 1, 'bool'), pads), pad(x, pads), reshape(fill, []));
+  return where(pad(full(x.dims, 1, 'bool'), pads), pad(x, pads), reshape(fill, []));
 }
 
 function padded(node: LoweredNode): Value {
   const [x] = node.inputs;
   const axes = distinctAxes('pad', node.integers(3) ?? axesUpTo(x.rank), x.rank);
-  const named = pairPads(node.integers(1, 'pads') ?? [], axes.length);
-  const pads = x.shape.map((_, axis) => named[axes.indexOf(axis)] ?? [0, 0]);
-
-  // Negative pads cut, and do so first.
-  const cut = pads.reduce((y, [before, after], axis) => {
-    const [start, end] = [Math.max(0, -before), y.shape[axis] + Math.min(0, after)];
-    if (start > end) invalid('pad', `the pads ${before} and ${after} cut more than axis ${axis} holds`);
-    return narrow(y, axis, start, end - start);
-  }, x);
-  const added = pads.map(([before, after]) => [Math.max(0, before), Math.max(0, after)] as const);
-
-  const sourceOf = SOURCES.get(node.text('mode', 'constant'));
-  if (!sourceOf) return filled(node, cut, added);
-  return added.reduce((y, [before, after], axis) => {
-    if (before + after === 0) return y;
-    const size = y.shape[axis];
-    if (size === 0) invalid('pad', `axis ${axis} has no elements to repeat`);
-    const sources = axesUpTo(before + size + after).map((at) => sourceOf(at - before, size));
-    return gather(y, node.host.constant(sources, [sources.length], 'int32'), axis);
-  }, cut);
+  const named = pairPads(node.sizes(1, 'pads') ?? [], axes.length);
+  const pads = x.dims.map((_, axis) => named[axes.indexOf(axis)] ?? [0, 0]);
+  const mode = node.text('mode', 'constant');
+  return isRepeatingPad(mode) ? repeatingPad(x, pads, mode) : padOrCut(x, pads, (y, added) => filled(node, y, added));
 }
 
 function parts(node: LoweredNode): Value[] {
   const [x] = node.inputs;
   const axis = axisOf('split', node.number('axis', 0), x.rank);
-  const [size, count] = [x.shape[axis], node.outputCount];
-  const named = node.integers(1, 'split');
+  const [size, count] = [x.dims[axis], node.outputCount];
+  const named = node.sizes(1, 'split');
   if (named?.length) {
     if (named.length !== count) invalid('split', `${show(named)} must have a length for each of ${count} outputs`);
     return split(x, axis, named);
   }
-  if (node.since < 18 && size % count !== 0) invalid('split', `${size} elements do not make ${count} equal parts`);
-  const length = Math.ceil(size / count);
-  return split(x, axis, new Array<number>(count).fill(length).with(-1, size - length * (count - 1)));
+  if (node.since < 18 && !dim.equal(dim.mod(size, count), 0))
+    invalid('split', `${dim.hint(size)} elements do not make ${count} equal parts`);
+  const length = dim.ceilDiv(size, count);
+  return split(
+    x,
+    axis,
+    new Array<Dim>(count).fill(length).with(-1, node.since < 18 ? length : dim.sub(size, dim.mul(length, count - 1))),
+  );
 }
 
 function centred(node: LoweredNode): Value {
   const [x] = node.inputs;
-  const sizes = node.integers(1) ?? [];
+  const sizes = node.sizes(1) ?? [];
   const axes = distinctAxes('centerCropPad', node.numbers('axes') ?? axesUpTo(x.rank), x.rank);
   if (sizes.length !== axes.length) invalid('centerCropPad', `${show(sizes)} must be ${axes.length} sizes`);
-  return axes.reduce((y, axis, i) => {
-    const change = sizes[i] - x.shape[axis];
-    const before = Math.floor(Math.abs(change) / 2);
-    return change < 0 ? narrow(y, axis, before, sizes[i]) : padAxis(y, axis, before, change - before);
-  }, x);
+  const pads: Pads<Dim> = x.dims.map((size, axis) => {
+    const change = dim.sub(sizes[axes.indexOf(axis)] ?? size, size);
+    const [added, cut] = [change, dim.sub(0, change)].map((total) => dim.floorDiv(dim.max(0, total), 2));
+    const before = dim.sub(added, cut);
+    return [before, dim.sub(change, before)];
+  });
+  return padOrCut(x, pads, pad);
 }
 
 export const INDEXING: Rules = {
@@ -122,15 +115,10 @@ export const INDEXING: Rules = {
     lower(node) {
       const [x, indices] = node.inputs;
       const axis = axisOf('gather', node.number('axis', 0), x.rank);
-      return take(x, fromEnd(indices, x.shape[axis]), axis);
+      return take(x, fromEnd(indices, x.dims[axis]), axis);
     },
   },
-  Slice: {
-    except: 'with starts that are computed from tensor data',
-    hostInputs: [1, 2, 3, 4],
-    offsets: [1],
-    lower: sliced,
-  },
+  Slice: { hostInputs: [1, 2, 3, 4], lower: sliced },
   Split: { since: 2, hostInputs: [1], lower: parts },
   CenterCropPad: { hostInputs: [1], lower: centred },
   Pad: {
@@ -138,7 +126,7 @@ export const INDEXING: Rules = {
     hostInputs: [1, 3],
     refuse(node) {
       const mode = node.text('mode', 'constant');
-      return mode !== 'constant' && !SOURCES.has(mode) && `its mode is '${mode}'`;
+      return mode !== 'constant' && !isRepeatingPad(mode) && `its mode is '${mode}'`;
     },
     lower: padded,
   },

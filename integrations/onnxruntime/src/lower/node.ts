@@ -21,11 +21,7 @@ export interface Rule {
   readonly since?: number;
   /** The inputs whose elements decide the program, such as Reshape's shape. Only these may be read on the host. */
   readonly hostInputs?: readonly number[];
-  /**
-   * The host inputs that can change while no shape does. When one is computed from tensor data, a program for each of
-   * its values would cost more than the CPU provider does.
-   */
-  readonly offsets?: readonly number[];
+
   /** It looks at nothing but its input's shape. */
   readonly shapeOnly?: true;
   /**

@@ -7,8 +7,10 @@ import {
   batchNorm,
   cast,
   type DType,
+  dim,
   div,
   equal,
+  equalDims,
   inFullWidth,
   invalid,
   logSoftmax,
@@ -19,8 +21,7 @@ import {
   positionsAlong,
   reshape,
   rsqrt,
-  sameShape,
-  sizeOf,
+  show,
   softmax,
   sqrt,
   square,
@@ -40,10 +41,10 @@ const widened = (x: Value): Value => cast(x, accumulatorOf(x.dtype));
 
 /** The node's other inputs, one element a channel, shaped to broadcast against its first. */
 function perChannel({ inputs: [x, ...vectors] }: LoweredNode): Value[] {
-  const channels = x.shape[1] ?? 1;
+  const channels = x.dims[1] ?? 1;
   return vectors.map((vector) => {
-    if (!sameShape(vector.shape, [channels])) invalid('norm', `each parameter must have the shape [${channels}]`);
-    return reshape(vector, [channels, ...x.shape.slice(2).fill(1)]);
+    if (!equalDims(vector.dims, [channels])) invalid('norm', `each parameter must have the shape ${show([channels])}`);
+    return reshape(vector, [channels, ...x.dims.slice(2).fill(1)]);
   });
 }
 
@@ -59,7 +60,7 @@ const alongAxis = (normalise: (x: Value, axis: number) => Value): Rule => ({
     const [x] = node.inputs;
     if (node.since >= 13) return normalise(x, node.number('axis', -1));
     const axis = axisOf('softmax', node.number('axis', 1), x.rank);
-    return reshape(normalise(reshape(x, [...x.shape.slice(0, axis), sizeOf(x.shape.slice(axis))]), -1), x.shape);
+    return reshape(normalise(reshape(x, [...x.dims.slice(0, axis), dim.product(x.dims.slice(axis))]), -1), x.dims);
   },
 });
 
@@ -82,7 +83,7 @@ const trailingAxes = (node: LoweredNode, { rank }: Value): number[] =>
   axesUpTo(rank).slice(axisOf('norm', node.number('axis', -1), rank));
 
 function likeInput(node: LoweredNode, y: Value): Value {
-  if (!sameShape(y.shape, node.inputs[0].shape)) invalid('norm', 'the scale and the bias must broadcast to the input');
+  if (!equalDims(y.dims, node.inputs[0].dims)) invalid('norm', 'the scale and the bias must broadcast to the input');
   return y;
 }
 
@@ -104,21 +105,21 @@ function rootMeanSquareNorm(node: LoweredNode): Value {
 /** It works channels-last, as the convolutions on each side of it do. */
 function groupNorm(node: LoweredNode): Value {
   const [x, ...vectors] = node.inputs;
-  const [batch, channels, ...spatial] = x.shape;
+  const [[batch, , ...spatial], channels] = [x.dims, x.shape[1]];
   const groups = node.number('num_groups', 1);
   // Before opset 21, the scale and the bias have one element for each group.
   const count = node.since < 21 ? groups : channels;
-  if (channels % groups !== 0 || !vectors.every(({ shape }) => sameShape(shape, [count]))) {
+  if (channels % groups !== 0 || !vectors.every(({ dims }) => equalDims(dims, [count]))) {
     invalid('norm', `the channels must split into ${groups} groups, and each parameter have the shape [${count}]`);
   }
   const [scale, offset] = vectors.map((vector) => reshape(vector, [groups, count / groups]));
-  const grouped = reshape(toChannelsLast(x), [batch, sizeOf(spatial), groups, channels / groups]);
+  const grouped = reshape(toChannelsLast(x), [batch, dim.product(spatial), groups, channels / groups]);
   const y = standardise(grouped, [1, 3], epsilonOf(node), scale, offset);
   return toChannelsFirst(reshape(y, [batch, ...spatial, channels]));
 }
 
 const hardmax = (x: Value, axis: number): Value =>
-  x.size === 0 ? x : cast(equal(argmax(x, [axis], true), positionsAlong(x.shape, axis)), x.dtype);
+  x.isEmpty ? x : cast(equal(argmax(x, [axis], true), positionsAlong(x.dims, axis)), x.dtype);
 
 export const NORMALIZATION: Rules = {
   BatchNormalization: {

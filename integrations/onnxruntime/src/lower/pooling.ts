@@ -3,7 +3,10 @@ import {
   averagePool,
   axesUpTo,
   cast,
+  type Dim,
+  dim,
   div,
+  equalDims,
   full,
   invalid,
   iota,
@@ -19,9 +22,7 @@ import {
   rem,
   reshape,
   type Shape,
-  sameShape,
   scatterNd,
-  sizeOf,
   stridesOf,
   sum,
   toChannelsFirst,
@@ -44,14 +45,16 @@ function refusePool(node: OfferedNode): string | false {
 const POOL = { except: `${SLIDING_LIMITS}, or a pad as large as the window`, refuse: refusePool };
 
 /** ceil_mode, as more trailing padding. It adds no window that would begin beyond the input. */
-function coveringPads(node: LoweredNode, { strides, dilations, pads }: Sliding): Pads {
+function coveringPads(node: LoweredNode, { strides, dilations, pads }: Sliding): Pads<Dim> {
   if (!node.flag('ceil_mode')) return pads;
   return windowOf(node).map((size, axis) => {
     const [before, after] = pads[axis];
-    const end = before + node.inputs[0].shape[2 + axis];
-    const reach = reachOf(size, dilations[axis]);
-    const lastStart = Math.ceil((end + after - reach) / strides[axis]) * strides[axis];
-    return [before, lastStart < end ? lastStart + reach - end : after];
+    const [stride, reach] = [strides[axis], reachOf(size, dilations[axis])];
+    const end = dim.add(before, node.inputs[0].dims[2 + axis]);
+    // A pad that is the same at every size reaches just as far as the last window may start.
+    if (dim.isSymbolic(end)) return [before, dim.min(dim.add(after, stride - 1), reach - 1)];
+    const lastStart = dim.roundUp(dim.add(end - reach, after), stride);
+    return [before, dim.less(lastStart, end) ? dim.add(lastStart, reach - end) : after];
   });
 }
 
@@ -65,7 +68,7 @@ const globalPool = (reduction: (x: Value, axes: number[], node: LoweredNode) => 
 
 /** From positions within an image to MaxPool's indices, which count through the whole input. */
 function indicesOf(node: LoweredNode, positions: Value): Value {
-  const [batch, channels, ...spatial] = node.inputs[0].shape;
+  const [batch, channels, ...spatial] = node.inputs[0].dims;
   let within = toChannelsFirst(positions);
   if (node.flag('storage_order')) {
     const columnMajor = stridesOf(spatial.toReversed()).reverse();
@@ -73,20 +76,25 @@ function indicesOf(node: LoweredNode, positions: Value): Value {
       .map((stride, axis) => mul(rem(div(within, stride), spatial[axis]), columnMajor[axis]))
       .reduce((a, b) => add(a, b));
   }
-  const images = reshape(iota(batch * channels), [batch, channels, ...spatial.map(() => 1)]);
-  return add(mul(cast(images, 'int64'), sizeOf(spatial)), cast(within, 'int64'));
+  const images = reshape(iota(dim.mul(batch, channels)), [batch, channels, ...spatial.map(() => 1)]);
+  return add(mul(cast(images, 'int64'), dim.product(spatial)), cast(within, 'int64'));
 }
 
 function unpooled(node: LoweredNode): Value {
   const [x, indices] = node.inputs;
   const window = windowOf(node);
-  if (x.rank !== window.length + 2 || !sameShape(x.shape, indices.shape)) {
+  if (x.rank !== window.length + 2 || !equalDims(x.dims, indices.dims)) {
     invalid('unpool', `the input and the indices must have one shape, of rank ${window.length + 2}`);
   }
   const { strides, pads } = explicitSliding(node, window);
-  const spatial = window.map((size, i) => (x.shape[2 + i] - 1) * strides[i] + size - pads[i][0] - pads[i][1]);
-  const shape = [...x.shape.slice(0, 2), ...spatial];
-  return reshape(scatterNd('replace', full([sizeOf(shape)], 0, x.dtype), reshape(indices, [x.size, 1]), x), shape);
+  const spatial = window.map((size, i) =>
+    dim.add(dim.mul(dim.sub(x.dims[2 + i], 1), strides[i]), dim.sub(size, dim.sum(pads[i]))),
+  );
+  const shape = [...x.dims.slice(0, 2), ...spatial];
+  return reshape(
+    scatterNd('replace', full([dim.product(shape)], 0, x.dtype), reshape(indices, [x.numel, 1]), x),
+    shape,
+  );
 }
 
 export const POOLING: Rules = {

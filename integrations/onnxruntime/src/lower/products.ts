@@ -18,7 +18,7 @@ export const PRODUCTS: Rules = {
       const y = scaled(product, node.number('alpha', 1));
       const [c, beta] = [node.optional(2), node.number('beta', 1)];
       if (!c || beta === 0) return y;
-      broadcastTo(c, y.shape); // Throws if C would enlarge the result.
+      broadcastTo(c, y.dims); // Throws if C would enlarge the result.
       return add(y, scaled(c, beta));
     },
   },

@@ -7,8 +7,10 @@ import {
   cast,
   concat,
   dequantize,
+  dim,
   div,
   equal,
+  equalDims,
   gather,
   invalid,
   iota,
@@ -23,7 +25,6 @@ import {
   quantize,
   reshape,
   roundToSteps,
-  sameShape,
   show,
   sigmoid,
   sub,
@@ -32,9 +33,12 @@ import {
 } from '@sinter/core';
 import type { LoweredNode, Rule, Rules } from './node.js';
 
+/** Whether a scale or a zero point is one number for the whole tensor. */
+export const isSingle = ({ numel }: Value): boolean => dim.hint(numel) === 1 && dim.equal(numel, 1);
+
 /** A scale or a zero point that must be one number, as a scalar. */
 export function single(x: Value): Value {
-  if (x.size !== 1) invalid('quantize', `a scale or zero point ${show(x.shape)} must be one number`);
+  if (!dim.equal(x.numel, 1)) invalid('quantize', `a scale or zero point ${show(x.dims)} must be one number`);
   return reshape(x, []);
 }
 
@@ -45,15 +49,15 @@ export function single(x: Value): Value {
 function spread(node: LoweredNode, index: number): Value | undefined {
   const [x, given] = [node.inputs[0], node.optional(index)];
   if (!given) return undefined;
-  if (given.size === 1) return single(given);
+  if (isSingle(given)) return single(given);
   const axis = axisOf('quantize', node.number('axis', 1), x.rank);
-  const [length, block] = [x.shape[axis], node.number('block_size', 0)];
-  const wanted = block > 0 ? x.shape.with(axis, Math.ceil(length / block)) : [length];
-  if (!sameShape(given.shape, wanted)) {
-    invalid('quantize', `a scale or zero point must be one number or ${show(wanted)}, not ${show(given.shape)}`);
+  const [length, block] = [x.dims[axis], node.number('block_size', 0)];
+  const wanted = block > 0 ? x.dims.with(axis, dim.ceilDiv(length, block)) : [length];
+  if (!equalDims(given.dims, wanted)) {
+    invalid('quantize', `a scale or zero point must be one number or ${show(wanted)}, not ${show(given.dims)}`);
   }
   if (block > 0) return gather(given, div(iota(length), block), axis);
-  return reshape(given, [length, ...x.shape.slice(axis + 1).fill(1)]);
+  return reshape(given, [length, ...x.dims.slice(axis + 1).fill(1)]);
 }
 
 /** The uint8 data, scale and zero point that cover `x` and 0. */

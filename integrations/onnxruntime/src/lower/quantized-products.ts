@@ -3,6 +3,7 @@
 import {
   add,
   cast,
+  dim,
   div,
   expandDims,
   integerConv,
@@ -25,12 +26,12 @@ import {
   type Value,
 } from '@sinter/core';
 import type { LoweredNode, OfferedNode, Rules } from './node.js';
-import { quantizeDynamically, single } from './quantization.js';
+import { isSingle, quantizeDynamically, single } from './quantization.js';
 import { refuseSliding, slidingFor } from './sliding.js';
 
 // A vector of scales or zero points has one for each row of the left operand, or for each column of the right.
-const byRow = (x: Value): Value => (x.size === 1 ? single(x) : x.rank === 1 ? expandDims(x, 1) : x);
-const byColumn = (x: Value): Value => (x.size === 1 ? single(x) : x);
+const byRow = (x: Value): Value => (isSingle(x) ? single(x) : x.rank === 1 ? expandDims(x, 1) : x);
+const byColumn = (x: Value): Value => (isSingle(x) ? single(x) : x);
 
 const productOf = (a: Value, aZero: Value | undefined, b: Value, bZero: Value | undefined): Value =>
   integerMatmul({ data: a, zero: aZero && byRow(aZero) }, { data: b, zero: bZero && byColumn(bZero) });
@@ -66,7 +67,7 @@ function quantizedGemm(node: LoweredNode): Value {
 }
 
 function shaped(name: string, x: Value, shape: Shape): Value {
-  if (x.size !== sizeOf(shape)) invalid('matmul', `the ${name} ${show(x.shape)} must fill ${show(shape)}`);
+  if (!dim.equal(x.numel, sizeOf(shape))) invalid('matmul', `the ${name} ${show(x.dims)} must fill ${show(shape)}`);
   return reshape(x, shape);
 }
 

@@ -8,6 +8,7 @@ import {
   type Combiner,
   cast,
   cumulative,
+  dim,
   exp,
   inFullWidth,
   invalid,
@@ -57,7 +58,7 @@ const logSumExp: Reduction = (x, axes, keepDims) => {
   // An infinite shift would turn the infinities themselves into NaN.
   const shift = where(less(abs(largest), Number.POSITIVE_INFINITY), largest, 0);
   const total = log(sum(exp(sub(x, shift)), axes, keepDims));
-  return add(total, reshape(shift, total.shape));
+  return add(total, reshape(shift, total.dims));
 };
 
 const locating = (reduction: Reduction): Rule => ({
@@ -65,7 +66,10 @@ const locating = (reduction: Reduction): Rule => ({
     const [x] = node.inputs;
     const axis = axisOf('reduce', node.number('axis', 0), x.rank);
     const first = (values: Value): Value => reduction(values, [axis], node.flag('keepdims', true));
-    return cast(node.flag('select_last_index') ? sub(x.shape[axis] - 1, first(reverse(x, [axis]))) : first(x), 'int64');
+    return cast(
+      node.flag('select_last_index') ? sub(dim.sub(x.dims[axis], 1), first(reverse(x, [axis]))) : first(x),
+      'int64',
+    );
   },
 });
 
@@ -82,7 +86,7 @@ const running = (combiner: Combiner): Rule => ({
 function extremes(node: LoweredNode): Value[] {
   const [x] = node.inputs;
   const axis = axisOf('topK', node.number('axis', -1), x.rank);
-  const counts = node.since < 10 ? [node.number('k', 0)] : (node.integers(1) ?? []);
+  const counts = node.since < 10 ? [node.number('k', 0)] : (node.sizes(1) ?? []);
   if (counts.length !== 1) invalid('topK', `K must be one number, not ${show(counts)}`);
   // Negating the lowest integer would overflow, and flipping its bits does not.
   const mirror = isFloat(x.dtype) ? neg : not;

@@ -1,66 +1,50 @@
-// Resize works on one axis at a time, from a table of source elements that is made on the host.
-
 import {
-  accumulatorOf,
+  type AxisResize,
   axesUpTo,
-  broadcastTo,
-  cubicKernel,
-  expandDims,
-  filterAxis,
-  gather,
-  inFullWidth,
+  type CoordinateTransform,
+  cast,
+  type Dim,
+  dim,
+  extremeScale,
+  fixedScale,
+  type Interpolation,
   invalid,
+  isCount,
   isFloat,
+  type NearestRounding,
+  narrow,
+  type ResizeScale,
   reshape,
+  resize,
+  scaleBetween,
+  scaledLength,
   show,
-  toChannelsFirst,
-  toChannelsLast,
   type Value,
-  where,
 } from '@sinter/core';
 import { distinctAxes } from './indexing.js';
 import type { LoweredNode, NodeAttributes, OfferedNode, Rule, Rules } from './node.js';
 
-interface Axis {
-  readonly axis: number;
-  readonly from: number;
-  readonly to: number;
-  readonly scale: number;
-  /** The part of the axis that tf_crop_and_resize takes, from 0 to 1. */
-  readonly start: number;
-  readonly end: number;
-}
-
-/** Scales are float32, and their rounding decides a size or a nearest element, so it is kept. */
-const { fround } = Math;
-
-const halfPixel = (at: number, { scale }: Axis): number => fround((at + 0.5) / scale) - 0.5;
-
-/** For each coordinate_transformation_mode, where an element of the output lies in the input. */
-const TRANSFORMS = new Map<string, (at: number, axis: Axis) => number>([
-  ['half_pixel', halfPixel],
-  ['half_pixel_symmetric', (at, axis) => fround(halfPixel(at, axis) + (axis.from - fround(axis.to / axis.scale)) / 2)],
-  ['pytorch_half_pixel', (at, axis) => (axis.to > 1 ? halfPixel(at, axis) : 0)],
-  ['tf_half_pixel_for_nn', (at, axis) => halfPixel(at, axis) + 0.5],
-  ['asymmetric', (at, { scale }) => fround(at / scale)],
-  ['align_corners', (at, { from, to }) => (to > 1 ? (at * (from - 1)) / (to - 1) : 0)],
-  [
-    'tf_crop_and_resize',
-    (at, { from, to, start, end }) => fround((start + (end - start) * (to > 1 ? at / (to - 1) : 0.5)) * (from - 1)),
-  ],
+const TRANSFORMS = new Map<string, CoordinateTransform>([
+  ['half_pixel', 'halfPixel'],
+  ['half_pixel_symmetric', 'halfPixelSymmetric'],
+  ['pytorch_half_pixel', 'halfPixelOrFirst'],
+  ['tf_half_pixel_for_nn', 'centres'],
+  ['asymmetric', 'asymmetric'],
+  ['align_corners', 'alignCorners'],
+  ['tf_crop_and_resize', 'crop'],
 ]);
 
-const ROUNDINGS = new Map<string, (position: number) => number>([
-  ['round_prefer_floor', (position) => Math.ceil(position - 0.5)],
-  ['round_prefer_ceil', (position) => Math.floor(position + 0.5)],
-  ['floor', Math.floor],
-  ['ceil', Math.ceil],
+const ROUNDINGS = new Map<string, NearestRounding>([
+  ['round_prefer_floor', 'halfDown'],
+  ['round_prefer_ceil', 'halfUp'],
+  ['floor', 'floor'],
+  ['ceil', 'ceil'],
 ]);
 
-const POLICIES = new Map([
+const POLICIES = new Map<string, 'min' | 'max' | undefined>([
   ['stretch', undefined],
-  ['not_larger', Math.min],
-  ['not_smaller', Math.max],
+  ['not_larger', 'min'],
+  ['not_smaller', 'max'],
 ]);
 
 /** Upsample, and Resize in opset 10, have scales alone, and no choice of transform or rounding. */
@@ -70,7 +54,6 @@ const policyOf = (node: NodeAttributes): string => node.text('keep_aspect_ratio_
 const transformOf = (node: NodeAttributes): string =>
   isOld(node) ? 'asymmetric' : node.text('coordinate_transformation_mode', 'half_pixel');
 const roundingOf = (node: NodeAttributes): string => node.text('nearest_mode', 'round_prefer_floor');
-const isCropping = (node: NodeAttributes): boolean => transformOf(node) === 'tf_crop_and_resize';
 
 function refuse(node: OfferedNode): string | false {
   if (!['nearest', 'linear', 'cubic'].includes(modeOf(node))) return `its mode is '${modeOf(node)}'`;
@@ -80,108 +63,81 @@ function refuse(node: OfferedNode): string | false {
   return modeOf(node) !== 'nearest' && !isFloat(node.dtype) && 'it interpolates integers';
 }
 
-/** The new length and the scale of each named axis. */
-function targetsOf(node: LoweredNode, lengths: readonly number[]): (readonly [number, number])[] {
-  const scales = node.scalars(isOld(node) ? 1 : 2)?.map(Number) ?? node.numbers('scales') ?? [];
-  const sizes = node.integers(3) ?? [];
-  if (scales.length + sizes.length !== lengths.length || (scales.length > 0 && sizes.length > 0)) {
-    invalid(
-      'resize',
-      `it needs either ${lengths.length} scales or as many sizes, not ${show(scales)} and ${show(sizes)}`,
-    );
-  }
-  if (!scales.every((scale) => scale > 0 && Number.isFinite(scale)) || sizes.some((size) => size < 0)) {
-    invalid('resize', `the scales ${show(scales)} must be positive, and the sizes ${show(sizes)} zero or more`);
-  }
-  if (scales.length > 0) return scales.map((scale, i) => [Math.floor(fround(scale * lengths[i])), scale]);
-  const ratios = sizes.map((size, i) => (size === lengths[i] ? 1 : fround(size / lengths[i])));
-  const shared = POLICIES.get(policyOf(node))?.(...ratios);
-  if (shared === undefined) return sizes.map((size, i) => [size, ratios[i]]);
-  return lengths.map((length) => [Math.round(fround(shared * length)), shared]);
-}
+const elementOf = (list: Value, index: number): Value =>
+  cast(reshape(narrow(reshape(list, [-1]), 0, index, 1), []), 'float32');
 
-function changedAxes(node: LoweredNode): Axis[] {
-  const { shape, rank } = node.inputs[0];
-  const axes = distinctAxes('resize', node.numbers('axes') ?? axesUpTo(rank), rank);
-  const lengths = axes.map((axis) => shape[axis]);
-  const roi = isCropping(node) ? (node.scalars(1) ?? []).map(Number) : [];
-  if (roi.length > 0 && roi.length !== 2 * axes.length) invalid('resize', `the roi needs ${2 * axes.length} numbers`);
-  return targetsOf(node, lengths)
-    .map(([to, scale], i) => {
-      if (lengths[i] === 0 && to !== 0) invalid('resize', `axis ${axes[i]} has no elements to resize`);
-      return { axis: axes[i], from: lengths[i], to, scale, start: roi[i] ?? 0, end: roi[axes.length + i] ?? 1 };
-    })
-    .filter(({ scale, start, end }) => scale !== 1 || start !== 0 || end !== 1);
-}
-
-/** A tap's weight by its distance, and the distance beyond which that is 0. */
-function kernelOf(node: LoweredNode): { reach: number; weigh(distance: number): number } {
-  if (modeOf(node) === 'linear') return { reach: 1, weigh: (distance) => Math.max(0, 1 - distance) };
-  const pieces = cubicKernel(node.number('cubic_coeff_a', -0.75));
-  const weigh = (distance: number): number =>
-    pieces[Math.floor(distance)]?.reduce((total, coefficient) => total * distance + coefficient) ?? 0;
-  return { reach: 2, weigh };
-}
-
-function indicesIn(node: LoweredNode, { from }: Axis, positions: readonly number[], shape: readonly number[]): Value {
-  const inside = positions.map((at) => Math.min(Math.max(at, 0), from - 1));
-  return node.host.constant(inside, shape, 'int32');
-}
-
-function nearest(node: LoweredNode, x: Value, along: number, axis: Axis, positions: readonly number[]): Value {
-  const old = axis.scale < 1 ? 'ceil' : 'floor';
-  const rounding = ROUNDINGS.get(isOld(node) ? old : roundingOf(node)) as (position: number) => number;
-  const sources = positions.map(rounding);
-  const repeats = axis.to / axis.from;
-  const isRepetition = Number.isInteger(repeats) && sources.every((at, i) => at === Math.floor(i / repeats));
-  if (!isRepetition) return gather(x, indicesIn(node, axis, sources, [axis.to]), along);
-  // As a view, the usual doubling of an image fuses into whatever reads it.
-  const copies = broadcastTo(expandDims(x, along + 1), x.shape.toSpliced(along + 1, 0, repeats));
-  return reshape(copies, x.shape.with(along, axis.to));
-}
-
-function filtered(node: LoweredNode, x: Value, along: number, axis: Axis, positions: readonly number[]): Value {
-  const { reach, weigh } = kernelOf(node);
-  // Antialiasing widens the kernel by as much as the axis shrinks.
-  const narrowing = node.flag('antialias') ? Math.min(axis.scale, 1) : 1;
-  const count = 2 * Math.ceil(reach / narrowing);
-  const excludes = node.flag('exclude_outside');
-  const taps = positions.map((position) => axesUpTo(count).map((tap) => Math.floor(position) + tap + 1 - count / 2));
-  const weights = taps.flatMap((row, i) => {
-    const isDropped = (at: number): boolean => excludes && (at < 0 || at >= axis.from);
-    const raw = row.map((at) => (isDropped(at) ? 0 : weigh(Math.abs(at - positions[i]) * narrowing)));
-    const total = raw.reduce((a, b) => a + b);
-    return raw.map((weight) => weight / total);
+/** The elements of an input of floats. One that is `usual` in this run is taken to stay so. */
+function floatsOf(node: LoweredNode, index: number, usual: (position: number) => number): ResizeScale[] | undefined {
+  return node.elements(index)?.map((element, i) => {
+    if (!dim.isSymbolic(element)) return fixedScale(Number(element));
+    if (element.example === usual(i) && dim.equal(element, usual(i))) return fixedScale(usual(i));
+    return { host: element, device: elementOf(node.inputs[index], i) };
   });
-  const shape = [axis.to, count];
-  const table = node.host.constant(weights, shape, accumulatorOf(x.dtype));
-  return filterAxis(x, along, indicesIn(node, axis, taps.flat(), shape), table);
+}
+
+const isPositive = ({ host }: ResizeScale): boolean =>
+  !dim.isZero(dim.derive('isPositive', (scale) => Number(scale > 0 && Number.isFinite(scale)), [host]));
+
+/** The new length and the scale of each named axis. */
+function targetsOf(node: LoweredNode, axes: readonly number[]): Pick<AxisResize, 'to' | 'scale'>[] {
+  const [x] = node.inputs;
+  const lengths = axes.map((axis) => x.dims[axis]);
+  const scales = floatsOf(node, isOld(node) ? 1 : 2, () => 1) ?? node.numbers('scales')?.map(fixedScale) ?? [];
+  const sizes = node.sizes(3) ?? [];
+  const shown = show(scales.map(({ host }) => host));
+  if (scales.length + sizes.length !== lengths.length || (scales.length > 0 && sizes.length > 0)) {
+    invalid('resize', `it needs either ${lengths.length} scales or as many sizes, not ${shown} and ${show(sizes)}`);
+  }
+  if (!scales.every(isPositive) || !sizes.every(isCount)) {
+    invalid('resize', `the scales ${shown} must be positive, and the sizes ${show(sizes)} zero or more`);
+  }
+  if (scales.length > 0) {
+    return scales.map((scale, i) => ({
+      to: scale.host === 1 ? lengths[i] : scaledLength(lengths[i], scale, 'floor'),
+      scale,
+    }));
+  }
+  // A batch or channels that keep their size in this run do so in every run. Other sizes may meet by chance.
+  const stays = (size: Dim, i: number): boolean =>
+    x.rank > 2 && axes[i] < 2 && dim.hint(size) === dim.hint(lengths[i]) && dim.equal(size, lengths[i]);
+  const ratios = sizes.map((size, i) => (stays(size, i) ? fixedScale(1) : scaleBetween(lengths[i], size)));
+  const policy = POLICIES.get(policyOf(node));
+  if (!policy) return sizes.map((to, i) => ({ to, scale: ratios[i] }));
+  const scale = extremeScale(policy, ratios);
+  return lengths.map((length) => ({ to: scaledLength(length, scale, 'round'), scale }));
+}
+
+/** For each named axis, the part that tf_crop_and_resize takes, unless that is all of it. */
+function regionsOf(node: LoweredNode, count: number): AxisResize['region'][] {
+  const roi = transformOf(node) === 'tf_crop_and_resize' ? floatsOf(node, 1, (i) => Number(i >= count)) : [];
+  if (!roi?.length) return [];
+  if (roi.length !== 2 * count) invalid('resize', `the roi needs ${2 * count} numbers`);
+  return axesUpTo(count).map((i) => {
+    const [start, end] = [roi[i], roi[count + i]];
+    return start.host === 0 && end.host === 1 ? undefined : [start.device, end.device];
+  });
 }
 
 function resized(node: LoweredNode): Value {
   const [x] = node.inputs;
-  // Shrinking first keeps what lies between the passes small.
-  const axes = changedAxes(node).sort((a, b) => a.scale - b.scale);
-  const transform = TRANSFORMS.get(transformOf(node)) as (at: number, axis: Axis) => number;
-  const positions = axes.map((axis) => axesUpTo(axis.to).map((at) => transform(at, axis)));
-  // An image is resized channels-last, as the convolutions on each side of it hold it.
-  const isImage = x.rank > 2 && axes.every(({ axis }) => axis >= 2);
-  const passes = (input: Value, pass: typeof nearest): Value => {
-    const y = axes.reduce(
-      (partial, axis, i) => pass(node, partial, axis.axis - Number(isImage), axis, positions[i]),
-      isImage ? toChannelsLast(input) : input,
-    );
-    return isImage ? toChannelsFirst(y) : y;
-  };
-  const y = modeOf(node) === 'nearest' ? passes(x, nearest) : inFullWidth(x, (wide) => passes(wide, filtered));
-  if (!isCropping(node)) return y;
-  return axes.reduce((partial, { axis, from, to }, i) => {
-    const flags = positions[i].map((position) => Number(position >= 0 && position <= from - 1));
-    const inside = reshape(node.host.constant(flags, [to], 'bool'), [to, ...x.shape.slice(axis + 1).fill(1)]);
-    return where(inside, partial, node.number('extrapolation_value', 0));
-  }, y);
+  const axes = distinctAxes('resize', node.numbers('axes') ?? axesUpTo(x.rank), x.rank);
+  const regions = regionsOf(node, axes.length);
+  const changed = targetsOf(node, axes)
+    .map((target, i) => ({ ...target, axis: axes[i], from: x.dims[axes[i]], region: regions[i] }))
+    .filter(({ scale, region }) => scale.host !== 1 || region);
+  const empty = changed.find(({ from, to }) => dim.isZero(from) && !dim.isZero(to));
+  if (empty) invalid('resize', `axis ${empty.axis} has no elements to resize`);
+  return resize(x, changed, {
+    interpolation: modeOf(node) as Interpolation,
+    transform: TRANSFORMS.get(transformOf(node)) as CoordinateTransform,
+    rounding: isOld(node) ? 'byScale' : (ROUNDINGS.get(roundingOf(node)) as NearestRounding),
+    cubicCoefficient: node.number('cubic_coeff_a', -0.75),
+    antialias: node.flag('antialias'),
+    excludeOutside: node.flag('exclude_outside'),
+    fill: node.number('extrapolation_value', 0),
+  });
 }
 
-const resize: Rule = { hostInputs: [1, 2, 3], except: 'interpolating integers', refuse, lower: resized };
+const RESIZE: Rule = { hostInputs: [1, 2, 3], except: 'interpolating integers', refuse, lower: resized };
 
-export const RESIZING: Rules = { Resize: resize, Upsample: { ...resize, since: 7 } };
+export const RESIZING: Rules = { Resize: RESIZE, Upsample: { ...RESIZE, since: 7 } };

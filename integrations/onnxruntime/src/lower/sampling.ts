@@ -11,8 +11,12 @@ import {
   check,
   clamp,
   conv,
+  type Dim,
+  type Dims,
+  dim,
   div,
   type Extension,
+  equalDims,
   expandDims,
   type Interpolation,
   interpolateAt,
@@ -24,13 +28,14 @@ import {
   mean,
   mul,
   narrow,
+  type Operand,
   placesOf,
   positionsAlong,
   reshape,
-  type Shape,
-  sameShape,
   sampleImages,
+  scalarOf,
   show,
+  showDims,
   sizeOf,
   slidingOf,
   squeeze,
@@ -70,16 +75,19 @@ const column = (x: Value, axis: number, index: number): Value => squeeze(narrow(
 
 function gridSample(node: LoweredNode): Value {
   const [x, grid] = node.inputs;
-  const [batch, channels, ...spatial] = x.shape;
-  const places = grid.shape.slice(1, -1);
-  if (x.rank < 3 || grid.rank !== x.rank || !sameShape(grid.shape, [batch, ...places, spatial.length])) {
+  const [batch, channels, ...spatial] = x.dims;
+  const places = grid.dims.slice(1, -1);
+  if (x.rank < 3 || grid.rank !== x.rank || !equalDims(grid.dims, [batch, ...places, spatial.length])) {
     invalid('gridSample', "the grid must have the input's rank and batch, and a coordinate for each spatial axis");
   }
-  const points = reshape(widened(grid), [batch, sizeOf(places), spatial.length]);
+  const points = reshape(widened(grid), [batch, dim.product(places), spatial.length]);
+  const halfOf = (size: Dim): Operand => (dim.isSymbolic(size) ? mul(scalarOf(size, points.dtype), 0.5) : size / 2);
   // A point lists its coordinates innermost first, each from −1 to 1.
   const positions = spatial.map((length, axis) => {
     const shifted = add(column(points, 2, spatial.length - 1 - axis), 1);
-    return node.flag('align_corners') ? mul(shifted, (length - 1) / 2) : sub(mul(shifted, length / 2), 0.5);
+    return node.flag('align_corners')
+      ? mul(shifted, halfOf(dim.sub(length, 1)))
+      : sub(mul(shifted, halfOf(length)), 0.5);
   });
   const y = sampleImages(
     toChannelsLast(x),
@@ -92,17 +100,17 @@ function gridSample(node: LoweredNode): Value {
 
 function affineGrid(node: LoweredNode): Value {
   const [theta] = node.inputs;
-  const size = node.integers(1) ?? [];
+  const size = node.sizes(1) ?? [];
   const [batch, , ...spatial] = size;
   const count = spatial.length;
-  if (!sameShape(theta.shape, [batch, count, count + 1])) {
+  if (!equalDims(theta.dims, [batch, count, count + 1])) {
     invalid('affineGrid', `a size of ${show(size)} needs a theta of ${show([batch, count, count + 1])}`);
   }
   const shape = [batch, ...spatial, count];
   const matrices = reshape(widened(theta), [batch, ...spatial.map(() => 1), count, count + 1]);
   const terms = spatial.map((length, axis) => {
     const at = cast(positionsAlong(shape, 1 + axis), matrices.dtype);
-    const across = node.flag('align_corners') ? div(at, Math.max(1, length - 1)) : div(add(at, 0.5), length);
+    const across = node.flag('align_corners') ? div(at, dim.max(1, dim.sub(length, 1))) : div(add(at, 0.5), length);
     return mul(sub(mul(across, 2), 1), column(matrices, -1, count - 1 - axis));
   });
   const grid = terms.reduce((a, b) => add(a, b), column(matrices, -1, count));
@@ -111,8 +119,8 @@ function affineGrid(node: LoweredNode): Value {
 
 function roiAlign(node: LoweredNode): Value {
   const [x, rois, images] = node.inputs;
-  const count = images.size;
-  if (x.rank !== 4 || images.rank !== 1 || !sameShape(rois.shape, [count, 4])) {
+  const count = images.numel;
+  if (x.rank !== 4 || images.rank !== 1 || !equalDims(rois.dims, [count, 4])) {
     invalid('roiAlign', 'it takes [N, C, H, W], and four coordinates and an image number for each region');
   }
   const samples = node.number('sampling_ratio', 0);
@@ -121,49 +129,48 @@ function roiAlign(node: LoweredNode): Value {
   const corners = sub(mul(widened(rois), node.number('spatial_scale', 1)), isAligned ? 0.5 : 0);
 
   // The points are [region, row, column, sample down, sample across].
-  const along = (first: number, bins: number, length: number, shape: Shape) => {
+  const along = (first: number, bins: number, length: Dim, shape: Dims) => {
     const start = narrow(corners, 1, first, 1);
     const extent = sub(narrow(corners, 1, first + 2, 1), start);
     const shares = div(add(cast(iota(bins * samples), start.dtype), 0.5), bins * samples);
     const at = reshape(add(start, mul(isAligned ? extent : maximum(extent, 1), shares)), shape);
-    return { at: clamp(at, 0, length - 1), near: and(lessEqual(-1, at), lessEqual(at, length)) };
+    return { at: clamp(at, 0, dim.sub(length, 1)), near: and(lessEqual(-1, at), lessEqual(at, length)) };
   };
   const [rows, columns] = [node.number('output_height', 1), node.number('output_width', 1)];
-  const down = along(1, rows, x.shape[2], [count, rows, 1, samples, 1]);
-  const across = along(0, columns, x.shape[3], [count, 1, columns, 1, samples]);
+  const down = along(1, rows, x.dims[2], [count, rows, 1, samples, 1]);
+  const across = along(0, columns, x.dims[3], [count, 1, columns, 1, samples]);
   const points = { image: reshape(images, [count, 1, 1, 1, 1]), positions: [down.at, across.at] };
   const values = interpolateAt(widened(toChannelsLast(x)), points, 0);
   const y = cast(mean(where(expandDims(and(down.near, across.near), -1), values, 0), [3, 4]), x.dtype);
-  const message = `roiAlign: an image number is out of range for ${show(x.shape)}`;
-  return toChannelsFirst(check(y, allWithin(images, x.shape[0]), message));
+  const message = `roiAlign: an image number is out of range for ${showDims(x.dims)}`;
+  return toChannelsFirst(check(y, allWithin(images, x.dims[0]), message));
 }
 
 /** Samples every tap of every window, and then convolves the row of taps that each place has. */
 function deformableConv(node: LoweredNode): Value {
   const [x, filter, offsets] = node.inputs;
-  const [batch, channels, ...spatial] = x.shape;
+  const [[batch, , ...spatial], channels] = [x.dims, x.shape[1]];
   const window = filter.shape.slice(2);
   const sliding = slidingOf('deformConv', window, slidingFor(node, window));
   const places = placesOf('deformConv', [batch, ...spatial, channels], window, sliding);
-  const [groups, taps, count] = [node.number('offset_group', 1), sizeOf(window), sizeOf(places)];
+  const [groups, taps, count] = [node.number('offset_group', 1), sizeOf(window), dim.product(places)];
   const mask = node.optional(4);
-  const fits = (value: Value, each: number): boolean =>
-    sameShape(value.shape, [batch, groups * taps * each, ...places]);
+  const fits = (value: Value, each: number): boolean => equalDims(value.dims, [batch, groups * taps * each, ...places]);
   if (channels % groups !== 0 || !fits(offsets, window.length) || (mask && !fits(mask, 1))) {
     invalid('deformConv', `the offsets and the mask must cover ${groups} groups of ${taps} taps at ${show(places)}`);
   }
 
-  const shifts = reshape(widened(offsets), [batch * groups, taps, window.length, count]);
-  const grid = [...window, ...places];
+  const shifts = reshape(widened(offsets), [dim.mul(batch, groups), taps, window.length, count]);
+  const [grid, points] = [[...window, ...places], dim.mul(taps, count)];
   const positions = axesUpTo(window.length).map((axis) => {
     const tap = mul(positionsAlong(grid, axis), sliding.dilations[axis]);
     const start = sub(mul(positionsAlong(grid, window.length + axis), sliding.strides[axis]), sliding.pads[axis][0]);
     const regular = reshape(broadcastTo(cast(add(start, tap), shifts.dtype), grid), [taps, count]);
-    return reshape(add(column(shifts, 2, axis), regular), [batch * groups, taps * count]);
+    return reshape(add(column(shifts, 2, axis), regular), [dim.mul(batch, groups), points]);
   });
-  const images = toChannelsLast(reshape(x, [batch * groups, channels / groups, ...spatial]));
+  const images = toChannelsLast(reshape(x, [dim.mul(batch, groups), channels / groups, ...spatial]));
   const sampled = sampleImages(images, positions, 'linear', 'zeros');
-  const masked = mask ? mul(sampled, reshape(mask, [batch * groups, taps * count, 1])) : sampled;
+  const masked = mask ? mul(sampled, reshape(mask, [images.dims[0], points, 1])) : sampled;
   const byPlace = transpose(reshape(masked, [batch, groups, taps, count, channels / groups]), [0, 3, 2, 1, 4]);
   const [filters, depth] = filter.shape;
   const y = conv(

@@ -1,12 +1,12 @@
 // ONNX's attributes for sliding windows, which convolution and pooling share.
 
-import { invalid, type Pads, type Shape, samePads, show } from '@sinter/core';
+import { type Dim, invalid, type Pads, type Shape, samePads, show } from '@sinter/core';
 import type { LoweredNode, NodeAttributes } from './node.js';
 
 export interface Sliding {
   readonly strides: readonly number[];
   readonly dilations: readonly number[];
-  readonly pads: Pads;
+  readonly pads: Pads<Dim>;
 }
 
 const AUTO_PADS = ['NOTSET', 'VALID', 'SAME_UPPER', 'SAME_LOWER'];
@@ -22,13 +22,13 @@ export function refuseSliding(node: NodeAttributes, spatialAxes: number | undefi
 }
 
 /** ONNX lists all the leading pads, then all the trailing ones. */
-export function pairPads(flat: readonly number[], axes: number): Pads {
+export function pairPads<Size extends Dim>(flat: readonly Size[], axes: number): Pads<Size> {
   if (flat.length !== 2 * axes) invalid('pads', `${axes} axes need ${2 * axes} numbers, not ${show(flat)}`);
   return flat.slice(0, axes).map((before, axis) => [before, flat[axes + axis]]);
 }
 
 /** The attributes as they are written, whatever auto_pad says. */
-export function explicitSliding(node: LoweredNode, window: Shape): Sliding {
+export function explicitSliding(node: LoweredNode, window: Shape): Sliding & { readonly pads: Pads } {
   const ones = window.map(() => 1);
   const pads = autoPadOf(node) === 'NOTSET' ? node.numbers('pads') : undefined;
   return {
@@ -40,12 +40,12 @@ export function explicitSliding(node: LoweredNode, window: Shape): Sliding {
 
 /** How `window` slides over the node's first input, [N, C, ...spatial]. */
 export function slidingFor(node: LoweredNode, window: Shape): Sliding {
-  const { shape } = node.inputs[0];
-  if (shape.length !== window.length + 2) {
+  const { dims } = node.inputs[0];
+  if (dims.length !== window.length + 2) {
     invalid('window', `${show(window)} needs an input of rank ${window.length + 2}`);
   }
   const sliding = explicitSliding(node, window);
   const autoPad = autoPadOf(node);
   if (!autoPad.startsWith('SAME')) return sliding;
-  return { ...sliding, pads: samePads(shape.slice(2), window, sliding, autoPad === 'SAME_UPPER' ? 'after' : 'before') };
+  return { ...sliding, pads: samePads(dims.slice(2), window, sliding, autoPad === 'SAME_UPPER' ? 'after' : 'before') };
 }

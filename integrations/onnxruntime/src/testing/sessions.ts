@@ -3,7 +3,7 @@
 import { decode } from '@sinter/core';
 import * as ort from 'onnxruntime-node';
 import { expect, onTestFinished } from 'vitest';
-import { explain, register } from '../index.js';
+import { explain, register, stats } from '../index.js';
 import { single } from './models.js';
 
 register(ort);
@@ -22,6 +22,12 @@ export function onSinter(model, provider = {}, options = {}) {
 
 export const onCpu = (model, options = {}) =>
   released(ort.InferenceSession.create(model, { executionProviders: ['cpu'], logSeverityLevel: 4, ...options }));
+
+/** Gives a function that tells how many programs have been compiled since now, by any session on the same device. */
+export function compilesSince(session) {
+  const before = stats(session).programsCompiled;
+  return () => stats(session).programsCompiled - before;
+}
 
 export const numbersOf = ({ type, data }) => (type === 'string' ? data : [...decode(data, type)]);
 
@@ -46,6 +52,15 @@ export function expectOutputs(actual, expected) {
 export async function expectParity(model, feedSets, provider = { strict: true }, options = {}) {
   const [session, reference] = [await onSinter(model, provider, options), await onCpu(model, options)];
   for (const feeds of [feedSets].flat()) expectOutputs(await session.run(feeds), await reference.run(feeds));
+  return session;
+}
+
+/** As `expectParity`, and the runs must have needed `count` programs. */
+export async function expectPrograms(count, model, feedSets, provider = { strict: true }, options = {}) {
+  const [session, reference] = [await onSinter(model, provider, options), await onCpu(model, options)];
+  const compiled = compilesSince(session);
+  for (const feeds of feedSets) expectOutputs(await session.run(feeds), await reference.run(feeds));
+  expect(compiled()).toBe(count);
   return session;
 }
 

@@ -14,9 +14,13 @@ export interface CumulativeOptions {
 /** The running sum, product, maximum or minimum along an axis. */
 export function cumulative(combiner: Combiner, x: Value, along: number, options: CumulativeOptions = {}): Value {
   const axis = axisOf('cumulative', along, x.rank);
-  if (x.size === 0) return x;
+  if (x.isEmpty) return x;
+  const [length, first] = [x.dims[axis], identityOf(combiner, x.dtype)];
   const turn = (y: Value): Value => (options.reverse ? reverse(y, [axis]) : y);
+  // A symbolic axis is padded before it is cut, so that it is not empty in between at a length of 1.
   const shift = (y: Value): Value =>
-    padAxis(narrow(y, axis, 0, x.shape[axis] - 1), axis, 1, 0, identityOf(combiner, x.dtype));
+    typeof length === 'number'
+      ? padAxis(narrow(y, axis, 0, length - 1), axis, 1, 0, first)
+      : narrow(padAxis(y, axis, 1, 0, first), axis, 0, length);
   return turn(scan(combiner, options.exclusive ? shift(turn(x)) : turn(x), axis));
 }

@@ -7,6 +7,8 @@ import { full, iota } from '../primitives/sources.js';
 import { reshape } from '../primitives/views.js';
 import { spatialOf } from '../primitives/windows.js';
 import { axesUpTo, axisOf } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
+import type { Dim } from '../symbolic/shape-env.js';
 import type { Value } from '../value.js';
 import { expandDims } from './layout.js';
 import { pixelsAt } from './resampling.js';
@@ -20,21 +22,21 @@ export type Interpolation = 'nearest' | 'linear' | 'cubic';
  */
 export type Extension = 'zeros' | 'edge' | 'reflect' | 'symmetric';
 
-/** Keys's cubic kernel as two polynomials in the distance, highest power first: up to 1, and from 1 to 2. */
-export const cubicKernel = (a: number): readonly [near: number[], far: number[]] => [
-  [a + 2, -(a + 3), 0, 1],
-  [a, -5 * a, 8 * a, -4 * a],
-];
-
 /** Replaces an axis by weighted sums of its elements. `indices` and `weights` are [length, taps]. */
 export function filterAxis(x: Value, along: number, indices: Value, weights: Value): Value {
   const axis = axisOf('filterAxis', along, x.rank);
-  const spread = reshape(weights, [...weights.shape, ...x.shape.slice(axis + 1).fill(1)]);
+  const spread = reshape(weights, [...weights.dims, ...x.dims.slice(axis + 1).fill(1)]);
   return inFullWidth(x, (wide) => sum(mul(gather(wide, indices, axis), cast(spread, wide.dtype)), [axis + 1]));
 }
 
 const polynomial = (x: Value, [first, ...rest]: readonly number[]): Value =>
   rest.reduce((total, coefficient) => add(mul(total, x), coefficient), full([], first, x.dtype));
+
+/** Keys's cubic kernel with the parameter `a`, at distances from 0 to 2. */
+export function cubicWeights(distance: Value, a: number): Value {
+  const near = polynomial(distance, [a + 2, -(a + 3), 0, 1]);
+  return where(lessEqual(distance, 1), near, polynomial(distance, [a, -5 * a, 8 * a, -4 * a]));
+}
 
 /** The whole positions that each position draws on, along a new last axis, and their weights. */
 function tapsOf(positions: Value, interpolation: Interpolation): { at: Value; weights?: Value } {
@@ -45,15 +47,14 @@ function tapsOf(positions: Value, interpolation: Interpolation): { at: Value; we
   const distance = abs(sub(sub(centre, floor(centre)), steps));
   const at = add(floor(centre), steps);
   if (interpolation === 'linear') return { at, weights: sub(1, distance) };
-  const [near, far] = cubicKernel(-0.75).map((piece) => polynomial(distance, piece));
-  return { at, weights: where(lessEqual(distance, 1), near, far) };
+  return { at, weights: cubicWeights(distance, -0.75) };
 }
 
 /** Brings whole positions within an axis, if the extension is a mirror image. */
-function mirrored(at: Value, length: number, extension: Extension): Value {
+function mirrored(at: Value, length: Dim, extension: Extension): Value {
   if (extension === 'zeros' || extension === 'edge' || length === 1) return at;
   const shift = extension === 'symmetric' ? 0.5 : 0;
-  const period = 2 * (length - 1) + 4 * shift;
+  const period = dim.max(1, dim.mul(2, extension === 'symmetric' ? length : dim.sub(length, 1)));
   const phase = rem(abs(add(at, shift)), period);
   return sub(minimum(phase, sub(period, phase)), shift);
 }
@@ -68,8 +69,8 @@ export function sampleImages(
   interpolation: Interpolation,
   extension: Extension,
 ): Value {
-  const spatial = spatialOf(images.shape);
-  const [batch, points] = positions[0].shape;
+  const spatial = spatialOf(images.dims);
+  const [batch, points] = positions[0].dims;
   const ones = spatial.map(() => 1);
 
   // Each spatial axis has an axis of taps: [N, points, ...taps].
@@ -84,7 +85,7 @@ export function sampleImages(
 
   const image = reshape(iota(batch), [batch, 1, ...ones]);
   const values = pixelsAt(images, { image, positions: places }, extension === 'zeros' ? 0 : undefined);
-  if (!weights) return reshape(values, [batch, points, images.shape[images.rank - 1]]);
+  if (!weights) return reshape(values, [batch, points, images.dims[images.rank - 1]]);
   const dtype = accumulatorOf(images.dtype);
   const terms = mul(cast(values, dtype), cast(expandDims(weights, -1), dtype));
   return cast(sum(terms, axesUpTo(2 + spatial.length).slice(2)), images.dtype);

@@ -40,10 +40,10 @@ export const logSoftmax = (x: Value, axis = -1): Value =>
 
 /** For each element, the sum of itself and of `before` and `after` neighbours along the last axis. */
 export function neighbourSums(x: Value, before: number, after: number): Value {
-  const channels = x.shape[axisOf('neighbourSums', -1, x.rank)];
-  if (x.size === 0) return x;
+  const channels = x.dims[axisOf('neighbourSums', -1, x.rank)];
+  if (x.isEmpty) return x;
   const windows = unfold(reshape(x, [-1, channels, 1]), [before + 1 + after], { pads: [[before, after]] });
-  return reshape(sum(windows, [2]), x.shape);
+  return reshape(sum(windows, [2]), x.dims);
 }
 
 export interface LrnOptions {

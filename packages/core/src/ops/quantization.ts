@@ -5,7 +5,8 @@ import type { ConvOptions } from '../primitives/products.js';
 import { full, iota, literal } from '../primitives/sources.js';
 import { pad, reshape, transpose } from '../primitives/views.js';
 import { slidingOf, spatialOf, unfold } from '../primitives/windows.js';
-import { show, sizeOf } from '../shape.js';
+import { equalDims, show } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
 import type { Value } from '../value.js';
 import { expandDims, squeeze } from './layout.js';
 import { matmul } from './matmul.js';
@@ -35,12 +36,12 @@ export function dequantize({ data, zero }: Quantized, scale: Value): Value {
 /** Spreads the bytes of the last axis into their fields of `bits` bits, lowest first. */
 export function unpackBits(bytes: Value, bits: number): Value {
   if (bytes.dtype !== 'uint8' || bytes.rank === 0 || ![1, 2, 4, 8].includes(bits)) {
-    invalid('unpackBits', `${bytes.dtype}${show(bytes.shape)} cannot be split into fields of ${bits} bits`);
+    invalid('unpackBits', `${bytes.dtype}${show(bytes.dims)} cannot be split into fields of ${bits} bits`);
   }
   if (bits === 8) return bytes;
   const shifts = cast(mul(iota(8 / bits), bits), 'uint8');
   const fields = and(shiftRight(expandDims(bytes, -1), shifts), 2 ** bits - 1);
-  return reshape(fields, bytes.shape.with(-1, (bytes.shape[bytes.rank - 1] * 8) / bits));
+  return reshape(fields, bytes.dims.with(-1, dim.mul(bytes.dims[bytes.rank - 1], 8 / bits)));
 }
 
 /** The same differences in int8, which is what Tensor Cores take. */
@@ -65,11 +66,8 @@ export function integerMatmul(a: Quantized, b: Quantized): Value {
   if (a.data.rank === 1)
     return squeeze(integerMatmul({ ...a, data: expandDims(a.data, 0) }, b), [b.data.rank > 1 ? -2 : -1]);
   if (b.data.rank === 1) return squeeze(integerMatmul(a, { ...b, data: expandDims(b.data, 1) }), [-1]);
-  if ((a.zero?.shape.at(-1) ?? 1) !== 1 || (b.zero?.shape.at(-2) ?? 1) !== 1) {
-    invalid(
-      'integerMatmul',
-      `a zero point varies along the inner axis (${show(a.data.shape)} × ${show(b.data.shape)})`,
-    );
+  if (!equalDims([a.zero?.dims.at(-1) ?? 1, b.zero?.dims.at(-2) ?? 1], [1, 1])) {
+    invalid('integerMatmul', `a zero point varies along the inner axis (${show(a.data.dims)} × ${show(b.data.dims)})`);
   }
   const [left, right] = [signed('integerMatmul', a), signed('integerMatmul', b)];
   const [x, w] = [cast(left.data, 'int32'), cast(right.data, 'int32')];
@@ -78,7 +76,7 @@ export function integerMatmul(a: Quantized, b: Quantized): Value {
   if (wZero) y = sub(y, mul(sum(x, [-1], true), wZero));
   if (!xZero) return y;
   const columnSums = sum(w, [-2], true);
-  return sub(y, mul(xZero, wZero ? sub(columnSums, mul(wZero, x.shape[x.rank - 1])) : columnSums));
+  return sub(y, mul(xZero, wZero ? sub(columnSums, mul(wZero, x.dims[x.rank - 1])) : columnSums));
 }
 
 /**
@@ -87,13 +85,13 @@ export function integerMatmul(a: Quantized, b: Quantized): Value {
  */
 export function integerConv(x: Quantized, filter: Quantized, options: ConvOptions = {}): Value {
   const { groups = 1 } = options;
-  const [{ shape }, filterShape] = [x.data, filter.data.shape];
+  const [shape, filterShape] = [x.data.dims, filter.data.shape];
   const reject = (problem: string): never =>
     invalid('integerConv', `${problem} (input ${show(shape)}, filter ${show(filterShape)})`);
   const [filters, channels] = [filterShape[0], filterShape[filterShape.length - 1]];
   if (shape.length < 3 || shape.length !== filterShape.length)
     reject('the input and the filter need one rank, 3 or more');
-  if (!Number.isInteger(filters / groups) || channels * groups !== shape.at(-1)) {
+  if (!Number.isInteger(filters / groups) || !dim.equal(channels * groups, shape[shape.length - 1])) {
     reject(`the channels do not split into ${groups} groups`);
   }
   if ((x.zero?.size ?? 1) !== 1 || ![1, filters].includes(filter.zero?.size ?? 1)) {
@@ -108,9 +106,9 @@ export function integerConv(x: Quantized, filter: Quantized, options: ConvOption
   const plain = pad(x.data, around);
   const padded = zero && plain !== x.data ? where(pad(full(shape, 1, 'bool'), around), plain, zero) : plain;
   const windows = unfold(padded, window, { strides, dilations });
-  const places = windows.shape.slice(0, shape.length - 1);
+  const places = windows.dims.slice(0, shape.length - 1);
 
-  const [rows, taps, each] = [sizeOf(places), sizeOf(window), filters / groups];
+  const [rows, taps, each] = [dim.product(places), dim.product(window), filters / groups];
   const byGroup = transpose(reshape(windows, [rows, taps, groups, channels]), [2, 0, 1, 3]);
   const weights = transpose(reshape(filter.data, [groups, each, taps * channels]), [0, 2, 1]);
   const y = integerMatmul(

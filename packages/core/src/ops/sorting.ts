@@ -2,7 +2,9 @@ import { invalid } from '../errors.js';
 import { add, and, less, lessEqual, minimum, where } from '../primitives/elementwise.js';
 import { argsort } from '../primitives/reductions.js';
 import { full } from '../primitives/sources.js';
-import { axisOf, sameShape, show } from '../shape.js';
+import { axisOf, isCount, sameShape, show } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
+import type { Dim } from '../symbolic/shape-env.js';
 import type { Value } from '../value.js';
 import { gatherBatched } from './gathers.js';
 import { narrow } from './layout.js';
@@ -13,9 +15,9 @@ const alongLastAxis = (x: Value, indices: Value): Value => gatherBatched(x, indi
 /**
  * The `k` largest elements of the last axis, largest first, and their positions. Of equals, the earlier comes first.
  */
-export function topK(x: Value, k: number): { values: Value; indices: Value } {
-  const length = x.shape[axisOf('topK', -1, x.rank)];
-  if (!Number.isInteger(k) || k < 0 || k > length) invalid('topK', `${show(x.shape)} has no ${k} largest in each row`);
+export function topK(x: Value, k: Dim): { values: Value; indices: Value } {
+  const length = x.dims[axisOf('topK', -1, x.rank)];
+  if (!isCount(k) || dim.less(length, k)) invalid('topK', `${show(x.dims)} has no ${dim.hint(k)} largest in each row`);
   const indices = k === 1 ? argmax(x, [-1], true) : narrow(argsort(x, true), -1, 0, k);
   return { values: alongLastAxis(x, indices), indices };
 }
