@@ -38,7 +38,8 @@ export function viewPositions(
   positions: readonly Index[],
 ): readonly Index[] {
   const [x] = value.inputs;
-  if (op.kind === 'reshape' || op.kind === 'broadcast') return broadcastPositions(emitter, value, x, positions);
+  if (op.kind === 'reshape') return positions;
+  if (op.kind === 'broadcast') return broadcastPositions(emitter, value, x, positions);
   const from = stridesOf(x.dims);
   const strides =
     op.kind === 'transpose' ? op.order.map((axis) => from[axis]) : from.map((n, i) => dim.mul(n, op.steps[i]));
