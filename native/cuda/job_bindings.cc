@@ -3,6 +3,9 @@
 namespace sinter {
 namespace {
 
+// A worker cannot be terminated while it is in a native call.
+constexpr std::chrono::milliseconds kMaxWait{50};
+
 // Node destroys this after all of a thread's handles.
 struct Owner {
   const void* env;
@@ -51,7 +54,7 @@ void ExportJobs(Napi::Object exports) {
   exports.Env().AddCleanupHook([env] { Job::EndAll(env, /*wait=*/false); });
   Export(exports, "isJobDone", [](Call call) { return Napi::Boolean::New(call.Env(), JobOf(call).done()); });
   Export(exports, "hurryJob", [](Call call) { JobOf(call).Hurry(); });
-  Export(exports, "waitForJob", [](Call call) { JobOf(call).Wait(); });
+  Export(exports, "waitForJob", [](Call call) { JobOf(call).Wait(kMaxWait); });
   Export(exports, "cancelJob", [](Call call) { JobOf(call).Cancel(); });
   Export(exports, "watchJob", Watch);
   Export(exports, "takeResult", TakeResult);

@@ -76,9 +76,9 @@ class JobPool {
     Wake();
   }
 
-  void Wait(Job& job) {
+  void Wait(Job& job, std::chrono::milliseconds limit) {
     Lock lock(mutex_);
-    ended_.wait(lock, [&] { return job.done(); });
+    ended_.wait_for(lock, limit, [&] { return job.done(); });
   }
 
   void Watch(Job& job, std::function<void()> listener) {
@@ -240,9 +240,9 @@ void Job::EndAll(const void* owner, bool wait) {
 
 void Job::Hurry() { JobPool::Get().Hurry(*this); }
 
-void Job::Wait() {
+void Job::Wait(std::chrono::milliseconds limit) {
   Hurry();
-  JobPool::Get().Wait(*this);
+  JobPool::Get().Wait(*this, limit);
 }
 
 void Job::Cancel() {

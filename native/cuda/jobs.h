@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -27,7 +28,8 @@ class Job {
 
   // Puts it ahead of the jobs that nobody waits for, and lets it have any thread.
   void Hurry();
-  void Wait();
+  // Hurries it, and blocks until it is done or the time is up.
+  void Wait(std::chrono::milliseconds limit);
   // A job that has not started never will, and is done.
   void Cancel();
   // Sets what to call, on any thread, once it is done. When this returns, the former listener is not being called.

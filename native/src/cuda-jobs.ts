@@ -9,7 +9,7 @@ export interface JobBindings {
   isJobDone(job: JobHandle<unknown>): boolean;
   /** Puts it ahead of the jobs that nobody waits for, which share a few of the threads. */
   hurryJob(job: JobHandle<unknown>): void;
-  /** Hurries it, and blocks until it is done. */
+  /** Hurries it, and blocks until it is done, but for at most 50 ms, so that a worker can be terminated meanwhile. */
   waitForJob(job: JobHandle<unknown>): void;
   /** A job that has not started never will, and a compilation stops early. Either is then done. */
   cancelJob(job: JobHandle<unknown>): void;

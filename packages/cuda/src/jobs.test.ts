@@ -40,6 +40,7 @@ test.each([
   ['meets an uncaught error', 1, expect.stringContaining('unforeseen')],
   ['meets the end of its worker', 0, 'compiled: true\n'],
   ['is in a worker at process.exit', 7, ''],
+  ['blocks a worker at process.exit', 7, ''],
   ['leaves the limits alone', 0, 'same: true\n'],
 ])('a job that %s', async (scenario, end, output) => {
   const outcome = await outcomeOf(scenario);

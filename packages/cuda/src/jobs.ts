@@ -20,7 +20,7 @@ class PendingJob implements Pending {
   }
 
   wait(): void {
-    this.addon.waitForJob(this.job);
+    while (!this.done) this.addon.waitForJob(this.job);
   }
 
   whenDone(listener: () => void): void {

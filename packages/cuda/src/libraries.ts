@@ -174,13 +174,13 @@ export function* openFrom(
   driver: number,
   places: readonly Place[],
   cudnn = true,
-  onNvrtc?: () => void,
+  onNvrtc?: (version: number) => void,
 ): Coroutine<OpenLibraries> {
   const paths = choose(addon, driver, places);
   let versions: Versions;
   try {
     const nvrtc = yield* openNvrtc(addon, paths.nvrtc);
-    onNvrtc?.();
+    onNvrtc?.(nvrtc);
     versions = { driver, nvrtc, cublasLt: yield* open(addon, 'cublasLt', paths.cublasLt) };
   } catch (cause) {
     const problem = `a library of CUDA ${paths.cuda} cannot be used (${messageOf(cause)})`;
@@ -203,7 +203,7 @@ export function* openLibraries(
   driver: number,
   libraryPath: string,
   cudnn = true,
-  onNvrtc?: () => void,
+  onNvrtc?: (version: number) => void,
 ): Coroutine<OpenLibraries> {
   const places = settled.get(addon) ?? searchPlaces(libraryPath);
   const libraries = yield* openFrom(addon, driver, places, cudnn, onNvrtc);

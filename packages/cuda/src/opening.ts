@@ -34,8 +34,10 @@ const FIRST_MATMUL: MatmulDescription = {
 };
 let hasStartedNvrtc = false;
 
-function startNvrtc(addon: CudaAddon): void {
-  if (!hasStartedNvrtc) addon.compile(FIRST_KERNEL, compileOptions(MIN_ARCHITECTURE));
+function startNvrtc(addon: CudaAddon, version: number): void {
+  // From release 12.9 it would answer from the driver's cache, without starting.
+  const uncached = version >= 12090 ? ['--no-cache'] : [];
+  if (!hasStartedNvrtc) addon.compile(FIRST_KERNEL, [...compileOptions(MIN_ARCHITECTURE), ...uncached]);
   hasStartedNvrtc = true;
 }
 
@@ -78,7 +80,7 @@ export function* openCudaDevice({ index, cacheDir, libraryPath, cudnn = true }: 
     const addon = cudaAddon();
     const driver = yield* loadDriver(addon);
     const [libraries, opened] = (yield* together<unknown>([
-      deferringFailure(openLibraries(addon, driver, libraryPath, cudnn, () => startNvrtc(addon))),
+      deferringFailure(openLibraries(addon, driver, libraryPath, cudnn, (version) => startNvrtc(addon, version))),
       openGpu(addon, index),
     ])) as [() => OpenLibraries, OpenedGpu];
     const withCudnn = () => acceptLibraries(addon, complete(openLibraries(addon, driver, libraryPath)));

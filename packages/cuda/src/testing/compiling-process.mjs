@@ -34,8 +34,8 @@ async function keepCompiling() {
   await setTimeout(50 + 400 * Math.random());
 }
 
-async function compilingWorker() {
-  const worker = new Worker(new URL(import.meta.url), { workerData: [nvrtc, 'worker'] });
+async function compilingWorker(role = 'worker') {
+  const worker = new Worker(new URL(import.meta.url), { workerData: [nvrtc, role] });
   await once(worker, 'message');
   return worker;
 }
@@ -66,6 +66,11 @@ const SCENARIOS = {
     parentPort.postMessage('compiling');
     setInterval(() => {}, 1000);
   },
+  'blocked worker'() {
+    const [job] = start(3000, 1);
+    parentPort.postMessage('compiling');
+    complete(resultOf(cudaAddon(), job));
+  },
   async 'is awaited'() {
     let turns = 0;
     setInterval(() => turns++).unref();
@@ -78,7 +83,7 @@ const SCENARIOS = {
     const [dropped, waiting, hurried] = start(1, 60).slice(-3);
     addon.cancelJob(dropped);
     const wasDropped = addon.isJobDone(dropped);
-    addon.waitForJob(hurried);
+    complete(resultOf(addon, hurried));
     ready();
     console.log(`overtook: ${!addon.isJobDone(waiting)}, dropped: ${wasDropped}`);
   },
@@ -101,6 +106,12 @@ const SCENARIOS = {
   },
   async 'is in a worker at process.exit'() {
     await compilingWorker();
+    ready();
+    process.exit(7);
+  },
+  async 'blocks a worker at process.exit'() {
+    await compilingWorker('blocked worker');
+    await setTimeout(200);
     ready();
     process.exit(7);
   },
