@@ -106,7 +106,7 @@ async function spoilCudaAddon() {
     (...given) => {
       const result = plain[name](...given);
       if (!STARTS_JOB.test(name)) return result;
-      plain.waitForJob(result);
+      while (!plain.isJobDone(result)) plain.waitForJob(result);
       return plain.takeResult(result);
     };
   return () => {

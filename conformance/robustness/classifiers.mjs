@@ -21,10 +21,14 @@ const OPENERS = {
     const upload = ({ data, shape }) => sn.tensor(data, shape);
     const weights = Object.fromEntries(Array.from(model.weights, ([name, weight]) => [name, upload(weight)]));
     const classify = sn.compile(tensorFunction(model.architecture, weights));
-    return (images) => async () => {
+    const jobFor = (images) => async () => {
       const logits = sn.scope(() => classify(upload(images)));
       return logits.data().finally(() => logits.dispose());
     };
+    function release() {
+      for (const each of [classify, ...Object.values(weights)]) each.dispose();
+    }
+    return { jobFor, release };
   },
   async tfjs(model) {
     await import('@sinter/tfjs');
@@ -32,13 +36,14 @@ const OPENERS = {
     const { channelsLast, layersModel } = await import('../dist/models/tfjs.js');
     const network = layersModel(model);
     if (tf.getBackend() !== 'sinter') throw new Error(`tfjs is on '${tf.getBackend()}'`);
-    return (images) => {
+    const jobFor = (images) => {
       const upload = channelsLast(images);
       return async () => {
         const logits = tf.tidy(() => network.predictOnBatch(upload()));
         return logits.data().finally(() => logits.dispose());
       };
     };
+    return { jobFor, release: () => network.dispose() };
   },
   async onnxruntime(model, options) {
     const ort = await import('onnxruntime-node');
@@ -46,17 +51,18 @@ const OPENERS = {
     (await import('@sinter/onnxruntime')).register(ort);
     const executionProviders = [{ name: 'sinter', strict: true, ...options }];
     const session = await ort.InferenceSession.create(onnxModel(model), { executionProviders, intraOpNumThreads: 1 });
-    return ({ data, shape }) => {
+    const jobFor = ({ data, shape }) => {
       const feeds = { [INPUT]: new ort.Tensor('float32', data, shape) };
       return async () => (await session.run(feeds))[OUTPUT].data;
     };
+    return { jobFor, release: () => session.release() };
   },
 };
 
-/** Gives a function from a batch size to a job, which classifies the same images at every call. */
+/** Gives a function from a batch size to a job, which classifies the same images at every call. It has a `release`. */
 export async function openClassifier(face, model = smallModel(), options = {}) {
-  const jobFor = await OPENERS[face](model, options);
-  return (batch) => jobFor(seededImages(batch, model.architecture.side, batch));
+  const { jobFor, release } = await OPENERS[face](model, options);
+  return Object.assign((batch) => jobFor(seededImages(batch, model.architecture.side, batch)), { release });
 }
 
 /** Throws unless two results agree as two runs in TF32 must. */

@@ -9,6 +9,7 @@ test.each([
   ['memory-limit.mjs', 0, /ok {3}onnxruntime: reserved beyond/],
   ['workers.mjs --workers 3 --respawns 2', 0, /ok {3}growth of resident memory/],
   ['workers.mjs --workers 3 --exit 7', 7, /^$/],
+  ['interruptions.mjs --only release|onnxruntime,.exit.while.compiling', 0, /ok {3}onnxruntime, exit/],
   ['soak.mjs --seconds 1 --batches 1,2', 0, /ok {3}growth of resident memory/],
 ])('%s', (command, status, lastCheck) => {
   const [program, ...args] = command.split(' ');

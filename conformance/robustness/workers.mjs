@@ -5,7 +5,7 @@
 // With --exit it calls process.exit(STATUS) while this thread and all the workers are busy.
 
 import { once } from 'node:events';
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
 import { isMainThread, parentPort, Worker, workerData } from 'node:worker_threads';
 import { memory, trim } from '@sinter/tensor';
@@ -40,10 +40,20 @@ async function busyWorker(face, expected) {
   return worker;
 }
 
+/** The addon's pool starts its few threads as it needs them, and keeps them. */
+function isPooled(thread) {
+  try {
+    return readFileSync(`/proc/self/task/${thread}/comm`, 'utf8').startsWith('sinter-');
+  } catch {
+    return false;
+  }
+}
+
 async function measure() {
   gc();
   await setTimeout(200);
-  const [threads, files] = ['task', 'fd'].map((kind) => readdirSync(`/proc/self/${kind}`).length);
+  const threads = readdirSync('/proc/self/task').filter((id) => !isPooled(id)).length;
+  const files = readdirSync('/proc/self/fd').length;
   trim();
   return { reserved: memory().reserved, rss: process.memoryUsage.rss(), threads, files };
 }
