@@ -25,6 +25,8 @@ function model(device = hostDevice({ latency: 2 }), policy = 'fp32') {
   const runtime = new Runtime(device);
   const x = runtime.fromHost(new Float32Array(SIDE * SIDE).fill(1), square.shape, 'float32');
   const f = runtime.compile(body, [x], policy);
+  // The first use loads the program, and does wait for that.
+  f.explain();
   function run(times = 1) {
     for (let i = 0; i < times; i++) {
       const [y] = f.run([x]);
