@@ -171,6 +171,12 @@ function providerRow(work: ModelWork): BenchmarkRow {
   };
 }
 
+/** A file in float32 under `precision: 'fp16'`. */
+function narrowedProviderRow(work: ModelWork): BenchmarkRow {
+  const { name, twin: _, goal: __, ...row } = providerRow(work);
+  return { ...row, name: name.replace('-onnxruntime-tf32', '-float32-file-onnxruntime-fp16'), precision: 'fp16' };
+}
+
 function startRow(work: ModelWork, caches: 'empty' | 'warm', milliseconds: number): Benchmark {
   const { name, ...row } = modelRow('infer', work);
   const goal = { against: 'limit', milliseconds, ratio: 1 } as const;
@@ -213,4 +219,8 @@ export const BENCHMARKS: readonly Benchmark[] = [
   ...tiny.map(benchmarkOf),
   startRow(tinyOf('resnet50', 'tf32'), 'empty', 5000),
   ...within('provider', INFERENCE.map(providerRow)),
+  ...within(
+    'provider',
+    [...worksOf('resnet50', [1, 64], ['tf32']), ...worksOf('bert', [1, 32], ['tf32'])].map(narrowedProviderRow),
+  ),
 ];
