@@ -3,6 +3,7 @@ export type ErrorCode =
   | 'INVALID_ARGUMENT'
   | 'INVALID_SETTING'
   | 'INDEX_OUT_OF_RANGE'
+  | 'OVERFLOW'
   | 'DISPOSED'
   | 'UNSUPPORTED'
   | 'FALLBACK'

@@ -1,4 +1,5 @@
 import type { Float8, Scalar } from './dtype.js';
+import type { ErrorCode } from './errors.js';
 import type { FlatGraph } from './graph.js';
 import type { EnginePolicy } from './policy.js';
 import type { ElementwiseName } from './primitives/elementwise.js';
@@ -24,8 +25,8 @@ export interface Epilogue {
   readonly clamp: 'none' | 'relu' | 'relu6';
 }
 
-/** How a float32 product is computed. `auto` is settled by the precision pass. */
-export type MathMode = 'auto' | 'exact' | 'tf32';
+/** How a float32 product is computed. A device meets only `exact` and `tf32`: the precision passes settle the others. */
+export type MathMode = 'auto' | 'exact' | 'tf32' | 'fp16' | 'bf16';
 
 /**
  * A `weight` seldom changes, so work that depends only on weights is done once. A `scalar` is small, and reaches the
@@ -65,7 +66,7 @@ export type Op =
   | { readonly kind: 'argsort'; readonly descending: boolean }
   | { readonly kind: 'gather'; readonly axis: number }
   | { readonly kind: 'scatter'; readonly combiner: Combiner }
-  | { readonly kind: 'check'; readonly message: string }
+  | { readonly kind: 'check'; readonly message: string; readonly code?: ErrorCode }
   | { readonly kind: 'call'; readonly body: FlatGraph }
   | { readonly kind: 'lstm'; readonly math: MathMode }
   | { readonly kind: 'scores' }

@@ -54,7 +54,7 @@ export function compute(value: Value, data: readonly HostArray[]): HostArray {
     case 'reshape':
       return x;
     case 'check':
-      if (!data[1][0]) throw new SinterError('INDEX_OUT_OF_RANGE', op.message);
+      if (!data[1][0]) throw new SinterError(op.code ?? 'INDEX_OUT_OF_RANGE', op.message);
       return x;
     case 'broadcast':
       return view(value, x, broadcastLayout(value.inputs[0].shape, value.rank));

@@ -94,10 +94,10 @@ describe('boundaries', () => {
   test('work that is already recorded keeps its precision', () => {
     configureForTest({ precision: 'fp32' });
     const scope = sharedScope();
-    const [a, b] = [scope.filled([1, 1], 1 + 2 ** -12), scope.filled([1, 1], 1)];
+    const [a, b] = [scope.filled([2, 8], 1 + 2 ** -12), scope.filled([8, 2], 1 / 8)];
     const early = scope.hold(s.matmul(a, b));
     configureForTest({ precision: 'bf16' });
-    expect([scope.read(early), scope.read(s.matmul(a, b))]).toEqual([[1 + 2 ** -12], [1]]);
+    expect([scope.read(early)[0], scope.read(s.matmul(a, b))[0]]).toEqual([1 + 2 ** -12, 1]);
   });
 });
 

@@ -29,6 +29,8 @@ export interface Settings extends Policy, DeviceSettings {
   readonly strict: boolean;
   /** Evaluates each op at once, so that a failure is thrown by the op that caused it. For debugging. */
   readonly eager: boolean;
+  /** Makes a read throw `OVERFLOW`, naming the first node, layer or op whose result left its range. For debugging. */
+  readonly checkRange: boolean;
   /** Lets Sinter run TensorFlow.js's built-in layers and optimisers whole. Without it they run kernel by kernel. */
   readonly helpers: boolean;
   /** Where compiled kernels and tuning choices are kept. */
@@ -66,6 +68,7 @@ const GRAMMARS: { readonly [Name in keyof Settings]: Grammar<Settings[Name]> } =
   replay: SWITCH,
   strict: SWITCH,
   eager: SWITCH,
+  checkRange: SWITCH,
   helpers: SWITCH,
   nvtx: SWITCH,
   cacheDir: text('a folder'),
@@ -81,6 +84,7 @@ const defaults = (variables: NodeJS.ProcessEnv): Settings => ({
   allocation: 'first-use',
   strict: false,
   eager: false,
+  checkRange: false,
   helpers: true,
   nvtx: false,
   cacheDir: join(variables.XDG_CACHE_HOME || join(homedir(), '.cache'), 'sinter'),

@@ -45,7 +45,7 @@ export class RunStatus {
         for (const input of inputs) failures[position] ??= failures[input];
         if (op.kind === 'check' && !passed[check++]) {
           failures[position] ??= new SinterError(
-            'INDEX_OUT_OF_RANGE',
+            op.code ?? 'INDEX_OUT_OF_RANGE',
             this.messages?.[Number(op.message)] ?? op.message,
           );
         }

@@ -1,4 +1,13 @@
-import { alignUp, type FlatGraph, inflate, isProduct, type Precision, type ProductOp, type Value } from '@sinter/core';
+import {
+  alignUp,
+  type FlatGraph,
+  inflate,
+  isProduct,
+  isShallow,
+  type Precision,
+  type ProductOp,
+  type Value,
+} from '@sinter/core';
 
 const PRECISION_OF: Readonly<Record<string, Precision>> = { float16: 'fp16', bfloat16: 'bf16' };
 /** Tensor Cores are fed 16 bytes at a time. */
@@ -38,8 +47,9 @@ function innermostSizes(product: Value): Record<string, number> {
 export function adviceFor(body: FlatGraph): string | undefined {
   const precision = precisionOf(body);
   if (!precision || !isProduct(body.nodes[body.outputs[0]].op)) return undefined;
-  const sizes = Object.entries(innermostSizes(inflate(body).outputs[0]));
-  if (sizes.length === 0) return undefined;
+  const [product] = inflate(body).outputs;
+  const sizes = Object.entries(innermostSizes(product));
+  if (sizes.length === 0 || isShallow(product)) return undefined;
   if (precision === 'fp32') return "Tensor Cores are off in fp32. Set precision to 'tf32' if its accuracy is enough.";
   const multiple = MULTIPLES[precision];
   const changes = sizes

@@ -46,5 +46,5 @@ export const MOVEMENT_RULES: Rules<
     return moveAxis(segmentSum(rows, reshape(clamp(indices, 0, length - 1), [indices.size]), length), 0, axis);
   },
   // The gradient of a result that a bad index has spoilt is spoilt too.
-  check: (dy, { op, inputs }) => check(dy, inputs[1], op.message),
+  check: (dy, { op, inputs }) => check(dy, inputs[1], op.message, op.code),
 };

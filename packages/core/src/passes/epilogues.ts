@@ -1,36 +1,34 @@
-import { isFloat } from '../dtype.js';
+import { type DType, isFloat } from '../dtype.js';
 import { behindReshapes, type Graph } from '../graph.js';
 import { type Epilogue, isProduct, type OpOf } from '../op.js';
 import { hasEpilogue } from '../primitives/decompose.js';
+import { and } from '../primitives/elementwise.js';
 import { reshape } from '../primitives/views.js';
 import { Value } from '../value.js';
+import { Assumptions, biasFits, survivesFloat16 } from './assumptions.js';
+import { halfTypeOf } from './precision.js';
 import { type Link, rewriteProductChains } from './product-chains.js';
 import { isLiteral } from './simplify.js';
 
 interface Fused {
   readonly product: Value;
+  /** Names the assumption that its bias is modest. */
+  readonly key: string;
   readonly bias?: Value;
   readonly residual?: Value;
   readonly clamp: Epilogue['clamp'];
+}
+
+/** Whether a float32 value was held in the 16-bit `dtype` just before. */
+function comesFrom(value: Value, dtype: DType | undefined): boolean {
+  const source = behindReshapes(value);
+  return dtype !== undefined && (source.op.kind === 'cast' ? source.inputs[0].dtype : halfTypeOf(source)) === dtype;
 }
 
 /** A residual must lie in memory. One that would be stored only for this is better left to an elementwise kernel. */
 function isStoredAnyway({ other, otherUses }: Link): boolean {
   const { op } = behindReshapes(other);
   return otherUses > 1 || op.kind === 'parameter' || isProduct(op);
-}
-
-function extend(fused: Fused, link: Link): Fused | undefined {
-  const { name, other, perChannel } = link;
-  if (fused.clamp === 'relu' && name === 'minimum' && isLiteral(other, 6)) return { ...fused, clamp: 'relu6' };
-  if (fused.clamp !== 'none') return undefined;
-  if (name === 'maximum' && isLiteral(other, 0)) return { ...fused, clamp: 'relu' };
-  if (name !== 'add') return undefined;
-  if (perChannel && !fused.bias) return { ...fused, bias: perChannel };
-  if (other.numel === fused.product.numel && !fused.residual && isStoredAnyway(link)) {
-    return { ...fused, residual: reshape(other, fused.product.dims) };
-  }
-  return undefined;
 }
 
 function build({ product, bias, residual, clamp }: Fused): Value {
@@ -41,9 +39,36 @@ function build({ product, bias, residual, clamp }: Fused): Value {
 
 /**
  * Moves the bias, the residual and the ReLU that follow a product into it, where NVIDIA's libraries apply them free.
+ * They apply them in the product's type. So a float32 product that is computed in 16 bits takes only a constant bias,
+ * which it assumes to be modest, or a term that had that type already, if the sum is rounded to it anyway.
  */
-export function fuseEpilogues(graph: Graph): Graph {
-  const start = (product: Value): Fused | undefined =>
-    isFloat(product.dtype) && !hasEpilogue(product.op) ? { product, clamp: 'none' } : undefined;
+export function fuseEpilogues(graph: Graph, assumptions = new Assumptions()): Graph {
+  const start = (product: Value, index: number): Fused | undefined =>
+    isFloat(product.dtype) && !hasEpilogue(product.op) ? { product, key: `bias ${index}`, clamp: 'none' } : undefined;
+
+  function withTerm(fused: Fused, link: Link): Fused | undefined {
+    const { product, key } = fused;
+    const { other, perChannel: bias, isWider } = link;
+    const half = halfTypeOf(product);
+    const isLossless = !half || (!isWider && comesFrom(other, half));
+    if (bias && !fused.bias) {
+      if (isLossless) return { ...fused, bias };
+      if (!bias.invariant || !assumptions.allows(key)) return undefined;
+      const fits = biasFits(bias, half);
+      assumptions.assume(key, isWider && half === 'float16' ? and(fits, survivesFloat16(bias)) : fits);
+      return { ...fused, bias };
+    }
+    const isResidual = other.numel === product.numel && !fused.residual && (half ? isLossless : isStoredAnyway(link));
+    return isResidual ? { ...fused, residual: reshape(other, product.dims) } : undefined;
+  }
+
+  function extend(fused: Fused, link: Link): Fused | undefined {
+    const { name, other } = link;
+    if (fused.clamp === 'relu' && name === 'minimum' && isLiteral(other, 6)) return { ...fused, clamp: 'relu6' };
+    if (fused.clamp !== 'none') return undefined;
+    if (name === 'maximum' && isLiteral(other, 0)) return { ...fused, clamp: 'relu' };
+    return name === 'add' ? withTerm(fused, link) : undefined;
+  }
+
   return rewriteProductChains(graph, { start, extend, build });
 }

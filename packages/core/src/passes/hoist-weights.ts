@@ -1,11 +1,23 @@
+import { isHalf } from '../dtype.js';
 import { extract, type Graph, inOrder } from '../graph.js';
+import * as dim from '../symbolic/dim.js';
 import { parameter, type Value } from '../value.js';
+import { standsAlone } from './fuse.js';
 
 export interface Hoisted {
   /** From the graph's parameters to the transformed weights. */
   readonly prepare: Graph;
   /** Its parameters are the graph's, then the outputs of `prepare`. */
   readonly main: Graph;
+}
+
+/** A widened copy of a longer weight would cost more to read at each run than the cast does. */
+const MAX_WIDENED = 1 << 16;
+
+/** Whether an operand is better left to its reader, which then loads what it is made from. */
+function isBetterLeft({ op, inputs, numel }: Value, reader: Value): boolean {
+  if (op.kind !== 'cast') return op.kind === 'reshape' || op.kind === 'broadcast' || op.kind === 'unfold';
+  return isHalf(inputs[0].dtype) && dim.hint(numel) > MAX_WIDENED && !standsAlone(reader.op);
 }
 
 /** Constant folding: splits off the work that depends on weights alone, to be run once and kept. */
@@ -18,9 +30,7 @@ export function hoistWeights(graph: Graph): Hoisted {
       continue;
     }
     for (let input of value.inputs) {
-      while (input.op.kind === 'reshape' || input.op.kind === 'broadcast' || input.op.kind === 'unfold') {
-        input = input.inputs[0];
-      }
+      while (isBetterLeft(input, value)) input = input.inputs[0];
       if (weighted.has(input) && input.op.kind !== 'parameter') hoisted.add(input);
     }
   }

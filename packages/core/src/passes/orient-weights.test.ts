@@ -1,8 +1,7 @@
 import { expect, test } from 'vitest';
 import * as s from '../index.js';
-import { checked, graphFor, tensor, weight } from '../testing/graphs.js';
+import { applyPrecision, checked, graphFor, tensor, weight } from '../testing/graphs.js';
 import { orientWeights } from './orient-weights.js';
-import { applyPrecision } from './precision.js';
 
 const [x, y, w] = [tensor([2, 128]), tensor([2, 512]), weight([128, 512])];
 

@@ -1,8 +1,7 @@
 import { expect, test } from 'vitest';
 import * as s from '../index.js';
-import { checked, graphFor, tensor } from '../testing/graphs.js';
+import { applyPrecision, checked, graphFor, tensor } from '../testing/graphs.js';
 import { padChannels } from './pad-channels.js';
-import { applyPrecision } from './precision.js';
 
 test.each([
   ['tf32', 'float32', 3, 1, 4],
@@ -20,7 +19,7 @@ test.each([
 });
 
 test("a filter's gradient is computed with the added channels, and given without them", () => {
-  const gradient = s.convFilter(tensor([2, 5, 3]), tensor([2, 3, 2]), [2, 3, 3]);
+  const gradient = s.convFilter(tensor([3, 5, 3]), tensor([3, 3, 2]), [2, 3, 3]);
   const [{ inputs }] = checked(padChannels, applyPrecision(graphFor(gradient), 'tf32')).outputs;
   expect(inputs[0].shape).toEqual([2, 3, 4]);
 });

@@ -1,7 +1,6 @@
 import { expect, test } from 'vitest';
 import * as s from '../index.js';
-import { checked, graphFor, opsOf, tensor } from '../testing/graphs.js';
-import { applyPrecision } from './precision.js';
+import { applyPrecision, checked, graphFor, opsOf, tensor, weight } from '../testing/graphs.js';
 import { simplify } from './simplify.js';
 
 const productsOf = ({ outputs }) =>
@@ -17,7 +16,7 @@ test.each([
   ['fp16', 'exact float16', 1e-3],
   ['bf16', 'exact bfloat16', 8e-3],
 ])('%s settles all four products', (precision, expected, tolerance) => {
-  const [x, w] = [tensor([2, 4, 3]), tensor([3, 1, 3])];
+  const [x, w] = [tensor([2, 4, 8]), tensor([8, 1, 8])];
   const graph = graphFor(
     s.matmul(square(), square()),
     s.conv(x, w),
@@ -40,4 +39,21 @@ test('activations stay in 16 bits from one product to the next', () => {
   const graph = graphFor(s.matmul(s.matmul(square(), square()), square()));
   const after = checked((g) => simplify(applyPrecision(simplify(g), 'fp16')), graph, { tolerance: 2e-3 });
   expect(opsOf(after)).toEqual(['cast', 'cast', 'matmul', 'cast', 'matmul', 'cast']);
+});
+
+test.each(s.PRECISIONS)('%s does not round what would be no faster for it', (precision) => {
+  const graph = graphFor(
+    s.matmul(tensor([32, 1]), tensor([1, 32])),
+    s.matmul(tensor([32, 7]), weight([7, 32])),
+    s.matmul(tensor([8]), square()),
+    s.matmul(tensor([8]), weight([8])),
+    s.conv(tensor([2, 4, 3]), weight([8, 2, 3])),
+  );
+  const after = checked((g) => applyPrecision(g, precision), graph, { tolerance: 0 });
+  expect(productsOf(after)).toEqual(Array(5).fill('exact float32'));
+});
+
+test('a matrix of weights is rounded even for a vector, which halves what is read', () => {
+  const graph = graphFor(s.matmul(tensor([8]), weight([8, 8])), s.matmul(weight([8, 8]), tensor([8])));
+  expect(productsOf(applyPrecision(graph, 'fp16'))).toEqual(Array(2).fill('exact float16'));
 });

@@ -1,9 +1,11 @@
-import { isHalf } from '../dtype.js';
-import { countUses, type Graph, rewrite } from '../graph.js';
+import { type DType, isHalf } from '../dtype.js';
+import { countUses, type Graph, rewrite, traverse } from '../graph.js';
 import type { ElementwiseName } from '../primitives/elementwise.js';
 import { reshape } from '../primitives/views.js';
 import type { Dim } from '../symbolic/shape-env.js';
 import type { Value } from '../value.js';
+import { narrowedValuesOf } from './narrowed-values.js';
+import { halfTypeOf } from './precision.js';
 
 /** A binary op that is the only user of a product's result. */
 export interface Link {
@@ -14,16 +16,22 @@ export interface Link {
   readonly productIsFirst: boolean;
   /** `other` as [channels], if it varies along the product's last axis alone. */
   readonly perChannel: Value | undefined;
+  /** Whether the op's result has more range than the type that the product writes, and some reader would see that. */
+  readonly isWider: boolean;
 }
 
 export interface ChainRule<State> {
   /** Whether a chain goes on where a 16-bit result is widened to float32. */
   readonly throughCasts?: boolean;
-  /** The state of a bare convolution or matrix product, or nothing to leave it alone. */
-  start(product: Value): State | undefined;
+  /**
+   * The state of a bare convolution or matrix product, or nothing to leave it alone. `index` counts those of the graph,
+   * and does not depend on what has been fused.
+   */
+  start(product: Value, index: number): State | undefined;
   /** The state with one more op taken in, or nothing to end the chain. */
   extend(state: State, link: Link): State | undefined;
-  build(state: State): Value;
+  /** What replaces the chain so far. With nothing it stays as it is, and may still be extended. */
+  build(state: State, isWider: boolean): Value | undefined;
 }
 
 interface Chain<State> {
@@ -31,52 +39,69 @@ interface Chain<State> {
   readonly product: Value;
 }
 
+const startsChain = ({ op }: Value): boolean => op.kind === 'conv' || op.kind === 'matmul';
+
+/** The type in which a product reads its weights and writes its result. */
+export const storedTypeOf = (product: Value): DType => halfTypeOf(product) ?? product.dtype;
+
 /**
  * Follows each product through reshapes and binary ops for as long as nothing else needs the values on the way. A
  * stretch in float32 after a 16-bit product counts only if it comes back to that type.
  */
 export function rewriteProductChains<State>(graph: Graph, rule: ChainRule<State>): Graph {
   const uses = countUses(graph);
+  const products = traverse(graph.outputs).filter(startsChain);
+  const indices = new Map(products.map((product, index) => [product, index]));
+  const narrowedTypes = products.some(halfTypeOf) ? narrowedValuesOf(graph) : undefined;
   const chains = new Map<Value, Chain<State>>();
   const openChain = (value: Value) => (uses.get(value) === 1 ? chains.get(value) : undefined);
+  const built = (state: State, isWider: boolean, value: Value): Value =>
+    reshape(rule.build(state, isWider) ?? value, value.dims);
+
+  function throughCast(value: Value, original: Value): Value {
+    const chain = openChain(original.inputs[0]);
+    const dtype = chain && storedTypeOf(chain.product);
+    if (!chain || !dtype || !isHalf(dtype) || ![dtype, 'float32'].includes(value.dtype)) return value;
+    // A float32 product that is computed in 16 bits is rounded to that type in any case.
+    if (chain.product.dtype === dtype && !rule.throughCasts) return value;
+    chains.set(original, chain);
+    return value.dtype === dtype && chain.product.dtype === dtype ? built(chain.state, false, value) : value;
+  }
+
+  function throughBinary(value: Value, original: Value, name: ElementwiseName): Value {
+    // Extending the later product keeps the steps in the order in which they were recorded.
+    const ageOf = (input: Value): number => (openChain(input)?.product ?? input).serial;
+    for (const side of ageOf(original.inputs[0]) > ageOf(original.inputs[1]) ? [0, 1] : [1, 0]) {
+      const chain = openChain(original.inputs[side]);
+      if (!chain || value.inputs[side].numel !== value.numel) continue;
+      const { product } = chain;
+      const [half, channels, other] = [halfTypeOf(product), product.dims[product.rank - 1], value.inputs[1 - side]];
+      if (half && other.dtype !== product.dtype) continue;
+      const lastAxis = ({ dims }: Value): Dim => dims.at(-1) ?? 1;
+      const aligned = other.numel === channels && lastAxis(other) === channels && lastAxis(value) === channels;
+      const isWider = half !== undefined && narrowedTypes?.get(original) !== half;
+      const state = rule.extend(chain.state, {
+        name,
+        other,
+        otherUses: uses.get(original.inputs[1 - side]) as number,
+        productIsFirst: side === 0,
+        perChannel: aligned ? reshape(other, [channels]) : undefined,
+        isWider,
+      });
+      if (!state) continue;
+      chains.set(original, { state, product });
+      return value.dtype === product.dtype ? built(state, isWider, value) : value;
+    }
+    return value;
+  }
 
   return rewrite(graph, (value, original) => {
     const { op } = value;
-    if (op.kind === 'conv' || op.kind === 'matmul') {
-      const state = rule.start(value);
-      if (state) chains.set(original, { state, product: value });
-    } else if (op.kind === 'reshape') {
-      const chain = openChain(original.inputs[0]);
-      if (chain) chains.set(original, chain);
-    } else if (op.kind === 'cast' && rule.throughCasts) {
-      const chain = openChain(original.inputs[0]);
-      const dtype = chain?.product.dtype;
-      if (!chain || !dtype || !isHalf(dtype) || ![dtype, 'float32'].includes(value.dtype)) return value;
-      chains.set(original, chain);
-      if (value.dtype === dtype) return reshape(rule.build(chain.state), value.dims);
-    } else if (op.kind === 'elementwise' && value.inputs.length === 2) {
-      // Extending the later product keeps the steps in the order in which they were recorded.
-      for (const side of original.inputs[0].serial > original.inputs[1].serial ? [0, 1] : [1, 0]) {
-        const chain = openChain(original.inputs[side]);
-        if (!chain || value.inputs[side].numel !== value.numel) continue;
-        const { product } = chain;
-        const channels = product.dims[product.rank - 1];
-        const other = value.inputs[1 - side];
-        const lastAxis = ({ dims }: Value): Dim => dims.at(-1) ?? 1;
-        const aligned = other.numel === channels && lastAxis(other) === channels && lastAxis(value) === channels;
-        const state = rule.extend(chain.state, {
-          name: op.name,
-          other,
-          otherUses: uses.get(original.inputs[1 - side]) as number,
-          productIsFirst: side === 0,
-          perChannel: aligned ? reshape(other, [channels]) : undefined,
-        });
-        if (state) {
-          chains.set(original, { state, product });
-          return value.dtype === product.dtype ? reshape(rule.build(state), value.dims) : value;
-        }
-      }
-    }
+    if (op.kind === 'cast') return throughCast(value, original);
+    if (op.kind === 'elementwise' && value.inputs.length === 2) return throughBinary(value, original, op.name);
+    const state = startsChain(value) ? rule.start(value, indices.get(original) as number) : undefined;
+    const chain = state ? { state, product: value } : op.kind === 'reshape' && openChain(original.inputs[0]);
+    if (chain) chains.set(original, chain);
     return value;
   });
 }

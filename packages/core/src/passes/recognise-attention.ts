@@ -59,9 +59,9 @@ interface Match {
 function matchAttention(second: Value, uses: ReadonlyMap<Value, number>, precision: Precision): Match | undefined {
   const suits = ({ op, dtype, invariant }: Value): boolean =>
     op.kind === 'matmul' &&
-    op.math === 'auto' &&
+    op.math !== 'exact' &&
     !invariant &&
-    (isHalf(dtype) || (dtype === 'float32' && precision !== 'fp32'));
+    (isHalf(dtype) || (dtype === 'float32' && (precision !== 'fp32' || op.math !== 'auto')));
   if (!suits(second) || (second.op as OpOf<'matmul'>).transposeA) return undefined;
   const after = pointwisePath(second.inputs[0], ({ op }) => op.kind === 'elementwise');
   const softmax = after && matchSoftmax(after[after.length - 1]);

@@ -51,11 +51,11 @@ function withoutSoftmaxDivision(value: Value): Value | undefined {
 }
 
 function withoutWidening(value: Value): Value {
-  const [middle] = value.inputs;
+  const middle = behindReshapes(value.inputs[0]);
   if (middle.op.kind !== 'cast') return value;
   const [source] = middle.inputs;
   const lossless = isFloat(source.dtype) && isFloat(middle.dtype) && bytesPer(middle.dtype) > bytesPer(source.dtype);
-  return lossless ? cast(source, value.dtype) : value;
+  return lossless ? reshape(cast(source, value.dtype), value.dims) : value;
 }
 
 /** Slices the one part of a concatenation that a slice lies in, so that it does not wait for the others. */
@@ -126,6 +126,7 @@ function simplifyOne(value: Value): Value {
       // Attention rounds its result as it writes it.
       if (x.op.kind === 'attend' && x.dtype === 'float32' && isHalf(value.dtype))
         return new Value(x.op, x.inputs, x.dims, value.dtype);
+      if (x.op.kind === 'broadcast' && isHalf(x.dtype)) return broadcastTo(cast(x.inputs[0], value.dtype), value.dims);
       return withoutWidening(value);
     case 'elementwise':
       return withoutSoftmaxDivision(value) ?? withoutBroadcasts(value, op);

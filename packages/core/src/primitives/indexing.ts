@@ -1,5 +1,5 @@
 import { bytesPer, isFloat } from '../dtype.js';
-import { invalid, SinterError } from '../errors.js';
+import { type ErrorCode, invalid, SinterError } from '../errors.js';
 import type { Combiner } from '../op.js';
 import { axisOf, equalDims, show } from '../shape.js';
 import * as dim from '../symbolic/dim.js';
@@ -44,9 +44,9 @@ export function scatter(combiner: Combiner, base: Value, indices: Value, updates
 
 /**
  * `value`, provided that the single bool `inRange` is true. Otherwise `message` is thrown: on recording if the host can
- * tell, and if not, on reading anything that depends on `value`.
+ * tell, and if not, on reading anything that depends on `value`. Its code is `INDEX_OUT_OF_RANGE` by default.
  */
-export function check(value: Value, inRange: Value, message: string): Value {
+export function check(value: Value, inRange: Value, message: string, code?: ErrorCode): Value {
   if (inRange.dtype !== 'bool' || inRange.size !== 1) invalid('check', 'the condition must be a single bool');
-  return value.isEmpty ? value : new Value({ kind: 'check', message }, [value, inRange], value.dims, value.dtype);
+  return value.isEmpty ? value : new Value({ kind: 'check', message, code }, [value, inRange], value.dims, value.dtype);
 }

@@ -42,8 +42,10 @@ describe('a channels-first residual block', () => {
     expect(ops).toEqual([
       expect.stringContaining('transpose'),
       'conv+bias+relu',
-      'conv+bias+residual+relu',
-      expect.stringContaining('sum'),
+      // The mean reads the residual sum in float32, so in 16 bits it adds the terms itself.
+      ...(precision.endsWith('16')
+        ? ['conv+bias', expect.stringContaining('add+maximum+sum')]
+        : ['conv+bias+residual+relu', expect.stringContaining('sum')]),
     ]);
   });
 });

@@ -1,6 +1,7 @@
 import type { Coroutine } from '../coroutine.js';
 import { behindReshapes, extract, type FlatGraph, flatten, type Graph, traverse } from '../graph.js';
 import type { FusedKind, Op } from '../op.js';
+import { Assumptions, type Refusals } from '../passes/assumptions.js';
 import { propagateChannelsLast } from '../passes/channels-last.js';
 import { mergeCommonSubexpressions } from '../passes/common-subexpressions.js';
 import { decomposeUnless } from '../passes/decompose-fused.js';
@@ -13,13 +14,15 @@ import { narrowIntegerProducts } from '../passes/narrow-integers.js';
 import { orderScatters } from '../passes/order-scatters.js';
 import { orientWeights } from '../passes/orient-weights.js';
 import { padChannels } from '../passes/pad-channels.js';
-import { applyPrecision, type Precision } from '../passes/precision.js';
+import { choosePrecision, narrowContractions, type Precision } from '../passes/precision.js';
 import { recogniseAttention } from '../passes/recognise-attention.js';
+import { roundResiduals } from '../passes/round-residuals.js';
 import { separateChecks } from '../passes/separate-checks.js';
 import { simplify } from '../passes/simplify.js';
 import { splitReductions } from '../passes/split-reductions.js';
 import { type Policy, policyOf } from '../policy.js';
 import { inlineCalls } from '../primitives/calls.js';
+import { reduce } from '../primitives/reductions.js';
 import * as dim from '../symbolic/dim.js';
 import { withDims } from '../symbolic/rebuild.js';
 import type { ShapeEnv } from '../symbolic/shape-env.js';
@@ -28,23 +31,43 @@ import type { Program, Update } from './format.js';
 import type { GeneralProgram } from './general.js';
 import { type Stage, schedule, scheduleGeneral } from './schedule.js';
 
+/** A graph that computes one value from weights, and the positions of the weights that are its parameters. */
+interface Recipe {
+  readonly graph: FlatGraph;
+  readonly inputs: readonly number[];
+}
+
+function recipeOf(output: Value, positionOf: (weight: Value) => number): Recipe {
+  // A weight may come in any shape, and its recipe must be the same for each.
+  const isWeight = (value: Value): boolean => behindReshapes(value).op.kind === 'parameter';
+  const weights = traverse([output], isWeight).filter(isWeight);
+  const inputs = weights.map((value) => positionOf(behindReshapes(value)));
+  return { graph: flatten(extract(weights, [output], (value) => parameter(value, 'weight'))), inputs };
+}
+
 export interface Preparation extends Stage {
   readonly outputBytes: readonly number[];
-  /** For each output, the graph that computes it alone, and which of the program's inputs are its parameters. */
-  readonly recipes: readonly { readonly graph: FlatGraph; readonly inputs: readonly number[] }[];
+  /** One for each output, with positions among the program's inputs. */
+  readonly recipes: readonly Recipe[];
 }
 
 function* preparationOf(graph: Graph, policy: Policy): Coroutine<Preparation | undefined> {
   if (graph.outputs.length === 0) return undefined;
   const stage = yield* schedule(graph, policy);
-  const recipeOf = (output: Value) => {
-    // A weight may come in any shape, and its recipe must be the same for each.
-    const isWeight = (value: Value): boolean => behindReshapes(value).op.kind === 'parameter';
-    const weights = traverse([output], isWeight).filter(isWeight);
-    const inputs = weights.map((value) => stage.inputs.indexOf(graph.parameters.indexOf(behindReshapes(value))));
-    return { graph: flatten(extract(weights, [output], (value) => parameter(value, 'weight'))), inputs };
-  };
-  return { ...stage, outputBytes: graph.outputs.map(byteLengthOf), recipes: graph.outputs.map(recipeOf) };
+  const positionOf = (weight: Value): number => stage.inputs.indexOf(graph.parameters.indexOf(weight));
+  const recipes = graph.outputs.map((output) => recipeOf(output, positionOf));
+  return { ...stage, outputBytes: graph.outputs.map(byteLengthOf), recipes };
+}
+
+/** The recipe of one bool, which must be true for a program to be right. Its positions are among the graph's parameters. */
+export interface Assumption extends Recipe {
+  /** Compiling with this key refused gives a program that does without it. */
+  readonly key: string;
+}
+
+function assumptionsOf({ conditions }: Assumptions, { parameters }: Graph): Assumption[] {
+  const positionOf = (weight: Value): number => parameters.indexOf(weight);
+  return [...conditions].map(([key, condition]) => ({ key, ...recipeOf(reduce('min', condition, [0]), positionOf) }));
 }
 
 export interface Compilation<Kind = Program> {
@@ -52,10 +75,11 @@ export interface Compilation<Kind = Program> {
   readonly prepare?: Preparation;
   /** Its inputs index the graph's parameters followed by the outputs of `prepare`. */
   readonly main: Stage<Kind>;
+  readonly assumptions: readonly Assumption[];
 }
 
 interface Pass {
-  run(graph: Graph, policy: Policy, whole: readonly FusedKind[]): Graph;
+  run(graph: Graph, policy: Policy, whole: readonly FusedKind[], assumptions: Assumptions): Graph;
   /** It changes nothing in a graph that has none of these. */
   readonly needs?: readonly Op['kind'][];
   readonly fuses?: boolean;
@@ -81,10 +105,12 @@ const PASSES: readonly Pass[] = [
   { run: propagateChannelsLast, needs: ['transpose'] },
   { run: simplify },
   { run: mergeCommonSubexpressions },
-  { run: foldBatchNorm, needs: PRODUCTS, fuses: true },
-  { run: fuseEpilogues, needs: PRODUCTS, fuses: true },
+  { run: (graph, { precision }) => choosePrecision(graph, precision), needs: [...PRODUCTS, 'lstm'] },
+  { run: roundResiduals, needs: PRODUCTS },
+  { run: (graph, _, __, assumptions) => foldBatchNorm(graph, assumptions), needs: PRODUCTS, fuses: true },
+  { run: (graph, _, __, assumptions) => fuseEpilogues(graph, assumptions), needs: PRODUCTS, fuses: true },
   { run: mergeProducts, needs: ['matmul'], fuses: true },
-  { run: (graph, { precision }) => applyPrecision(graph, precision), needs: [...PRODUCTS, 'lstm'] },
+  { run: narrowContractions, needs: PRODUCTS },
   { run: padChannels, needs: ['conv', 'convFilter'] },
   { run: splitReductions, needs: ['reduce'] },
   { run: simplify },
@@ -95,17 +121,23 @@ const PASSES: readonly Pass[] = [
   { run: mergeCommonSubexpressions },
 ];
 
-function* applyPasses(given: Graph, policy: Policy, whole: readonly FusedKind[]): Coroutine<Hoisted> {
+function* applyPasses(
+  given: Graph,
+  policy: Policy,
+  whole: readonly FusedKind[],
+  refused?: Refusals,
+): Coroutine<Hoisted & Pick<Compilation, 'assumptions'>> {
+  const assumptions = new Assumptions(refused);
   let graph = given;
   let kinds: ReadonlySet<Op['kind']> | undefined;
   for (const { run, needs, fuses } of PASSES) {
     if (fuses && !policy.fusion) continue;
     if (needs) kinds ??= new Set(traverse(graph.outputs).map(({ op }) => op.kind));
     if (needs && !needs.some((kind) => kinds?.has(kind))) continue;
-    [graph, kinds] = [run(graph, policy, whole), undefined];
+    [graph, kinds] = [run(graph, policy, whole, assumptions), undefined];
     yield;
   }
-  return hoistWeights(graph);
+  return { ...hoistWeights(graph), assumptions: assumptionsOf(assumptions, graph) };
 }
 
 /**
@@ -117,10 +149,11 @@ export function* compileGraph(
   given: Precision | Partial<Policy>,
   whole: readonly FusedKind[] = [],
   updates: readonly Update[] = [],
+  refused?: Refusals,
 ): Coroutine<Compilation> {
   const policy = policyOf(given);
-  const { prepare, main } = yield* applyPasses(graph, policy, whole);
-  return { prepare: yield* preparationOf(prepare, policy), main: yield* schedule(main, policy, updates) };
+  const { prepare, main, assumptions } = yield* applyPasses(graph, policy, whole, refused);
+  return { prepare: yield* preparationOf(prepare, policy), main: yield* schedule(main, policy, updates), assumptions };
 }
 
 /** As `compileGraph`, for a graph whose sizes are of `env`. The program serves every size that passes its guards. */
@@ -130,9 +163,19 @@ export function* compileGeneral(
   policy: Policy,
   whole: readonly FusedKind[] = [],
   updates: readonly Update[] = [],
+  refused?: Refusals,
 ): Coroutine<Compilation<GeneralProgram>> {
   env.origin = 'the compiler';
   // Early values were made before later ones showed which sizes are equal.
-  const { prepare, main } = yield* applyPasses(yield* withDims(graph, dim.simplified), policy, whole);
-  return { prepare: yield* preparationOf(prepare, policy), main: yield* scheduleGeneral(main, env, policy, updates) };
+  const { prepare, main, assumptions } = yield* applyPasses(
+    yield* withDims(graph, dim.simplified),
+    policy,
+    whole,
+    refused,
+  );
+  return {
+    prepare: yield* preparationOf(prepare, policy),
+    main: yield* scheduleGeneral(main, env, policy, updates),
+    assumptions,
+  };
 }

@@ -1,8 +1,9 @@
+export type { Refusals } from '../passes/assumptions.js';
 export { decomposeFused } from '../passes/decompose-fused.js';
 export { isSealed, standsAlone } from '../passes/fuse.js';
 export { gainsByTurning } from '../passes/orient-weights.js';
 export { ArenaPlanner, lowestGap } from '../passes/plan-memory.js';
-export { PRECISIONS, type Precision } from '../passes/precision.js';
+export { isShallow, PRECISIONS, type Precision } from '../passes/precision.js';
 export * from './compile.js';
 export * from './describe.js';
 export * from './format.js';

@@ -30,7 +30,8 @@ function addNumbers({ op, dims }: FlatNode, numbers: number[]): void {
 function structureOf(op: Op): string {
   if (op.kind === 'call') return outlineOf(op.body).structure;
   if (op.kind === 'parameter') return op.role === 'weight' ? 'weight' : 'input';
-  if (op.kind === 'check' || isPlainLiteral(op)) return op.kind;
+  if (op.kind === 'check') return `check ${op.code}`;
+  if (isPlainLiteral(op)) return op.kind;
   return keyOf({ ...op, starts: undefined, pads: undefined });
 }
 

@@ -4,7 +4,7 @@ import type { Coroutine } from '../coroutine.js';
 import type { DType } from '../dtype.js';
 import type { Graph } from '../graph.js';
 import { type FlatGraph, inOrder } from '../graph.js';
-import { type Convolution, hasSymbolicAttributes, type Op, type Pads } from '../op.js';
+import { type Convolution, hasSymbolicAttributes, isProduct, type MathMode, type Op, type Pads } from '../op.js';
 import { cast, elementwise } from '../primitives/elementwise.js';
 import { check, gather, scatter } from '../primitives/indexing.js';
 import { batchedMatmul, type ConvOptions, conv, convData, convFilter } from '../primitives/products.js';
@@ -31,6 +31,12 @@ const paired = <Size extends Dim>(sizes: readonly Size[]): Pads<Size> =>
 /** Whether a primitive is told its result's sizes. The others derive them from their inputs. */
 export const takesDims = ({ kind }: Op): boolean =>
   ['parameter', 'iota', 'random', 'reshape', 'broadcast', 'slice', 'fold', 'convData', 'convFilter'].includes(kind);
+
+/** A constructor's contraction, with a `math` that its options cannot give. */
+const withMath = (value: Value, math: MathMode): Value =>
+  isProduct(value.op) && value.op.math !== math
+    ? new Value({ ...value.op, math }, value.inputs, value.dims, value.dtype)
+    : value;
 
 /**
  * A primitive made again by its constructor, which derives the result's sizes and guards what they must satisfy.
@@ -85,16 +91,16 @@ export function rebuilt(op: Op, dtype: DType, inputs: readonly Value[], dims: Di
     case 'scatter':
       return scatter(op.combiner, x, y, z);
     case 'check':
-      return check(x, y, op.message);
+      return check(x, y, op.message, op.code);
     case 'matmul':
-      if (!op.float8) return batchedMatmul(x, y, { ...op, exact: op.math === 'exact' });
+      if (!op.float8) return withMath(batchedMatmul(x, y, op), op.math);
       break;
     case 'conv':
-      return conv(x, y, convolution(op));
+      return withMath(conv(x, y, convolution(op)), op.math);
     case 'convData':
-      return convData(x, y, dims, convolution(op));
+      return withMath(convData(x, y, dims, convolution(op)), op.math);
     case 'convFilter':
-      return convFilter(x, y, dims, convolution(op));
+      return withMath(convFilter(x, y, dims, convolution(op)), op.math);
   }
   // The rest need a library's plan for their very sizes.
   const pinned = inputs.map((input) => reshape(input, input.dims.map(dim.pin)));

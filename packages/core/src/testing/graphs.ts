@@ -2,6 +2,7 @@ import { fail } from 'node:assert';
 import { evaluate, ReferenceDevice } from '@sinter/cpu';
 import { dataOf, expectClose, graphOf, POSITIVE, randomGraph, runCompiled } from '../../../cpu/src/testing/cases.js';
 import * as s from '../index.js';
+import { choosePrecision, narrowContractions } from '../passes/precision.js';
 
 export const tensor = (shape: s.Shape, dtype: s.DType = 'float32'): s.Value => s.parameter({ shape, dtype });
 export const weight = (shape: s.Shape, dtype: s.DType = 'float32'): s.Value => s.parameter({ shape, dtype }, 'weight');
@@ -43,6 +44,10 @@ function expectSameResults(
   for (const [i, { dtype }] of graph.outputs.entries())
     expectClose(actual[i], expected[i], dtype, tolerance, `${label}, output ${i}`);
 }
+
+/** Both precision passes, with no fusion between them. */
+export const applyPrecision = (graph: s.Graph, precision: s.Precision): s.Graph =>
+  narrowContractions(choosePrecision(graph, precision));
 
 type Pass = (graph: s.Graph) => s.Graph;
 

@@ -71,9 +71,9 @@ describe('compile', () => {
 
   test('takes its own precision', () => {
     const scope = sharedScope();
-    const x = scope.tensor([1 + 2 ** -10, 0]);
+    const x = scope.tensor([1 + 2 ** -10, ...Array(63).fill(0)], [8, 8]);
     const results = ['fp32', 'bf16'].map((precision) => {
-      const compiled = scope.runtime.compile(([y]) => [s.matmul(y, y)], [PAIR], precision);
+      const compiled = scope.runtime.compile(([y]) => [s.matmul(y, y)], [x], precision);
       const [[result]] = run(scope, compiled, x);
       compiled.dispose();
       return result;

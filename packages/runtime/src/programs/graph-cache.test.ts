@@ -88,11 +88,11 @@ describe('the key leaves nothing out', () => {
 
   test('precision', () => {
     const scope = freshScope();
-    const [a, b] = [scope.filled([1, 1], 1 + 2 ** -9 + 2 ** -12), scope.filled([1, 1], 1)];
+    const [a, b] = [scope.filled([2, 8], 1 + 2 ** -9 + 2 ** -12), scope.filled([8, 2], 1 / 8)];
     const expected = { fp32: 1 + 2 ** -9 + 2 ** -12, fp16: 1 + 2 ** -9, bf16: 1 };
     for (const precision of ['fp32', 'fp16', 'bf16', 'fp16', 'fp32']) {
       configureForTest({ precision });
-      expect(scope.read(s.matmul(a, b))).toEqual([expected[precision]]);
+      expect(scope.read(s.matmul(a, b))).toEqual(Array(4).fill(expected[precision]));
     }
     expect(scope.compiled).toBe(3);
   });

@@ -1,4 +1,5 @@
 import {
+  type Assumption,
   advanceBackground,
   Background,
   type Binding,
@@ -19,6 +20,7 @@ import {
 } from '@sinter/core';
 import { Storage } from '../storage.js';
 import { Plan, type PlanContext, type RunOptions } from './plan.js';
+import { WeightAssumptions } from './weight-assumptions.js';
 
 /** A graph that is ready for the compiler. */
 export interface TracedGraph {
@@ -84,6 +86,7 @@ export class GraphPrograms<Traced extends TracedGraph> {
   private readonly heat = new Lru<string, number>(MAX_EXACT);
   /** The numbers of calls that no program could serve. */
   private samples: Numbers[] = [];
+  private readonly assumptions: WeightAssumptions;
   private compiling: Background<unknown> | undefined;
   private promoting: Background<void> | undefined;
   private compiled = 0;
@@ -96,7 +99,9 @@ export class GraphPrograms<Traced extends TracedGraph> {
     private readonly context: PlanContext,
     private readonly policy: Policy,
     private readonly label: string,
-  ) {}
+  ) {
+    this.assumptions = new WeightAssumptions(context.verdicts, policy);
+  }
 
   /** A program that can run now. With `exactOnly`, and during a warm-up, a general one does not count. */
   find(call: Call<Traced>, exactOnly = false): Served<Traced> | undefined {
@@ -147,6 +152,10 @@ export class GraphPrograms<Traced extends TracedGraph> {
   run(call: Call<Traced>, served: Served<Traced>, inputs: readonly Storage[], options: RunOptions = {}): Storage[] {
     const { plan, traced, binding } = served;
     const all = traced.captured?.length ? [...inputs, ...traced.captured] : inputs;
+    if (!this.assumptions.admit(plan.assumptions, all)) {
+      this.dropPrograms();
+      return this.run(call, this.obtain(call), inputs, options);
+    }
     const results = binding
       ? this.runGeneral(call, served, all, options)
       : plan.run(all, { isDonated: options.isDonated });
@@ -180,6 +189,11 @@ export class GraphPrograms<Traced extends TracedGraph> {
   dispose(): void {
     this.compiling?.cancel();
     this.promoting?.cancel();
+    this.dropPrograms();
+  }
+
+  private dropPrograms(): void {
+    this.samples = [];
     this.exact.clear();
     this.general.splice(0).forEach(dispose);
   }
@@ -230,9 +244,15 @@ export class GraphPrograms<Traced extends TracedGraph> {
     const { captured = [], scalars = [] } = traced;
     let [plan, isLoaded]: [Plan | undefined, boolean] = [undefined, false];
     try {
-      plan = yield* Plan.load(this.context, graph, this.policy, traced.updates, binding);
       const count = graph.parameters.length - captured.length - scalars.length;
-      yield* plan.loadTransform([...Array.from({ length: count }, (_, i) => inputs[i]), ...captured]);
+      const known = [...Array.from({ length: count }, (_, i) => inputs[i]), ...captured];
+      const isKnown = ({ inputs: places }: Assumption): boolean => places.every((place) => known[place]);
+      do {
+        plan?.dispose();
+        plan = undefined;
+        plan = yield* Plan.load(this.context, graph, this.policy, traced.updates, this.assumptions, binding);
+      } while (plan.assumptions.every(isKnown) && !(yield* this.assumptions.hold(plan.assumptions, known)));
+      yield* plan.loadTransform(known);
       isLoaded = true;
       return { plan, traced };
     } finally {

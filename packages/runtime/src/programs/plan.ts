@@ -1,5 +1,6 @@
 import {
   type Argument,
+  type Assumption,
   type Binding,
   byteCountOf,
   type Compilation,
@@ -19,6 +20,7 @@ import {
   isOutOfMemory,
   type Policy,
   type Program,
+  type Refusals,
   type Shape,
   type Step,
   type StepReport,
@@ -27,6 +29,7 @@ import {
 import { isInDoubt, RunStatus, StatusLog } from '../status.js';
 import { Storage } from '../storage.js';
 import { countRun, type WeightTransform, WeightTransforms, withOutputs } from './prepared-weights.js';
+import { Verdicts } from './weight-assumptions.js';
 
 export interface Observer {
   /** Whether runs go step by step, to be timed. */
@@ -38,6 +41,7 @@ export interface Observer {
 export class PlanContext {
   readonly transforms: WeightTransforms;
   readonly statuses: StatusLog;
+  readonly verdicts: Verdicts;
   observer: Observer | undefined;
   /** How many calls of `warmup` are under way. */
   warmups = 0;
@@ -50,6 +54,7 @@ export class PlanContext {
   constructor(readonly device: Device) {
     this.transforms = new WeightTransforms(device);
     this.statuses = new StatusLog(device);
+    this.verdicts = new Verdicts(device);
   }
 
   warnOnce(warning: string, code: string): void {
@@ -98,15 +103,20 @@ export class Plan {
     graph: Graph,
     policy: Policy,
     updates: readonly Update[],
+    refused: Refusals,
     example?: Binding,
   ): Coroutine<Plan> {
     const { device } = context;
     if (example) {
-      const general = yield* compileGeneral(graph, example.env, policy, device.fused, updates);
+      const general = yield* compileGeneral(graph, example.env, policy, device.fused, updates, refused);
       return new Plan(context, graph, general, yield* device.loadGeneral(general.main.program, example));
     }
-    const exact = yield* compileGraph(graph, policy, device.fused, updates);
+    const exact = yield* compileGraph(graph, policy, device.fused, updates, refused);
     return new Plan(context, graph, exact, yield* device.load(exact.main.program));
+  }
+
+  get assumptions(): readonly Assumption[] {
+    return this.compilation.assumptions;
   }
 
   get steps(): readonly Step[] {

@@ -12,7 +12,8 @@ function weights(scope, fill) {
 }
 
 describe('a transform of weights', () => {
-  const transforms = (scope, device) => device.counts.runs - scope.runs;
+  /** Each transform comes after a run that tests whether the scale can be folded. */
+  const transforms = (scope, device) => (device.counts.runs - scope.runs) / 2;
 
   test('runs once, for all input shapes', () => {
     const [scope, device] = watchedScope();
