@@ -4,7 +4,7 @@ import type { Backend, InferenceSession } from 'onnxruntime-node';
 import { createCpuHandler } from './cpu-handler.js';
 import { createDeviceHandler } from './device-handler.js';
 import type { Handler, OnnxRuntime } from './handler.js';
-import { enginesOf, OutputLocations } from './options.js';
+import { enginesOf, keptNodesOf, OutputLocations } from './options.js';
 
 /** The other settings are the whole process's. */
 const SESSION_SETTINGS = [
@@ -17,6 +17,7 @@ const SESSION_SETTINGS = [
   'cudnn',
   'fusion',
   'replay',
+  'checkRange',
   'memoryLimit',
 ] as const;
 
@@ -29,10 +30,12 @@ export interface ProviderOptions extends Pick<SettingChanges, (typeof SESSION_SE
   readonly keepOnDevice?: RegExp;
   /** Settings for single Conv and ConvTranspose nodes, by their names in `explain`. */
   readonly convolutions?: Readonly<Record<string, EngineOptions>>;
+  /** Nodes that compute in float32 whatever the precision or the model's type, by their names in `explain`. */
+  readonly keepFloat32?: string | RegExp | readonly (string | RegExp)[];
 }
 
 function settingsFor(entry: ProviderOptions): Settings {
-  const { name: _, keepOnDevice: __, convolutions: ___, deviceId, ...changes } = entry;
+  const { name: _, keepOnDevice: __, convolutions: ___, keepFloat32: ____, deviceId, ...changes } = entry;
   const chosen = settingsWith(changes);
   const shared = Object.keys(changes).find((name) => !SESSION_SETTINGS.some((own) => own === name));
   if (shared) throw new SinterError('INVALID_SETTING', `${shared} is a setting of the whole process: use configure`);
@@ -55,8 +58,10 @@ function createBackend(ort: OnnxRuntime): Backend {
     const chosen = settingsFor(entry);
     const locations = new OutputLocations(options.preferredOutputLocation, entry.keepOnDevice);
     const engines = enginesOf(entry.convolutions);
+    const kept = keptNodesOf(entry.keepFloat32);
     const runtime = await findRuntimeAsync(chosen);
-    if (runtime) return createDeviceHandler(ort, model, options, { runtime, settings: chosen, engines, locations });
+    if (runtime)
+      return createDeviceHandler(ort, model, options, { runtime, settings: chosen, engines, kept, locations });
     const cause = whyNoGpu() as string;
     if (chosen.strict)
       throw new SinterError('NO_GPU', `The model would run on the CPU, which strict forbids: ${cause}`);

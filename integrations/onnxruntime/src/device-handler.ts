@@ -15,7 +15,14 @@ import { type GpuBuffer, gpuBufferOf, holdAs } from './gpu-tensors.js';
 import type { Explanation, Handler, OnnxRuntime } from './handler.js';
 import { describeTensor } from './host-tensors.js';
 import { labelOf } from './lower/rules.js';
-import { checkEngines, type OutputLocations, runOptionsOf, sessionOptionsOf, severityOf } from './options.js';
+import {
+  checkEngines,
+  checkKeptNodes,
+  type OutputLocations,
+  runOptionsOf,
+  sessionOptionsOf,
+  severityOf,
+} from './options.js';
 import { type Fetch, OutputReader } from './outputs.js';
 import type { NodeReport } from './placement.js';
 import type { Target } from './programs/lowering.js';
@@ -37,6 +44,7 @@ interface Choices {
   readonly runtime: Runtime;
   readonly settings: Settings;
   readonly engines: Target['engines'];
+  readonly kept: ReadonlyMap<string | RegExp, Target['keepsFloat32']>;
   readonly locations: OutputLocations;
 }
 
@@ -45,13 +53,14 @@ export async function createDeviceHandler(
   ort: OnnxRuntime,
   source: string | Uint8Array,
   options: InferenceSession.SessionOptions,
-  { runtime, settings, engines, locations }: Choices,
+  { runtime, settings, engines, kept, locations }: Choices,
 ): Promise<Handler> {
   if (source.length === 0) invalid('create', 'the model is empty');
   const severity = severityOf(ort.env.logLevel);
   const sessionOptions = sessionOptionsOf(options, severity);
   const { strict } = settings;
-  const provider = new Provider({ runtime, settings, engines });
+  const keepsFloat32 = (name: string): boolean => [...kept.values()].some((matches) => matches(name));
+  const provider = new Provider({ runtime, settings, engines, keepsFloat32 });
   const session = new OrtSession(provider, severity);
   const free = (): void => {
     session.release();
@@ -64,6 +73,7 @@ export async function createDeviceHandler(
       if (node.reason) runtime.fallback(strict ? labelOf(node) : node.op, node.reason, strict);
     }
     checkEngines(engines, nodes);
+    checkKeptNodes(kept, nodes);
     const reader = new OutputReader(ort.Tensor, provider, locations.among(model.outputs.map(({ name }) => name)));
     // A profile is of ONNX Runtime's own runs.
     const isAllOurs = nodes.every((node) => node.provider === 'sinter' && node.op !== 'If');

@@ -5,6 +5,7 @@ import { type EnginePolicy, engineSettingsOf, SinterError } from '@sinter/core';
 import type { OrtRunOptions, OrtSessionOptions } from '@sinter/native';
 import type { InferenceSession } from 'onnxruntime-node';
 import type { NodeReport } from './placement.js';
+import type { NodeFilter } from './programs/node-precision.js';
 
 const OPTIMIZATION_LEVELS = { disabled: 0, basic: 1, extended: 2, layout: 3, all: 99 };
 const EXECUTION_MODES = { sequential: 0, parallel: 1 };
@@ -110,6 +111,23 @@ export function checkEngines(engines: ReadonlyMap<string, unknown>, nodes: reado
   if (stray === undefined) return;
   const known = inspect(names, { maxArrayLength: 8, breakLength: Infinity });
   wrong('each key of convolutions', `the name of a convolution that Sinter runs, one of ${known}`, stray);
+}
+
+/** The provider option `keepFloat32`, checked, as a test for each of its entries. */
+export function keptNodesOf(given: unknown = []): Map<string | RegExp, NodeFilter> {
+  const entries = [given].flat().map((entry): [string | RegExp, NodeFilter] => {
+    if (typeof entry === 'string') return [entry, (name) => name === entry];
+    if (types.isRegExp(entry)) return [entry, (name) => name.search(entry) >= 0];
+    return wrong('keepFloat32', "a node's name, a regular expression, or a list of those", entry);
+  });
+  return new Map(entries);
+}
+
+export function checkKeptNodes(kept: ReadonlyMap<string | RegExp, NodeFilter>, nodes: readonly NodeReport[]): void {
+  for (const [entry, matches] of kept) {
+    if (!nodes.some(({ name }) => matches(name)))
+      wrong('each entry of keepFloat32', 'a match for a node that `explain` lists', entry);
+  }
 }
 
 /** The severity that `ort.env.logLevel` names. */

@@ -4,7 +4,8 @@ import { type EngineOptions, type EnginePolicy, engineSettingsOf, invalid } from
 import { engine } from '@tensorflow/tfjs-core';
 import type { Layer } from './layers/classes.js';
 
-type Engines = Partial<EnginePolicy>;
+/** With `exact`, contractions are computed in full float32. */
+type Engines = Partial<EnginePolicy> & { readonly exact?: boolean };
 
 const NONE: Engines = {};
 let current = NONE;
@@ -63,17 +64,12 @@ interface ConfiguredLayer extends Layer {
 
 const wrapped = new WeakSet<object>();
 
-/**
- * As `withEngines` around every call of a layer, from now on. It replaces what the layer was given before.
- *
- * @example
- * setEngines(model.getLayer('conv1'), { algorithm: { filterGradient: 'generated' } });
- */
-export function setEngines(layer: object, options: EngineOptions): void {
+function configureLayer(op: string, layer: object, change: (own: Engines) => Engines): void {
   if (!layer || !('invokeCallHook' in Object(layer)) || 'layers' in layer) {
-    invalid('setEngines', 'it takes one layer, such as model.getLayer(name)');
+    invalid(op, 'it takes one layer, such as model.getLayer(name)');
   }
-  (layer as ConfiguredLayer).sinterEngines = engineSettingsOf('setEngines', options);
+  const configured = layer as ConfiguredLayer;
+  configured.sinterEngines = change(configured.sinterEngines ?? NONE);
   // A layer with a method of its own would keep its model from being recorded, so the class gets this one.
   const prototype = Object.getPrototypeOf(layer) as Layer;
   if (wrapped.has(prototype)) return;
@@ -83,4 +79,27 @@ export function setEngines(layer: object, options: EngineOptions): void {
     const work = () => call.call(this, inputs, callOptions);
     return this.sinterEngines ? withGradients(this.sinterEngines, work) : work();
   };
+}
+
+/**
+ * As `withEngines` around every call of a layer, from now on. It replaces the settings that the layer was given before.
+ *
+ * @example
+ * setEngines(model.getLayer('conv1'), { algorithm: { filterGradient: 'generated' } });
+ */
+export function setEngines(layer: object, options: EngineOptions): void {
+  configureLayer('setEngines', layer, ({ exact }) => ({
+    ...engineSettingsOf('setEngines', options),
+    ...(exact && { exact }),
+  }));
+}
+
+/**
+ * Has a layer and its gradients computed in float32 from now on, whatever the setting `precision`. `false` undoes that.
+ *
+ * @example
+ * keepFloat32(model.getLayer('logits'));
+ */
+export function keepFloat32(layer: object, keeps = true): void {
+  configureLayer('keepFloat32', layer, ({ exact: _, ...own }) => (keeps ? { ...own, exact: true } : own));
 }

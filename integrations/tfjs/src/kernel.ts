@@ -10,6 +10,7 @@ import {
 } from '@tensorflow/tfjs-core';
 import { BACKEND_NAME, type SinterBackend } from './backend.js';
 import { currentEngines } from './engines.js';
+import { withNumerics } from './numerics.js';
 
 /** A kernel's inputs by name, or by position for those that take a list. An optional one may be absent. */
 export type Inputs = Readonly<Record<string, Value>>;
@@ -94,8 +95,8 @@ export function lowered(name: string, lowering: Lowering, otherwise: TensorKerne
     const context = new KernelContext(name, backend, tensors);
     try {
       const result = lowering(inputs, attrs, context);
-      if (result instanceof Value) return backend.output(result);
-      return outputsOf(backend, result, (value) => backend.output(value));
+      if (result instanceof Value) return backend.output(withNumerics(name, inputs, [result])[0]);
+      return outputsOf(backend, withNumerics(name, inputs, result), (value) => backend.output(value));
     } finally {
       context.release();
     }

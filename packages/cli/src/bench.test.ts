@@ -5,7 +5,7 @@ import { graphFile, layersFile, onnxFile } from './testing/models.js';
 
 test.each([
   ['an ONNX model', () => [onnxFile(), '--dim', 'side=6'], [2, 2, 6, 6], ['Scaler'], 'y'],
-  ['a layers model', () => [layersFile()], [2, 3], [], 'dense'],
+  ['a layers model', () => [layersFile()], [2, 8], [], 'dense'],
 ])('%s is compared and timed', async (_, args, shape, onHost, name) => {
   const { status, json } = await sinter(['bench', ...args(), '--batch=2', '--runs=3', '--precision=fp16', '--json']);
   const timing = { runs: 3 };
@@ -18,9 +18,16 @@ test.each([
 });
 
 test('results that differ fail the command', async () => {
-  const w = { type: 'float32', dims: [1, 2, 1, 1], data: Float32Array.of(1e6, 1e6) };
+  const w = { type: 'float32', dims: [1, 2, 2, 2], data: new Float32Array(8).fill(1e6) };
   const { status, stdout } = await sinter(['bench', onnxFile({ w }), '--dim=side=3', '--runs=1', '--precision=fp16']);
   expect([status, stdout]).toEqual([1, expect.stringMatching(/FAILED: y: .*infinity.*but the results differ/s)]);
+  expect(stdout).toMatch(/overflow +Conv 'c' left its range.*keepFloat32/);
+});
+
+test('the layer that overflows is named', async () => {
+  const file = layersFile({ weights: new Float32Array(16).fill(1e6), activation: 'linear' });
+  const { status, json } = await sinter(['bench', file, '--batch=2', '--runs=1', '--precision=fp16', '--json']);
+  expect([status, json.overflow]).toEqual([1, expect.stringMatching(/^The layer 'dense' .* left its range/)]);
 });
 
 test("explain gives the steps and what is left to the host, without a name's control characters", async () => {

@@ -1,8 +1,9 @@
-import { settings } from '@sinter/runtime';
+import { messageOf } from '@sinter/core';
+import { configure, settings } from '@sinter/runtime';
 import { type Repeats, repeat, type Timing } from '@sinter/runtime/measure';
 import { compare } from './comparison.js';
 import { describeInputs, makeInputs, resolveInputs } from './models/inputs.js';
-import type { NamedArray, Run } from './models/model.js';
+import type { Model, NamedArray, Run } from './models/model.js';
 import { blamingModel, type ModelOptions, openModel } from './models/open.js';
 import { type Outcome, outcomeOf, table } from './outcome.js';
 
@@ -24,6 +25,23 @@ const milliseconds = (time: number): string => `${time < 100 ? time.toPrecision(
 const describe = ({ median, fastest, slowest, runs }: Timing): string =>
   `${milliseconds(median)} (${runs === 1 ? 'one run' : `median of ${runs}, ${milliseconds(fastest)} to ${milliseconds(slowest)}`})`;
 
+/** Names the first node or layer whose result left its range, if one did. */
+async function findOverflow(model: Model, inputs: readonly NamedArray[]): Promise<string | undefined> {
+  const { checkRange } = settings();
+  configure({ checkRange: true });
+  try {
+    await model.runChecked(inputs);
+    return undefined;
+  } catch (error) {
+    // ONNX Runtime may put its own words before the message.
+    const found = /(?:.*Status Message: )?(.* left its range: .*)/.exec(messageOf(error));
+    if (found) return found[1];
+    throw error;
+  } finally {
+    configure({ checkRange });
+  }
+}
+
 export async function bench(path: string, options: ModelOptions & { runs?: number }): Promise<Outcome> {
   const { model, runtime } = await openModel(path, options);
   const { precision } = settings();
@@ -42,10 +60,11 @@ export async function bench(path: string, options: ModelOptions & { runs?: numbe
     const references = await baseline(sets[0]);
     const outputs = results.map((result, i) => compare(result, references[i], precision));
     const host = await time(baseline, sets.toReversed(), repeats);
-    return { outputs, onHost, milliseconds: { firstRun, warmup, sinter, baseline: host } };
+    const overflow = outputs.every(({ ok }) => ok) ? undefined : await findOverflow(model, sets[0]);
+    return { outputs, overflow, onHost, milliseconds: { firstRun, warmup, sinter, baseline: host } };
   });
 
-  const { outputs, onHost, milliseconds: times } = measured;
+  const { outputs, overflow, onHost, milliseconds: times } = measured;
   const ok = outputs.length > 0 && outputs.every((output) => output.ok);
   const [device, speedUp] = [runtime.device.description, times.baseline.median / times.sinter.median];
   const rows = [
@@ -53,6 +72,7 @@ export async function bench(path: string, options: ModelOptions & { runs?: numbe
     ['inputs', describeInputs(inputs)],
     ['device', `${device}, ${precision}`],
     ...outputs.map((output) => ['parity', `${output.ok ? 'ok' : 'FAILED'}: ${output.name}: ${output.detail}`]),
+    ...(overflow ? [['overflow', `${overflow}. If 16 bits are the cause, use ${model.cure}`]] : []),
     ...(onHost.length > 0 ? [['on the CPU', `${onHost.join(', ')} (see \`sinter explain\`)`]] : []),
     ['first run', `${milliseconds(times.firstRun)}, then ${milliseconds(times.warmup)} of tuning`],
     ['Sinter', describe(times.sinter)],

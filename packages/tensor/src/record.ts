@@ -9,8 +9,9 @@ import {
   SinterError,
   show,
   type Value,
+  withRangeChecks,
 } from '@sinter/core';
-import type { Runtime } from '@sinter/runtime';
+import { type Runtime, settings } from '@sinter/runtime';
 import { checkScalar, ifGiven, isScalar } from './arguments.js';
 import { autocastDtype } from './autocast.js';
 import { currentRuntime } from './device.js';
@@ -22,6 +23,8 @@ export type Operand = Tensor | number | bigint;
 
 /** Turns the arguments of one op into values of the graph. */
 export class Recording {
+  /** The tensors and numbers that the op has read. */
+  readonly operandsRead: Value[] = [];
   private readonly temporaries: Value[] = [];
 
   constructor(
@@ -31,7 +34,7 @@ export class Recording {
 
   tensor(given: Tensor): Value {
     const { runtime, value } = handleOf(this.op, given);
-    if (runtime === this.runtime) return value;
+    if (runtime === this.runtime) return this.read(value);
     const places = `${this.runtime.name} and ${runtime.name}`;
     return invalid(
       this.op,
@@ -42,7 +45,7 @@ export class Recording {
   /** Outside `compile` a number is data, so that one which changes from call to call compiles nothing new. */
   number(given: Scalar, dtype: DType): Value {
     const x = checkScalar(this.op, given, dtype);
-    return this.runtime.tracing ? literal(x, dtype) : this.temporary(this.runtime.scalar(x, dtype));
+    return this.read(this.runtime.tracing ? literal(x, dtype) : this.temporary(this.runtime.scalar(x, dtype)));
   }
 
   /** The tensor of an optional argument. */
@@ -87,6 +90,11 @@ export class Recording {
   end(): void {
     for (const value of this.temporaries) this.runtime.release(value);
   }
+
+  private read(value: Value): Value {
+    this.operandsRead.push(value);
+    return value;
+  }
 }
 
 /** An error from a part of a composite op names that part, which the user never called. */
@@ -106,7 +114,8 @@ export function recordMany(
   const runtime = operands.find((operand) => operand instanceof Tensor)?.handle.runtime ?? currentRuntime();
   const recording = new Recording(op, runtime);
   try {
-    return tensorsOf(runtime, build(recording));
+    const results = build(recording);
+    return tensorsOf(runtime, settings().checkRange ? withRangeChecks(op, recording.operandsRead, results) : results);
   } catch (error) {
     throw inUsersTerms(error, op, operands);
   } finally {

@@ -27,6 +27,7 @@ import type { Runtime, Settings } from '@sinter/runtime';
 import { type Element, SizeEvaluator } from '@sinter/runtime';
 import { type HostValues, LoweredNode, type Rule } from '../lower/node.js';
 import { hostInputsOf, labelOf, ruleFor } from '../lower/rules.js';
+import { type NodeFilter, NodePrecision } from './node-precision.js';
 
 /** What all the programs of a session are made with. */
 export interface Target {
@@ -34,6 +35,7 @@ export interface Target {
   readonly settings: Settings;
   /** The settings of single convolutions, by the node's name. */
   readonly engines: ReadonlyMap<string, Partial<EnginePolicy>>;
+  readonly keepsFloat32: NodeFilter;
 }
 
 /** A partition's graph, with its constants on the device. */
@@ -86,19 +88,20 @@ export class Lowering implements HostValues {
   }
 
   *lower(): Coroutine<void> {
-    const { nodes, dtypes, engines } = this.source;
+    const { nodes, dtypes, engines, settings, keepsFloat32, outputs } = this.source;
+    const precision = new NodePrecision(settings, keepsFloat32, outputs);
     for (const node of nodes) {
       const operands = node.inputs.map((name) => this.valueOf(name));
       const dtype = dtypes.get(node.outputs[0]) as DType;
       if (this.env) this.env.origin = labelOf(node);
       try {
-        const results = (ruleFor(node) as Rule).lower(
+        const lowered = (ruleFor(node) as Rule).lower(
           new LoweredNode(node, operands, dtype, this, engines.get(node.name)),
         );
         const isOnSizes = operands.some((operand) => this.sizeLists.has(operand));
+        const results = isOnSizes ? [lowered].flat() : precision.apply(node, operands, [lowered].flat());
         node.outputs.forEach((name, i) => {
-          const result = Array.isArray(results) ? results[i] : results;
-          if (name) this.values.set(name, isOnSizes ? this.folded(result) : result);
+          if (name) this.values.set(name, isOnSizes ? this.folded(results[i]) : results[i]);
         });
       } catch (error) {
         // The ops' own messages give convolutions' shapes channels-last, so the model's shapes come first.

@@ -101,8 +101,8 @@ export function predictRecorded(
   inputs: Tensor[],
   predict: Predict,
 ): Tensor[] {
-  if (!settings().helpers || settings().eager || engine().state.profiling || env().getBool('DEBUG'))
-    return predict(inputs);
+  const { helpers, eager, checkRange } = settings();
+  if (!helpers || eager || checkRange || engine().state.profiling || env().getBool('DEBUG')) return predict(inputs);
   let model = recorded.get(network);
   if (!model?.isCurrent) {
     model = new RecordedModel(network);

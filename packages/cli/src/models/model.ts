@@ -34,6 +34,10 @@ export interface Model {
   readonly run: Run;
   warmup(inputs: readonly NamedArray[]): Promise<void>;
   explain(inputs: readonly NamedArray[]): Promise<Placement>;
-  /** Loads the model again for the host's default path. After this, only the result may be used. */
+  /** Runs the model under the setting `checkRange`, which the caller has turned on. */
+  runChecked(inputs: readonly NamedArray[]): Promise<unknown>;
+  /** How to keep a part of the model in float32, for people. */
+  readonly cure: string;
+  /** Loads the model again for the host's default path. After this, only the result and `runChecked` may be used. */
   openBaseline(): Promise<Run>;
 }

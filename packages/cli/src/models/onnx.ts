@@ -55,6 +55,11 @@ export async function openOnnx(path: string, host: unknown): Promise<Model> {
       const onHost = nodes.flatMap(({ provider, ...node }) => (provider === 'cpu' ? [node] : []));
       return { steps, onHost, notes: [`Sinter runs ${nodes.length - onHost.length} of ${nodes.length} nodes.`] };
     },
+    async runChecked(inputs) {
+      const checked = await open('sinter');
+      return runOn(checked)(inputs).finally(() => checked.release());
+    },
+    cure: 'the provider option keepFloat32',
     async openBaseline() {
       await session.release();
       return runOn(await open('cpu'));

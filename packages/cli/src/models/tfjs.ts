@@ -94,6 +94,12 @@ export async function openTfjs(path: string, runtime: Runtime): Promise<Model> {
     warmup: (inputs) => warmup(() => run(inputs)),
     explain: async (inputs) =>
       model instanceof tf.LayersModel ? explainLayers(model, inputs) : explainGraph(runtime, () => run(inputs)),
+    async runChecked(inputs) {
+      await tf.setBackend('sinter');
+      const checked = await load(artifacts);
+      return runOn(checked)(inputs).finally(() => checked.dispose());
+    },
+    cure: 'keepFloat32(layer)',
     async openBaseline() {
       model.dispose();
       await tf.setBackend('cpu');

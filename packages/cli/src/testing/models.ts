@@ -19,24 +19,24 @@ export function onnxFile({
   return saved({ 'my model.onnx': edit(model({ inputs: { x: { type: 'float32', dims } }, constants: { w }, nodes })) });
 }
 
-const WEIGHTS = Float32Array.of(1, -2, 3, 4, 5, -6);
+const WEIGHTS = Float32Array.from({ length: 16 }, (_, i) => Math.sin(i + 1));
 
 const tfjsFile = (modelTopology, name, weights) =>
   saved({
     'model.json': JSON.stringify({
       modelTopology,
-      weightsManifest: [{ paths: ['weights.bin'], weights: [{ name, shape: [3, 2], dtype: 'float32' }] }],
+      weightsManifest: [{ paths: ['weights.bin'], weights: [{ name, shape: [8, 2], dtype: 'float32' }] }],
     }),
     'weights.bin': weights,
   });
 
-export function layersFile({ units = 2, weights = WEIGHTS } = {}) {
-  const config = { name: 'dense', units, use_bias: false, activation: 'tanh', batch_input_shape: [null, 3] };
+export function layersFile({ units = 2, weights = WEIGHTS, activation = 'tanh' } = {}) {
+  const config = { name: 'dense', units, use_bias: false, activation, batch_input_shape: [null, 8] };
   return tfjsFile({ class_name: 'Sequential', config: [{ class_name: 'Dense', config }] }, 'dense/kernel', weights);
 }
 
 export function graphFile() {
-  const attr = { dtype: { type: 'DT_FLOAT' }, shape: { shape: { dim: [{ size: '-1' }, { size: '3' }] } } };
+  const attr = { dtype: { type: 'DT_FLOAT' }, shape: { shape: { dim: [{ size: '-1' }, { size: '8' }] } } };
   const nodes = [
     { name: 'x', op: 'Placeholder', attr },
     { name: 'w', op: 'Const' },
