@@ -32,7 +32,7 @@ test('the layer that overflows is named', async () => {
 
 test("explain gives the steps and what is left to the host, without a name's control characters", async () => {
   const { status, stdout } = await sinter(['explain', onnxFile(), '--shape', 'x=1x2x5x5']);
-  expect([status, stdout]).toEqual([0, expect.stringMatching(/conv.*1 of 2 nodes.*Scaler +last\uFFFD\[2J +\S/s)]);
+  expect([status, stdout]).toEqual([0, expect.stringMatching(/conv.*1 of 2 nodes.*Scaler +last\\u001b\[2J +\S/s)]);
 });
 
 test('explain takes a graph model', async () => {

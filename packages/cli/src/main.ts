@@ -1,8 +1,9 @@
 // The command line. Each command's code is loaded only when it runs.
 
 import { createRequire } from 'node:module';
+import { printable } from '@sinter/core';
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
-import { CommandError, failureOf, type Outcome, printable } from './outcome.js';
+import { CommandError, failureOf, type Outcome } from './outcome.js';
 
 const { version } = createRequire(import.meta.url)('../package.json') as { version: string };
 
@@ -108,7 +109,7 @@ try {
 
 if (outcome) {
   const { data, lines, status = data.ok ? 0 : 1 } = outcome;
-  if (json) console.log(JSON.stringify(data, null, 2));
+  if (json) console.log(JSON.stringify(data, null, 2).split('\n').map(printable).join('\n'));
   else if (lines.length > 0) console['error' in data ? 'error' : 'log'](lines.map(printable).join('\n'));
   process.exitCode = status;
 }

@@ -1,6 +1,6 @@
 // What a command gives back, and how it is shown.
 
-import { messageOf, SinterError } from '@sinter/core';
+import { messageOf, SinterError, withPrintableMessage } from '@sinter/core';
 
 export interface Outcome {
   /** Printed under `--json`. */
@@ -31,15 +31,17 @@ export function outcomeOf<Data extends Outcome['data']>(
 
 /** A mistake in the command line or a variable has the status 2. */
 export function failureOf(error: unknown): Outcome {
+  withPrintableMessage(error);
   const { code = 'UNEXPECTED', stack } = (error ?? {}) as NodeJS.ErrnoException;
   const isPlain = error instanceof CommandError || error instanceof SinterError || /^E[A-Z]+$/.test(code);
   const data = { ok: false, error: { code, message: messageOf(error) } };
-  const text = isPlain ? data.error.message : (stack ?? data.error.message);
-  return { data, lines: `sinter: ${text}`.split('\n'), status: code === 'USAGE' || code === 'INVALID_SETTING' ? 2 : 1 };
+  const frames = isPlain ? [] : (stack?.replace(data.error.message, '').split('\n').slice(1) ?? []);
+  return {
+    data,
+    lines: [`sinter: ${data.error.message}`, ...frames],
+    status: code === 'USAGE' || code === 'INVALID_SETTING' ? 2 : 1,
+  };
 }
-
-/** Names come from users' files, and a control character in one would be a command to the terminal. */
-export const printable = (line: string): string => line.replace(/\p{Cc}/gu, '\uFFFD');
 
 /** Rows with their columns lined up. The last cell of a row may be of any length. */
 export function table(rows: readonly (readonly string[])[]): string[] {

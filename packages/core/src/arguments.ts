@@ -9,10 +9,13 @@ export function kindOf(given: unknown): string {
   return `${/^[aeio]/i.test(name) ? 'an' : 'a'} ${name}`;
 }
 
+const MAX_QUOTED_ITEMS = 64;
+
 /** A wrong argument as it was written, if it is a constant or arrays of them, and otherwise its kind. */
 export function quoted(given: unknown, levels = 2): string {
   if (typeof given === 'string') return `'${given}'`;
   if (typeof given === 'bigint') return `${given}n`;
+  if (Array.isArray(given) && given.length > MAX_QUOTED_ITEMS) return `an array of ${given.length}`;
   if (Array.isArray(given) && levels > 0) return `[${given.map((item) => quoted(item, levels - 1))}]`;
   return typeof given === 'object' || typeof given === 'function' ? kindOf(given) : String(given);
 }

@@ -1,3 +1,5 @@
+import { printable, withPrintableMessage } from './printable.js';
+
 /** The kind of a `SinterError`, for code that handles it. */
 export type ErrorCode =
   | 'INVALID_ARGUMENT'
@@ -14,7 +16,7 @@ export type ErrorCode =
   | 'DEVICE'
   | 'DEVICE_LOST';
 
-/** Every error that Sinter raises. `code` is stable; the message is for people. */
+/** Every error that Sinter raises. `code` is stable; the message is for people, and safe to print whatever it quotes. */
 export class SinterError extends Error {
   override readonly name = 'SinterError';
 
@@ -23,7 +25,8 @@ export class SinterError extends Error {
     message: string,
     options?: ErrorOptions,
   ) {
-    super(message, options);
+    super(printable(message), options);
+    withPrintableMessage(this.cause);
   }
 }
 

@@ -1,5 +1,35 @@
-import { arrayTypeOf, type DType, type HostArray, isBig, isFloat, isHalf, rangeOf, type Scalar } from './dtype.js';
+import { constants } from 'node:buffer';
+import { totalmem } from 'node:os';
+import {
+  arrayTypeOf,
+  bytesPer,
+  type DType,
+  type HostArray,
+  isBig,
+  isFloat,
+  isHalf,
+  rangeOf,
+  type Scalar,
+} from './dtype.js';
+import { SinterError } from './errors.js';
 import { fromBFloat16Bits, fromFloat16Bits, toBFloat16Bits, toFloat16Bits } from './half.js';
+
+/** The system may promise more memory than it has, and then kill the process that fills it. */
+const MAX_ARRAY_BYTES = Math.min(constants.MAX_LENGTH, totalmem());
+
+/** An array of zeros for the elements of a tensor. */
+export function hostArrayOf(dtype: DType, length: number): HostArray {
+  const bytes = length * bytesPer(dtype);
+  let cause: unknown;
+  try {
+    if (bytes <= MAX_ARRAY_BYTES) return new (arrayTypeOf(dtype))(length);
+  } catch (error) {
+    cause = error;
+  }
+  const why = cause ? 'its memory is full' : `an array holds at most ${MAX_ARRAY_BYTES}`;
+  const message = `the host has no room for ${length} elements of ${dtype} (${bytes} bytes): ${why}. Work on slices.`;
+  throw new SinterError('OUT_OF_MEMORY', message, cause ? { cause } : undefined);
+}
 
 /** How one number is stored as `dtype`. Integers truncate and saturate, and NaN becomes 0. */
 function storeAs(dtype: DType): (x: Scalar) => Scalar {
@@ -18,7 +48,7 @@ function storeAs(dtype: DType): (x: Scalar) => Scalar {
 
 /** Stores numbers as `dtype`, in a new array. */
 export function encode(numbers: ArrayLike<Scalar>, dtype: DType): HostArray {
-  const result = new (arrayTypeOf(dtype))(numbers.length);
+  const result = hostArrayOf(dtype, numbers.length);
   const store = storeAs(dtype);
   for (let i = 0; i < numbers.length; i++) result[i] = store(numbers[i]);
   return result;
@@ -28,7 +58,7 @@ export function encode(numbers: ArrayLike<Scalar>, dtype: DType): HostArray {
 export function decode(data: HostArray, dtype: DType): HostArray {
   if (!isHalf(dtype)) return data;
   const load = dtype === 'float16' ? fromFloat16Bits : fromBFloat16Bits;
-  const result = new Float32Array(data.length);
+  const result = hostArrayOf('float32', data.length);
   for (let i = 0; i < data.length; i++) result[i] = load(data[i] as number);
   return result;
 }

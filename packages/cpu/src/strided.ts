@@ -1,6 +1,6 @@
-import { arrayTypeOf, type DType, type HostArray, type Shape, sizeOf, stridesOf, withRank } from '@sinter/core';
+import { type DType, type HostArray, hostArrayOf, type Shape, sizeOf, stridesOf, withRank } from '@sinter/core';
 
-export const allocate = (dtype: DType, length: number): HostArray => new (arrayTypeOf(dtype))(length);
+export const allocate = (dtype: DType, length: number): HostArray => hostArrayOf(dtype, length);
 
 /** Where the elements of some shape lie in an array. */
 export interface Layout {

@@ -1,6 +1,5 @@
 import {
   type Allowance,
-  arrayTypeOf,
   byteLengthOf,
   bytesOf,
   type Coroutine,
@@ -8,6 +7,7 @@ import {
   type DType,
   encode,
   type HostArray,
+  hostArrayOf,
   invalid,
   type MemoryReport,
   type Policy,
@@ -172,22 +172,28 @@ export class Runtime {
 
   /** The elements of a held value, in a new array. It sends only the work that the value needs, and blocks. */
   read(value: Value): HostArray {
-    const data = new (arrayTypeOf(value.dtype))(value.size);
+    const data = hostArrayOf(value.dtype, value.size);
     this.reader.read(value, bytesOf(data));
     return data;
   }
 
   /** As `read`, but waits off the JavaScript thread. The value may be released as soon as this returns. */
   async readAsync(value: Value): Promise<HostArray> {
-    const data = new (arrayTypeOf(value.dtype))(value.size);
+    const data = hostArrayOf(value.dtype, value.size);
     await this.readInto(value, bytesOf(data));
     return data;
   }
 
-  /** As `readAsync`, into memory that the caller keeps valid until the promise settles. */
+  /** As `readAsync`, into the caller's memory. */
   async readInto(value: Value, into: Uint8Array): Promise<void> {
     if (into.length !== byteLengthOf(value)) invalid('read', `${into.length} bytes cannot hold ${byteLengthOf(value)}`);
-    await this.reader.readAsync(value, into);
+    const { length } = into;
+    try {
+      await this.reader.readAsync(value, into);
+    } catch (error) {
+      if (into.length === length) throw error;
+      invalid('read', 'the array was transferred or resized before it was filled');
+    }
   }
 
   /** Sends all pending work, and blocks until the device has done it. */
@@ -272,7 +278,7 @@ export class Runtime {
   /** What the device reaches on a large copy and on large products. It is measured at the first call. */
   peak(): Peak {
     this.measuredPeak ??= measurePeak(this);
-    return this.measuredPeak;
+    return structuredClone(this.measuredPeak);
   }
 
   /**

@@ -99,7 +99,7 @@ export function runtimeOf(value: Value): Runtime {
  */
 export function configure(changes: SettingChanges = {}): Settings {
   const next = settingsWith(changes);
-  if (Object.keys(changes).length === 0) return next;
+  if (Object.keys(changes).length === 0) return structuredClone(next);
   for (const runtime of runtimes.values()) runtime.boundary();
   try {
     for (const { device } of runtimes.values()) device.configure(next);
@@ -108,5 +108,5 @@ export function configure(changes: SettingChanges = {}): Settings {
     throw error;
   }
   storeSettings(next);
-  return { ...next };
+  return structuredClone(next);
 }

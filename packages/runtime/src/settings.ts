@@ -13,6 +13,7 @@ import {
   PRECISIONS,
   parseSetting,
   policyOf,
+  printable,
   SinterError,
   SWITCH,
   wordOf,
@@ -101,7 +102,7 @@ function warnOfStrays(variables: NodeJS.ProcessEnv): void {
   );
   if (strays.length === 0) return;
   const warning = `Sinter does not read ${strays.join(' or ')}; its variables are ${known.join(', ')}`;
-  process.emitWarning(warning, { code: 'SINTER_UNKNOWN_VARIABLE' });
+  process.emitWarning(printable(warning), { code: 'SINTER_UNKNOWN_VARIABLE' });
 }
 
 export function settingsFrom(variables: NodeJS.ProcessEnv): Settings {

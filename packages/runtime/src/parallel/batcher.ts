@@ -42,16 +42,20 @@ interface Pending extends Request {
 
 const OP = 'batcher';
 
+/** A batch is padded to its size on the host. */
+const MAX_ROWS = 2 ** 20;
+
 function batchSizesOf({ maxBatch, batchSizes }: BatcherOptions): number[] {
   if (batchSizes !== undefined && (!Array.isArray(batchSizes) || batchSizes.length === 0)) {
     invalid(OP, 'batchSizes must be an array of one size or more');
   }
-  const given = batchSizes?.map((size) => checkWhole(OP, 'each of batchSizes', size, 1));
+  const given = batchSizes?.map((size) => checkWhole(OP, 'each of batchSizes', size, 1, MAX_ROWS));
   const largest = checkWhole(
     OP,
     'maxBatch',
     maxBatch ?? (given ? Math.max(...given) : 64),
     given ? Math.max(...given) : 1,
+    MAX_ROWS,
   );
   const powers = Array.from({ length: Math.ceil(Math.log2(largest)) }, (_, power) => 2 ** power);
   return [...new Set([...(given ?? powers), largest])].sort((a, b) => a - b);

@@ -1,6 +1,6 @@
 // Joins tensors along their first axis, and splits them again.
 
-import { arrayTypeOf, byteLengthOf, type HostArray, type Shape, type TensorType } from '@sinter/core';
+import { byteLengthOf, type HostArray, hostArrayOf, type Shape, type TensorType } from '@sinter/core';
 import { type Elements, type Foreign, isResident, type Resident } from './face.js';
 import { copyBytes, filled, keptOnHost, placeOf, verified } from './transfers.js';
 
@@ -41,11 +41,7 @@ function joinResident(parts: readonly Resident[], rows: number): Resident {
   const type = withRows(first, rows);
   const hosts = storages.flatMap(({ host }) => (host ? [host] : []));
   if (hosts.length === parts.length) {
-    const data = joinData(
-      hosts,
-      (first.size / first.shape[0]) * rows,
-      (length) => new (arrayTypeOf(type.dtype))(length),
-    );
+    const data = joinData(hosts, (first.size / first.shape[0]) * rows, (length) => hostArrayOf(type.dtype, length));
     return { runtime, value: keptOnHost(runtime, type, data as HostArray) };
   }
   const { device } = runtime;

@@ -7,6 +7,7 @@ import {
   type Device,
   type DeviceBuffer,
   type HostArray,
+  hostArrayOf,
   invalid,
   type TensorType,
   type Value,
@@ -82,7 +83,7 @@ export function transfer(source: Runtime, value: Value, target: Runtime): Value 
   const type = { shape: value.shape, dtype: value.dtype };
   const [storage] = verified(source, [value]);
   if (storage.host) {
-    const data = new (arrayTypeOf(value.dtype))(value.size);
+    const data = hostArrayOf(value.dtype, value.size);
     bytesOf(data).set(bytesOf(storage.host));
     return keptOnHost(target, type, data);
   }

@@ -1,4 +1,4 @@
-import { add, arrayTypeOf, byteLengthOf, bytesOf, SinterError, type TensorType, type Value } from '@sinter/core';
+import { add, byteLengthOf, bytesOf, hostArrayOf, SinterError, type TensorType, type Value } from '@sinter/core';
 import type { Runtime } from '../runtime.js';
 import type { Link } from './link.js';
 import type { Rendezvous } from './rendezvous.js';
@@ -56,7 +56,7 @@ export class SocketTransport implements Transport {
       const start = end;
       end += byteLengthOf(value);
       const joined = (type: TensorType, sources: readonly Uint8Array[]): Value => {
-        const data = new (arrayTypeOf(type.dtype))(sources.length * value.size);
+        const data = hostArrayOf(type.dtype, sources.length * value.size);
         for (const [i, source] of sources.entries()) bytesOf(data).set(source.subarray(start, end), i * (end - start));
         return runtime.fromHost(data, type.shape, type.dtype);
       };

@@ -20,6 +20,7 @@ import {
   isOutOfMemory,
   type Policy,
   type Program,
+  printable,
   type Refusals,
   type Shape,
   type Step,
@@ -58,7 +59,7 @@ export class PlanContext {
   }
 
   warnOnce(warning: string, code: string): void {
-    if (this.warned.size < this.warned.add(warning).size) process.emitWarning(warning, { code });
+    if (this.warned.size < this.warned.add(warning).size) process.emitWarning(printable(warning), { code });
   }
 }
 
@@ -151,7 +152,9 @@ export class Plan {
 
   describe(): StepReport[] {
     const { pins } = this;
-    return this.executable.describe().map((step, i) => (i === 0 && pins.length > 0 ? { ...step, pins } : step));
+    return this.executable
+      .describe()
+      .map((step, i) => (i === 0 && pins.length > 0 ? { ...step, pins: [...pins] } : step));
   }
 
   dispose(): void {

@@ -1,3 +1,4 @@
+import { printable } from '@sinter/core';
 import {
   Callback,
   CallbackList,
@@ -34,7 +35,7 @@ function metricsText(logs: PendingLogs): string {
   const names = Object.keys(logs).filter((name) => name !== 'batch' && name !== 'size');
   return names
     .sort()
-    .map((name) => `${name}=${brief(Number(logs[name]))}`)
+    .map((name) => `${printable(name)}=${brief(Number(logs[name]))}`)
     .join(' ');
 }
 

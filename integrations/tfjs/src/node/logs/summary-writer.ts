@@ -2,7 +2,7 @@ import { appendFileSync, mkdirSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join, resolve } from 'node:path';
 import { threadId } from 'node:worker_threads';
-import { invalid, messageOf } from '@sinter/core';
+import { invalid, messageOf, printable } from '@sinter/core';
 import { type Scalar, Tensor } from '@tensorflow/tfjs';
 import { type Bucket, histogramRecord, scalarRecord, versionRecord } from './event-format.js';
 
@@ -91,7 +91,7 @@ function flushOrWarn(writer: SummaryFileWriter): void {
   try {
     writer.flush();
   } catch (error) {
-    console.warn(`Sinter could not write TensorBoard logs: ${messageOf(error)}`);
+    console.warn(`Sinter could not write TensorBoard logs: ${printable(messageOf(error))}`);
   }
 }
 
