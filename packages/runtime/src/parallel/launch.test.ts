@@ -1,3 +1,4 @@
+import { spawn } from 'node:child_process';
 import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -62,3 +63,12 @@ it.each([
   [{ machines: 2, machineRank: 1 }, 'the address and the port of machine 0'],
   [{ machineRank: 1 }, 'machineRank must be a whole number, from 0 to 0, not 1'],
 ])('rejects the options %o', (options, message) => expect(shell('true', options)).rejects.toThrow(message));
+
+it('stops the ranks when it is killed', async () => {
+  const options = { command: 'sh', args: ['-c', WAIT_FOR_SIGNAL('TERM'), folder], ranks: 2 };
+  const script = `import { launch } from '@sinter/runtime'; await launch(${JSON.stringify(options)});`;
+  const launcher = spawn(process.execPath, ['--input-type=module', '--eval', script], { stdio: 'ignore' });
+  const haveAll = (name) => () => [0, 1].every((rank) => existsSync(join(folder, name + rank)));
+  await vi.waitUntil(haveAll('ready'), { timeout: 50_000 }).finally(() => launcher.kill('SIGKILL'));
+  await vi.waitUntil(haveAll('heard'), { timeout: 50_000 });
+});

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { constants } from 'node:os';
+import { fileURLToPath } from 'node:url';
 import { checkOptions, invalid } from '@sinter/core';
 import { listGpus } from '@sinter/cuda';
 import { checkWhole } from './options.js';
@@ -76,16 +77,37 @@ function signalGroup({ pid }: ChildProcess, signal: NodeJS.Signals): void {
   }
 }
 
+/** Starts the process that stops the ranks if this one is killed. `watch` tells it which are running. */
+function startWatchdog(): { watch(ranks: Iterable<ChildProcess>): void; dismiss(): void } {
+  const script = fileURLToPath(new URL('./watchdog.js', import.meta.url));
+  // It takes none of this process's options, and is in a group of its own so that it is not killed along with it.
+  const child = spawn(process.execPath, [script, `${GRACE_MS}`], {
+    env: { ...process.env, NODE_OPTIONS: undefined },
+    stdio: ['pipe', 'ignore', 'ignore'],
+    detached: true,
+  });
+  // The job is worth running even without it.
+  for (const emitter of [child, child.stdin]) emitter?.on('error', () => {});
+  child.unref();
+  return {
+    watch: (ranks) => child.stdin?.write(`${JSON.stringify([...ranks].flatMap(({ pid }) => pid ?? []))}\n`),
+    dismiss: () => child.stdin?.end(),
+  };
+}
+
 /**
  * Starts the ranks of one machine, and resolves when all have ended. If one fails, the others are stopped, and signals
- * are passed on to them. It gives the code to exit with: 0, the first failed rank's, or 128 plus a signal's number.
+ * are passed on to them. They are stopped too if this process is killed. It gives the code to exit with: 0, the first
+ * failed rank's, or 128 plus a signal's number.
  */
 export async function launch(options: LaunchOptions): Promise<number> {
   checkOptions(OP, options, ['command', 'args', 'ranks', 'machines', 'machineRank', 'address', 'port', 'env']);
-  const { command, args = [] } = options;
+  const { command } = options;
+  const args = [...(options.args ?? [])];
   if (typeof command !== 'string' || command === '') invalid(OP, 'it needs a command');
   const environments = await variablesOf(options);
   const running = new Set<ChildProcess>();
+  const watchdog = startWatchdog();
   let exitCode: number | undefined;
   let killer: NodeJS.Timeout | undefined;
 
@@ -104,12 +126,14 @@ export async function launch(options: LaunchOptions): Promise<number> {
     // In a process group of its own, a rank hears Ctrl-C once, from here, and not from the terminal as well.
     const child = spawn(command, args, { env, stdio: ['ignore', 'inherit', 'inherit'], detached: true });
     running.add(child);
+    watchdog.watch(running);
     const [code, ending] = await once(child, 'exit').then(
       ([status, signal]) =>
         signal ? [exitCodeFor(signal), `was ended by ${signal}`] : [status, `exited with code ${status}`],
       (error: Error) => [127, `could not be started (${error.message})`],
     );
     running.delete(child);
+    watchdog.watch(running);
     if (code === 0 || exitCode !== undefined) return;
     process.stderr.write(
       `sinter launch: rank ${env.RANK} ${ending}${running.size > 0 ? '; stopping the others' : ''}\n`,
@@ -124,6 +148,7 @@ export async function launch(options: LaunchOptions): Promise<number> {
     return exitCode ?? 0;
   } finally {
     clearTimeout(killer);
+    watchdog.dismiss();
     for (const signal of FORWARDED) process.off(signal, forward);
     process.off('exit', kill);
   }
