@@ -40,7 +40,7 @@ const CODES = new Map([...DTYPES].map(([code, dtype]) => [dtype, code]));
 const METADATA = '__metadata__';
 
 /** The format's own limit. */
-const MOST_HEADER_BYTES = 100_000_000;
+export const MAX_HEADER_BYTES = 100_000_000;
 
 /** The bytes that give the header's length. */
 export const PREFIX_BYTES = 8;
@@ -48,6 +48,10 @@ export const PREFIX_BYTES = 8;
 /** How the files start that people most often have in place of the one they want. */
 const LOOKALIKES: readonly (readonly [RegExp, string])[] = [
   [/^version /, 'it is a Git LFS pointer; run `git lfs pull`'],
+  [
+    /^(\xef\xbb\xbf)?\s*\{\s*("|$)/,
+    'it is JSON; give an index of shards to loadSafetensors, by a path that ends in .json',
+  ],
   [/^PK/, 'it is a zip archive, such as a PyTorch checkpoint; convert it to safetensors'],
   [/^\s*<(!doc|html)/i, 'it is a web page; the download may have failed'],
 ];
@@ -55,10 +59,10 @@ const LOOKALIKES: readonly (readonly [RegExp, string])[] = [
 export function headerLengthOf(prefix: Uint8Array, fileBytes: number, reject: Reject): number {
   const bytes = Buffer.from(prefix);
   const length = bytes.readBigUInt64LE();
-  if (length <= MOST_HEADER_BYTES && length <= fileBytes - PREFIX_BYTES) return Number(length);
+  if (length <= MAX_HEADER_BYTES && length <= fileBytes - PREFIX_BYTES) return Number(length);
   const lookalike = LOOKALIKES.find(([start]) => start.test(bytes.toString('latin1')));
   if (lookalike) reject(lookalike[1]);
-  if (length > MOST_HEADER_BYTES) reject(`it is not a safetensors file: its header would be ${length} bytes long`);
+  if (length > MAX_HEADER_BYTES) reject(`it is not a safetensors file: its header would be ${length} bytes long`);
   return reject(`it is cut short: its header needs ${length} bytes, but only ${fileBytes - PREFIX_BYTES} follow`);
 }
 
@@ -127,7 +131,7 @@ export function formatHeader(
   });
   const text = JSON.stringify({ [METADATA]: metadata, ...Object.fromEntries(described) });
   const length = 8 * Math.ceil(Buffer.byteLength(text) / 8);
-  if (length > MOST_HEADER_BYTES) reject(`its header would be ${length} bytes, and ${MOST_HEADER_BYTES} is the most`);
+  if (length > MAX_HEADER_BYTES) reject(`its header would be ${length} bytes, and ${MAX_HEADER_BYTES} is the most`);
   const bytes = Buffer.alloc(PREFIX_BYTES + length, ' ');
   bytes.writeBigUInt64LE(BigInt(length));
   bytes.write(text, PREFIX_BYTES);

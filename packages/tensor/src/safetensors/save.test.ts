@@ -1,4 +1,14 @@
-import { lstatSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { spawnSync } from 'node:child_process';
+import {
+  chmodSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
@@ -73,4 +83,37 @@ test('a failed save leaves only the old file, and a good one keeps links and per
   await sn.saveSafetensors(link, { x });
   expect(list((await sn.loadSafetensors(path)).x)).toEqual([1, 1]);
   expect([lstatSync(link).isSymbolicLink(), statSync(path).mode & 0o777]).toEqual([true, 0o600]);
+});
+
+test('a mode that the umask would narrow is kept', async () => {
+  const path = join(scratchFolder(), 'shared');
+  writeFileSync(path, 'old');
+  for (const mode of [0o664, 0o666]) {
+    chmodSync(path, mode);
+    await sn.saveSafetensors(path, {});
+    expect(statSync(path).mode & 0o777).toBe(mode);
+  }
+});
+
+test('links are followed to a file that is not there yet, but not round a loop', async () => {
+  const folder = scratchFolder();
+  mkdirSync(join(folder, 'runs/first'), { recursive: true });
+  const links = { latest: 'run/link', run: 'runs/first', 'runs/first/link': '../target', loop: 'loop' };
+  for (const [link, target] of Object.entries(links)) symlinkSync(target, join(folder, link));
+  await sn.saveSafetensors(join(folder, 'latest'), { x: sn.ones([1]) });
+  expect(list((await sn.loadSafetensors(join(folder, 'runs/target'))).x)).toEqual([1]);
+  await expect(sn.saveSafetensors(join(folder, 'loop'), {})).rejects.toThrow('ELOOP');
+  expect(Object.keys(links).filter((link) => !lstatSync(join(folder, link)).isSymbolicLink())).toEqual([]);
+});
+
+test('the draft of a save that was killed is cleared by the next', async () => {
+  const folder = scratchFolder();
+  const script = `import * as sn from '@sinter/tensor';
+    const x = sn.ones([4]);
+    x.own.runtime.readAsync = () => process.kill(process.pid, 'SIGKILL');
+    await sn.saveSafetensors(process.argv[1], { x });`;
+  spawnSync(process.execPath, ['--input-type=module', '--eval', script, join(folder, 'first')]);
+  expect(readdirSync(folder)).toEqual([expect.stringMatching(/\.tmp$/)]);
+  await sn.saveSafetensors(join(folder, 'second'), {});
+  expect(readdirSync(folder)).toEqual(['second']);
 });

@@ -1,6 +1,19 @@
-import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { spawnSync } from 'node:child_process';
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { join, relative } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { draftIn, writerTag } from '@sinter/runtime';
 import * as tf from '@tensorflow/tfjs';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { scratchFolder, smallModel } from '../testing/models.js';
@@ -96,6 +109,28 @@ describe('saving', () => {
     };
     await smallModel(5, 3).save(`file://${folder}`);
     expect([...seen]).toEqual(['2 inputs, 12 bytes', '3 inputs, 16 bytes']);
+  });
+
+  test('follows links, even to what is not there yet', async () => {
+    const [root, store] = [scratchFolder(), scratchFolder()];
+    const folder = join(root, 'latest');
+    symlinkSync('run', folder);
+    await smallModel(1, 2).save(`file://${folder}`);
+    rmSync(join(folder, 'weights.bin'));
+    symlinkSync(join(store, 'blob'), join(folder, 'weights.bin'));
+    await smallModel(5, 3).save(`file://${folder}`);
+    expect(await kernelAt(`file://${root}/run/model.json`)).toEqual([5, 5, 5]);
+    expect([readlinkSync(join(folder, 'weights.bin')), readdirSync(store)]).toEqual([join(store, 'blob'), ['blob']]);
+  });
+
+  test('clears what a killed save left', async () => {
+    const folder = scratchFolder();
+    const { pid } = spawnSync('true');
+    for (const path of [draftIn(folder), join(folder, `weights.${writerTag()}.bin`)]) {
+      writeFileSync(path.replace(`-${process.pid}-`, `-${pid}-`), '');
+    }
+    await smallModel(1).save(`file://${folder}`);
+    expect(readdirSync(folder).sort()).toEqual(['model.json', 'weights.bin']);
   });
 
   test('of saves that overlap, the last wins', async () => {

@@ -1,29 +1,23 @@
-import { randomBytes } from 'node:crypto';
-import { copyFile, link, mkdir, open, rename, rm, stat } from 'node:fs/promises';
-import { join } from 'node:path';
-import { invalid, messageOf } from '@sinter/core';
+import type { Stats } from 'node:fs';
+import { copyFile, link, mkdir, rename, rm, stat } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { invalid, messageOf, printable } from '@sinter/core';
+import { clearAbandoned, draftIn, linkTargetOf, writeDraft, writerTag } from '@sinter/runtime';
 import type { io } from '@tensorflow/tfjs';
 import { MODEL_JSON } from './model-json.js';
 
 export const SAVING = 'saving a model';
 const WEIGHTS = 'weights.bin';
 
-/** The permissions of the file that a save will replace, so that a private model stays private. */
-async function modeOf(path: string): Promise<number | undefined> {
-  const found = await stat(path).catch(() => undefined);
-  if (found && !found.isFile()) invalid(SAVING, `${path} exists and is not a file`);
-  return found && found.mode & 0o777;
-}
+/** The weights that model.json names while a save is under way. The group is their writer's tag. */
+const INTERIM_WEIGHTS = /^weights\.([0-9a-f]{8}-\d+-[0-9a-f]{12})\.bin$/;
 
-async function writeDurably(path: string, parts: readonly (string | Uint8Array)[], mode?: number): Promise<void> {
-  const file = await open(path, 'wx', mode);
-  try {
-    if (mode !== undefined) await file.chmod(mode);
-    for (const part of parts) await file.writeFile(part);
-    await file.sync();
-  } finally {
-    await file.close();
-  }
+/** Where a file of the model is written, and what is there now. */
+async function destinationOf(path: string): Promise<{ target: string; old: Stats | undefined }> {
+  const target = await linkTargetOf(path);
+  const old = await stat(target).catch(() => undefined);
+  if (old && !old.isFile()) invalid(SAVING, `${path} exists and is not a file`);
+  return { target, old };
 }
 
 function modelJsonText(artifacts: io.ModelArtifacts, weightsFile: string): string {
@@ -52,24 +46,24 @@ export async function saveModel(folder: string, artifacts: io.ModelArtifacts): P
   if (artifacts.modelTopology instanceof ArrayBuffer) invalid(SAVING, 'a binary topology cannot be saved as JSON');
   const existing = await stat(folder).catch(() => undefined);
   if (existing && !existing.isDirectory()) invalid(SAVING, `${folder} is a file; give a folder, new or existing`);
-  await mkdir(folder, { recursive: true });
+  await mkdir(await linkTargetOf(folder), { recursive: true });
 
-  const [json, weights] = [join(folder, MODEL_JSON), join(folder, WEIGHTS)];
-  const [jsonMode, weightsMode] = [await modeOf(json), await modeOf(weights)];
-  const id = randomBytes(6).toString('hex');
-  const interimName = `weights.${id}.bin`;
+  const { target: json, old: oldJson } = await destinationOf(join(folder, MODEL_JSON));
+  const { target: weights, old: oldWeights } = await destinationOf(join(folder, WEIGHTS));
+  for (const place of new Set([dirname(json), dirname(weights)])) await clearAbandoned(place);
+  const interimName = `weights.${writerTag()}.bin`;
   const interimWeights = join(folder, interimName);
-  const drafts = ['interim.json', MODEL_JSON, WEIGHTS].map((name) => join(folder, `.${id}.${name}`));
+  const drafts = [json, json, weights].map((target) => draftIn(dirname(target)));
   const [interimJson, finalJson, finalWeights] = drafts;
   const discard = (paths: string[]) => Promise.allSettled(paths.map((path) => rm(path, { force: true })));
 
   try {
     const parts = [artifacts.weightData ?? []].flat().map((buffer) => new Uint8Array(buffer));
-    await writeDurably(interimWeights, parts, weightsMode);
+    await writeDraft(interimWeights, parts, oldWeights);
     // Some network and FAT file systems have no hard links.
     await link(interimWeights, finalWeights).catch(() => copyFile(interimWeights, finalWeights));
-    await writeDurably(interimJson, [modelJsonText(artifacts, interimName)], jsonMode);
-    await writeDurably(finalJson, [modelJsonText(artifacts, WEIGHTS)], jsonMode);
+    await writeDraft(interimJson, [modelJsonText(artifacts, interimName)], oldJson);
+    await writeDraft(finalJson, [modelJsonText(artifacts, WEIGHTS)], oldJson);
     await rename(interimJson, json);
   } catch (error) {
     await discard([interimWeights, ...drafts]);
@@ -80,10 +74,12 @@ export async function saveModel(folder: string, artifacts: io.ModelArtifacts): P
     await rename(finalWeights, weights);
     await rename(finalJson, json);
     await discard([interimWeights]);
+    // Until now, model.json may have named the weights of a save that was killed.
+    await clearAbandoned(folder, INTERIM_WEIGHTS);
   } catch (error) {
     await discard(drafts);
     process.emitWarning(
-      `The model is saved in ${folder}, but with its weights in ${interimName}: ${messageOf(error)}`,
+      printable(`The model is saved in ${folder}, but with its weights in ${interimName}: ${messageOf(error)}`),
       {
         code: 'SINTER_WEIGHTS_NAME',
       },

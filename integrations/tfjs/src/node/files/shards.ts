@@ -1,7 +1,8 @@
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
-import { dirname, isAbsolute, join, relative, sep } from 'node:path';
-import { invalid } from '@sinter/core';
+import { dirname, join } from 'node:path';
+import { invalid, printable } from '@sinter/core';
+import { pathWithin } from '@sinter/runtime';
 import type { io } from '@tensorflow/tfjs';
 import { LOADING } from './model-json.js';
 
@@ -16,20 +17,17 @@ const BYTES_PER_VALUE = new Map(
 
 const totalBytes = (shards: readonly Shard[]): number => shards.reduce((sum, shard) => sum + shard.bytes, 0);
 
-/** A downloaded model.json must not be able to name any file on the machine. Links that the user made are followed. */
 async function findShard(name: string, modelJson: string): Promise<Shard> {
   const folder = dirname(modelJson);
-  const portable = name.replaceAll('\\', '/');
-  // tfjs-node joins the two as well, so a leading slash still means the model's folder.
-  const path = join(folder, portable);
-  const inside = relative(folder, path);
-  if (inside.split(sep)[0] === '..' || isAbsolute(inside)) {
+  const inside = pathWithin(folder, name);
+  if (inside === undefined) {
     invalid(
       LOADING,
       `${modelJson} names the weight file '${name}', which is outside its folder. ` +
         'Move or link the file into the folder, and change the name in weightsManifest.',
     );
   }
+  const path = join(folder, inside);
   // macOS stores accents decomposed, and archives made there keep them so.
   for (const spelling of new Set([inside, inside.normalize('NFC'), inside.normalize('NFD')])) {
     const found = await stat(join(folder, spelling)).catch((error: NodeJS.ErrnoException) => {
@@ -91,7 +89,7 @@ function checkSize(shards: readonly Shard[], needed: number, isLastGroup: boolea
   const problem = `${listed(shards)} is too long: ${sizes}. Do they come from different saves?`;
   // Spare bytes shift every later group. At the very end, tfjs has always ignored them.
   if (!isLastGroup) invalid(LOADING, problem);
-  process.emitWarning(problem, { code: 'SINTER_SPARE_WEIGHTS' });
+  process.emitWarning(printable(problem), { code: 'SINTER_SPARE_WEIGHTS' });
 }
 
 /** Reads all the weight files of a manifest into one buffer, and checks them against it. */
