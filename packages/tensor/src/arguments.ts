@@ -30,8 +30,9 @@ export function checkScalar(op: string, x: Scalar, dtype: DType): Scalar {
   return isBig(dtype) ? BigInt(x) : x;
 }
 
+/** A copy, since a gradient's rule may read it after the caller has changed the array. */
 export function checkList(op: string, name: string, list: readonly number[]): readonly number[] {
-  if (Array.isArray(list) && list.findIndex((item) => typeof item !== 'number') < 0) return list;
+  if (Array.isArray(list) && list.findIndex((item) => typeof item !== 'number') < 0) return [...list];
   return invalid(op, `the ${name} must be an array of numbers, not ${quoted(list)}`);
 }
 

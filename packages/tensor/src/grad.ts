@@ -1,7 +1,8 @@
 import { full, identity, invalid, isFloat, kindOf, show, Tape, type Value } from '@sinter/core';
+import type { Handle } from '@sinter/runtime';
 import { checkSynchronous, scope } from './scope.js';
 import { tensorsOf, withTape } from './tapes.js';
-import { type Handle, handleOf, Tensor } from './tensor.js';
+import { handleOf, Tensor } from './tensor.js';
 import { rebind } from './trace.js';
 import { Variable } from './variable.js';
 

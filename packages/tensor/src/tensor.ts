@@ -1,6 +1,5 @@
 import { type DType, decode, type HostArray, invalid, kindOf, SinterError, show, Value } from '@sinter/core';
-import type { Runtime } from '@sinter/runtime';
-import { release, watch } from './collector.js';
+import { type Handle, type Runtime, release, watch } from '@sinter/runtime';
 import { printElements } from './print.js';
 import { activeTrace } from './trace.js';
 
@@ -9,14 +8,6 @@ import { activeTrace } from './trace.js';
  * 64-bit integers as big integers.
  */
 export type TensorData = HostArray;
-
-/** One hold on a value. It stands apart from its tensor so that the finaliser can reach it. */
-export interface Handle {
-  /** Only a variable's runtime and value ever change. */
-  runtime: Runtime;
-  value: Value;
-  released: boolean;
-}
 
 /** The tensors of each open scope, innermost last. */
 export const scopes: Tensor[][] = [];

@@ -2,8 +2,7 @@
 // program, and modes, which choose among its programs. Tracing changes neither.
 
 import { invalid, SinterError, show, type Value } from '@sinter/core';
-import type { Runtime } from '@sinter/runtime';
-import type { Handle } from './tensor.js';
+import type { Handle, Runtime } from '@sinter/runtime';
 import type { Variable } from './variable.js';
 
 type FoundInputs = Parameters<Parameters<Runtime['compile']>[0]>[1];

@@ -1,5 +1,6 @@
 import { invalid, sameShape, show } from '@sinter/core';
-import { type Handle, handleOf, Tensor } from './tensor.js';
+import type { Handle } from '@sinter/runtime';
+import { handleOf, Tensor } from './tensor.js';
 import { activeTrace, Mode, rebind } from './trace.js';
 
 let created = 0;

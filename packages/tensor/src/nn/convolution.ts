@@ -58,7 +58,7 @@ abstract class Convolution extends Module {
     this.weight = scaledByFanIn(shape, fanIn, dtype);
     this.bias = bias === false ? undefined : scaledByFanIn([outputs], fanIn, dtype);
     this.#kind = kind;
-    this.#options = passed;
+    this.#options = structuredClone(passed);
   }
 
   /** From [batch, inputs, …space] to [batch, outputs, …space], or with the channels last in both. */

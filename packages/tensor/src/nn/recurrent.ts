@@ -1,4 +1,4 @@
-import { checkOptions, invalid, show } from '@sinter/core';
+import { checkOptions, invalid, show, withinLimit } from '@sinter/core';
 import { checkFlags } from '../arguments.js';
 import { checkBounds } from '../bounds.js';
 import * as ops from '../ops/index.js';
@@ -50,7 +50,7 @@ abstract class Recurrent<State extends string> extends Module {
     const directions = bidirectional ? 2 : 1;
     const dtype = dtypeIn(cell.name, options);
     const rows = (...shape: number[]): Variable => scaledByFanIn([cell.gates * units, ...shape], units, dtype);
-    this.weights = Array.from({ length: layers * directions }, (_, i) => ({
+    this.weights = Array.from({ length: withinLimit(cell.name, layers, 'steps') * directions }, (_, i) => ({
       weightIh: rows(i < directions ? inputs : directions * units),
       weightHh: rows(units),
       ...(bias && { biasIh: rows(), biasHh: rows() }),

@@ -10,7 +10,10 @@ import { checkIndices } from './indexing.js';
 export interface AttentionOptions {
   /** Query i sees only the keys up to i + `offset`. It may be combined with a mask. */
   readonly causal?: boolean;
-  /** For `causal`: how many keys come before the first query's own, as those of a cache do. 0 by default. */
+  /**
+   * For `causal`: how many keys come before the first query's own, as those of a cache do. 0 by default. A tensor has
+   * one number, or one for each item of the batch.
+   */
   readonly offset?: number | Tensor;
   /** Broadcasts to [batch, heads, queries, keys]: bool, true where a key may be seen, or floats added to the scores. */
   readonly mask?: Tensor;
@@ -18,6 +21,17 @@ export interface AttentionOptions {
   readonly scale?: number;
   /** The probability that each attention weight is zeroed, as `dropout` would. 0 by default. */
   readonly dropout?: number;
+}
+
+/** One offset, or one for each item of the batch, as int32 that broadcasts to the scores. */
+function offsetsOf(given: core.Value, [batch, , queries = 0, keys = 0]: core.Shape): core.Value {
+  const isLinedUp = given.rank === 4 && given.shape[3] === 1;
+  if (!isLinedUp && given.size !== 1 && !core.sameShape(given.shape, [batch])) {
+    invalid('attention', `the offset must be one number, or [${batch}] for the batch, not ${core.show(given.shape)}`);
+  }
+  // Beyond these bounds a query sees no key, or all of them, and adding its position could overflow.
+  const offsets = core.cast(core.clamp(given, -queries, keys), 'int32');
+  return isLinedUp ? offsets : core.reshape(offsets, [given.size, 1, 1, 1]);
 }
 
 /**
@@ -46,7 +60,7 @@ export function attention(query: Tensor, key: Tensor, value: Tensor, options: At
       offset:
         typeof offset === 'number'
           ? checkCount(op, 'the offset', offset, 0)
-          : core.cast(checkIndices(op, from.tensor(offset)), 'int32'),
+          : offsetsOf(checkIndices(op, from.tensor(offset)), scores),
       scale: options.scale === undefined ? undefined : checkNumber(op, 'the scale', options.scale),
       ...(additive ? { bias: mask } : { mask }),
       dropout: rate > 0 ? core.dropoutMask(drawKey(from), scores, rate, rate === 1 ? 0 : 1 / (1 - rate)) : undefined,

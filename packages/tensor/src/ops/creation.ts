@@ -29,13 +29,13 @@ const isRow = (data: unknown): data is ArrayLike<unknown> => Array.isArray(data)
 
 const MOST_AXES = 32;
 
-interface Elements {
-  readonly numbers: ArrayLike<Scalar>;
+interface Nesting {
   readonly shape: readonly number[];
   readonly dtype: DType;
 }
 
-function flatten(data: unknown): Elements {
+/** The shape and the dtype that the first row at each depth suggests. */
+function nestingOf(data: unknown): Nesting {
   const shape: number[] = [];
   let first = data;
   let dtype: DType | undefined;
@@ -43,18 +43,37 @@ function flatten(data: unknown): Elements {
     if (shape.push(first.length) > MOST_AXES) invalid('tensor', `the arrays are nested more than ${MOST_AXES} deep`);
     dtype = dtypeOfArray(first);
   }
+  dtype ??= typeof first === 'boolean' ? 'bool' : typeof first === 'bigint' ? 'int64' : 'float32';
+  return { shape, dtype };
+}
+
+/** Numbers are converted this many at a time, because the heap cannot hold a list as long as a large tensor. */
+const CHUNK = 2 ** 16;
+
+function flatten(data: unknown, shape: readonly number[], dtype: DType): HostArray {
+  const elements = core.hostArrayOf(dtype, core.sizeOf(shape));
+  let filled = 0;
+  const store = (row: ArrayLike<Scalar>): void => {
+    elements.set(convert(row, dtype) as never, filled);
+    filled += row.length;
+  };
   const numbers: Scalar[] = [];
   const path: number[] = [];
   const visit = (item: unknown): void => {
     const length = shape[path.length];
     if (length === undefined && (isScalar(item) || typeof item === 'boolean')) {
-      numbers.push(typeof item === 'boolean' ? Number(item) : item);
+      if (numbers.push(typeof item === 'boolean' ? Number(item) : item) === CHUNK) store(numbers.splice(0));
       return;
     }
     if (!isRow(item) || item.length !== length) {
       const found = isRow(item) ? `an array of ${item.length}` : kindOf(item);
       const wanted = length === undefined ? 'a number' : `an array of ${length}`;
       invalid('tensor', `data${path.map((i) => `[${i}]`).join('')} is ${found}, where ${wanted} is needed`);
+    }
+    if (path.length === shape.length - 1 && !Array.isArray(item)) {
+      if (numbers.length > 0) store(numbers.splice(0));
+      store(item as HostArray);
+      return;
     }
     for (let i = 0; i < length; i++) {
       path.push(i);
@@ -63,8 +82,8 @@ function flatten(data: unknown): Elements {
     }
   };
   visit(data);
-  dtype ??= typeof first === 'boolean' ? 'bool' : typeof first === 'bigint' ? 'int64' : 'float32';
-  return { numbers, shape, dtype };
+  store(numbers);
+  return elements;
 }
 
 function convert(numbers: ArrayLike<Scalar>, dtype: DType): HostArray {
@@ -85,19 +104,19 @@ function convert(numbers: ArrayLike<Scalar>, dtype: DType): HostArray {
 export function tensor(data: TensorSource, options: TensorOptions | readonly number[] = {}): Tensor {
   const chosen = (Array.isArray(options) ? { shape: options } : options) as TensorOptions;
   checkOptions('tensor', chosen, ['shape', 'dtype']);
-  const [own, array] = [dtypeOfArray(data), data as HostArray];
-  const found: Elements = own ? { numbers: array, shape: [array.length], dtype: own } : flatten(data);
+  const found = nestingOf(data);
   const shape = checkList('tensor', 'shape', chosen.shape ?? found.shape);
   const dtype = checkDtype('tensor', chosen.dtype ?? found.dtype);
   core.checkShape('tensor', shape);
-  if (core.sizeOf(shape) !== found.numbers.length) {
+  const elements = dtypeOfArray(data) ? convert(data as HostArray, dtype) : flatten(data, found.shape, dtype);
+  if (core.sizeOf(shape) !== elements.length) {
     invalid(
       'tensor',
-      `the shape ${show(shape)} has ${core.sizeOf(shape)} elements but the data has ${found.numbers.length}`,
+      `the shape ${show(shape)} has ${core.sizeOf(shape)} elements but the data has ${elements.length}`,
     );
   }
   const runtime = currentRuntime();
-  return new Tensor(runtime, runtime.fromHost(convert(found.numbers, dtype), shape, dtype));
+  return new Tensor(runtime, runtime.fromHost(elements, shape, dtype));
 }
 
 const constant = (op: string, shape: readonly number[], value: number, dtype: DType): Tensor =>

@@ -94,7 +94,7 @@ function meansOfRuns(x: Value, axis: number, count: number): Value {
   const length = x.shape[axis];
   if (length % count === 0)
     return core.mean(core.reshape(x, x.shape.toSpliced(axis, 1, count, length / count)), [axis + 1]);
-  const runs = core.axesUpTo(count).map((i) => {
+  const runs = core.axesUpTo(core.withinLimit('adaptiveAvgPool', count, 'steps')).map((i) => {
     const [start, end] = [Math.floor((i * length) / count), Math.ceil(((i + 1) * length) / count)];
     return core.mean(core.narrow(x, axis, start, end - start), [axis], true);
   });

@@ -55,9 +55,15 @@ export const stack = (tensors: readonly Tensor[], axis = 0): Tensor =>
 
 function splitValue(op: string, x: Value, lengths: number | readonly number[], along: number): readonly Value[] {
   const axis = axisOf(op, along, x.rank);
-  if (typeof lengths !== 'number') return core.differentiable.split(x, axis, checkList(op, 'lengths', lengths));
+  if (typeof lengths !== 'number') {
+    const given = checkList(op, 'lengths', lengths);
+    core.withinLimit(op, given.length, 'parts');
+    return core.differentiable.split(x, axis, given);
+  }
   const count = Math.ceil(x.shape[axis] / checkCount(op, 'the length', lengths, 1));
-  const each = Array.from({ length: count }, (_, i) => Math.min(lengths, x.shape[axis] - i * lengths));
+  const each = Array.from({ length: core.withinLimit(op, count, 'parts') }, (_, i) =>
+    Math.min(lengths, x.shape[axis] - i * lengths),
+  );
   return core.differentiable.split(x, axis, each);
 }
 

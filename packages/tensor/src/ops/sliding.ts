@@ -26,7 +26,7 @@ export function forEachAxis<Item>(
 ): readonly (Item | number)[] {
   if (typeof given === 'number') return new Array<number>(axes).fill(given);
   if (Array.isArray(given) && given.length === axes && given.flat().every((item) => typeof item === 'number'))
-    return given;
+    return [...given];
   return invalid(op, `the ${name} must be one number, or one for each of ${axes} axes, not ${quoted(given)}`);
 }
 

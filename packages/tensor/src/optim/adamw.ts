@@ -15,8 +15,9 @@ const shareSeen = (beta: number, counts: Value): Value => neg(expm1(mul(counts, 
 
 function ruleFor(options: AdamWOptions): Rule {
   checkOptions('AdamW', options, ['learningRate', 'schedule', 'weightDecay', 'betas', 'epsilon']);
-  const { betas = [0.9, 0.999], epsilon = 1e-8 } = options;
-  if (!Array.isArray(betas) || betas.length !== 2) invalid('AdamW', 'betas must be an array of two numbers');
+  const { betas: given = [0.9, 0.999], epsilon = 1e-8 } = options;
+  if (!Array.isArray(given) || given.length !== 2) invalid('AdamW', 'betas must be an array of two numbers');
+  const betas: readonly number[] = [...given];
   checkBounds('AdamW', 'at least 0 and less than 1', { 'betas[0]': betas[0], 'betas[1]': betas[1] });
   checkBounds('AdamW', 'zero or more', { epsilon });
   const spread = (counts: Value): Value => sqrt(shareSeen(betas[1], counts));
