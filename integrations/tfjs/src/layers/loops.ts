@@ -2,7 +2,8 @@ import { concat, dispose, engine, slice, type Tensor, tidy } from '@tensorflow/t
 import { asOneStep } from '../optimizers/steps.js';
 import { activeBackend } from '../registration.js';
 import { whenRegistered } from './classes.js';
-import { type Network, predictRecorded } from './recorded-model.js';
+import type { Network } from './model-snapshot.js';
+import { predictRecorded } from './recorded-model.js';
 
 type BatchFunction = (batch: Tensor[]) => Tensor[];
 type Loop = (run: BatchFunction, ...rest: unknown[]) => unknown;

@@ -91,3 +91,37 @@ test("a disposed model gets tfjs's own error", () => {
   model.dispose();
   expect(() => predictions(model, 2)).toThrow(/already disposed/);
 });
+
+const functional = () => {
+  const input = tf.input({ shape: [6, 6, 2] });
+  const pooled = tf.layers.maxPooling2d({ poolSize: [2, 2], strides: [1, 1] }).apply(input);
+  const inner = tf.sequential({ layers: [tf.layers.zeroPadding2d({ inputShape: [5, 5, 2], padding: 1 })] });
+  const outputs = tf.layers.dense({ units: 2, activation: 'tanh' }).apply(inner.apply(pooled));
+  return seeded(tf.model({ inputs: input, outputs }));
+};
+
+test.for([
+  ['new outputs', (model) => Object.assign(model, { outputs: [model.layers[1].output] })],
+  ['an output that is replaced', (model) => model.outputs.splice(0, 1, model.layers[1].output)],
+  ['a stride', (model) => model.layers[1].strides.fill(2, 0, 1)],
+  ["an inner model's padding", (model) => model.layers[2].layers[0].padding[0].fill(0)],
+  ["an activation's method", (model) => Object.assign(model.layers[3].activation, { apply: (x) => x.neg() })],
+])('a recording does not outlive %s', ([, change]) =>
+  expectAsStock(() => {
+    const model = functional();
+    // Without it, tfjs rejects the shapes that the changes bring about.
+    for (const layer of [...model.layers, ...model.layers[2].layers]) layer.batchInputShape = layer.inputSpec = null;
+    const before = predictions(model, 2, 2);
+    change(model);
+    return [...before, ...predictions(model, 2, 2)];
+  }),
+);
+
+test('the weights of a layer that the model does not list stay inputs', () =>
+  expectAsStock(() => {
+    const [model, head] = [functional(), tf.layers.dense({ units: 1, kernelInitializer: 'ones' })];
+    model.outputs = [head.apply(model.outputs[0])];
+    const before = predictions(model, 2, 2);
+    head.setWeights(head.getWeights().map((weight) => weight.add(1)));
+    return [...before, ...predictions(model, 2)];
+  }));
