@@ -39,16 +39,20 @@ export interface SinterMemoryInfo extends MemoryInfo {
 // `instanceof Variable` runs a slow custom test.
 const isVariable = (tensor: TensorInfo): boolean => (tensor as { trainable?: boolean }).trainable !== undefined;
 
+/** `Uint8Array.from` would first list every number on the heap. */
+const flagsOf = (numbers: ArrayLike<number>): Uint8Array =>
+  new Uint8Array(numbers.length).map((_, i) => (numbers[i] ? 1 : 0));
+
 function typed(values: BackendValues, dtype: DType): HostArray {
   const ArrayType = arrayTypeOf(dtype);
   if (values instanceof ArrayBuffer) return new ArrayType(values, 0, values.byteLength / ArrayType.BYTES_PER_ELEMENT);
   const numbers = values as Float32Array;
   if (dtype === 'bool') {
     const isClean = values instanceof Uint8Array && !values.some((byte) => byte > 1);
-    return isClean ? values : Uint8Array.from(numbers, (number) => (number ? 1 : 0));
+    return isClean ? values : flagsOf(numbers);
   }
   if (values instanceof ArrayType) return values as HostArray;
-  return dtype === 'int32' ? Int32Array.from(numbers) : Float32Array.from(numbers);
+  return dtype === 'int32' ? new Int32Array(numbers) : new Float32Array(numbers);
 }
 
 /** Keeps tfjs's data as values of one runtime. Kernels only record work; `boundaries.ts` says when it is sent. */

@@ -42,6 +42,23 @@ const logical =
   ({ a, b }) =>
     compute(cast(a, 'bool'), cast(b, 'bool'));
 
+/** JavaScript's power, which is NaN where C's gives 1: for ±1 to an exponent that is not finite. */
+function pow(a: Value, b: Value): Value {
+  if (a.dtype !== 'float32') return core.pow(a, b);
+  const isDefined = core.or(core.notEqual(core.abs(a), 1), core.less(core.abs(b), Infinity));
+  return core.where(isDefined, core.pow(a, b), Number.NaN);
+}
+
+/** Where the signs differ, tfjs adds the divisor to the remainder in float64, and takes the remainder again. */
+function mod(a: Value, b: Value): Value {
+  if (a.dtype !== 'float32') return core.mod(a, b);
+  const [rest, divisor] = [core.rem(a, b), cast(b, 'float64')];
+  const sum = core.add(cast(rest, 'float64'), divisor);
+  // The sum is nearer to zero than the divisor, or is the divisor.
+  const wrapped = core.where(core.equal(sum, divisor), core.mul(b, 0), cast(sum, 'float32'));
+  return core.where(core.equal(core.less(a, 0), core.less(b, 0)), rest, wrapped);
+}
+
 /** The bounds of activations such as relu6 and hardSigmoid. Others may follow a schedule, so they are data. */
 const FIXED_BOUNDS = new Set([-Infinity, -1, 0, 1, 6, Infinity]);
 
@@ -97,8 +114,8 @@ export const ARITHMETIC: KernelTable = {
   RealDiv: arithmetic(core.div),
   // The result is int32 for floats too.
   FloorDiv: matched((a, b) => cast(core.floorDiv(asNumber(a), asNumber(b)), 'int32')),
-  Mod: arithmetic(core.mod),
-  Pow: arithmetic(core.pow),
+  Mod: arithmetic(mod),
+  Pow: arithmetic(pow),
   Atan2: matched((a, b) => throughFloat(a, (y) => core.atan2(y, asFloat(b)))),
   SquaredDifference: arithmetic((a, b) => core.square(core.sub(a, b))),
   Maximum: matched(core.maximum),

@@ -22,6 +22,7 @@ import {
   toChannelsLast,
   transpose,
   type Value,
+  withinLimit,
 } from '@sinter/core';
 import {
   type BatchToSpaceNDAttrs,
@@ -106,9 +107,12 @@ export const LAYOUT: KernelTable = {
   Concat: (inputs, { axis }: ConcatAttrs) => concat(partsOf(inputs), axis),
   Pack: (inputs, { axis }: PackAttrs) => stack(Object.values(inputs), axis),
   Unpack: ({ value }, { axis }: UnpackAttrs) =>
-    Array.from({ length: value.shape.at(axis) as number }, (_, i) => squeeze(narrow(value, axis, i, 1), [axis])),
+    Array.from({ length: withinLimit('unstack', value.shape.at(axis) as number, 'parts') }, (_, i) =>
+      squeeze(narrow(value, axis, i, 1), [axis]),
+    ),
   SplitV: ({ x }, { numOrSizeSplits, axis }: SplitVAttrs, context) => {
     const [along] = util.parseAxisParam(axis, [...x.shape]);
+    withinLimit('split', typeof numOrSizeSplits === 'number' ? numOrSizeSplits : numOrSizeSplits.length, 'parts');
     return split(x, along, backend_util.prepareSplitSize(context.tensors.x as TensorInfo, numOrSizeSplits, along));
   },
   Slice: ({ x }, attrs: SliceAttrs, context) => {

@@ -5,15 +5,20 @@ import {
   argmin,
   cast,
   cumulative,
+  full,
+  isNotANumber,
   max,
   mean,
   min,
+  narrow,
   prod,
   type Reduction,
   searchSorted,
+  squeeze,
   sum,
   topK,
   type Value,
+  where,
 } from '@sinter/core';
 import {
   type ArgMaxAttrs,
@@ -35,16 +40,35 @@ const reducing =
   ({ x }, { axis, keepDims }) =>
     reduction(prepare(x), axesOf(x, axis), keepDims);
 
+/** A reduction that gives `fill` for no elements. As an integer, NaN is 0. */
+const orForNothing =
+  (reduction: Reduction, fill: number): Reduction =>
+  (x, axes, keepDims) => {
+    const y = reduction(x, axes, keepDims);
+    return x.isEmpty ? full(y.shape, y.dtype === 'float32' ? fill : 0, y.dtype) : y;
+  };
+
+/** tfjs starts from the first element, and moves on only to a better one. So NaN wins there, and nowhere else. */
+const finding =
+  (search: Reduction, worst: number): Lowering<ArgMaxAttrs> =>
+  ({ x }, { axis }) => {
+    const [along] = axesOf(x, axis);
+    if (x.isEmpty) return full(x.shape.toSpliced(along, 1), 0, 'int32');
+    const found = search(withoutNaN(x, worst), [along]);
+    return x.dtype === 'float32' ? where(isNotANumber(squeeze(narrow(x, along, 0, 1), [along])), 0, found) : found;
+  };
+
 export const REDUCTIONS: KernelTable = {
   Sum: reducing(sum, asNumber),
   Prod: reducing(prod, asNumber),
-  Mean: reducing(mean, asFloat),
-  Min: reducing(min),
-  Max: ({ x }, { reductionIndices, keepDims }: MaxAttrs) => max(x, axesOf(x, reductionIndices), keepDims),
+  Mean: reducing(orForNothing(mean, 0), asFloat),
+  Min: reducing(orForNothing(min, Number.NaN)),
+  Max: ({ x }, { reductionIndices, keepDims }: MaxAttrs) =>
+    orForNothing(max, Number.NaN)(x, axesOf(x, reductionIndices), keepDims),
   All: reducing(all),
   Any: reducing(any),
-  ArgMax: ({ x }, { axis }: ArgMaxAttrs) => argmax(withoutNaN(x), axesOf(x, axis).slice(0, 1)),
-  ArgMin: ({ x }, { axis }: ArgMaxAttrs) => argmin(withoutNaN(x, Infinity), axesOf(x, axis).slice(0, 1)),
+  ArgMax: finding(argmax, -Infinity),
+  ArgMin: finding(argmin, Infinity),
 
   Cumsum: ({ x }, attrs: CumsumAttrs) => cumulative('sum', asNumber(x), attrs.axis, attrs),
   Cumprod: ({ x }, attrs: CumsumAttrs) => cumulative('prod', asNumber(x), attrs.axis, attrs),

@@ -26,6 +26,7 @@ import {
   trunc,
   type Value,
   where,
+  withinLimit,
 } from '@sinter/core';
 import {
   backend_util,
@@ -83,7 +84,7 @@ const rotate: Lowering<RotateWithOffsetAttrs> = ({ image }, { radians, fillValue
   // A colour has three channels, and the fourth is then opaque.
   const colour = (channel: number): number => (typeof fillValue === 'number' ? fillValue : (fillValue[channel] ?? 255));
   const fill = context.data(
-    Float32Array.from({ length: channels }, (_, channel) => colour(channel)),
+    new Float32Array(withinLimit('rotateWithOffset', channels, 'numbers')).map((_, channel) => colour(channel)),
     [channels],
     'float32',
   );
