@@ -65,9 +65,9 @@ void ExportMemory(Napi::Object exports) {
     gpu.staging.Upload(gpu.context->Checked(Count(call[1]), size), data, size);
   });
   Export(exports, "uploadAndMark", [](Call call) {
-    auto [data, size] = Bytes(call[2]);
+    size_t size = Bytes(call[2]).size;
     Gpu& gpu = Entered(call);
-    gpu.waiter.Mark(call.Env(), {gpu.context->Checked(Count(call[1]), size), data, size});
+    gpu.waiter.Mark(call.Env(), {gpu.context->Checked(Count(call[1]), size), Borrow(call[2])});
   });
   Export(exports, "beginDownload", [](Call call) {
     Gpu& gpu = Entered(call);

@@ -1,3 +1,4 @@
+#include "../common/borrowed.h"
 #include "bindings.h"
 #include "parallel.h"
 
@@ -12,7 +13,7 @@ class PageToucher : public Napi::AsyncWorker {
  public:
   explicit PageToucher(Napi::Value array)
       : AsyncWorker(array.Env()),
-        bytes_(Bytes(array)),
+        bytes_(Borrow(array)),
         array_(Napi::Persistent(array.As<Napi::Object>())),
         done_(array.Env()) {}
 
@@ -31,7 +32,7 @@ class PageToucher : public Napi::AsyncWorker {
   void OnOK() override { done_.Resolve(Env().Undefined()); }
   void OnError(const Napi::Error& error) override { done_.Reject(error.Value()); }
 
-  Span<char> bytes_;
+  Borrowed bytes_;
   Napi::ObjectReference array_;
   Napi::Promise::Deferred done_;
 };

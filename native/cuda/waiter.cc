@@ -25,14 +25,14 @@ struct Waiter::State {
 
   void Do(const Job& job) {
     context->Enter();
-    if (job.upload.bytes == 0) return Check(Driver().cuEventSynchronize(job.mark.get()), "waiting for the GPU");
+    if (job.upload.bytes.size == 0) return Check(Driver().cuEventSynchronize(job.mark.get()), "waiting for the GPU");
     // On a stream of its own, the upload holds up none of the work that is queued after the mark.
     if (!staging) {
       stream = Make("creating a stream", Driver().cuStreamDestroy, Driver().cuStreamCreate, CU_STREAM_NON_BLOCKING);
       staging.emplace(context, stream.get());
     }
     Check(Driver().cuStreamWaitEvent(stream.get(), job.mark.get(), 0), "ordering an upload");
-    staging->Upload(job.upload.address, job.upload.data, job.upload.bytes);
+    staging->Upload(job.upload.address, job.upload.bytes.data, job.upload.bytes.size);
     Check(Driver().cuStreamSynchronize(stream.get()), "waiting for an upload");
   }
 
@@ -109,7 +109,7 @@ void Waiter::Mark(Napi::Env env, Upload upload) {
   Check(Driver().cuEventRecord(mark.get(), state.context->stream()), "recording an event");
   if (state.unheard++ == 0) state.channel.Ref(env);
   std::lock_guard lock(state.mutex);
-  state.marks.push_back({std::move(mark), upload});
+  state.marks.push_back({std::move(mark), std::move(upload)});
   state.changed.notify_one();
 }
 

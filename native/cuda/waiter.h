@@ -7,6 +7,7 @@
 #include <mutex>
 #include <thread>
 
+#include "../common/borrowed.h"
 #include "context.h"
 
 namespace sinter {
@@ -20,8 +21,7 @@ class Waiter {
 
   struct Upload {
     CUdeviceptr address;
-    const char* data;
-    size_t bytes;
+    Borrowed bytes;
   };
 
   // Marks the end of the work queued so far, and of an upload after it, which the waiter's thread does. The process

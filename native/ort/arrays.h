@@ -40,18 +40,4 @@ inline std::string ReadString(Napi::Value value) { return value.As<Napi::String>
 
 inline std::vector<int64_t> ReadIntegers(Napi::Value value) { return FromArray(value, ReadInteger); }
 
-// The memory of a typed array, which stays JavaScript's.
-struct Bytes {
-  char* data;
-  size_t size;
-};
-
-inline Bytes ReadBytes(Napi::Value value) {
-  // The C function, because ArrayBuffer::Data refuses a SharedArrayBuffer.
-  void* data = nullptr;
-  napi_status status = napi_get_typedarray_info(value.Env(), value, nullptr, nullptr, &data, nullptr, nullptr);
-  NAPI_THROW_IF_FAILED(value.Env(), status);
-  return {static_cast<char*>(data), value.As<Napi::TypedArray>().ByteLength()};
-}
-
 }  // namespace sinter::ort

@@ -5,12 +5,12 @@
 namespace sinter::ort {
 namespace {
 
-void AddExternalData(Ort::SessionOptions& target, Napi::Value files) {
+void AddExternalData(Ort::SessionOptions& target, Napi::Value files, std::vector<Borrowed>& borrowed) {
   std::vector<std::string> paths;
   std::vector<char*> contents;
   std::vector<size_t> sizes;
   for (auto file : FromArray(files, [](Napi::Value value) { return value.As<Napi::Object>(); })) {
-    Bytes bytes = ReadBytes(file["data"]);
+    const Borrowed& bytes = borrowed.emplace_back(Borrow(file["data"]));
     paths.push_back(ReadString(file["path"]));
     contents.push_back(bytes.data);
     sizes.push_back(bytes.size);
@@ -20,7 +20,7 @@ void AddExternalData(Ort::SessionOptions& target, Napi::Value files) {
 
 }  // namespace
 
-Ort::SessionOptions ReadSessionOptions(Napi::Object options) {
+Ort::SessionOptions ReadSessionOptions(Napi::Object options, std::vector<Borrowed>& borrowed) {
   Ort::SessionOptions result;
   result.DisableMemPattern();  // It would place tensors at offsets into one allocation, and tokens have no inside.
   result.SetIntraOpNumThreads(ReadInteger(options["intraOpThreads"]));
@@ -34,7 +34,7 @@ Ort::SessionOptions ReadSessionOptions(Napi::Object options) {
   for (const auto& entry : FromArray(options["config"], [](Napi::Value pair) { return FromArray(pair, ReadString); })) {
     result.AddConfigEntry(entry.at(0).c_str(), entry.at(1).c_str());
   }
-  AddExternalData(result, options["externalData"]);
+  AddExternalData(result, options["externalData"], borrowed);
   return result;
 }
 

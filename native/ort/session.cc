@@ -46,6 +46,7 @@ Napi::Object DescribeSession(Napi::Env env, const Ort::Session& session) {
 
 struct Feed {
   std::string name;
+  Borrowed memory;
   Ort::Value tensor;
 };
 
@@ -56,7 +57,9 @@ struct Fetch {
 
 Feed ReadFeed(Napi::Value value) {
   auto feed = value.As<Napi::Object>();
-  return {ReadString(feed["name"]), ReadTensor(feed["tensor"].AsValue().As<Napi::Object>())};
+  Borrowed memory;
+  Ort::Value tensor = ReadTensor(feed["tensor"].AsValue().As<Napi::Object>(), memory);
+  return {ReadString(feed["name"]), std::move(memory), std::move(tensor)};
 }
 
 Fetch ReadFetch(Napi::Value value) {
@@ -67,6 +70,8 @@ Fetch ReadFetch(Napi::Value value) {
 // Members are destroyed in reverse order, and a tensor's allocator needs its session.
 struct Outputs {
   std::shared_ptr<Ort::Session> session;
+  // An output may be one of them.
+  std::shared_ptr<std::vector<Feed>> feeds;
   std::vector<Ort::Value> values;
 };
 
@@ -105,13 +110,14 @@ void Session::Load(const Napi::CallbackInfo& args) {
   Host& host = instance.host;
   bool is_path = args[1].IsString();
   std::string path = is_path ? ReadString(args[1]) : "";
-  Bytes model = is_path ? Bytes{} : ReadBytes(args[1]);
-  auto options = std::make_shared<Ort::SessionOptions>(ReadSessionOptions(args[2].As<Napi::Object>()));
+  Borrowed model = is_path ? Borrowed{} : Borrow(args[1]);
+  std::vector<Borrowed> files;
+  auto options = std::make_shared<Ort::SessionOptions>(ReadSessionOptions(args[2].As<Napi::Object>(), files));
   options->AddConfigEntry("session.record_ep_graph_assignment_info", "1");
   options->AppendExecutionProvider_V2(host.env, {host.device}, Ort::KeyValuePairs());
 
   if (!session_ || load_started_) throw std::runtime_error("a session takes one model, before it is released");
-  auto work = [=, &host, client = client_, session = session_]() -> Bridge::Outcome {
+  auto work = [=, &host, files = std::move(files), client = client_, session = session_]() -> Bridge::Outcome {
     CreatingFor creating(client);
     *session = is_path ? Ort::Session(host.env, path.c_str(), *options)
                        : Ort::Session(host.env, model.data, model.size, *options);
@@ -132,7 +138,7 @@ void Session::Run(const Napi::CallbackInfo& args) {
     for (const Feed& feed : *feeds) binding.BindInput(feed.name.c_str(), feed.tensor);
     for (const Fetch& fetch : fetches) binding.BindOutput(fetch.name.c_str(), fetch.memory);
     session->Run(*options, binding);
-    auto outputs = std::make_shared<Outputs>(Outputs{session, binding.GetOutputValues()});
+    auto outputs = std::make_shared<Outputs>(Outputs{session, feeds, binding.GetOutputValues()});
     return [outputs](Napi::Env env) {
       return ToArray(env, outputs->values,
                      [&](const Ort::Value& value) { return DescribeTensor(env, value, nullptr); });

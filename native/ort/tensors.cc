@@ -88,7 +88,7 @@ Napi::Object DescribeTensor(Napi::Env env, const OrtValue* value, Loans* loans) 
   return result;
 }
 
-Ort::Value ReadTensor(Napi::Object description) {
+Ort::Value ReadTensor(Napi::Object description, Borrowed& borrowed) {
   auto type = static_cast<ONNXTensorElementDataType>(ReadInteger(description["type"]));
   auto shape = ReadIntegers(description["shape"]);
   if (description.Has("strings")) return ReadStrings(shape, description["strings"]);
@@ -97,8 +97,8 @@ Ort::Value ReadTensor(Napi::Object description) {
     return Ort::Value::CreateTensor(DeviceMemory(), AddressOf(ReadInteger(description["token"])), SIZE_MAX,
                                     shape.data(), shape.size(), type);
   }
-  Bytes bytes = ReadBytes(description["data"]);
-  return Ort::Value::CreateTensor(HostMemory(), bytes.data, bytes.size, shape.data(), shape.size(), type);
+  borrowed = Borrow(description["data"]);
+  return Ort::Value::CreateTensor(HostMemory(), borrowed.data, borrowed.size, shape.data(), shape.size(), type);
 }
 
 }  // namespace sinter::ort

@@ -3,6 +3,7 @@
 #include <napi.h>
 #include <onnxruntime_cxx_api.h>
 
+#include "../common/borrowed.h"
 #include "bridge.h"
 #include "client.h"
 
@@ -22,7 +23,7 @@ Token TokenAt(const void* address);
 // Host data is lent if `loans` is given, and copied otherwise. A value that is not a tensor gives an empty object.
 Napi::Object DescribeTensor(Napi::Env env, const OrtValue* tensor, Loans* loans);
 
-// The result borrows `data`.
-Ort::Value ReadTensor(Napi::Object description);
+// A tensor with `data` points into `borrowed`.
+Ort::Value ReadTensor(Napi::Object description, Borrowed& borrowed);
 
 }  // namespace sinter::ort

@@ -14,7 +14,7 @@ const BYTES_PER_COMPILE = 2 ** 31;
 
 /** The C++ files, relative to the root. */
 export function nativeSources() {
-  return ['native/cuda', 'native/ort']
+  return ['native/common', 'native/cuda', 'native/ort']
     .filter((folder) => fs.existsSync(path.join(ROOT, folder)))
     .flatMap((folder) => fs.readdirSync(path.join(ROOT, folder)).map((name) => `${folder}/${name}`))
     .filter((file) => /\.(cc|h)$/.test(file))
