@@ -51,7 +51,8 @@ Napi::Value DescribeAttribute(Napi::Env env, Ort::ConstOpAttr attribute) {
 // Names in a model are the user's text, so they cross in lists and never as property keys.
 class GraphWriter {
  public:
-  GraphWriter(Napi::Env env, Loans& loans) : env_(env), loans_(loans), values_(Napi::Array::New(env)) {}
+  GraphWriter(Napi::Env env, Ort::ConstGraph graph, Loans& loans)
+      : env_(env), graph_(graph), loans_(loans), values_(Napi::Array::New(env)) {}
 
   Napi::Array Names(const std::vector<Ort::ConstValueInfo>& values) {
     return ToArray(env_, values, [&](Ort::ConstValueInfo value) { return Mention(value); });
@@ -92,13 +93,31 @@ class GraphWriter {
     if (Ort::Status(Ort::GetApi().GetValueInfoTypeInfo(value, &type)).IsOK() && type) {
       DescribeType(entry, Ort::ConstTypeInfo(type));
     }
-    Ort::ConstValue constant{nullptr};
-    if (value.IsConstantInitializer()) Ort::ThrowOnError(value.GetInitializer(constant));
-    if (constant) entry["constant"] = DescribeTensor(env_, constant, &loans_);
+    if (value.IsConstantInitializer()) AddConstant(entry, value);
     return entry;
   }
 
+  // ONNX Runtime cannot load an outer graph's constant from an external file for a subgraph, but says where it is.
+  void AddConstant(Napi::Object entry, Ort::ConstValueInfo value) {
+    Ort::ConstValue constant{nullptr};
+    Ort::Status status = value.GetInitializer(constant);
+    if (status.IsOK()) {
+      if (constant) entry["constant"] = DescribeTensor(env_, constant, &loans_);
+      return;
+    }
+    Ort::ExternalInitializerInfo place{nullptr};
+    if (value.IsFromOuterScope()) Ort::ThrowOnError(value.GetExternalInitializerInfo(place));
+    if (!place) Ort::ThrowOnError(status);
+    auto external = Napi::Object::New(env_);
+    external["model"] = std::string(graph_.GetModelPath());
+    external["file"] = std::string(place.GetFilePath());
+    external["offset"] = place.GetFileOffset();
+    external["bytes"] = static_cast<double>(place.GetByteSize());
+    entry["external"] = external;
+  }
+
   Napi::Env env_;
+  Ort::ConstGraph graph_;
   Loans& loans_;
   Napi::Array values_;
   std::unordered_set<std::string> mentioned_;
@@ -121,7 +140,7 @@ void DescribeType(Napi::Object target, Ort::ConstTypeInfo info) {
 }
 
 Napi::Object DescribeGraph(Napi::Env env, Ort::ConstGraph graph, Ort::ConstNode fused, Loans& loans) {
-  GraphWriter writer(env, loans);
+  GraphWriter writer(env, graph, loans);
   auto result = Napi::Object::New(env);
   result["nodes"] = ToArray(env, graph.GetNodes(), [&](Ort::ConstNode node) { return writer.Node(node); });
   result["inputs"] = writer.Names(fused ? fused.GetInputs() : graph.GetInputs());

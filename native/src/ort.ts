@@ -27,6 +27,19 @@ export interface OrtValueInfo {
   /** A size that is not known is a symbol, or ''. */
   readonly shape?: readonly (number | string)[];
   readonly constant?: OrtTensor;
+  /** In place of `constant`, for one that ONNX Runtime cannot load. */
+  readonly external?: OrtExternalData;
+}
+
+/** Where a constant lies in an external data file. None of it has been checked. */
+export interface OrtExternalData {
+  /** The model's path, or '' if it has none. */
+  readonly model: string;
+  /** From the model's folder. */
+  readonly file: string;
+  readonly offset: number;
+  /** 0 if the model does not say. */
+  readonly bytes: number;
 }
 
 /** A subgraph is given as null. */
@@ -108,7 +121,7 @@ export interface OrtModel {
   readonly placements: readonly { readonly name: string; readonly op: string; readonly provider: string }[];
 }
 
-/** Host data is borrowed until the run ends. */
+/** Host data is read until the run ends, even if it is transferred meanwhile. */
 export interface OrtFeed {
   readonly name: string;
   readonly tensor: OrtTensor<ArrayBufferView>;
@@ -146,11 +159,14 @@ interface OrtAddon {
 interface Job {
   /** Keeps what the addon borrows from being collected. */
   readonly borrowed: unknown;
-  finish(error: string | undefined, outcome: unknown): void;
+  finish(error: unknown, outcome: unknown): void;
 }
 
 const answerers = new Map<number, (hook: Question, question: unknown) => unknown>();
 const jobs = new Map<number, Job>();
+/** What hooks have thrown. Only text passes through ONNX Runtime, so a refusal begins with its error's key here. */
+const thrown = new Map<number, unknown>();
+const THROWN_KEY = /\[Sinter error (\d+)\]/;
 let lastId = 0;
 let opened: OrtAddon | undefined;
 
@@ -158,7 +174,10 @@ function listenerFor(addon: OrtAddon): Listener {
   return {
     ask(call, session, hook, question) {
       const answer = (value: unknown): void => addon.answer(call, value);
-      const refuse = (error: unknown): void => addon.refuse(call, error instanceof Error ? error.message : `${error}`);
+      const refuse = (error: unknown): void => {
+        thrown.set(call, error);
+        addon.refuse(call, `[Sinter error ${call}] ${error instanceof Error ? error.message : error}`);
+      };
       try {
         const answerer = answerers.get(session);
         if (!answerer) throw new Error('the session has been released');
@@ -172,7 +191,12 @@ function listenerFor(addon: OrtAddon): Listener {
     finish(id, error, outcome) {
       const job = jobs.get(id);
       jobs.delete(id);
-      job?.finish(error, outcome);
+      const key = Number(THROWN_KEY.exec(error ?? '')?.[1]);
+      const failure = error === undefined ? undefined : (thrown.get(key) ?? new Error(error));
+      // ONNX Runtime passes on only a job's first error.
+      if (jobs.size > 0) thrown.delete(key);
+      else if (thrown.size > 0) thrown.clear();
+      job?.finish(failure, outcome);
     },
   };
 }
@@ -233,10 +257,10 @@ export class OrtSession {
     const result = new Promise<T>((resolve, reject) => {
       const id = ++lastId;
       start(id);
-      const finish = (error: string | undefined, outcome: unknown): void => {
+      const finish = (error: unknown, outcome: unknown): void => {
         try {
           this.applyMoves();
-          if (error !== undefined) throw new Error(error);
+          if (error !== undefined) throw error;
           resolve(take(outcome));
         } catch (failure) {
           reject(failure);

@@ -1,5 +1,12 @@
 import { type EngineOptions, invalid, SinterError } from '@sinter/core';
-import { findRuntimeAsync, type SettingChanges, type Settings, settingsWith, whyNoGpu } from '@sinter/runtime';
+import {
+  collectingWhenFull,
+  findRuntimeAsync,
+  type SettingChanges,
+  type Settings,
+  settingsWith,
+  whyNoGpu,
+} from '@sinter/runtime';
 import type { Backend, InferenceSession } from 'onnxruntime-node';
 import { createCpuHandler } from './cpu-handler.js';
 import { createDeviceHandler } from './device-handler.js';
@@ -60,8 +67,10 @@ function createBackend(ort: OnnxRuntime): Backend {
     const engines = enginesOf(entry.convolutions);
     const kept = keptNodesOf(entry.keepFloat32);
     const runtime = await findRuntimeAsync(chosen);
-    if (runtime)
-      return createDeviceHandler(ort, model, options, { runtime, settings: chosen, engines, kept, locations });
+    if (runtime) {
+      const choices = { runtime, settings: chosen, engines, kept, locations };
+      return collectingWhenFull(runtime, () => createDeviceHandler(ort, model, options, choices));
+    }
     const cause = whyNoGpu() as string;
     if (chosen.strict)
       throw new SinterError('NO_GPU', `The model would run on the CPU, which strict forbids: ${cause}`);

@@ -1,4 +1,4 @@
-import { invalid, SinterError } from '@sinter/core';
+import { invalid, SinterError, withPrintableMessage } from '@sinter/core';
 import {
   type OrtFeed,
   type OrtModel,
@@ -8,12 +8,13 @@ import {
   type OrtValueInfo,
 } from '@sinter/native';
 import type { Profile, Runtime, Settings } from '@sinter/runtime';
+import { collectingWhenFull } from '@sinter/runtime';
 import type { InferenceSession, OnnxValue, SessionHandler, Tensor } from 'onnxruntime-node';
 import { dtypeOf, elementsOf, typeCodeOf, typeNameOf } from './element-types.js';
 import { Gate } from './gate.js';
 import { type GpuBuffer, gpuBufferOf, holdAs } from './gpu-tensors.js';
 import type { Explanation, Handler, OnnxRuntime } from './handler.js';
-import { describeTensor } from './host-tensors.js';
+import { checkAttached, describeTensor } from './host-tensors.js';
 import { labelOf } from './lower/rules.js';
 import {
   checkEngines,
@@ -37,7 +38,7 @@ const forgotten = new FinalizationRegistry<() => void>((free) => free());
 
 function metadataOf({ name, type, shape = [] }: OrtValueInfo): InferenceSession.ValueMetadata {
   if (type === undefined) return { name, isTensor: false };
-  return { name, isTensor: true, type: typeNameOf(type) as Tensor.Type, shape };
+  return { name, isTensor: true, type: typeNameOf(type) as Tensor.Type, shape: [...shape] };
 }
 
 interface Choices {
@@ -82,7 +83,7 @@ export async function createDeviceHandler(
     return new DeviceHandler({ session, provider, model, nodes, reader, shortcut, free });
   } catch (error) {
     free();
-    throw provider.failure ?? provider.placement.explainFailure(error);
+    throw withPrintableMessage(provider.placement.explainFailure(error));
   }
 }
 
@@ -127,7 +128,10 @@ class DeviceHandler implements Handler {
     try {
       // Feeds on the device are held at once, so that the user may dispose of them while the run waits.
       for (const input of this.loaded.model.inputs) given.push(this.feedOf(input, feeds[input.name]));
-      return await this.gate.run(() => this.execute(given, wanted, runOptions));
+      const execute = () => this.execute(given, wanted, runOptions);
+      return await this.gate.run(() => this.loaded.provider.limited(() => collectingWhenFull(this.runtime, execute)));
+    } catch (error) {
+      throw withPrintableMessage(error);
     } finally {
       for (const { tensor } of given) if (tensor.token) this.loaded.provider.move(tensor.token, 0);
     }
@@ -149,7 +153,12 @@ class DeviceHandler implements Handler {
   explain(): Explanation {
     const { provider, nodes } = this.loaded;
     const { runtime, settings } = provider.target;
-    return { device: runtime.device.description, precision: settings.precision, nodes, steps: provider.steps() };
+    return {
+      device: runtime.device.description,
+      precision: settings.precision,
+      nodes: structuredClone(nodes),
+      steps: provider.steps(),
+    };
   }
 
   /** Runs that were begun before this still give their results. */
@@ -189,10 +198,11 @@ class DeviceHandler implements Handler {
     const feeds: OrtFeed[] = [];
     try {
       for (const feed of given) feeds.push(feed.tensor.data ? await this.placed(feed) : feed);
-      const read = (outputs: readonly OrtTensor[]) => reader.readAll(wanted, outputs);
+      const read = (outputs: readonly OrtTensor[]) => provider.limited(() => reader.readAll(wanted, outputs));
       const names = wanted.map(({ name }) => name);
       if (shortcut?.takes(feeds)) return await shortcut.run(feeds, names, read);
       const fetches = names.map((name) => ({ name, onDevice: provider.placement.endsOnDevice(name) }));
+      for (const feed of feeds) checkAttached(feed);
       return await session.run(feeds, fetches, options, read);
     } finally {
       for (const [i, feed] of feeds.entries()) if (feed !== given[i]) provider.move(feed.tensor.token ?? 0, 0);
@@ -234,6 +244,7 @@ class DeviceHandler implements Handler {
     const { placement, runtime, tensors } = provider;
     const dtype = dtypeOf(tensor.type);
     if (!dtype || !tensor.data || !placement.feedsDevice(name)) return feed;
+    checkAttached(feed);
     const data = elementsOf(tensor.data, dtype);
     const token = tensors.add(await provider.limited(() => runtime.fromHostAsync(data, tensor.shape, dtype)));
     return { name, tensor: { type: tensor.type, shape: tensor.shape, token } };

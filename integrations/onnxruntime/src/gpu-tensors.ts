@@ -1,13 +1,14 @@
 // ONNX Runtime's tensors whose location is 'gpu-buffer': each is a hold on a value of the runtime's.
 
 import { invalid, reshape, SinterError, sameShape, show, type Value } from '@sinter/core';
-import { type Holder, type Runtime, Shared } from '@sinter/runtime';
+import { finaliseWith, type Handle, type Runtime, release, Shared } from '@sinter/runtime';
 import type { OnnxValue, Tensor } from 'onnxruntime-node';
 import type { OnnxRuntime } from './handler.js';
 
 /** What stands in a tensor's `gpuBuffer`. */
-export class GpuBuffer implements Holder {
+export class GpuBuffer implements Handle {
   released = false;
+  charge: Handle['charge'];
 
   /** Takes over a hold on `value`. */
   constructor(
@@ -21,14 +22,7 @@ export class GpuBuffer implements Holder {
     else this.runtime.release(this.value);
     this.value = value;
   }
-
-  release(): void {
-    if (!this.released) this.runtime.release(this.value);
-    this.released = true;
-  }
 }
-
-const forgotten = new FinalizationRegistry<GpuBuffer>((buffer) => buffer.release());
 
 /** A tensor that takes over a hold on `value`. */
 export function gpuTensorOf(TensorClass: typeof Tensor, runtime: Runtime, value: Value): Tensor {
@@ -43,12 +37,9 @@ export function gpuTensorOf(TensorClass: typeof Tensor, runtime: Runtime, value:
     dims: [...shape],
     // The constructor turns float16's bits into a Float16Array where Node.js has one.
     download: async () => new TensorClass(dtype, await runtime.readAsync(buffer.value), shape).data as Uint8Array,
-    dispose() {
-      forgotten.unregister(buffer);
-      buffer.release();
-    },
+    dispose: () => release(buffer),
   });
-  forgotten.register(tensor, buffer, buffer);
+  finaliseWith(tensor, buffer);
   // `fromGpuBuffer` admits only the types that WebGPU has.
   return Object.assign(tensor, { type: dtype });
 }

@@ -1,7 +1,7 @@
 // Checks the tensors on the host that users pass to `run`.
 
 import { arrayTypeOf, bytesOf, checkShape, invalid, show, sizeOf } from '@sinter/core';
-import type { OrtTensor } from '@sinter/native';
+import type { OrtFeed, OrtTensor } from '@sinter/native';
 import type { OnnxValue } from 'onnxruntime-node';
 import { dtypeOf, typeCodeOf } from './element-types.js';
 
@@ -18,7 +18,8 @@ export function describeTensor(label: string, value: OnnxValue): OrtTensor<Array
     reject('is not a Tensor');
   if ((value.location ?? 'cpu') !== 'cpu')
     reject(`must be on the CPU or in a buffer of Sinter's, but its location is '${value.location}'`);
-  const { dims: shape, data } = value;
+  const { data } = value;
+  const shape = [...value.dims];
   checkShape(`run: ${label}`, shape);
   const type = typeCodeOf(value.type);
   const dtype = dtypeOf(type);
@@ -27,7 +28,7 @@ export function describeTensor(label: string, value: OnnxValue): OrtTensor<Array
   }
   if (value.type === 'string') {
     const isText = Array.isArray(data) && data.every((item) => typeof item === 'string');
-    return isText ? { type, shape, strings: data } : reject('must hold an array of strings');
+    return isText ? { type, shape, strings: [...data] } : reject('must hold an array of strings');
   }
   if (!ArrayBuffer.isView(data)) return reject('must hold a typed array');
   // By name, because an array from another realm, as under Jest, is no instance of ours.
@@ -37,4 +38,9 @@ export function describeTensor(label: string, value: OnnxValue): OrtTensor<Array
     reject(`must hold a ${usual}, not a ${found}`);
   // As bytes, because Node-API does not know Float16Array in every release that has it.
   return { type, shape, data: bytesOf(data) };
+}
+
+/** Rejects a feed whose memory has gone since it was described, as it may while its run waits. */
+export function checkAttached({ name, tensor: { data, shape } }: OrtFeed): void {
+  if (data?.byteLength === 0 && sizeOf(shape) > 0) invalid('run', `input '${name}' was transferred before it was read`);
 }

@@ -11,7 +11,7 @@ const OPTIMIZATION_LEVELS = { disabled: 0, basic: 1, extended: 2, layout: 3, all
 const EXECUTION_MODES = { sequential: 0, parallel: 1 };
 const LOG_LEVELS = ['verbose', 'info', 'warning', 'error', 'fatal'];
 const WARNING = 2;
-const ERROR = 3;
+const FATAL = 4;
 
 function wrong(name: string, wanted: string, value: unknown): never {
   throw new SinterError('INVALID_SETTING', `${name} must be ${wanted}, not ${inspect(value, { depth: 0 })}`);
@@ -148,9 +148,10 @@ export function sessionOptionsOf(options: InferenceSession.SessionOptions, sever
     executionMode: choice('executionMode', options.executionMode ?? 'sequential', EXECUTION_MODES),
     cpuArena: flag('enableCpuMemArena', options.enableCpuMemArena) ?? true,
     logId: text('logId', options.logId) ?? '',
-    // ONNX Runtime warns of every model that two providers share. `explain` says that better.
+    // ONNX Runtime warns of every model that two providers share, which `explain` says better. And each error that
+    // it would log, with the model's names unescaped, it also throws.
     logSeverity:
-      wholeNumber('logSeverityLevel', options.logSeverityLevel, 4) ?? (severity === WARNING ? ERROR : severity),
+      wholeNumber('logSeverityLevel', options.logSeverityLevel, 4) ?? (severity === WARNING ? FATAL : severity),
     profilePrefix: profiling
       ? (text('profileFilePrefix', options.profileFilePrefix) ?? 'onnxruntime_profile_')
       : undefined,

@@ -3,6 +3,7 @@ import type { OrtTensor } from '@sinter/native';
 import type { OnnxValue, Tensor } from 'onnxruntime-node';
 import { dtypeOf, elementsOf, typeNameOf } from './element-types.js';
 import { type GpuBuffer, gpuTensorOf } from './gpu-tensors.js';
+import { describeTensor } from './host-tensors.js';
 import type { Provider } from './provider.js';
 
 /** One output that a run asks for. */
@@ -55,7 +56,7 @@ export class OutputReader {
     }
     if (strings) {
       if (target) Object.assign(target.data, strings);
-      return target ?? new this.TensorClass('string', [...strings], shape);
+      return target ?? new this.TensorClass('string', [...strings], [...shape]);
     }
     const dtype = dtypeOf(output.type);
     if (!dtype || dtype === 'bfloat16') {
@@ -64,9 +65,11 @@ export class OutputReader {
     const { runtime, tensors } = this.provider;
     if (!target) {
       if (this.staying.has(name)) return gpuTensorOf(this.TensorClass, runtime, this.onDevice(output, dtype));
-      const tensorOf = (elements: HostArray): Tensor => new this.TensorClass(dtype, elements, shape);
+      const tensorOf = (elements: HostArray): Tensor => new this.TensorClass(dtype, elements, [...shape]);
       return data ? tensorOf(elementsOf(data, dtype)) : tensors.read(output).then(tensorOf);
     }
+    // Its memory may have been transferred since the run began.
+    if (!buffer) describeTensor(`the preallocated output '${name}'`, target);
     if (buffer) buffer.replace(this.onDevice(output, dtype));
     else if (data) bytesOf(target.data as ArrayBufferView).set(new Uint8Array(data));
     else return tensors.readInto(output, bytesOf(target.data as ArrayBufferView)).then(() => target);

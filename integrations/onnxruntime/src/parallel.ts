@@ -30,13 +30,13 @@ function faceOf(op: string, ort: Host): Face<Tensor> {
         const { runtime, value } = buffer;
         return { runtime, value: sameShape(value.shape, tensor.dims) ? value : reshape(value, tensor.dims) };
       }
-      describeTensor('a tensor', tensor);
-      return { data: tensor.data, shape: tensor.dims, dtype: tensor.type };
+      const { shape } = describeTensor('a tensor', tensor);
+      return { data: tensor.data, shape, dtype: tensor.type };
     },
     make: (elements) =>
       isResident(elements)
         ? gpuTensorOf(ort.Tensor, elements.runtime, elements.value)
-        : new ort.Tensor(elements.dtype as Tensor.Type, elements.data as Float32Array, elements.shape),
+        : new ort.Tensor(elements.dtype as Tensor.Type, elements.data as Float32Array, [...elements.shape]),
     dispose(tensor) {
       if (tensor.location === 'gpu-buffer') tensor.dispose();
     },

@@ -5,6 +5,7 @@ import { branchesOf } from './branches.js';
 import { claim } from './claim.js';
 import { DeviceTensors } from './device-tensors.js';
 import { dtypeOf } from './element-types.js';
+import { withExternalConstants } from './external-constants.js';
 import { Placement } from './placement.js';
 import { Constants } from './programs/constants.js';
 import type { Target } from './programs/lowering.js';
@@ -19,8 +20,6 @@ export class Provider implements OrtHooks {
   readonly placement = new Placement();
   /** While above 0, each program is tuned before it runs. */
   warmups = 0;
-  /** The first error while loading. Only its message would survive the trip through ONNX Runtime. */
-  failure: unknown;
   private readonly constants: Constants;
   private readonly partitions: Partition[] = [];
 
@@ -36,7 +35,7 @@ export class Provider implements OrtHooks {
   }
 
   claim(graph: OrtGraph): OrtClaim {
-    const { groups, refusals } = this.loading(() => claim(graph));
+    const { groups, refusals } = claim(withExternalConstants(graph));
     const branches = branchesOf(graph);
     this.placement.noteRefusals(refusals.filter(({ node }) => !branches.has(node)));
     for (const node of branches) this.placement.noteBranch(node);
@@ -45,12 +44,7 @@ export class Provider implements OrtHooks {
 
   async compile(graph: OrtGraph): Promise<number> {
     this.placement.notePartition(graph);
-    try {
-      return this.partitions.push(await Partition.load(this.target, graph, this.constants)) - 1;
-    } catch (error) {
-      this.failure ??= error;
-      throw error;
-    }
+    return this.partitions.push(await Partition.load(this.target, withExternalConstants(graph), this.constants)) - 1;
   }
 
   compute({ partition: id, inputs }: { partition: number; inputs: OrtTensor[] }): Results | Promise<Results> {
@@ -108,15 +102,6 @@ export class Provider implements OrtHooks {
       return use(values);
     } finally {
       for (const value of values) this.runtime.release(value);
-    }
-  }
-
-  private loading<T>(step: () => T): T {
-    try {
-      return step();
-    } catch (error) {
-      this.failure ??= error;
-      throw error;
     }
   }
 }

@@ -1,4 +1,4 @@
-import { arrayTypeOf, checkShape, invalid, sizeOf } from '@sinter/core';
+import { checkShape, hostArrayOf, invalid, sizeOf } from '@sinter/core';
 import type { InferenceSession, Tensor } from 'onnxruntime-node';
 import { handlerOf } from './backend.js';
 import { dtypeOf, typeCodeOf } from './element-types.js';
@@ -15,7 +15,7 @@ function feedFor(input: InferenceSession.ValueMetadata, given: InputShapes[strin
   }
   const dims = (given ?? input.shape) as number[];
   checkShape('warmup', dims);
-  return { type: dtype, dims, data: new (arrayTypeOf(dtype))(sizeOf(dims)) } as unknown as Tensor;
+  return { type: dtype, dims, data: hostArrayOf(dtype, sizeOf(dims)) } as unknown as Tensor;
 }
 
 /**

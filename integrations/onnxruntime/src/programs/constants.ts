@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { bytesOf, type DType, full, sameShape, sizeOf, type Value } from '@sinter/core';
 import type { OrtTensor } from '@sinter/native';
 import { dtypeOf, elementsOf } from '../element-types.js';
+import { memoryOf } from '../external-constants.js';
 import { scalarsOf } from '../lower/node.js';
 import type { Target } from './lowering.js';
 import { Transposes } from './transposes.js';
@@ -51,7 +52,7 @@ export class Constants {
     const dtype = dtypeOf(constant.type) as DType;
     // As a literal, a single number is seen by the passes: Clip from 0 to 6 becomes a convolution's epilogue.
     if (sizeOf(shape) === 1) return full(shape, scalarsOf(constant)[0], dtype);
-    const data = elementsOf(constant.data as ArrayBuffer, dtype);
+    const data = elementsOf(await memoryOf(constant), dtype);
     let weight = await runtime.limited(settings, () => runtime.fromHostAsync(data, shape, dtype));
     this.weights.add(weight);
     if (transposed) {
