@@ -1,4 +1,7 @@
+export { collectingWhenFull, finaliseWith, type Handle, release, watch } from './collector.js';
 export { memory, resetPeakMemory, trim } from './controls.js';
+export { clearAbandoned, draftIn, writeDraft, writerTag } from './files/drafts.js';
+export { linkTargetOf, pathWithin } from './files/paths.js';
 export { pin, unpin } from './ledger.js';
 export * from './parallel/index.js';
 export type { Peak } from './peak.js';
