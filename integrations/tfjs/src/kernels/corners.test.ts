@@ -6,11 +6,16 @@ const CORNERS = [0, 1, -1, 2, -0.5, 1e-30, 3e38, -3e38, Infinity, -Infinity, NaN
 const PAIRS = CORNERS.flatMap((a) => CORNERS.map((b) => [a, b]));
 const operands = () => tf.unstack(tf.tensor2d(PAIRS), 1);
 
+const { pow, mod, maximum, minimum, atan2, divNoNan, argMax, argMin, max, min, mean, sum, prod } = tf;
+
 const cases = [
-  ...['pow', 'mod', 'maximum', 'minimum', 'atan2', 'divNoNan'].map((op) => [op, () => tf[op](...operands())]),
-  ...['argMax', 'argMin', 'max', 'min'].map((op) => [op, () => tf[op](tf.tensor2d(PAIRS), 1)]),
-  ...['argMax', 'argMin', 'max', 'min', 'mean', 'sum', 'prod'].flatMap((op) =>
-    ['float32', 'int32'].map((dtype) => [`${op} of no ${dtype}`, () => tf[op](tf.zeros([2, 0], dtype), 1)]),
+  ...Object.entries({ pow, mod, maximum, minimum, atan2, divNoNan }).map(([name, op]) => [
+    name,
+    () => op(...operands()),
+  ]),
+  ...Object.entries({ argMax, argMin, max, min }).map(([name, op]) => [name, () => op(tf.tensor2d(PAIRS), 1)]),
+  ...Object.entries({ argMax, argMin, max, min, mean, sum, prod }).flatMap(([name, op]) =>
+    ['float32', 'int32'].map((dtype) => [`${name} of no ${dtype}`, () => op(tf.zeros([2, 0], dtype), 1)]),
   ),
 ];
 

@@ -49,14 +49,14 @@ function batchSizesOf({ maxBatch, batchSizes }: BatcherOptions): number[] {
   if (batchSizes !== undefined && (!Array.isArray(batchSizes) || batchSizes.length === 0)) {
     invalid(OP, 'batchSizes must be an array of one size or more');
   }
-  const given = batchSizes?.map((size) => checkWhole(OP, 'each of batchSizes', size, 1, MAX_ROWS));
+  const given = batchSizes?.map((size) => checkWhole(OP, 'each of batchSizes', size, 1));
   const largest = checkWhole(
     OP,
     'maxBatch',
     maxBatch ?? (given ? Math.max(...given) : 64),
     given ? Math.max(...given) : 1,
-    MAX_ROWS,
   );
+  if (largest > MAX_ROWS) invalid(OP, `a batch has at most ${MAX_ROWS} rows, not ${largest}`);
   const powers = Array.from({ length: Math.ceil(Math.log2(largest)) }, (_, power) => 2 ** power);
   return [...new Set([...(given ?? powers), largest])].sort((a, b) => a - b);
 }
