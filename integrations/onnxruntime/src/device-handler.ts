@@ -80,6 +80,7 @@ export async function createDeviceHandler(
     const isAllOurs = nodes.every((node) => node.provider === 'sinter' && node.op !== 'If');
     const shortcut =
       isAllOurs && sessionOptions.profilePrefix === undefined ? Shortcut.for(provider, model) : undefined;
+    provider.anticipate();
     return new DeviceHandler({ session, provider, model, nodes, reader, shortcut, free });
   } catch (error) {
     free();

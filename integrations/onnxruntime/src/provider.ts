@@ -34,6 +34,11 @@ export class Provider implements OrtHooks {
     return this.partitions.length === 1 ? this.partitions[0] : undefined;
   }
 
+  /** Starts compiling a model that is one partition, whose inputs are the model's own. */
+  anticipate(): void {
+    if (this.partitions.length === 1) this.partitions[0].anticipate();
+  }
+
   claim(graph: OrtGraph): OrtClaim {
     const { groups, refusals } = claim(withExternalConstants(graph));
     const branches = branchesOf(graph);

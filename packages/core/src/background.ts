@@ -6,6 +6,9 @@ const AWAITED_SLICE_MILLISECONDS = 6;
 const SLICE_MILLISECONDS = 2;
 /** A program that has not let the event loop turn for this long does a slice itself. */
 const STARVED_MILLISECONDS = 8;
+/** While runs keep coming less than this far apart, work that nobody awaits gets only a share of the thread's time. */
+const BUSY_MILLISECONDS = 50;
+const BUSY_SHARE = 0.125;
 const NEVER = 2 ** 31 - 1;
 
 /** Unfinished work, in the order in which it gets its next turn. */
@@ -13,6 +16,11 @@ const unfinished = new Set<Background<unknown>>();
 const next: { slice?: NodeJS.Immediate; idleSlice?: NodeJS.Timeout } = {};
 let lastSliceAt = 0;
 let slicing = false;
+let lastRunAt = -Infinity;
+/** Until then, work that nobody awaits has had its share. */
+let restUntil = 0;
+
+const restLeft = (now: number): number => (now - lastRunAt < BUSY_MILLISECONDS ? restUntil - now : 0);
 
 /** Work that callers await comes first, and holds the rest up while it can run. */
 function runSlice(): void {
@@ -20,9 +28,10 @@ function runSlice(): void {
   slicing = true;
   const ready = [...unfinished].filter((work) => work.isReady);
   const awaited = ready.filter((work) => work.isAwaited);
-  const deadline = performance.now() + (awaited.length > 0 ? AWAITED_SLICE_MILLISECONDS : SLICE_MILLISECONDS);
+  const start = performance.now();
+  const deadline = start + (awaited.length > 0 ? AWAITED_SLICE_MILLISECONDS : SLICE_MILLISECONDS);
   try {
-    for (const work of awaited.length > 0 ? awaited : ready) {
+    for (const work of awaited.length > 0 || restLeft(start) > 0 ? awaited : ready) {
       if (unfinished.delete(work)) unfinished.add(work);
       work.advance(deadline);
       if (performance.now() >= deadline) break;
@@ -31,6 +40,7 @@ function runSlice(): void {
     slicing = false;
   }
   lastSliceAt = performance.now();
+  if (awaited.length === 0 && restLeft(start) <= 0) restUntil = start + (lastSliceAt - start) / BUSY_SHARE;
   scheduleSlice();
 }
 
@@ -43,16 +53,23 @@ function scheduleSlice(): void {
     });
   } else if (ready.length > 0) {
     // An immediate that keeps no process alive would not wake an idle loop either.
-    next.idleSlice ??= setTimeout(() => {
-      next.idleSlice = undefined;
-      runSlice();
-    }).unref();
+    next.idleSlice ??= setTimeout(
+      () => {
+        next.idleSlice = undefined;
+        runSlice();
+      },
+      Math.min(BUSY_MILLISECONDS, Math.max(1, restLeft(performance.now()))),
+    ).unref();
   }
 }
 
-/** Lets background work go on in a program that never yields, such as a synchronous training loop. */
+/**
+ * Says that a run has been queued. It also lets background work go on in a program that never yields, such as a
+ * synchronous training loop.
+ */
 export function advanceBackground(): void {
-  if (unfinished.size > 0 && performance.now() - lastSliceAt > STARVED_MILLISECONDS) runSlice();
+  lastRunAt = performance.now();
+  if (unfinished.size > 0 && lastRunAt - lastSliceAt > STARVED_MILLISECONDS && restLeft(lastRunAt) <= 0) runSlice();
 }
 
 /** Does now all the work that is under way, and any that it starts. */

@@ -95,13 +95,17 @@ export function extract(
   return { parameters, outputs: outputs.map(copyOf) };
 }
 
-function flatGraphOf(order: readonly Value[], graph: Graph): FlatGraph {
-  const positions = (values: readonly Value[]): number[] => values.map((value) => value.position);
-  return {
-    nodes: order.map(({ op, inputs, dims, dtype }) => ({ op, inputs: positions(inputs), dims, dtype })),
-    parameters: positions(graph.parameters),
-    outputs: positions(graph.outputs),
-  };
+const positionOf = (value: Value): number => value.position;
+
+/** `roles` are for the first values, which are then parameters. */
+function flatGraphOf(order: readonly Value[], graph: Graph, roles: readonly Role[] = []): FlatGraph {
+  const nodes = order.map(({ op, inputs, dims, dtype }, i) => ({
+    op: i < roles.length ? PARAMETERS[roles[i]] : op,
+    inputs: inputs.map(positionOf),
+    dims,
+    dtype,
+  }));
+  return { nodes, parameters: graph.parameters.map(positionOf), outputs: graph.outputs.map(positionOf) };
 }
 
 export const flatten = (graph: Graph): FlatGraph =>
@@ -114,11 +118,7 @@ export const flatten = (graph: Graph): FlatGraph =>
 export function flattenInOrder(graph: Graph, roles: readonly Role[]): FlatGraph {
   const order = [...graph.parameters, ...inOrder(graph.outputs).filter(({ op }) => op.kind !== 'parameter')];
   for (let position = 0; position < order.length; position++) order[position].position = position;
-  const flat = flatGraphOf(order, graph);
-  return {
-    ...flat,
-    nodes: flat.nodes.map((node, i) => (i < roles.length ? { ...node, op: PARAMETERS[roles[i]] } : node)),
-  };
+  return flatGraphOf(order, graph, roles);
 }
 
 /** The graph that `flat` describes, with `inputs` in place of its parameters if they are given. */

@@ -1,5 +1,7 @@
-import { type Coroutine, Hazards, inflate, isSealed, type Program } from '@sinter/core';
-import { batchCapacity, batchKernel, type Kernel, kernelsFor, workOf } from './kernels/index.js';
+import { type Coroutine, Hazards, inflate, isSealed, keyOf, type Program } from '@sinter/core';
+import type { Candidate } from './candidates/candidate.js';
+import { generatedCandidate } from './candidates/families.js';
+import { batchCapacity, batchKernel, type Kernel, workOf } from './kernels/index.js';
 
 /** Fewer independent steps than this are left alone, and so is a step that takes far longer than its launch. */
 const MIN_STEPS = 6;
@@ -9,6 +11,8 @@ const MAX_ELEMENTS = 1 << 22;
 export interface Batch {
   readonly steps: readonly number[];
   readonly kernel: Kernel;
+  /** What runs each of the steps by itself. */
+  readonly members: readonly Candidate[];
 }
 
 /** The runs of neighbouring fused steps in which none writes what another touches, so that any order serves. */
@@ -28,16 +32,19 @@ function* independentRuns(program: Program): Coroutine<number[][]> {
 export function* batchesOf(program: Program): Coroutine<Batch[]> {
   if (program.steps.length < MIN_STEPS || !program.policy.fusion) return [];
   const batches: Batch[] = [];
+  const written = new Map<string, Candidate>();
   for (const run of yield* independentRuns(program)) {
-    const alike = new Map<string, { step: number; kernel: Kernel }[]>();
+    const alike = new Map<string, { step: number; kernel: Kernel; candidate: Candidate }[]>();
     for (const step of run) {
       const { body, inputs, outputs } = program.steps[step];
       const graph = inflate(body);
       if (workOf(graph) > MAX_ELEMENTS) continue;
-      const [general] = kernelsFor(graph, false).kernels;
-      const kernel = { ...general, operands: [...inputs, ...outputs] };
+      const key = keyOf(body);
+      const candidate = written.get(key) ?? generatedCandidate(graph, false);
+      written.set(key, candidate);
+      const kernel = { ...candidate.kernels[0], operands: [...inputs, ...outputs] };
       if (!alike.has(kernel.source)) alike.set(kernel.source, []);
-      alike.get(kernel.source)?.push({ step, kernel });
+      alike.get(kernel.source)?.push({ step, kernel, candidate });
       yield;
     }
     for (const members of alike.values()) {
@@ -45,7 +52,11 @@ export function* batchesOf(program: Program): Coroutine<Batch[]> {
       for (let start = 0; start + 1 < members.length; start += capacity) {
         const part = members.slice(start, start + capacity);
         if (part.length === 1) continue;
-        batches.push({ steps: part.map(({ step }) => step), kernel: batchKernel(part.map(({ kernel }) => kernel)) });
+        batches.push({
+          steps: part.map(({ step }) => step),
+          kernel: batchKernel(part.map(({ kernel }) => kernel)),
+          members: part.map(({ candidate }) => candidate),
+        });
         yield;
       }
     }

@@ -6,14 +6,12 @@ import {
   type DeviceBuffer,
   describeStep,
   type Executable,
-  inflate,
   type Program,
   SharedWork,
   type StepReport,
   together,
 } from '@sinter/core';
 import { type Batch, batchesOf } from './batches.js';
-import { generatedCandidate } from './candidates/families.js';
 import type { DeviceContext } from './device-context.js';
 import { backwardSteps } from './directions.js';
 import { reversed } from './kernels/index.js';
@@ -130,7 +128,7 @@ export class CudaExecutable implements Executable {
     const { chooser, kernels } = this.context;
     const [step, batch] = [this.program.steps[index], this.batches.get(index)];
     const chosen = batch
-      ? { candidate: generatedCandidate(inflate(step.body), false), final: true }
+      ? { candidate: batch.members[batch.steps.indexOf(index)], final: true }
       : yield* chooser.guess(step, this.program);
     yield* kernels.prepare(batch ? [batch.kernel] : chosen.candidate.kernels);
     return chosen;

@@ -81,7 +81,7 @@ export class Evaluator {
     const inputs = leaves.map(storageOf);
     if (inputs.some(({ error }) => error !== undefined)) return this.runAroundErrors(order, outputs);
     const roles = inputs.map(({ role }) => role);
-    return this.graphs.graphOf({ order, leaves, roles, outputs }).run(inputs);
+    return this.graphs.run({ order, leaves, roles, outputs }, inputs);
   }
 
   /** Poisons the outputs that depend on a poisoned value, and runs the rest. */

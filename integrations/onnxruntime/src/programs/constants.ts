@@ -29,15 +29,18 @@ export class Constants {
 
   /** It copies the data, which ONNX Runtime frees once this settles. */
   async load(constants: readonly Constant[]): Promise<Map<string, Value>> {
-    const values = new Map<string, Value>();
+    const loading: Promise<readonly [string, Value]>[] = [];
     let turnedAt = performance.now();
     for (const each of constants) {
-      values.set(each.name, await this.valueOf(each));
+      loading.push(this.valueOf(each).then((value) => [each.name, value]));
+      // Its failure is thrown below, once no copy is reading the data any more.
+      loading[loading.length - 1].catch(() => {});
       if (performance.now() - turnedAt < SLICE_MILLISECONDS) continue;
       await nextTurn();
       turnedAt = performance.now();
     }
-    return values;
+    await Promise.allSettled(loading);
+    return new Map(await Promise.all(loading));
   }
 
   dispose(): void {

@@ -3,6 +3,7 @@
 import {
   Background,
   type Binding,
+  type DType,
   dim,
   encode,
   type HostArray,
@@ -20,6 +21,9 @@ import type { Constants } from './constants.js';
 import { hostValuesOf, type Source, type Target } from './lowering.js';
 import { PartitionCall, type TracedPartition } from './partition-call.js';
 import { turnedNamesIn, turningBack } from './turned-constants.js';
+
+/** A likely size for an open axis: a small batch, a sentence, or the side of an image that can be halved often. */
+const guessFor = (axis: number, rank: number): number => (axis === 0 && rank > 1 ? 2 : rank === 4 ? 512 : 64);
 
 export class Partition {
   readonly inputs: readonly string[];
@@ -57,6 +61,19 @@ export class Partition {
     const declared = new Map(values.map(({ name, shape }) => [name, shape]));
     const isOpen = inputs.some((name) => declared.get(name)?.some((size) => typeof size !== 'number') ?? true);
     return new Partition({ ...target, nodes, inputs, outputs, dtypes, constants, declared, isOpen }, readOnHost);
+  }
+
+  /** Starts compiling in the background, if the shapes that the model declares say enough. */
+  anticipate(): void {
+    const { inputs, declared, dtypes } = this.source;
+    const types = inputs.flatMap((name) => {
+      const shape = declared
+        .get(name)
+        ?.map((size, axis, all) => (typeof size === 'number' ? size : guessFor(axis, all.length)));
+      return shape ? { shape, dtype: dtypes.get(name) as DType } : [];
+    });
+    if (types.length < inputs.length || this.isHostInput.includes(true)) return;
+    this.programs.anticipate(this.callOf(types, []));
   }
 
   /** `elements` has those of each host input, in its place. */

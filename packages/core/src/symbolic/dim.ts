@@ -28,19 +28,24 @@ export const simplified = (dim: Dim): Dim => (typeof dim === 'number' ? dim : di
 
 const envOf = (a: Dim, b: Dim): ShapeEnv => (typeof a === 'number' ? (b as SymInt) : a).env;
 
+function remembered<Result>(results: Map<Dim, Result>, operand: Dim, result: Result): Result {
+  results.set(operand, result);
+  return result;
+}
+
 export const add = ((a: Dim, b: Dim): Dim => {
-  if (typeof a === 'number' && typeof b === 'number') return a + b;
-  return a === 0 ? b : b === 0 ? a : envOf(a, b).intern(polynomials.sum(termsOf(a), termsOf(b)));
+  if (typeof a === 'number') return typeof b === 'number' ? a + b : add(b, a);
+  return a.sums.get(b) ?? remembered(a.sums, b, a.env.intern(polynomials.sum(a.terms, termsOf(b))));
 }) as Binary;
 
 export const mul = ((a: Dim, b: Dim): Dim => {
-  if (typeof a === 'number' && typeof b === 'number') return a * b;
-  return a === 1 ? b : b === 1 ? a : envOf(a, b).intern(polynomials.product(termsOf(a), termsOf(b)));
+  if (typeof a === 'number') return typeof b === 'number' ? a * b : mul(b, a);
+  return a.products.get(b) ?? remembered(a.products, b, a.env.intern(polynomials.product(a.terms, termsOf(b))));
 }) as Binary;
 
 export const sub = ((a: Dim, b: Dim): Dim => {
-  if (typeof a === 'number' && typeof b === 'number') return a - b;
-  return a === b ? 0 : envOf(a, b).intern(polynomials.sum(termsOf(a), polynomials.negated(termsOf(b))));
+  if (typeof b === 'number') return typeof a === 'number' ? a - b : add(a, -b);
+  return add(a, mul(b, -1));
 }) as Binary;
 
 export function product(dims: readonly number[]): number;
@@ -81,14 +86,17 @@ export const knownFactor = (dim: Dim): number =>
 
 /** a / b, if b is known to divide a at every size. */
 export function exactDiv(a: Dim, b: Dim): Dim | undefined {
-  if (typeof a === 'number' && typeof b === 'number') return a % b === 0 ? a / b : undefined;
-  if (b === 0) return undefined;
-  const [quotient, remainder] = polynomials.divided(termsOf(a), termsOf(b));
-  return remainder.length === 0 ? envOf(a, b).intern(quotient) : undefined;
+  if (typeof a === 'number') return typeof b === 'number' && a % b === 0 ? a / b : a === 0 && b !== 0 ? 0 : undefined;
+  if (b === 0 || a.quotients.has(b)) return a.quotients.get(b);
+  const [quotient, remainder] = polynomials.divided(a.terms, termsOf(b));
+  return remembered(a.quotients, b, remainder.length === 0 ? a.env.intern(quotient) : undefined);
 }
 
 /** A quotient and what is left of `a`, which may have either sign. For plain numbers the quotient is floored. */
 export function longDivision(a: Dim, b: Dim): [quotient: Dim, left: Dim] {
+  const exact = exactDiv(a, b);
+  if (exact !== undefined) return [exact, 0];
+  if (typeof a === 'number' && typeof b !== 'number') return [0, a];
   const [symbolic, plain] = splitConstant(a);
   if (typeof b !== 'number')
     return polynomials.divided(termsOf(a), b.terms).map((terms) => b.env.intern(terms)) as [Dim, Dim];

@@ -23,6 +23,12 @@ export class SymInt {
   readonly example: number;
   /** @internal Its simplest form, as of a count of the environment's equations. */
   simplest: { readonly equations: number; readonly dim: Dim } | undefined;
+  /** @internal Its results with other sizes, since a kernel's writer asks for the same ones again and again. */
+  readonly sums = new Map<Dim, Dim>();
+  readonly products = new Map<Dim, Dim>();
+  readonly quotients = new Map<Dim, Dim | undefined>();
+  /** @internal Once true, it stays so, since guards are only added. */
+  isNonNegative = false;
 
   constructor(
     readonly env: ShapeEnv,
@@ -134,7 +140,8 @@ export class ShapeEnv {
 
   /** Whether `dim` is zero or more at every size that passes the guards so far. */
   provesNonNegative(dim: SymInt): boolean {
-    return this.guarded.has(`nonNegative ${dim.id}`) || lowerBound(dim.terms, this.lows) >= 0;
+    dim.isNonNegative ||= lowerBound(dim.terms, this.lows) >= 0;
+    return dim.isNonNegative;
   }
 
   /** Assumes from now on what is true of the example. */
@@ -186,6 +193,7 @@ export class ShapeEnv {
     const key = `${is} ${dim.id}`;
     if (this.guarded.has(key)) return false;
     this.guarded.add(key);
+    if (is === 'nonNegative') dim.isNonNegative = true;
     this.guards.push({ dim, is, origin: this.origin });
     return true;
   }
@@ -226,7 +234,7 @@ export class ShapeEnv {
       const [quotient, remainder] = divided(terms, [[factor, 1]]);
       if (remainder.length === 0 && this.lows[factor.charCodeAt(0)] > 0) terms = quotient;
     }
-    const newest = terms.reduce((last, [monomial]) => (monomial[0] > last ? monomial[0] : last), '');
+    const newest = String.fromCharCode(Math.max(...terms.map(([monomial]) => monomial.charCodeAt(0) || 0)));
     const [own, ...others] = terms.filter(([monomial]) => monomial[0] === newest);
     if (own?.[0] !== newest || Math.abs(own[1]) !== 1 || others.length > 0) return;
     const rest = terms.filter((term) => term !== own);

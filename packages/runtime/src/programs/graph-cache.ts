@@ -1,5 +1,6 @@
 import { flattenInOrder, Lru, type Role, sameData, sameShape, type Value } from '@sinter/core';
 import { currentPolicy } from '../settings.js';
+import type { Storage } from '../storage.js';
 import type { PlanContext } from './plan.js';
 import { GraphFamily, RecordedGraph } from './recorded-graphs.js';
 
@@ -21,10 +22,11 @@ interface Entry {
 
 const mix = (hash: number, word: number): number => Math.imul(hash ^ word, 0x01000193) ^ (hash >>> 15);
 
-/** Hashes the structure and the shapes. Attributes are left to `matches`, so nothing is allocated for a value. */
+/** Hashes the structure, the shapes and the slices' starts. The rest is left to `matches`, so nothing is allocated. */
 function hashOf({ order, outputs }: Work): number {
   let hash = order.length;
-  for (const { inputs, dims } of order) {
+  for (const { op, inputs, dims } of order) {
+    if (op.kind === 'slice') for (let i = 0; i < op.starts.length; i++) hash = mix(hash, op.starts[i] as number);
     for (let i = 0; i < inputs.length; i++) hash = mix(hash, inputs[i].position);
     for (let i = 0; i < dims.length; i++) hash = mix(hash, ~(dims[i] as number));
   }
@@ -61,19 +63,22 @@ export class GraphCache {
     this.family = new GraphFamily(context, 'A graph of lazy ops');
   }
 
-  graphOf(work: Work): RecordedGraph {
+  run(work: Work, inputs: readonly Storage[]): Storage[] {
     const hash = hashOf(work);
-    const entry = this.byHash.get(hash)?.find((known) => matches(known, work)) ?? this.add(hash, work);
+    const known = this.byHash.get(hash)?.find((entry) => matches(entry, work));
+    const entry = known ?? this.entryFor(work);
+    const results = entry.recorded.run(inputs);
+    // Keeping the graph of every passing shape would only give the garbage collector work.
+    if (!known && entry.recorded.isPassing) return results;
+    if (!known) this.byHash.set(hash, [entry, ...(this.byHash.get(hash) ?? [])]);
     this.recent.obtain(entry, () => () => this.evict(hash, entry));
-    return entry.recorded;
+    return results;
   }
 
-  private add(hash: number, { order, leaves, roles, outputs }: Work): Entry {
+  private entryFor({ order, leaves, roles, outputs }: Work): Entry {
     const graph = flattenInOrder({ parameters: leaves, outputs }, roles);
-    const places = Int32Array.from(order, ({ position }) => position);
-    const entry = { recorded: new RecordedGraph(this.family, graph, currentPolicy()), places };
-    this.byHash.set(hash, [entry, ...(this.byHash.get(hash) ?? [])]);
-    return entry;
+    const places = Int32Array.from(order.map(({ position }) => position));
+    return { recorded: new RecordedGraph(this.family, graph, currentPolicy()), places };
   }
 
   private evict(hash: number, entry: Entry): void {

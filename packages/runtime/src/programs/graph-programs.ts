@@ -186,6 +186,19 @@ export class GraphPrograms<Traced extends TracedGraph> {
     return results;
   }
 
+  /** How often a general program has lately served a call's numbers. */
+  recentRunsOf({ key }: Call<Traced>): number {
+    return this.heat.get(key) ?? 0;
+  }
+
+  /**
+   * Starts on a program for a call that is only a guess at those to come. If the guess is invalid, or is far off,
+   * nothing is lost but time that nobody waited for.
+   */
+  anticipate(call: Call<Traced>): void {
+    this.compiling ??= new Background(this.compileGuess(call));
+  }
+
   dispose(): void {
     this.compiling?.cancel();
     this.promoting?.cancel();
@@ -205,7 +218,8 @@ export class GraphPrograms<Traced extends TracedGraph> {
     const barred = needsExact(this.policy);
     if (barred) this.reason = barred;
     const mayGeneralise = !isWarmup && !barred && (call.isOpen || earlier.length > 0);
-    const general = mayGeneralise && this.failures < MAX_FAILURES ? yield* this.compileGeneral(call) : undefined;
+    const general =
+      mayGeneralise && this.failures < MAX_FAILURES ? yield* this.compileGeneral(call, this.samples) : undefined;
     const served = general ?? (yield* this.load(yield* call.trace()));
     if (general) {
       if (this.general.unshift(general) > MAX_GENERAL) dispose(this.general.pop() as LoadedProgram<Traced>);
@@ -217,9 +231,16 @@ export class GraphPrograms<Traced extends TracedGraph> {
     return served;
   }
 
+  private *compileGuess(call: Call<Traced>): Coroutine<void> {
+    if (!call.isOpen) return void this.exact.set(call.key, yield* this.load(yield* call.trace()));
+    const general = needsExact(this.policy) ? undefined : yield* this.compileGeneral(call, [call.numbers]);
+    if (general) this.general.push(general);
+    this.failures = 0;
+  }
+
   /** It gives nothing if only an exact program can be had, and notes why. */
-  private *compileGeneral(call: Call<Traced>): Coroutine<Served<Traced> | undefined> {
-    const pattern = new Pattern(this.samples);
+  private *compileGeneral(call: Call<Traced>, samples: readonly Numbers[]): Coroutine<Served<Traced> | undefined> {
+    const pattern = new Pattern(samples);
     const pins = (): string[] => [...new Set(pattern.env.pins.map(({ dim, origin }) => `${origin} pins ${dim}`))];
     try {
       const traced = yield* call.trace(pattern);
@@ -241,18 +262,18 @@ export class GraphPrograms<Traced extends TracedGraph> {
   }
 
   private *load({ graph, ...traced }: Traced, binding?: Binding, inputs: readonly Storage[] = []) {
-    const { captured = [], scalars = [] } = traced;
+    const { captured = [], scalars = [], updates } = traced;
+    const count = graph.parameters.length - captured.length - scalars.length;
+    const known = [...Array.from({ length: count }, (_, i) => inputs[i]), ...captured];
+    const isKnown = ({ inputs: places }: Assumption): boolean => places.every((place) => known[place]);
+    const options = { policy: this.policy, updates, refused: this.assumptions, example: binding, inputs: known };
     let [plan, isLoaded]: [Plan | undefined, boolean] = [undefined, false];
     try {
-      const count = graph.parameters.length - captured.length - scalars.length;
-      const known = [...Array.from({ length: count }, (_, i) => inputs[i]), ...captured];
-      const isKnown = ({ inputs: places }: Assumption): boolean => places.every((place) => known[place]);
       do {
         plan?.dispose();
         plan = undefined;
-        plan = yield* Plan.load(this.context, graph, this.policy, traced.updates, this.assumptions, binding);
+        plan = yield* Plan.load(this.context, graph, options);
       } while (plan.assumptions.every(isKnown) && !(yield* this.assumptions.hold(plan.assumptions, known)));
-      yield* plan.loadTransform(known);
       isLoaded = true;
       return { plan, traced };
     } finally {

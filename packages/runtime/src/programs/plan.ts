@@ -25,6 +25,7 @@ import {
   type Shape,
   type Step,
   type StepReport,
+  together,
   type Update,
 } from '@sinter/core';
 import { isInDoubt, RunStatus, StatusLog } from '../status.js';
@@ -63,6 +64,16 @@ export class PlanContext {
   }
 }
 
+export interface LoadOptions {
+  readonly policy: Policy;
+  readonly updates: readonly Update[];
+  readonly refused: Refusals;
+  /** With this, the graph's sizes are symbolic, and the plan is general. */
+  readonly example: Binding | undefined;
+  /** Those of the first run's inputs that are known. */
+  readonly inputs: readonly (Storage | undefined)[];
+}
+
 export interface RunOptions {
   /** The sizes, for a general plan. */
   readonly binding?: Binding;
@@ -77,7 +88,6 @@ export class Plan {
   /** What keeps it from serving other sizes, for `describe`. */
   pins: readonly string[] = [];
   private readonly graph: FlatGraph;
-  private readonly transform: WeightTransform | undefined;
   private readonly checks: number;
   private readonly outputBytes: Dims;
   private readonly isScalar: readonly boolean[];
@@ -89,31 +99,37 @@ export class Plan {
     graph: Graph,
     private readonly compilation: Compilation<Program | GeneralProgram>,
     private readonly executable: Executable,
+    private readonly transform: WeightTransform | undefined,
   ) {
     this.graph = flatten(graph);
     this.checks = this.graph.nodes.filter(({ op }) => op.kind === 'check').length;
     this.outputBytes = [...graph.outputs.map(byteCountOf), ...(this.checks > 0 ? [this.checks] : [])];
     this.isScalar = graph.parameters.map(({ op }) => op.kind === 'parameter' && op.role === 'scalar');
-    this.transform = compilation.prepare && context.transforms.acquire(compilation.prepare);
     context.compiled++;
   }
 
-  /** With `example`, the graph's sizes are symbolic, and the plan is general. */
-  static *load(
-    context: PlanContext,
-    graph: Graph,
-    policy: Policy,
-    updates: readonly Update[],
-    refused: Refusals,
-    example?: Binding,
-  ): Coroutine<Plan> {
-    const { device } = context;
-    if (example) {
-      const general = yield* compileGeneral(graph, example.env, policy, device.fused, updates, refused);
-      return new Plan(context, graph, general, yield* device.loadGeneral(general.main.program, example));
+  /** Compiles a graph, and loads its program and the transform of its weights side by side. */
+  static *load(context: PlanContext, graph: Graph, { policy, updates, refused, example, inputs }: LoadOptions): Coroutine<Plan> {
+    const { device, transforms } = context;
+    const compilation = example
+      ? yield* compileGeneral(graph, example.env, policy, device.fused, updates, refused)
+      : yield* compileGraph(graph, policy, device.fused, updates, refused);
+    const { prepare, main } = compilation;
+    const transform = prepare && (yield* transforms.acquire(prepare));
+    const weights = prepare?.inputs.map((place) => inputs[place]);
+    const loaded: { executable?: Executable; plan?: Plan } = {};
+    function* loadMain({ program } = main): Coroutine<void> {
+      loaded.executable = yield* 'env' in program ? device.loadGeneral(program, example as Binding) : device.load(program);
     }
-    const exact = yield* compileGraph(graph, policy, device.fused, updates, refused);
-    return new Plan(context, graph, exact, yield* device.load(exact.main.program));
+    try {
+      const areKnown = transform && weights?.every((weight) => weight !== undefined);
+      yield* together([loadMain(), ...(areKnown ? [transform.loadFor(weights as Storage[])] : [])]);
+      loaded.plan = new Plan(context, graph, compilation, loaded.executable as Executable, transform);
+      return loaded.plan;
+    } finally {
+      if (!loaded.plan) loaded.executable?.dispose();
+      if (!loaded.plan && transform) transforms.release(transform);
+    }
   }
 
   get assumptions(): readonly Assumption[] {
@@ -122,12 +138,6 @@ export class Plan {
 
   get steps(): readonly Step[] {
     return this.compilation.main.program.steps;
-  }
-
-  /** Loads what a run will need to transform its weights. `inputs` lacks those that are not known yet. */
-  *loadTransform(inputs: readonly (Storage | undefined)[]): Coroutine<void> {
-    const weights = this.compilation.prepare?.inputs.map((place) => inputs[place]);
-    if (this.transform && weights?.every((weight) => weight !== undefined)) yield* this.transform.loadFor(weights);
   }
 
   /** Queues a run. The caller must retain each result, or release it. */

@@ -102,7 +102,6 @@ interface Single {
 export class WeightTransform {
   users = 0;
   readonly results = new Set<Prepared>();
-  private readonly recipeKeys: readonly string[];
   /** The program for all outputs, and by recipe those for single ones. Each is loaded when it is first needed. */
   private whole: Executable | undefined;
   private readonly singles = new Map<string, Single>();
@@ -113,9 +112,8 @@ export class WeightTransform {
     private readonly shared: SharedBuffers,
     readonly key: string,
     private readonly preparation: Preparation,
-  ) {
-    this.recipeKeys = preparation.recipes.map(({ graph }) => hash('sha256', keyOf(graph)));
-  }
+    private readonly recipeKeys: readonly string[],
+  ) {}
 
   /** Loads the programs that `apply` would need for these weights. */
   *loadFor(weights: readonly Storage[]): Coroutine<void> {
@@ -237,9 +235,15 @@ export class WeightTransforms {
     this.shared = new SharedBuffers(device);
   }
 
-  acquire(preparation: Preparation): WeightTransform {
-    const key = keyOf(preparation.program);
-    const transform = this.transforms.get(key) ?? new WeightTransform(this.device, this.shared, key, preparation);
+  *acquire(preparation: Preparation): Coroutine<WeightTransform> {
+    const recipeKeys: string[] = [];
+    for (const { graph } of preparation.recipes) {
+      recipeKeys.push(hash('sha256', keyOf(graph)));
+      yield;
+    }
+    const key = keyOf([preparation.program.policy, recipeKeys, preparation.recipes.map(({ inputs }) => inputs)]);
+    const transform =
+      this.transforms.get(key) ?? new WeightTransform(this.device, this.shared, key, preparation, recipeKeys);
     this.transforms.set(key, transform);
     transform.users++;
     return transform;

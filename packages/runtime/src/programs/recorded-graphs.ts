@@ -39,12 +39,20 @@ export class RecordedGraph implements Call<TracedGraph> {
     this.numbers = outline.numbers;
     this.messages = outline.messages;
     this.key = hash('sha256', bytesOf(outline.numbers));
-    this.structure = hash('sha256', outline.structure + keyOf([policy, updates]));
+    this.structure = hash(
+      'sha256',
+      outline.structure + keyOf(policy) + updates.map(({ input, output }) => [input, output]),
+    );
   }
 
   *trace(pattern?: Pattern): Coroutine<TracedGraph> {
     const { graph, updates } = this;
     return pattern ? { ...(yield* generalise(graph, pattern)), updates } : { graph: inflate(graph), updates };
+  }
+
+  /** Whether a general program has served these numbers, and only once of late. */
+  get isPassing(): boolean {
+    return this.family.programsOf(this.structure, this).recentRunsOf(this) === 1;
   }
 
   /** The plan that would run now, which is compiled first if there is none. */
