@@ -80,7 +80,7 @@ export interface OrtClaim {
 /** What ONNX Runtime asks of a provider. Any `data` is its own memory, and is detached once the hook has answered. */
 export interface OrtHooks {
   /** Offers the main graph or a subgraph, perhaps more than once. */
-  claim(graph: OrtGraph): OrtClaim;
+  claim(graph: OrtGraph): Eventually<OrtClaim>;
   /** Gives a number by which `compute` will name this group. */
   compile(graph: OrtGraph): Eventually<number>;
   compute(question: {
@@ -208,6 +208,15 @@ function open(logSeverity: number): OrtAddon {
   process.once('exit', () => addon.close());
   opened = addon;
   return addon;
+}
+
+/** Does now what the first session would, and says whether that worked. If not, that session throws the cause. */
+export function startOrt(logSeverity: number): boolean {
+  try {
+    return Boolean(open(logSeverity));
+  } catch {
+    return false;
+  }
 }
 
 /** A session in the ONNX Runtime that onnxruntime-node has loaded, with `hooks` as its first provider. */

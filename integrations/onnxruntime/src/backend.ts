@@ -1,7 +1,10 @@
+import { setTimeout } from 'node:timers/promises';
 import { type EngineOptions, invalid, SinterError } from '@sinter/core';
+import { startOrt } from '@sinter/native';
 import {
   collectingWhenFull,
   findRuntimeAsync,
+  type Runtime,
   type SettingChanges,
   type Settings,
   settingsWith,
@@ -11,7 +14,7 @@ import type { Backend, InferenceSession } from 'onnxruntime-node';
 import { createCpuHandler } from './cpu-handler.js';
 import { createDeviceHandler } from './device-handler.js';
 import type { Handler, OnnxRuntime } from './handler.js';
-import { enginesOf, keptNodesOf, OutputLocations } from './options.js';
+import { enginesOf, keptNodesOf, OutputLocations, severityOf } from './options.js';
 
 /** The other settings are the whole process's. */
 const SESSION_SETTINGS = [
@@ -57,6 +60,31 @@ function settingsFor(entry: ProviderOptions): Settings {
 
 const handlers = new WeakSet<Handler>();
 
+/** A machine that has no GPU says so sooner than this. */
+const PROBE_MILLISECONDS = 10;
+
+/** Calls `create` for the device that the settings name, without waiting for it to open. With no GPU it gives nothing. */
+async function onDevice(
+  ort: OnnxRuntime,
+  chosen: Settings,
+  create: (runtime: Promise<Runtime>) => Promise<Handler>,
+): Promise<Handler | undefined> {
+  // Started later, it would hold up the event loop while another thread loads NVIDIA's libraries.
+  const canOverlap = whyNoGpu() === undefined && startOrt(severityOf(ort.env.logLevel));
+  const opening = findRuntimeAsync(chosen);
+  const probe = canOverlap ? [setTimeout(PROBE_MILLISECONDS, 'opening' as const, { ref: false })] : [];
+  const found = await Promise.race([opening, ...probe]);
+  if (found !== 'opening') return found && collectingWhenFull(found, () => create(Promise.resolve(found)));
+  try {
+    return await create(
+      opening.then((runtime) => runtime ?? Promise.reject(new SinterError('NO_GPU', `${whyNoGpu()}`))),
+    );
+  } catch (error) {
+    if (await opening) throw error;
+    return undefined;
+  }
+}
+
 function createBackend(ort: OnnxRuntime): Backend {
   async function create(model: string | Uint8Array, options: InferenceSession.SessionOptions): Promise<Handler> {
     // ONNX Runtime has removed every entry but ours.
@@ -66,11 +94,11 @@ function createBackend(ort: OnnxRuntime): Backend {
     const locations = new OutputLocations(options.preferredOutputLocation, entry.keepOnDevice);
     const engines = enginesOf(entry.convolutions);
     const kept = keptNodesOf(entry.keepFloat32);
-    const runtime = await findRuntimeAsync(chosen);
-    if (runtime) {
-      const choices = { runtime, settings: chosen, engines, kept, locations };
-      return collectingWhenFull(runtime, () => createDeviceHandler(ort, model, options, choices));
-    }
+    const choices = { settings: chosen, engines, kept, locations };
+    const handler = await onDevice(ort, chosen, (runtime) =>
+      createDeviceHandler(ort, model, options, runtime, choices),
+    );
+    if (handler) return handler;
     const cause = whyNoGpu() as string;
     if (chosen.strict)
       throw new SinterError('NO_GPU', `The model would run on the CPU, which strict forbids: ${cause}`);

@@ -29,6 +29,7 @@ import type { NodeReport } from './placement.js';
 import type { Target } from './programs/lowering.js';
 import { Provider } from './provider.js';
 import { Shortcut } from './shortcut.js';
+import { hooksAwaiting } from './waiting-hooks.js';
 
 /** A run holds its inputs and outputs on the device, so further runs of a session wait on the host. */
 const MOST_RUNS = 8;
@@ -42,7 +43,6 @@ function metadataOf({ name, type, shape = [] }: OrtValueInfo): InferenceSession.
 }
 
 interface Choices {
-  readonly runtime: Runtime;
   readonly settings: Settings;
   readonly engines: Target['engines'];
   readonly kept: ReadonlyMap<string | RegExp, Target['keepsFloat32']>;
@@ -54,24 +54,33 @@ export async function createDeviceHandler(
   ort: OnnxRuntime,
   source: string | Uint8Array,
   options: InferenceSession.SessionOptions,
-  { runtime, settings, engines, kept, locations }: Choices,
+  opening: Promise<Runtime>,
+  { settings, engines, kept, locations }: Choices,
 ): Promise<Handler> {
+  const keepsFloat32 = (name: string): boolean => [...kept.values()].some((matches) => matches(name));
+  const coming = opening.then((runtime) => new Provider({ runtime, settings, engines, keepsFloat32 }));
+  // Its failure is thrown below, or else the caller's own is.
+  coming.catch(() => {});
   if (source.length === 0) invalid('create', 'the model is empty');
   const severity = severityOf(ort.env.logLevel);
   const sessionOptions = sessionOptionsOf(options, severity);
   const { strict } = settings;
-  const keepsFloat32 = (name: string): boolean => [...kept.values()].some((matches) => matches(name));
-  const provider = new Provider({ runtime, settings, engines, keepsFloat32 });
-  const session = new OrtSession(provider, severity);
+  const session = new OrtSession(hooksAwaiting(coming), severity);
+  const [loading] = await Promise.allSettled([session.load(source, sessionOptions), coming]);
+  const provider = await coming.catch((error) => {
+    session.release();
+    throw error;
+  });
   const free = (): void => {
     session.release();
     provider.dispose();
   };
   try {
-    const model = await session.load(source, sessionOptions);
+    if (loading.status === 'rejected') throw loading.reason;
+    const model = loading.value;
     const nodes = provider.placement.report(model);
     for (const node of nodes) {
-      if (node.reason) runtime.fallback(strict ? labelOf(node) : node.op, node.reason, strict);
+      if (node.reason) provider.runtime.fallback(strict ? labelOf(node) : node.op, node.reason, strict);
     }
     checkEngines(engines, nodes);
     checkKeptNodes(kept, nodes);

@@ -66,8 +66,7 @@ export function product(dims: Dims): Dim {
 export const sum = (dims: Dims): Dim => dims.reduce<Dim>(add, 0);
 
 /** A number that `dim` is never under, which may be −∞. */
-export const lowerBound = (dim: Dim): number =>
-  isPlain(dim) ? dim : polynomials.lowerBound(dim.terms, dim.env.lows);
+export const lowerBound = (dim: Dim): number => (isPlain(dim) ? dim : polynomials.lowerBound(dim.terms, dim.env.lows));
 
 /** Whether the two are known to be equal at every size. */
 export const same = (a: Dim, b: Dim): boolean => a === b || simplified(a) === simplified(b);
@@ -83,8 +82,7 @@ export function provesAtMost(a: Dim, b: Dim): boolean {
 export const provesLess = (a: Dim, b: Dim): boolean => provesAtMost(add(a, 1), b);
 
 /** A number that always divides `dim`. */
-export const knownFactor = (dim: Dim): number =>
-  isPlain(dim) ? Math.abs(dim) : polynomials.contentOf(dim.terms);
+export const knownFactor = (dim: Dim): number => (isPlain(dim) ? Math.abs(dim) : polynomials.contentOf(dim.terms));
 
 /** a / b, if b is known to divide a at every size. */
 export function exactDiv(a: Dim, b: Dim): Dim | undefined {
@@ -100,10 +98,8 @@ export function longDivision(a: Dim, b: Dim): [quotient: Dim, left: Dim] {
   if (exact !== undefined) return [exact, 0];
   if (isPlain(a) && isSymbolic(b)) return [0, a];
   const [symbolic, plain] = splitConstant(a);
-  if (isSymbolic(b))
-    return polynomials.divided(termsOf(a), b.terms).map((terms) => b.env.intern(terms)) as [Dim, Dim];
-  const whole =
-    isPlain(symbolic) ? 0 : symbolic.env.intern(polynomials.divided(symbolic.terms, termsOf(b))[0]);
+  if (isSymbolic(b)) return polynomials.divided(termsOf(a), b.terms).map((terms) => b.env.intern(terms)) as [Dim, Dim];
+  const whole = isPlain(symbolic) ? 0 : symbolic.env.intern(polynomials.divided(symbolic.terms, termsOf(b))[0]);
   const quotient = add(whole, Math.floor(plain / b));
   return [quotient, sub(a, mul(quotient, b))];
 }
@@ -126,8 +122,7 @@ export function atMost(a: Dim, b: Dim): boolean {
   return holds;
 }
 
-export const less = (a: Dim, b: Dim): boolean =>
-  isPlain(a) && isPlain(b) ? a < b : !atMost(b, a);
+export const less = (a: Dim, b: Dim): boolean => (isPlain(a) && isPlain(b) ? a < b : !atMost(b, a));
 
 export function equal(a: Dim, b: Dim): boolean {
   if (a === b) return true;
@@ -203,8 +198,7 @@ function sorted(a: Dim, b: Dim): [Dim, Dim] | undefined {
   return holds ? [low, high] : undefined;
 }
 
-const inOneOrder = (a: Dim, b: Dim): Dims =>
-  isPlain(a) || (isSymbolic(b) && a.id > b.id) ? [b, a] : [a, b];
+const inOneOrder = (a: Dim, b: Dim): Dims => (isPlain(a) || (isSymbolic(b) && a.id > b.id) ? [b, a] : [a, b]);
 
 export const min = ((a: Dim, b: Dim): Dim => {
   if (isPlain(a) && isPlain(b)) return Math.min(a, b);

@@ -109,7 +109,11 @@ export class Plan {
   }
 
   /** Compiles a graph, and loads its program and the transform of its weights side by side. */
-  static *load(context: PlanContext, graph: Graph, { policy, updates, refused, example, inputs }: LoadOptions): Coroutine<Plan> {
+  static *load(
+    context: PlanContext,
+    graph: Graph,
+    { policy, updates, refused, example, inputs }: LoadOptions,
+  ): Coroutine<Plan> {
     const { device, transforms } = context;
     const compilation = example
       ? yield* compileGeneral(graph, example.env, policy, device.fused, updates, refused)
@@ -119,7 +123,9 @@ export class Plan {
     const weights = prepare?.inputs.map((place) => inputs[place]);
     const loaded: { executable?: Executable; plan?: Plan } = {};
     function* loadMain({ program } = main): Coroutine<void> {
-      loaded.executable = yield* 'env' in program ? device.loadGeneral(program, example as Binding) : device.load(program);
+      loaded.executable = yield* 'env' in program
+        ? device.loadGeneral(program, example as Binding)
+        : device.load(program);
     }
     try {
       const areKnown = transform && weights?.every((weight) => weight !== undefined);
