@@ -2,8 +2,9 @@
 
 import { ORT_PROVIDER, type OrtGraph, type OrtNode, type OrtValueInfo } from '@sinter/native';
 import { dtypeOf, typeNameOf } from './element-types.js';
+import { refuseUnknown } from './lower/contrib-signatures.js';
 import { OfferedNode } from './lower/node.js';
-import { hostInputsOf, NEWEST_OPSET, ruleFor } from './lower/rules.js';
+import { hostInputsOf, NEWEST_OPSET, operatorOf, ruleFor } from './lower/rules.js';
 
 export interface Refusal {
   readonly node: OrtNode;
@@ -29,11 +30,13 @@ function refuseTypes(node: OrtNode, values: Values): string | false {
 
 function refuseNode(node: OrtNode, values: Values): string | false {
   const rule = ruleFor(node);
-  if (!rule) return `Sinter does not implement ${node.domain ? `${node.domain}.` : ''}${node.op}`;
+  if (!rule) return `Sinter does not implement ${operatorOf(node)}`;
   if (node.since < (rule.since ?? 1) || node.since > NEWEST_OPSET) {
     return `Sinter does not implement version ${node.since} of ${node.op}`;
   }
-  return refuseTypes(node, values) || (rule.refuse?.(new OfferedNode(node, values)) ?? false);
+  return (
+    refuseTypes(node, values) || rule.refuse?.(new OfferedNode(node, values)) || refuseUnknown(operatorOf(node), node)
+  );
 }
 
 /** The longest list that is taken to hold sizes: a pair of pads for each of 8 axes. */

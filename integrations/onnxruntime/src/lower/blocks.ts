@@ -3,11 +3,12 @@
 import {
   axesUpTo,
   depthToSpace,
+  dim,
+  equalDims,
   fold,
   invalid,
   placesOf,
   reshape,
-  sameShape,
   show,
   sizeOf,
   slidingOf,
@@ -30,26 +31,26 @@ function toSpace(node: LoweredNode): Value {
   const x = toChannelsLast(node.inputs[0]);
   if (node.text('mode', 'DCR') === 'DCR') return toChannelsFirst(depthToSpace(x, block));
   // CRD has each channel's block together.
-  const blocks = reshape(x, [sizeOf(x.shape.slice(0, 3)), x.shape[3] / block ** 2, block ** 2]);
-  return toChannelsFirst(depthToSpace(reshape(transpose(blocks, [0, 2, 1]), x.shape), block));
+  const blocks = reshape(x, [dim.product(x.dims.slice(0, 3)), dim.floorDiv(x.dims[3], block ** 2), block ** 2]);
+  return toChannelsFirst(depthToSpace(reshape(transpose(blocks, [0, 2, 1]), x.dims), block));
 }
 
 function toDepth(node: LoweredNode): Value {
   const block = blockOf('spaceToDepth', node);
   const x = toChannelsLast(node.inputs[0]);
-  const [batch, height, width, channels] = x.shape;
-  const [rows, columns] = [height / block, width / block];
+  const [batch, height, width, channels] = x.dims;
+  const [rows, columns] = [dim.floorDiv(height, block), dim.floorDiv(width, block)];
   const blocks = transpose(reshape(x, [batch, rows, block, columns, block, channels]), [0, 1, 3, 2, 4, 5]);
-  return toChannelsFirst(reshape(blocks, [batch, rows, columns, block * block * channels]));
+  return toChannelsFirst(reshape(blocks, [batch, rows, columns, dim.mul(block * block, channels)]));
 }
 
 function columnsToImage(node: LoweredNode): Value {
   const [x] = node.inputs;
-  const [spatial, window] = [node.integers(1) ?? [], node.integers(2) ?? []];
+  const [spatial, window] = [node.sizes(1) ?? [], node.integers(2) ?? []];
   const sliding = slidingOf('col2im', window, explicitSliding(node, window));
-  const [batch, channels] = [x.shape[0], Math.floor(x.shape[1] / sizeOf(window))];
+  const [batch, channels] = [x.dims[0], dim.floorDiv(x.dims[1] ?? 0, sizeOf(window))];
   const places = placesOf('col2im', [batch, ...spatial, channels], window, sliding);
-  if (!sameShape(x.shape, [batch, channels * sizeOf(window), sizeOf(places)])) {
+  if (!equalDims(x.dims, [batch, dim.mul(channels, sizeOf(window)), dim.product(places)])) {
     invalid('col2im', `the input is not ${show(places)} blocks of ${show(window)}`);
   }
   const [taps, count] = [axesUpTo(window.length).map((axis) => 2 + axis), window.length];
@@ -66,6 +67,7 @@ export const BLOCKS: Rules = {
   Col2Im: {
     except: 'on bool',
     refuse: (node) => node.dtype === 'bool' && 'its input is bool',
+    pins: 'the shape of a block',
     hostInputs: [1, 2],
     lower: columnsToImage,
   },

@@ -25,6 +25,9 @@ function refuse(node: OfferedNode): string | false {
   return refuseSliding(node, rank === undefined ? node.numbers('kernel_shape')?.length : rank - 2);
 }
 
+/** For the manual. */
+export const FILTER_SIZES = 'the shape of the filters, and so the channels';
+
 function windowOf(node: LoweredNode): Shape {
   const [x, filter] = node.inputs;
   const window = filter.shape.slice(2);
@@ -37,7 +40,7 @@ function windowOf(node: LoweredNode): Shape {
 /** Takes the channels-last result of a convolution to the node's output. */
 export function finishConvolution(y: Value, bias: Value | undefined): Value {
   if (bias && !equalDims(bias.dims, y.dims.slice(-1))) {
-    invalid('conv', `the bias must have one element for each of the ${y.shape.at(-1)} output channels`);
+    invalid('conv', `the bias must have one element for each of the ${dim.hint(y.dims[y.rank - 1])} output channels`);
   }
   return toChannelsFirst(bias ? add(y, bias) : y);
 }
@@ -84,6 +87,7 @@ function transposedConv(node: LoweredNode): Value {
 
 export const CONVOLUTION: Rules = {
   Conv: {
+    pins: FILTER_SIZES,
     except: SLIDING_LIMITS,
     refuse,
     lower(node) {
@@ -92,5 +96,5 @@ export const CONVOLUTION: Rules = {
       return finishConvolution(conv(toChannelsLast(x), toChannelsLast(filter), options), node.optional(2));
     },
   },
-  ConvTranspose: { except: SLIDING_LIMITS, refuse, lower: transposedConv },
+  ConvTranspose: { pins: FILTER_SIZES, except: SLIDING_LIMITS, refuse, lower: transposedConv },
 };

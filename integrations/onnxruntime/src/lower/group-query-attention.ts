@@ -6,6 +6,10 @@ import {
   and,
   attention,
   check,
+  type Dim,
+  type Dims,
+  dim,
+  equalDims,
   expandDims,
   full,
   gather,
@@ -27,7 +31,7 @@ import {
   type Value,
   where,
 } from '@sinter/core';
-import { joinHeads, scaleOf, splitHeads } from './heads.js';
+import { HEAD_SIZES, joinHeads, scaleOf, splitHeads } from './heads.js';
 import type { LoweredNode, OfferedNode, Rules } from './node.js';
 import { positionsOf } from './rotary.js';
 
@@ -40,72 +44,105 @@ function operandsOf(node: LoweredNode): Value[] {
   return split(splitHeads(query, heads + 2 * groups), 1, [heads, groups, groups]);
 }
 
+/** The sizes of one run. `room` is the length of the past that is given. */
+interface Lengths {
+  readonly length: Dim;
+  readonly total: Dim;
+  readonly room: Dim;
+  readonly isFirstPrompt: boolean;
+}
+
 /** For each sequence, [batch, 1], how many keys it has before the new ones. A first prompt is padded at its end. */
-function startsOf(node: LoweredNode, lastKeys: Value, length: number, total: number, room: number): Value {
-  if (length === total) return full(lastKeys.shape, 0, 'int32');
-  const starts = sub(lastKeys, length - 1);
-  const most = Math.min(room, total - length);
+function startsOf(node: LoweredNode, lastKeys: Value, { length, total, room, isFirstPrompt }: Lengths): Value {
+  if (isFirstPrompt) return full(lastKeys.dims, 0, 'int32');
+  const starts = sub(lastKeys, dim.sub(length, 1));
+  const limit = dim.min(room, dim.sub(total, length));
   // As a literal, the limit would be part of a kernel, which would be compiled again for each token.
-  const fits = all(and(lessEqual(0, starts), lessEqual(starts, node.host.constant([most], [], 'int32'))));
-  return check(starts, fits, `attention: seqlens_k must leave 0 to ${most} keys in the past`);
+  const fits = all(and(lessEqual(0, starts), lessEqual(starts, node.host.constant([limit], [], 'int32'))));
+  const count = dim.isSymbolic(limit)
+    ? 'as many keys as the past has, and total_sequence_length allows'
+    : `${limit} keys in the past`;
+  return check(starts, fits, `attention: seqlens_k must leave 0 to ${count}`);
 }
 
 /** For each position of a cache, the new entry that lies `offsets`, [batch, capacity], after its sequence's start. */
 function entriesAt(fresh: Value, offsets: Value): Value {
-  const [batch, heads, length, depth] = fresh.shape;
+  const [batch, heads, length, depth] = fresh.dims;
   if (length === 1) return fresh;
-  const rows = reshape(transpose(fresh, [0, 2, 1, 3]), [batch * length, heads, depth]);
+  const rows = reshape(transpose(fresh, [0, 2, 1, 3]), [dim.mul(batch, length), heads, depth]);
   return transpose(gather(rows, add(offsets, reshape(mul(iota(batch), length), [batch, 1])), 0), [0, 2, 1, 3]);
 }
 
 /** A cache of `capacity` positions: each sequence's past, then its new entries, then zeros. */
-function cacheOf(past: Value | undefined, fresh: Value, starts: Value, capacity: number): Value {
-  const [batch, , length] = fresh.shape;
+function cacheOf(past: Value | undefined, fresh: Value, starts: Value, capacity: Dim): Value {
+  const [batch, , length] = fresh.dims;
   const offsets = sub(iota(capacity), starts);
   const at = reshape(offsets, [batch, 1, capacity, 1]);
   const written = where(less(at, length), entriesAt(fresh, offsets), 0);
-  return past ? where(less(at, 0), padAxis(past, 2, 0, capacity - past.shape[2]), written) : written;
+  return past ? where(less(at, 0), padAxis(past, 2, 0, dim.sub(capacity, past.dims[2])), written) : written;
 }
 
-/** The cosines and sines for the new tokens, which lie at `places`, all of them below `total`. */
-function anglesOf(node: LoweredNode, places: Value, total: number): Value[] {
-  const [cos, sin, ids] = [INPUTS.cos, INPUTS.sin, INPUTS.positions].map((index) => node.optional(index));
+/** The cache that another layer has filled, with zeros beyond each sequence's end. */
+function sharedCacheOf(past: Value | undefined, lastKeys: Value, { total, room }: Lengths): Value {
+  if (!past || dim.less(room, total))
+    invalid('attention', `with no new keys, the past must hold all ${dim.hint(total)}`);
+  return where(reshape(lessEqual(iota(room), lastKeys), [lastKeys.dims[0], 1, room, 1]), past, 0);
+}
+
+/** The cosines and sines for the new tokens, which lie at `places`. A first prompt counts on from its first position id. */
+function anglesOf(node: LoweredNode, places: Value, { length, total, isFirstPrompt }: Lengths): Value[] {
+  const [cos, sin, given] = [INPUTS.cos, INPUTS.sin, INPUTS.positions].map((index) => node.optional(index));
   if (!cos || !sin) invalid('attention', 'do_rotary needs cos_cache and sin_cache');
-  const positions = ids ? positionsOf(ids, places.shape[1]) : places;
+  const ids = given && isFirstPrompt ? narrow(reshape(given, [given.numel]), 0, 0, 1) : given;
+  const positions = ids ? positionsOf(ids, length) : places;
   return [cos, sin].map((table) =>
-    expandDims((!ids && total <= table.shape[0] ? gather : take)(table, positions, 0), 1),
+    expandDims((!ids && dim.atMost(total, table.dims[0]) ? gather : take)(table, positions, 0), 1),
   );
 }
 
 function sinkOf(node: LoweredNode): Value | undefined {
   const sink = node.optional(INPUTS.sink);
-  if (sink) return reshape(sink, [sink.size, 1, 1]);
+  if (sink) return reshape(sink, [sink.numel, 1, 1]);
   return node.number('smooth_softmax') === 1 ? literal(0, 'float32') : undefined;
 }
 
 function lower(node: LoweredNode): Value[] {
   const [query, key, value] = operandsOf(node);
-  const [batch, , length] = query.shape;
+  const [batch, , length] = query.dims;
   const given = node.inputs[INPUTS.lastKeys];
-  const [total] = node.integers(INPUTS.total) as number[];
-  if (given.size !== batch) invalid('attention', `seqlens_k must be [${batch}], not ${show(given.shape)}`);
-  if (!(total >= length)) invalid('attention', `total_sequence_length is ${total}, but ${length} tokens are new`);
+  const [total] = node.sizes(INPUTS.total) as Dims;
+  if (!dim.equal(given.numel, batch))
+    invalid('attention', `seqlens_k must be ${show([batch])}, not ${show(given.dims)}`);
+  if (total === undefined || dim.less(total, length)) {
+    invalid(
+      'attention',
+      `total_sequence_length is ${show(node.sizes(INPUTS.total) ?? [])}, but ${dim.hint(length)} tokens are new`,
+    );
+  }
   const [pastKey, pastValue] = [node.optional(INPUTS.pastKey), node.optional(INPUTS.pastValue)];
-  const room = pastKey?.shape[2] ?? 0;
+  const room = pastKey?.dims[2] ?? 0;
   const lastKeys = reshape(given, [batch, 1]);
-  const starts = startsOf(node, lastKeys, length, total, room);
+  const lengths = { length, total, room, isFirstPrompt: dim.equal(length, total) };
+  const starts = startsOf(node, lastKeys, lengths);
   const places = length === 1 ? starts : add(starts, iota(length));
 
-  const [cos, sin] = node.flag('do_rotary') ? anglesOf(node, places, total) : [];
+  const [cos, sin] = node.flag('do_rotary') ? anglesOf(node, places, lengths) : [];
   const turn = (x: Value): Value => (cos ? rotate(x, cos, sin, node.flag('rotary_interleaved')) : x);
-  const capacity = Math.max(total, room);
-  const caches = [cacheOf(pastKey, turn(key), starts, capacity), cacheOf(pastValue, value, starts, capacity)];
+  // A model's cache either grows with each run or has room to spare, so one program need not serve both.
+  const capacity = dim.less(room, total) ? total : room;
+  const isShared = dim.isZero(key.dims[2]) && !dim.isZero(length);
+  if (!isShared && !equalDims([key.dims[2], value.dims[2]], [length, length])) {
+    invalid('attention', 'the keys and the values must be as long as the queries, or empty');
+  }
+  const caches = isShared
+    ? [pastKey, pastValue].map((past) => sharedCacheOf(past, lastKeys, lengths))
+    : [cacheOf(pastKey, turn(key), starts, capacity), cacheOf(pastValue, value, starts, capacity)];
   const [k, v] = caches.map((cache) => narrow(cache, 2, 0, total));
 
   const window = node.number('local_window_size', -1);
   const masks: Value[] = [];
   // In all but a first prompt, the causal mask already ends where the sequence does.
-  if (length === total) masks.push(lessEqual(iota(total), reshape(lastKeys, [batch, 1, 1, 1])));
+  if (lengths.isFirstPrompt) masks.push(lessEqual(iota(total), reshape(lastKeys, [batch, 1, 1, 1])));
   if (window >= 0) masks.push(less(sub(reshape(places, [batch, 1, length, 1]), iota(total)), window));
   const bias = node.optional(INPUTS.bias);
   const y = attention(turn(query), k, v, {
@@ -133,6 +170,7 @@ function refuse(node: OfferedNode): string | false {
 export const GROUP_QUERY_ATTENTION: Rules = {
   'com.microsoft.GroupQueryAttention': {
     except: 'with the `qk` output, a quantised or sliding cache, norms of its own, or no causal mask',
+    pins: HEAD_SIZES,
     hostInputs: [INPUTS.total],
     refuse,
     lower,

@@ -8,6 +8,11 @@ import {
   and,
   attention,
   cast,
+  type Dim,
+  type Dims,
+  dim,
+  equal,
+  equalDims,
   greater,
   invalid,
   iota,
@@ -17,6 +22,7 @@ import {
   mul,
   narrow,
   not,
+  or,
   reshape,
   sameShape,
   show,
@@ -25,20 +31,30 @@ import {
   stack,
   type Value,
 } from '@sinter/core';
-import { afterPast, joinHeads, scaleOf, splitHeads } from './heads.js';
+import { afterPast, HEAD_SIZES, joinHeads, scaleOf, splitHeads } from './heads.js';
 import type { LoweredNode, Rules } from './node.js';
 
-/** Which keys are not padding. The mask gives their ends, their ends and then their starts, or a flag for each. */
-function visibleKeys(mask: Value, [batch, , queries]: readonly number[], keys: number): Value {
-  const column = (index: number): Value => reshape(narrow(mask, 0, index * batch, batch), [batch, 1, 1, 1]);
-  if (sameShape(mask.shape, [batch])) return less(iota(keys), column(0));
-  if (sameShape(mask.shape, [2 * batch])) return and(less(iota(keys), column(0)), lessEqual(column(1), iota(keys)));
-  if (mask.rank === 2) return greater(reshape(mask, [mask.shape[0], 1, 1, mask.shape[1]]), 0);
-  if (sameShape(mask.shape, [batch, queries, keys])) return greater(reshape(mask, [batch, 1, queries, keys]), 0);
-  return invalid(
-    'attention',
-    `the mask ${show(mask.shape)} does not fit ${batch} × ${queries} queries and ${keys} keys`,
-  );
+/**
+ * Which keys are not padding. The mask gives a flag for each, or their ends. The ends may be followed by the starts, or
+ * by the running totals of a packed batch, which say nothing more.
+ */
+function visibleKeys(mask: Value, [batch, , queries]: Dims, keys: Dim): Value {
+  const column = (start: Dim): Value => reshape(narrow(mask, 0, start, batch), [batch, 1, 1, 1]);
+  const isShaped = (...dims: Dims): boolean =>
+    sameShape(mask.dims.map(dim.hint), dims.map(dim.hint)) && equalDims(mask.dims, dims);
+  if (isShaped(batch) || isShaped(dim.add(dim.mul(3, batch), 2))) return less(iota(keys), column(0));
+  if (isShaped(dim.mul(2, batch))) return and(less(iota(keys), column(0)), lessEqual(column(batch), iota(keys)));
+  if (mask.rank === 2) return greater(reshape(mask, [mask.dims[0], 1, 1, mask.dims[1]]), 0);
+  if (isShaped(batch, queries, keys)) return greater(reshape(mask, [batch, 1, queries, keys]), 0);
+  return invalid('attention', `the mask ${show(mask.dims)} does not fit scores of ${show([batch, queries, keys])}`);
+}
+
+/** Each query sees the keys up to its own place after the past. As on the CPU provider, the last sees them all. */
+function causalityOf(queries: Dim, keys: Dim, past: Dim): AttentionOptions {
+  if (queries === 1) return {};
+  if (dim.equal(dim.add(past, queries), keys)) return { causal: true, offset: past };
+  const rows = reshape(iota(queries), [queries, 1]);
+  return { mask: or(lessEqual(iota(keys), add(rows, past)), equal(rows, dim.sub(queries, 1))) };
 }
 
 interface Extras {
@@ -50,13 +66,12 @@ interface Extras {
 function optionsOf(node: LoweredNode, q: Value, k: Value, { padding, bias, past }: Extras): AttentionOptions {
   // Padding is given a large finite penalty, so a row that is all padding still attends to it.
   const dtype = accumulatorOf(q.dtype);
-  const hidden = padding && cast(not(visibleKeys(padding, q.shape, k.shape[2])), dtype);
+  const hidden = padding && cast(not(visibleKeys(padding, q.dims, k.dims[2])), dtype);
   const penalty = hidden && mul(hidden, node.number('mask_filter_value', -10000));
   return {
     scale: scaleOf(node),
     bias: penalty && bias ? add(penalty, cast(bias, dtype)) : (penalty ?? bias),
-    causal: node.flag('unidirectional') && q.shape[2] > 1,
-    offset: past?.shape[2] ?? 0,
+    ...(node.flag('unidirectional') && causalityOf(q.dims[2], k.dims[2], past?.dims[2] ?? 0)),
   };
 }
 
@@ -76,8 +91,10 @@ function selfAttention(node: LoweredNode): Value[] {
 
 /** The parts of [batch, length, heads, parts, depth], each as [batch, length, heads · depth]. */
 function unpacked(x: Value): Value[] {
-  const [batch, length, heads, parts, depth] = x.shape;
-  return split(x, 3, new Array<number>(parts).fill(1)).map((part) => reshape(part, [batch, length, heads * depth]));
+  const [[batch, length, heads, , depth], parts] = [x.dims, x.shape[3]];
+  return split(x, 3, new Array<number>(parts).fill(1)).map((part) =>
+    reshape(part, [batch, length, dim.mul(heads, depth)]),
+  );
 }
 
 function multiHeadAttention(node: LoweredNode): Value[] {
@@ -85,7 +102,7 @@ function multiHeadAttention(node: LoweredNode): Value[] {
   const heads = node.number('num_heads', 0);
   const operands = node.inputs.slice(0, 3).flatMap((x) => (x?.rank === 5 ? unpacked(x) : (x ?? [])));
   if (operands.length !== 3) invalid('attention', 'it needs queries, keys and values, apart or packed');
-  const widths = operands.map(({ shape }) => (shape.length === 4 ? heads * shape[3] : shape[2]));
+  const widths = operands.map(({ dims }) => (dims.length === 4 ? dim.mul(heads, dims[3]) : dims[2]));
   const parts = offsets && split(offsets, 0, widths);
   // Keys and values that come in heads were cached from the encoder, with their offsets already added.
   const [q, key, value] = operands.map((x, i) => (x.rank === 4 ? x : splitHeads(parts ? add(x, parts[i]) : x, heads)));
@@ -97,6 +114,7 @@ const SHARED_BUFFER = 'its cache is a buffer that is written in place';
 
 export const MULTI_HEAD_ATTENTION: Rules = {
   'com.microsoft.Attention': {
+    pins: HEAD_SIZES,
     except: 'with `do_rotary` or a shared cache buffer',
     refuse(node) {
       if (node.flag('past_present_share_buffer')) return SHARED_BUFFER;
@@ -105,6 +123,7 @@ export const MULTI_HEAD_ATTENTION: Rules = {
     lower: selfAttention,
   },
   'com.microsoft.MultiHeadAttention': {
+    pins: HEAD_SIZES,
     except: 'with the `qk` output or a shared cache buffer',
     refuse(node) {
       if (node.input(8) || node.input(9)) return SHARED_BUFFER;

@@ -10,6 +10,7 @@ import {
   type Scalar,
   type Shape,
   type Value,
+  withinLimit,
 } from '@sinter/core';
 import type { OrtAttribute, OrtNode, OrtTensor, OrtValueInfo } from '@sinter/native';
 import type { Element } from '@sinter/runtime';
@@ -28,6 +29,8 @@ export interface Rule {
    * For the manual: which nodes are left to the CPU provider, as the end of a sentence that begins with the operator.
    */
   readonly except?: string;
+  /** For the manual: the sizes that it takes as plain numbers, so that each of their values needs a program. */
+  readonly pins?: string;
   /** Why this node must be left to the CPU provider, if it must. */
   refuse?(node: OfferedNode): string | false;
   lower(node: LoweredNode): Value | Value[];
@@ -149,7 +152,9 @@ export class LoweredNode extends NodeAttributes {
   /** The elements of one of the rule's `hostInputs`. */
   elements(index: number): readonly Element[] | undefined {
     const operand = this.operands[index];
-    return operand && this.host.read(operand);
+    if (!operand) return undefined;
+    withinLimit(`input ${index + 1}`, dim.hint(operand.numel), 'numbers');
+    return this.host.read(operand);
   }
 
   /** As `elements`, pinned. */

@@ -105,15 +105,18 @@ function rootMeanSquareNorm(node: LoweredNode): Value {
 /** It works channels-last, as the convolutions on each side of it do. */
 function groupNorm(node: LoweredNode): Value {
   const [x, ...vectors] = node.inputs;
-  const [[batch, , ...spatial], channels] = [x.dims, x.shape[1]];
+  const [batch, channels, ...spatial] = x.dims;
   const groups = node.number('num_groups', 1);
   // Before opset 21, the scale and the bias have one element for each group.
   const count = node.since < 21 ? groups : channels;
-  if (channels % groups !== 0 || !vectors.every(({ dims }) => equalDims(dims, [count]))) {
-    invalid('norm', `the channels must split into ${groups} groups, and each parameter have the shape [${count}]`);
+  if (!dim.equal(dim.mod(channels, groups), 0) || !vectors.every(({ dims }) => equalDims(dims, [count]))) {
+    invalid(
+      'norm',
+      `the channels must split into ${groups} groups, and each parameter have the shape ${show([count])}`,
+    );
   }
-  const [scale, offset] = vectors.map((vector) => reshape(vector, [groups, count / groups]));
-  const grouped = reshape(toChannelsLast(x), [batch, dim.product(spatial), groups, channels / groups]);
+  const [scale, offset] = vectors.map((vector) => reshape(vector, [groups, dim.floorDiv(count, groups)]));
+  const grouped = reshape(toChannelsLast(x), [batch, dim.product(spatial), groups, dim.floorDiv(channels, groups)]);
   const y = standardise(grouped, [1, 3], epsilonOf(node), scale, offset);
   return toChannelsFirst(reshape(y, [batch, ...spatial, channels]));
 }

@@ -72,7 +72,7 @@ function oneHotOf(node: LoweredNode): Value {
   const [given, , values] = node.inputs;
   const depths = node.sizes(1) ?? [];
   const depth = dim.isSymbolic(depths[0]) ? depths[0] : Math.trunc(depths[0]);
-  if (depths.length !== 1 || !dim.less(0, depth) || values.size !== 2) {
+  if (depths.length !== 1 || !dim.less(0, depth) || !dim.equal(values.numel, 2)) {
     invalid('oneHot', 'it needs one positive depth, and an off and an on value');
   }
   const whole = cast(given, 'int64');

@@ -6,7 +6,7 @@ const scaled = (x: Value, factor: number): Value => (factor === 1 ? x : mul(x, f
 export const PRODUCTS: Rules = {
   MatMul: { lower: ({ inputs: [a, b] }) => matmul(a, b) },
   Einsum: { lower: (node) => numpyEinsum(node.text('equation', ''), node.inputs) },
-  Det: { lower: ({ inputs: [x] }) => determinant(x) },
+  Det: { pins: 'the size of the matrices', lower: ({ inputs: [x] }) => determinant(x) },
   Gemm: {
     since: 7,
     except: 'on integers',

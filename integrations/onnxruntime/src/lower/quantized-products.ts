@@ -25,6 +25,7 @@ import {
   unpackBits,
   type Value,
 } from '@sinter/core';
+import { FILTER_SIZES } from './convolution.js';
 import type { LoweredNode, OfferedNode, Rules } from './node.js';
 import { isSingle, quantizeDynamically, single } from './quantization.js';
 import { refuseSliding, slidingFor } from './sliding.js';
@@ -98,6 +99,7 @@ export const QUANTIZED_PRODUCTS: Rules = {
     },
   },
   ConvInteger: {
+    pins: FILTER_SIZES,
     refuse: refuseConv,
     lower(node) {
       const [x, filter, xZero, filterZero] = node.inputs;
@@ -105,6 +107,7 @@ export const QUANTIZED_PRODUCTS: Rules = {
     },
   },
   QLinearConv: {
+    pins: FILTER_SIZES,
     refuse: refuseConv,
     lower(node) {
       const [x, xScale, xZero, filter, filterScale, filterZero] = node.inputs;

@@ -6,8 +6,11 @@ import {
   type CellActivation,
   check,
   concat,
+  type Dims,
+  dim,
   div,
   elu,
+  equalDims,
   expandDims,
   full,
   greater,
@@ -25,9 +28,7 @@ import {
   recurrentVariant,
   relu,
   reverse,
-  type Shape,
   type Squash,
-  sameShape,
   show,
   sigmoid,
   softplus,
@@ -100,13 +101,13 @@ function operandsOf(node: LoweredNode, { cell, gates }: Kind) {
   if (input.rank !== 3 || recurrentKernels.rank !== 3) invalid(cell, 'X, W and R must have three axes');
   const isBatchFirst = node.flag('layout');
   const x = isBatchFirst ? input : transpose(input, [1, 0, 2]);
-  const [batch, , features] = x.shape;
+  const [batch, , features] = x.dims;
   const [directions, units] = [directionsOf(node).length, node.number('hidden_size', recurrentKernels.shape[2])];
   const width = gates.length * units;
-  const checked = (index: number, name: string, shape: Shape): Value | undefined => {
+  const checked = (index: number, name: string, shape: Dims): Value | undefined => {
     const value = node.optional(index);
-    if (value && !sameShape(value.shape, shape))
-      invalid(cell, `${name} must be ${show(shape)}, not ${show(value.shape)}`);
+    if (value && !equalDims(value.dims, shape))
+      invalid(cell, `${name} must be ${show(shape)}, not ${show(value.dims)}`);
     return value;
   };
   checked(1, 'W', [directions, width, features]);
@@ -137,7 +138,7 @@ function oneDirection(
   const blocksOf = (value: Value, first = 0): Value[] => kind.gates.map((gate) => block(own(value), first + gate));
   const kernelOf = (weights: Value): Value => transpose(concat(blocksOf(weights), 0), [1, 0]);
   const states = operands.states.map(own);
-  if (x.shape[0] * x.shape[1] === 0) return { sequence: full(x.shape.with(2, units), 0, x.dtype), states };
+  if (x.dims.slice(0, 2).some(dim.isZero)) return { sequence: full(x.dims.with(2, units), 0, x.dtype), states };
 
   const resetsLate = node.flag('linear_before_reset');
   const zeros = kind.gates.map(() => full([units], 0, x.dtype));
@@ -197,6 +198,7 @@ function lowerLayer(node: LoweredNode, kind: Kind): Value[] {
 
 const layer = (kind: Kind): Rule => ({
   since: 7,
+  pins: 'the number of time steps and of units; a standard float32 LSTM pins its batch too',
   refuse(node) {
     const count = directionsOf(node).length * kind.activations.length;
     if (count === 0) return `its direction is '${node.text('direction', '')}'`;

@@ -97,7 +97,8 @@ function extremes(node: LoweredNode): Value[] {
 
 export const REDUCTIONS: Rules = {
   ReduceSum: reducing(sum),
-  ReduceMean: reducing(mean),
+  // As on the CPU provider, the mean of no elements is 0.
+  ReduceMean: reducing((x, axes, keepDims) => (x.isEmpty ? sum : mean)(x, axes, keepDims)),
   ReduceProd: reducing(prod),
   ReduceMax: reducing(max),
   ReduceMin: reducing(min),

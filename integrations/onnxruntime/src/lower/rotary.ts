@@ -1,5 +1,19 @@
-import { add, cast, expandDims, invalid, iota, narrow, reshape, rotate, show, take, type Value } from '@sinter/core';
-import { joinHeads, splitHeads } from './heads.js';
+import {
+  add,
+  cast,
+  type Dim,
+  dim,
+  expandDims,
+  invalid,
+  iota,
+  narrow,
+  reshape,
+  rotate,
+  show,
+  take,
+  type Value,
+} from '@sinter/core';
+import { HEAD_SIZES, joinHeads, splitHeads } from './heads.js';
 import type { LoweredNode, Rules } from './node.js';
 
 /** Turns `x`, [batch, heads, length, depth], by the rows of two tables at `positions`, [batch or 1, length]. */
@@ -9,14 +23,23 @@ function rotateAt(x: Value, tables: readonly Value[], positions: Value, interlea
 }
 
 /** The positions of `length` tokens, from com.microsoft's `position_ids`: those of each token, or only the first. */
-export function positionsOf(ids: Value, length: number): Value {
-  if (ids.size === 1) return add(cast(iota(length), ids.dtype), reshape(ids, [1, 1]));
-  if (ids.rank !== 2) invalid('rotate', `position_ids must be one number or [batch, length], not ${show(ids.shape)}`);
+export function positionsOf(ids: Value, length: Dim): Value {
+  // [batch, length] of one element is the same either way, and stays so at other sizes.
+  const isFirstOnly = ids.numel === 1 || (dim.hint(ids.numel) === 1 && (ids.rank !== 2 || dim.hint(length) !== 1));
+  if (isFirstOnly) return add(cast(iota(length), ids.dtype), reshape(ids, [1, 1]));
+  if (ids.rank !== 2) invalid('rotate', `position_ids must be one number or [batch, length], not ${show(ids.dims)}`);
   return ids;
 }
 
 /** A table may be wider than the pairs that are turned. */
 const cut = (table: Value, width: number): Value => narrow(table, -1, 0, Math.floor(width / 2));
+
+/** ONNX Runtime's providers read the rows of its own operator's tables end to end, however wide the tables are. */
+function repacked(table: Value, width: number): Value {
+  const dims = [table.dims[0], Math.floor(width / 2)];
+  if (dim.equal(table.dims[1], dims[1])) return table;
+  return reshape(narrow(reshape(table, [table.numel]), 0, 0, dim.product(dims)), dims);
+}
 
 function onHeads(node: LoweredNode, heads: number, turn: (x: Value, width: number) => Value): Value {
   const [given] = node.inputs;
@@ -27,6 +50,7 @@ function onHeads(node: LoweredNode, heads: number, turn: (x: Value, width: numbe
 
 export const ROTARY: Rules = {
   RotaryEmbedding: {
+    pins: HEAD_SIZES,
     lower: (node) =>
       onHeads(node, node.number('num_heads', 0), (x, width) => {
         const [cos, sin] = node.inputs.slice(1, 3).map((table) => cut(table, width));
@@ -36,13 +60,19 @@ export const ROTARY: Rules = {
       }),
   },
   'com.microsoft.RotaryEmbedding': {
+    pins: HEAD_SIZES,
     except: 'with a packed batch',
     refuse: (node) => node.flag('is_packed_batching') && 'its batch is packed',
     lower(node) {
       const [given, ids, cos, sin] = node.inputs;
-      const heads = node.number('num_heads') || given.shape[2] / (2 * cos.shape[1]);
+      const heads = node.number('num_heads') || (given.rank === 4 ? 0 : given.shape[2] / (2 * cos.shape[1]));
       return onHeads(node, heads, (x, width) =>
-        rotateAt(x, [cut(cos, width), cut(sin, width)], positionsOf(ids, x.shape[2]), node.flag('interleaved')),
+        rotateAt(
+          x,
+          [repacked(cos, width), repacked(sin, width)],
+          positionsOf(ids, x.dims[2]),
+          node.flag('interleaved'),
+        ),
       );
     },
   },

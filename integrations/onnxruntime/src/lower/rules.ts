@@ -54,7 +54,10 @@ export const SUBJECTS: Readonly<Record<string, Rules>> = {
 
 export const RULES: ReadonlyMap<string, Rule> = new Map(Object.values(SUBJECTS).flatMap(Object.entries));
 
-export const ruleFor = ({ domain, op }: OrtNode): Rule | undefined => RULES.get(domain ? `${domain}.${op}` : op);
+/** The key of a node's operator in `RULES`. */
+export const operatorOf = ({ domain, op }: OrtNode): string => (domain ? `${domain}.${op}` : op);
+
+export const ruleFor = (node: OrtNode): Rule | undefined => RULES.get(operatorOf(node));
 
 /** The names of the values that a node's rule reads on the host. */
 export const hostInputsOf = (node: OrtNode): string[] =>

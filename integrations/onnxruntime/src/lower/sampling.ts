@@ -46,7 +46,7 @@ import {
   type Value,
   where,
 } from '@sinter/core';
-import { finishConvolution } from './convolution.js';
+import { FILTER_SIZES, finishConvolution } from './convolution.js';
 import type { LoweredNode, NodeAttributes, Rules } from './node.js';
 import { slidingFor } from './sliding.js';
 
@@ -202,5 +202,5 @@ export const SAMPLING: Rules = {
     },
     lower: roiAlign,
   },
-  DeformConv: { lower: deformableConv },
+  DeformConv: { pins: FILTER_SIZES, lower: deformableConv },
 };

@@ -5,6 +5,7 @@ import {
   type Complex,
   cast,
   cosineWindow,
+  dim,
   equal,
   expandDims,
   fft,
@@ -25,6 +26,7 @@ import {
   stack,
   type Value,
   where,
+  withinLimit,
   withLength,
 } from '@sinter/core';
 import type { LoweredNode, Rule, Rules } from './node.js';
@@ -39,7 +41,7 @@ function partsOf(op: string, signal: Value, arrange: (part: Value) => Value): Si
   if (signal.rank < 2 || (count !== 1 && count !== 2)) invalid(op, 'the last axis must hold one part or two');
   const part = (index: number): Value => cast(squeeze(narrow(signal, -1, index, 1), [-1]), accumulatorOf(signal.dtype));
   const [real, isReal] = [arrange(part(0)), count === 1];
-  return { real, imag: isReal ? full(real.shape, 0, real.dtype) : arrange(part(1)), isReal };
+  return { real, imag: isReal ? full(real.dims, 0, real.dtype) : arrange(part(1)), isReal };
 }
 
 function forward(signal: Signal, length: number, oneSided: boolean): Complex {
@@ -83,8 +85,13 @@ function shortTimeTransform(node: LoweredNode): Value {
 const cosines = (...coefficients: number[]): Rule => ({
   hostInputs: [0],
   lower(node) {
-    const [length] = node.integers(0) ?? [];
-    return cosineWindow(coefficients, length, node.flag('periodic', true) ? length : length - 1, node.outputDtype);
+    const [length] = node.sizes(0) ?? [];
+    return cosineWindow(
+      coefficients,
+      length,
+      node.flag('periodic', true) ? length : dim.sub(length, 1),
+      node.outputDtype,
+    );
   },
 });
 
@@ -99,6 +106,7 @@ function melFilters(node: LoweredNode): Value {
   if (filters < 0 || ![lowest, highest].every((edge) => binOf(edge) >= 0 && binOf(edge) < bins)) {
     invalid('melWeightMatrix', `${filters} filters from ${lowest} to ${highest} Hz do not fit a rate of ${rate} Hz`);
   }
+  withinLimit('melWeightMatrix', bins * Math.max(filters, 1), 'numbers');
   const step = (toMel(highest) - toMel(lowest)) / (filters + 2);
   const corners = axesUpTo(filters + 2).map((i) => binOf(toHertz(toMel(lowest) + i * step)));
   const weightOf = (bin: number, [left, peak, right]: number[]): number => {
@@ -109,11 +117,13 @@ function melFilters(node: LoweredNode): Value {
   return node.host.constant(weights, [bins, filters], node.outputDtype);
 }
 
+const TRANSFORM_SIZES = "the transform's length, the step between frames, and whether the signal is complex";
+
 export const SIGNALS: Rules = {
-  DFT: { hostInputs: [1, 2], lower: transform },
-  STFT: { hostInputs: [1, 3], lower: shortTimeTransform },
+  DFT: { pins: TRANSFORM_SIZES, hostInputs: [1, 2], lower: transform },
+  STFT: { pins: TRANSFORM_SIZES, hostInputs: [1, 3], lower: shortTimeTransform },
   HannWindow: cosines(0.5, -0.5),
   HammingWindow: cosines(25 / 46, -21 / 46),
   BlackmanWindow: cosines(0.42, -0.5, 0.08),
-  MelWeightMatrix: { hostInputs: [0, 1, 2, 3, 4], lower: melFilters },
+  MelWeightMatrix: { pins: 'all its inputs', hostInputs: [0, 1, 2, 3, 4], lower: melFilters },
 };

@@ -3,8 +3,10 @@ import { invalid } from '../errors.js';
 import { add, cast, div, equal, exp, lessEqual, maximum, mul, sub, tanh, where } from '../primitives/elementwise.js';
 import { iota } from '../primitives/sources.js';
 import { concat, reshape } from '../primitives/views.js';
-import { type Shape, sameShape, show, withRank } from '../shape.js';
-import type { Value } from '../value.js';
+import { equalDims, show, withRank } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
+import type { Dim, Dims } from '../symbolic/shape-env.js';
+import { Value } from '../value.js';
 import { narrow, stack } from './layout.js';
 import { matmul } from './matmul.js';
 import { softmax } from './normalization.js';
@@ -23,7 +25,7 @@ export interface AttentionOptions {
   /** Query i sees the keys up to i + `offset`. */
   readonly causal?: boolean;
   /** How many keys come before the first query's own, as those of a cache do. It may be int32 data. */
-  readonly offset?: number | Value;
+  readonly offset?: Dim | Value;
   /** For each row, one more score that takes its share of the softmax and has no value. */
   readonly sink?: Value;
   /** Multiplies the weights after the softmax. */
@@ -43,39 +45,43 @@ export interface AttentionStages {
 
 function checkOperands(q: Value, k: Value, v: Value): void {
   const reject = (problem: string): never => {
-    const [query, key, value] = [q, k, v].map(({ dtype, shape }) => dtype + show(shape));
+    const [query, key, value] = [q, k, v].map(({ dtype, dims }) => dtype + show(dims));
     return invalid('attention', `${problem} (query ${query}, key ${key}, value ${value})`);
   };
   if ([q, k, v].some(({ rank }) => rank !== 4)) reject('each operand must be [batch, heads, length, depth]');
   if (!isFloat(q.dtype) || k.dtype !== q.dtype || !isFloat(v.dtype)) reject('it takes floats, of one dtype to compare');
-  if (!sameShape(k.shape.slice(0, 3), v.shape.slice(0, 3)))
-    reject('the keys and the values differ outside their depth');
-  if (q.shape[0] !== k.shape[0] || q.shape[3] !== k.shape[3])
+  if (!equalDims(k.dims.slice(0, 3), v.dims.slice(0, 3))) reject('the keys and the values differ outside their depth');
+  if (!equalDims([q.dims[0], q.dims[3]], [k.dims[0], k.dims[3]]))
     reject('the queries and the keys need one batch and depth');
   if (q.shape[1] % k.shape[1] !== 0) reject("the queries' heads must be a multiple of the keys'");
 }
 
-function fitted(name: string, x: Value, shape: Shape): Value {
-  if (x.rank > 4 || withRank(x.shape, 4).some((size, axis) => size !== 1 && size !== shape[axis])) {
-    invalid('attention', `the ${name} ${show(x.shape)} does not broadcast to ${show(shape)}`);
-  }
+/** Whether `x` broadcasts to `dims`. */
+const spreadsTo = (x: Value, dims: Dims): boolean =>
+  x.rank <= dims.length &&
+  withRank(x.dims, dims.length).every(
+    (size, axis) => size === 1 || dim.equal(size, dim.hint(size) === dim.hint(dims[axis]) ? dims[axis] : 1),
+  );
+
+function fitted(name: string, x: Value, dims: Dims): Value {
+  if (!spreadsTo(x, dims)) invalid('attention', `the ${name} ${show(x.dims)} does not broadcast to ${show(dims)}`);
   return x;
 }
 
 function applyMasks(scores: Value, { bias, mask, causal, offset = 0 }: AttentionOptions): Value {
-  const { shape, dtype } = scores;
-  let masked = bias ? add(scores, cast(fitted('bias', bias, shape), dtype)) : scores;
-  if (mask) masked = where(fitted('mask', mask, shape), masked, -Infinity);
-  const [queries, keys] = shape.slice(2);
-  const seesAll = typeof offset === 'number' && offset >= keys - 1;
+  const { dims, dtype } = scores;
+  let masked = bias ? add(scores, cast(fitted('bias', bias, dims), dtype)) : scores;
+  if (mask) masked = where(fitted('mask', mask, dims), masked, -Infinity);
+  const [queries, keys] = dims.slice(2);
+  const seesAll = !(offset instanceof Value) && dim.provesAtMost(dim.sub(keys, 1), offset);
   if (!causal || seesAll) return masked;
   const last = add(reshape(iota(queries), [queries, 1]), offset);
-  return where(fitted('offset', lessEqual(iota(keys), last), shape), masked, -Infinity);
+  return where(fitted('offset', lessEqual(iota(keys), last), dims), masked, -Infinity);
 }
 
 function weightsOf(scores: Value, { sink, emptyRows = 'nan' }: AttentionOptions): Value {
   if (!sink && emptyRows === 'nan') return softmax(scores);
-  const extra = sink && cast(fitted('sink', sink, scores.shape.with(3, 1)), scores.dtype);
+  const extra = sink && cast(fitted('sink', sink, scores.dims.with(3, 1)), scores.dtype);
   const highest = max(scores, [3], true);
   const top = extra ? maximum(highest, extra) : highest;
   const powers = exp(sub(scores, top));
@@ -87,19 +93,20 @@ function weightsOf(scores: Value, { sink, emptyRows = 'nan' }: AttentionOptions)
 /** As `attention`, with the stages that some hosts return. Those that go unused cost nothing. */
 export function attentionStages(q: Value, k: Value, v: Value, options: AttentionOptions = {}): AttentionStages {
   checkOperands(q, k, v);
-  const [batch, heads, queries, depth] = q.shape;
-  const [, groups, keys] = k.shape;
+  const [[batch, , queries], keys] = [q.dims, k.dims[2]];
+  // The fused kernel is made for its head dimensions, so those are pinned with the heads.
+  const [heads, groups, depth] = [q.shape[1], k.shape[1], q.shape[3], v.shape[3]];
   const { scale = 1 / Math.sqrt(depth), softcap = 0 } = options;
   // Heads that share their keys become more rows of one product, so no key or value is repeated.
-  const grouped = (x: Value): Value => reshape(x, [batch, groups, (heads / groups) * queries, x.shape[3]]);
-  const ungrouped = (x: Value): Value => reshape(x, [batch, heads, queries, x.shape[3]]);
+  const grouped = (x: Value): Value => reshape(x, [batch, groups, dim.mul(heads / groups, queries), x.dims[3]]);
+  const ungrouped = (x: Value): Value => reshape(x, [batch, heads, queries, x.dims[3]]);
 
   // Scaling first keeps a float16 product from overflowing.
   const scaledQ = inFullWidth(q, (wide) => mul(wide, scale));
   const scaled = cast(ungrouped(matmul(grouped(scaledQ), k, { transposeB: true })), accumulatorOf(q.dtype));
   const capped = softcap > 0 ? mul(tanh(div(scaled, softcap)), softcap) : scaled;
   const masked = applyMasks(capped, options);
-  const weights = keys === 0 ? masked : weightsOf(masked, options);
+  const weights = dim.isZero(keys) ? masked : weightsOf(masked, options);
   const kept = options.dropout ? mul(weights, cast(options.dropout, weights.dtype)) : weights;
   const output = cast(ungrouped(matmul(grouped(cast(kept, v.dtype)), v)), q.dtype);
   return { scaled, capped, masked, weights, output };
@@ -118,11 +125,10 @@ export const attention = (q: Value, k: Value, v: Value, options: AttentionOption
  */
 export function rotate(x: Value, cos: Value, sin: Value, interleaved = false): Value {
   const [depth, pairs] = [x.shape.at(-1) ?? 0, cos.shape.at(-1) ?? 0];
-  const pairShape = [...x.shape.slice(0, -1), pairs];
-  const fits =
-    cos.rank <= x.rank && withRank(cos.shape, x.rank).every((size, i) => size === 1 || size === pairShape[i]);
-  if (!fits || cos.rank === 0 || 2 * pairs > depth || !sameShape(cos.shape, sin.shape)) {
-    invalid('rotate', `cos ${show(cos.shape)} and sin ${show(sin.shape)} do not fit the pairs of ${show(x.shape)}`);
+  const pairShape = [...x.dims.slice(0, -1), pairs];
+
+  if (!spreadsTo(cos, pairShape) || cos.rank === 0 || 2 * pairs > depth || !equalDims(cos.dims, sin.dims)) {
+    invalid('rotate', `cos ${show(cos.dims)} and sin ${show(sin.dims)} do not fit the pairs of ${show(x.dims)}`);
   }
   return inFullWidth(x, (wide) => {
     const [a, b] = [0, 1].map((i) =>
@@ -130,7 +136,7 @@ export function rotate(x: Value, cos: Value, sin: Value, interleaved = false): V
     );
     const [c, s] = [cos, sin].map((table) => cast(table, wide.dtype));
     const turned = [sub(mul(a, c), mul(b, s)), add(mul(a, s), mul(b, c))];
-    const parts = interleaved ? [reshape(stack(turned, -1), x.shape.with(-1, 2 * pairs))] : turned;
+    const parts = interleaved ? [reshape(stack(turned, -1), x.dims.with(-1, 2 * pairs))] : turned;
     return concat([...parts, narrow(wide, -1, 2 * pairs, depth - 2 * pairs)], -1);
   });
 }

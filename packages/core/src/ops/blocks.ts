@@ -2,6 +2,7 @@ import { invalid } from '../errors.js';
 import type { Pads } from '../op.js';
 import { checkPads, concat, pad, reshape, slice, transpose } from '../primitives/views.js';
 import { axesUpTo, inversePermutation, type Shape, show, sizeOf } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
 import type { Value } from '../value.js';
 import { narrow } from './layout.js';
 
@@ -52,11 +53,11 @@ export function batchToSpace(x: Value, block: Shape, crops: Pads): Value {
 
 /** Spreads the channels of [N, H, W, block · block · C] over blocks of pixels: [N, H · block, W · block, C]. */
 export function depthToSpace(x: Value, block: number): Value {
-  const [batch, height, width, depth] = x.shape;
-  const channels = depth / block ** 2;
-  if (x.rank !== 4 || !Number.isInteger(channels)) {
-    invalid('depthToSpace', `the channels of ${show(x.shape)} do not fill blocks of ${block} by ${block}`);
+  const [batch, height, width, depth = 0] = x.dims;
+  const channels = dim.floorDiv(depth, block ** 2);
+  if (x.rank !== 4 || !dim.equal(dim.mul(channels, block ** 2), depth)) {
+    invalid('depthToSpace', `the channels of ${show(x.dims)} do not fill blocks of ${block} by ${block}`);
   }
   const cut = reshape(x, [batch, height, width, block, block, channels]);
-  return reshape(transpose(cut, [0, 1, 3, 2, 4, 5]), [batch, height * block, width * block, channels]);
+  return reshape(transpose(cut, [0, 1, 3, 2, 4, 5]), [batch, dim.mul(height, block), dim.mul(width, block), channels]);
 }

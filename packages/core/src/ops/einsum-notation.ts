@@ -1,8 +1,13 @@
 // The parts of NumPy's notation that `einsum` leaves out.
 
 import { invalid } from '../errors.js';
+import { mul } from '../primitives/elementwise.js';
+import { gather } from '../primitives/indexing.js';
+import { iota } from '../primitives/sources.js';
 import { reshape, transpose } from '../primitives/views.js';
 import { axesUpTo, show } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
+import type { Dim } from '../symbolic/shape-env.js';
 import type { Value } from '../value.js';
 import { einsum } from './einsum.js';
 import { narrow, squeeze } from './layout.js';
@@ -20,26 +25,34 @@ function withoutRepeats({ value, labels }: Term): Term {
   const second = labels.findIndex((label, axis) => labels.indexOf(label) < axis);
   if (second < 0) return { value, labels };
   const first = labels.indexOf(labels[second]);
-  const size = value.shape[first];
-  if (value.shape[second] !== size) invalid('einsum', `axes ${first} and ${second} of ${show(value.shape)} differ`);
+  const size = value.dims[first];
+  if (!dim.equal(value.dims[second], size))
+    invalid('einsum', `axes ${first} and ${second} of ${show(value.dims)} differ`);
   const others = axesUpTo(value.rank).filter((axis) => axis !== first && axis !== second);
   const squares = transpose(value, [...others, first, second]);
-  const diagonal = narrow(reshape(squares, [...squares.shape.slice(0, -2), size * size]), -1, 0, size, size + 1);
+  const flat = reshape(squares, [...squares.dims.slice(0, -2), dim.mul(size, size)]);
+  const diagonal =
+    typeof size === 'number'
+      ? narrow(flat, -1, 0, size, size + 1)
+      : gather(flat, mul(iota(size), dim.add(size, 1)), -1);
   return withoutRepeats({ value: diagonal, labels: [...others, first].map((axis) => labels[axis]) });
 }
 
 /** An axis of size 1 broadcasts against a longer one of its letter, as if its term did not have that letter. */
 function withoutBroadcasts({ value, labels }: Term, terms: readonly Term[]): Term {
-  const isLong = (label: string): boolean =>
-    terms.some((term) => (term.value.shape[term.labels.indexOf(label)] ?? 1) !== 1);
-  const dropped = axesUpTo(value.rank).filter((axis) => value.shape[axis] === 1 && isLong(labels[axis]));
+  const broadcasts = (size: Dim, label: string): boolean =>
+    terms.some((term) => {
+      const other = term.value.dims[term.labels.indexOf(label)] ?? 1;
+      return size === 1 ? other !== 1 : dim.hint(size) === 1 && dim.hint(other) !== 1;
+    });
+  const dropped = axesUpTo(value.rank).filter((axis) => broadcasts(value.dims[axis], labels[axis]));
   return { value: squeeze(value, dropped), labels: labels.filter((_, axis) => !dropped.includes(axis)) };
 }
 
 /** As `einsum`, with ellipses, diagonals, broadcasting, and an output that may be left implicit. */
 export function numpyEinsum(equation: string, operands: readonly Value[]): Value {
   const reject = (problem: string): never =>
-    invalid('einsum', `${problem} ('${equation}' of ${operands.map(({ shape }) => show(shape)).join(', ')})`);
+    invalid('einsum', `${problem} ('${equation}' of ${operands.map(({ dims }) => show(dims)).join(', ')})`);
   const [left, right, ...more] = equation.replace(/\s/g, '').split('->');
   const inputs = left.split(',');
   if (more.length > 0 || ![...inputs, right ?? ''].every((term) => TERM.test(term))) {

@@ -2,7 +2,9 @@ import { invalid } from '../errors.js';
 import { mul } from '../primitives/elementwise.js';
 import { batchedMatmul } from '../primitives/products.js';
 import { reshape, transpose } from '../primitives/views.js';
-import { type Shape, show, sizeOf } from '../shape.js';
+import { show } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
+import type { Dim, Dims } from '../symbolic/shape-env.js';
 import type { Value } from '../value.js';
 import { sum } from './statistics.js';
 
@@ -12,8 +14,8 @@ interface Term {
   readonly labels: readonly string[];
 }
 
-const sizesOf = ({ value, labels }: Term, wanted: readonly string[]): Shape =>
-  wanted.map((label) => value.shape[labels.indexOf(label)]);
+const sizesOf = ({ value, labels }: Term, wanted: readonly string[]): Dims =>
+  wanted.map((label) => value.dims[labels.indexOf(label)]);
 
 function arranged({ value, labels }: Term, wanted: readonly string[]): Value {
   const order = wanted.map((label) => labels.indexOf(label));
@@ -34,18 +36,18 @@ function contract(first: Term, second: Term, needed: readonly string[]): Term {
   const depth = shared.filter((label) => !needed.includes(label));
   const [rows, columns] = [a, b].map(({ labels }) => labels.filter((label) => !shared.includes(label)));
   const asMatrices = (term: Term, groups: readonly string[][]): Value => {
-    const shape = groups.map((group) => sizeOf(sizesOf(term, group)));
+    const shape = groups.map((group) => dim.product(sizesOf(term, group)));
     return reshape(arranged(term, groups.flat()), shape);
   };
   const [left, right] = [asMatrices(a, [batch, rows, depth]), asMatrices(b, [batch, depth, columns])];
-  const product = left.shape[2] === 1 ? mul(left, right) : batchedMatmul(left, right);
+  const product = left.dims[2] === 1 ? mul(left, right) : batchedMatmul(left, right);
   const shape = [...sizesOf(a, [...batch, ...rows]), ...sizesOf(b, columns)];
   return { value: reshape(product, shape), labels: [...batch, ...rows, ...columns] };
 }
 
 function parse(equation: string, operands: readonly Value[]): { terms: Term[]; output: string[] } {
   const reject = (problem: string): never =>
-    invalid('einsum', `${problem} ('${equation}' of ${operands.map(({ shape }) => show(shape)).join(', ')})`);
+    invalid('einsum', `${problem} ('${equation}' of ${operands.map(({ dims }) => show(dims)).join(', ')})`);
   const sides = /^([a-z,]*)->([a-z]*)$/i.exec(equation.replace(/\s/g, ''));
   if (!sides) return reject("the equation must be letters and commas, then '->', then letters");
   const [inputs, output] = [sides[1].split(',').map((letters) => [...letters]), [...sides[2]]];
@@ -53,12 +55,12 @@ function parse(equation: string, operands: readonly Value[]): { terms: Term[]; o
     reject('each operand needs one letter for each axis');
   }
   if ([...inputs, output].some((labels) => new Set(labels).size < labels.length)) reject('a letter repeats in a term');
-  const sizes = new Map<string, number>();
+  const sizes = new Map<string, Dim>();
   const terms = operands.map((value, i) => ({ value, labels: inputs[i] }));
   for (const { value, labels } of terms) {
     for (const [axis, label] of labels.entries()) {
-      if ((sizes.get(label) ?? value.shape[axis]) !== value.shape[axis]) reject(`'${label}' has two sizes`);
-      sizes.set(label, value.shape[axis]);
+      if (!dim.equal(sizes.get(label) ?? value.dims[axis], value.dims[axis])) reject(`'${label}' has two sizes`);
+      sizes.set(label, value.dims[axis]);
     }
   }
   if (!output.every((label) => sizes.has(label))) reject('the output has a letter that no operand has');

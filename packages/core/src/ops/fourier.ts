@@ -2,7 +2,7 @@ import { invalid } from '../errors.js';
 import { add, cast, cos, div, minimum, mul, neg, rem, sin, sub } from '../primitives/elementwise.js';
 import { iota } from '../primitives/sources.js';
 import { reshape, transpose } from '../primitives/views.js';
-import { axisOf, sameShape, show } from '../shape.js';
+import { axisOf, equalDims, show } from '../shape.js';
 import type { Value } from '../value.js';
 import { narrow, padAxis } from './layout.js';
 import { matmul } from './matmul.js';
@@ -75,12 +75,12 @@ function transformRows(x: Complex): Complex {
 
 /** The discrete Fourier transform of the last axis, of any length, in O(n log n). */
 export function fft(x: Complex): Complex {
-  const { shape, size } = x.real;
-  if (!sameShape(shape, x.imag.shape)) invalid('fft', `the parts ${show(shape)} and ${show(x.imag.shape)} differ`);
-  const length = shape[axisOf('fft', -1, shape.length)];
-  if (size === 0) return x;
+  const { dims, shape } = x.real;
+  if (!equalDims(dims, x.imag.dims)) invalid('fft', `the parts ${show(dims)} and ${show(x.imag.dims)} differ`);
+  const length = shape[axisOf('fft', -1, dims.length)];
+  if (x.real.isEmpty) return x;
   const rows = transformRows(mapParts(x, (part) => reshape(part, [-1, length])));
-  return mapParts(rows, (part) => reshape(part, shape));
+  return mapParts(rows, (part) => reshape(part, dims));
 }
 
 export const inverseFft = (x: Complex): Complex =>

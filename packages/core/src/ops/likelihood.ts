@@ -4,7 +4,8 @@ import { cast, mul, neg, notEqual, where } from '../primitives/elementwise.js';
 import { gather } from '../primitives/indexing.js';
 import { full } from '../primitives/sources.js';
 import { reshape } from '../primitives/views.js';
-import { sameShape, show } from '../shape.js';
+import { equalDims, show } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
 import type { Value } from '../value.js';
 import { takeAlong } from './along-axis.js';
 import { expandDims } from './layout.js';
@@ -25,16 +26,16 @@ export function negativeLogLikelihood(
   targets: Value,
   { weights, ignored }: LikelihoodOptions = {},
 ): { losses: Value; weights: Value } {
-  if (logs.rank < 2 || !sameShape(targets.shape, logs.shape.toSpliced(1, 1))) {
-    invalid('loss', `the targets ${show(targets.shape)} must have every axis of ${show(logs.shape)} but the second`);
+  if (logs.rank < 2 || !equalDims(targets.dims, logs.dims.toSpliced(1, 1))) {
+    invalid('loss', `the targets ${show(targets.dims)} must have every axis of ${show(logs.dims)} but the second`);
   }
-  if (weights && !sameShape(weights.shape, [logs.shape[1]])) {
-    invalid('loss', `the weights ${show(weights.shape)} must be one for each of ${logs.shape[1]} classes`);
+  if (weights && !equalDims(weights.dims, [logs.dims[1]])) {
+    invalid('loss', `the weights ${show(weights.dims)} must be one for each of ${dim.hint(logs.dims[1])} classes`);
   }
   const dtype = accumulatorOf(logs.dtype);
   const counted = (x: Value): Value => (ignored === undefined ? x : where(notEqual(targets, ignored), x, 0));
   const classes = counted(targets);
-  const picked = cast(reshape(takeAlong(logs, expandDims(classes, 1), 1), targets.shape), dtype);
-  const each = weights ? cast(gather(weights, classes, 0), dtype) : full(targets.shape, 1, dtype);
+  const picked = cast(reshape(takeAlong(logs, expandDims(classes, 1), 1), targets.dims), dtype);
+  const each = weights ? cast(gather(weights, classes, 0), dtype) : full(targets.dims, 1, dtype);
   return { losses: counted(neg(mul(picked, each))), weights: counted(each) };
 }

@@ -14,7 +14,7 @@ interface Activation {
 }
 
 const ACTIVATIONS = {
-  linear: { apply: (z) => z, slope: (z) => full(z.shape, 1, z.dtype) },
+  linear: { apply: (z) => z, slope: (z) => full(z.dims, 1, z.dtype) },
   relu: { apply: relu, slope: (_, y) => where(greater(y, 0), 1, y) },
   elu: { apply: (z) => elu(z), slope: (z, y) => where(less(z, 0), add(y, 1), 1) },
   tanh: { apply: tanh, slope: (_, y) => sub(1, square(y)) },

@@ -2,7 +2,9 @@ import { invalid } from '../errors.js';
 import { add, where } from '../primitives/elementwise.js';
 import { full, result } from '../primitives/sources.js';
 import { concat, reshape, transpose } from '../primitives/views.js';
-import { type Shape, sameShape, show } from '../shape.js';
+import { equalDims, show } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
+import type { Dims } from '../symbolic/shape-env.js';
 import type { Value } from '../value.js';
 import { narrow, split, tile } from './layout.js';
 import { matmul } from './matmul.js';
@@ -46,13 +48,13 @@ export interface RecurrentGradients {
 
 function checkLayer(layer: RecurrentLayer): void {
   const { cell, x, states, recurrentKernel } = layer;
-  if (x.rank !== 3 || x.size === 0) invalid(cell, `it takes [batch, time, features], not ${show(x.shape)}`);
-  const [batch, time, features] = x.shape;
+  if (x.rank !== 3 || x.isEmpty) invalid(cell, `it takes [batch, time, features], not ${show(x.dims)}`);
+  const [batch, time, features] = x.dims;
   const [units] = recurrentKernel.shape;
   const width = CELLS[cell].gates * units;
-  const expect = (name: string, value: Value | undefined, shape: Shape): void => {
-    if (!value || sameShape(value.shape, shape)) return;
-    invalid(cell, `the ${name} must be ${show(shape)}, not ${show(value.shape)} (input ${show(x.shape)})`);
+  const expect = (name: string, value: Value | undefined, shape: Dims): void => {
+    if (!value || equalDims(value.dims, shape)) return;
+    invalid(cell, `the ${name} must be ${show(shape)}, not ${show(value.dims)} (input ${show(x.dims)})`);
   };
   expect('kernel', layer.kernel, [features, width]);
   expect('recurrent kernel', recurrentKernel, [units, width]);
@@ -69,7 +71,7 @@ function checkLayer(layer: RecurrentLayer): void {
 function unroll(layer: RecurrentLayer): Unrolled<CellStep> {
   checkLayer(layer);
   const cell = cellOf(layer);
-  const zeros = full([layer.x.shape[0], layer.recurrentKernel.shape[0]], 0, layer.x.dtype);
+  const zeros = full([layer.x.dims[0], layer.recurrentKernel.shape[0]], 0, layer.x.dtype);
   const initial = layer.states ?? new Array<Value>(cell.states).fill(zeros);
   return overTimeSteps(layer, initial, (projected, states) => cell.step(layer, projected, states));
 }
@@ -93,7 +95,9 @@ function fusedLstm(layer: RecurrentLayer): RecurrentResult {
   const matrices = [layer.kernel, layer.recurrentKernel].map((matrix) => reshape(transpose(matrix, [1, 0]), [-1]));
   const weights = concat([...matrices, layer.bias ?? full([4 * units], 0, 'float32')], 0);
   const states = layer.states ?? [0, 1].map(() => full([batch, units], 0, 'float32'));
-  const inputs = [swapBatchAndTime(inStepOrder(layer.x, layer)), weights, ...states];
+  const inputs = [swapBatchAndTime(inStepOrder(layer.x, layer)), weights, ...states].map((input) =>
+    reshape(input, input.dims.map(dim.pin)),
+  );
   const rows = result({ kind: 'lstm', math: 'auto' }, inputs, [time + 1, batch, units], 'float32');
   return {
     sequence: swapBatchAndTime(narrow(rows, 0, 0, time)),
@@ -152,7 +156,7 @@ export function recurrentGradients(layer: RecurrentLayer, dy: RecurrentResultGra
   const dRecurrent = operands.map((operand, block) => matmul(operand, dBlocks[block], { transposeA: true }));
   const apart = results.flatMap((result) => result.dProjected ?? []);
   const dProjected = apart.length > 0 ? concat(apart, 0) : concat(dBlocks, 1);
-  const dRows = inSpans(dProjected, batch, (span) => matmul(span, layer.kernel, { transposeB: true }));
+  const dRows = inSpans(dProjected, time, batch, (span) => matmul(span, layer.kernel, { transposeB: true }));
   return {
     x: inStepOrder(swapBatchAndTime(reshape(dRows, [time, batch, features])), layer),
     kernel: matmul(rows, dProjected, { transposeA: true }),

@@ -1,7 +1,10 @@
 // Running a recurrent cell over a sequence, whatever the cell.
 
+import { withinLimit } from '../limits.js';
 import { add, where } from '../primitives/elementwise.js';
 import { concat, MAX_PARTS, reshape, transpose } from '../primitives/views.js';
+import * as dim from '../symbolic/dim.js';
+import type { Dim } from '../symbolic/shape-env.js';
 import type { Value } from '../value.js';
 import { narrow, reverse } from './layout.js';
 import { matmul } from './matmul.js';
@@ -42,11 +45,10 @@ export const inStepOrder = (x: Value, { backwards }: Sequence): Value => (backwa
  * Applies `project` to [time · batch, columns] a few steps at a time, so that a layer can start while the one that feeds
  * it is still at work. The spans are those into which `concat` groups the steps.
  */
-export function inSpans(rows: Value, batch: number, project: (span: Value) => Value): Value {
-  const [count, each] = [rows.shape[0], MAX_PARTS * batch];
+export function inSpans(rows: Value, time: number, batch: Dim, project: (span: Value) => Value): Value {
   const spans: Value[] = [];
-  for (let start = 0; start < count; start += each) {
-    spans.push(project(narrow(rows, 0, start, Math.min(each, count - start))));
+  for (let start = 0; start < time; start += MAX_PARTS) {
+    spans.push(project(narrow(rows, 0, dim.mul(start, batch), dim.mul(Math.min(MAX_PARTS, time - start), batch))));
   }
   return concat(spans, 0);
 }
@@ -58,14 +60,16 @@ export function overTimeSteps<Step extends Stepped>(
   cell: (projected: Value, states: readonly Value[]) => Step,
 ): Unrolled<Step> {
   const { x, kernel, bias } = layer;
-  const [batch, time, features] = x.shape;
-  const rows = reshape(swapBatchAndTime(inStepOrder(x, layer)), [time * batch, features]);
-  const projected = inSpans(rows, batch, (span) => (bias ? add(matmul(span, kernel), bias) : matmul(span, kernel)));
+  const [[batch, , features], time] = [x.dims, withinLimit('recurrent', x.shape[1], 'steps')];
+  const rows = reshape(swapBatchAndTime(inStepOrder(x, layer)), [dim.mul(time, batch), features]);
+  const projected = inSpans(rows, time, batch, (span) =>
+    bias ? add(matmul(span, kernel), bias) : matmul(span, kernel),
+  );
   const mask = layer.mask && inStepOrder(layer.mask, layer);
   let states = initial;
   const steps = Array.from({ length: time }, (_, t) => {
     const before = states;
-    const step = cell(narrow(projected, 0, t * batch, batch), before);
+    const step = cell(narrow(projected, 0, dim.mul(t, batch), batch), before);
     const active = mask && narrow(mask, 1, t, 1);
     states = active ? step.states.map((state, i) => where(active, state, before[i])) : step.states;
     return { ...step, states, active };
@@ -76,7 +80,7 @@ export function overTimeSteps<Step extends Stepped>(
 export function resultOfSteps({ steps }: Unrolled<Stepped>): RecurrentResult {
   const hidden = steps.map(({ states }) => states[0]);
   return {
-    sequence: swapBatchAndTime(reshape(concat(hidden, 0), [steps.length, ...hidden[0].shape])),
+    sequence: swapBatchAndTime(reshape(concat(hidden, 0), [steps.length, ...hidden[0].dims])),
     states: steps[steps.length - 1].states,
   };
 }
