@@ -3,7 +3,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { fromBinary } from '@bufbuild/protobuf';
+import { fromBinary, toBinary } from '@bufbuild/protobuf';
 import { ALL_DTYPES, arrayTypeOf, decode, isBig, isFloat, sameShape, show } from '@sinter/core';
 import { TensorProto_DataType as DataType, ModelProtoSchema, TensorProtoSchema } from 'onnx-buf';
 import { Tensor } from 'onnxruntime-node';
@@ -74,6 +74,21 @@ export function readTest(name) {
       values.map((value, i) => [value.name, readTensor(path.join(FOLDER, name, `test_data_set_0/${prefix}_${i}.pb`))]),
     );
   return { model, feeds: read(input, 'input'), expected: read(output, 'output'), absolute: absoluteToleranceOf(name) };
+}
+
+/**
+ * The same test, with a name of its own for each axis of each input, so that Sinter compiles a general program.
+ * @param {NodeTest} test
+ * @returns {NodeTest}
+ */
+export function withOpenAxes(test) {
+  const proto = fromBinary(ModelProtoSchema, test.model);
+  for (const { name, type } of proto.graph.input) {
+    for (const [axis, size] of (type.value.value.shape?.dim ?? []).entries()) {
+      size.value = { case: 'dimParam', value: `${name}_axis${axis}` };
+    }
+  }
+  return { ...test, model: toBinary(ModelProtoSchema, proto) };
 }
 
 /** @param {number} found @param {number} wanted @param {number} absolute */

@@ -1,11 +1,12 @@
 // Runs ONNX's node tests on the provider `sinter`, in fp32. `node scripts/setup.mjs --tests` fetches them.
 //
-//   node conformance/onnx-suite/run.mjs [--shard i/n | --jobs n] [--grep pattern] [--verbose]
+//   node conformance/onnx-suite/run.mjs [--shard i/n | --jobs n] [--grep pattern] [--open] [--verbose]
 //
 // --shard    runs the i-th of n parts, counting from 1
 // --jobs     runs all n parts, each in a process of its own, and adds up their results
 // --grep     runs the tests whose name matches
-// --verbose  says why each test was skipped or needed the CPU provider
+// --open     leaves the inputs' axes open, so that general programs run, and lists the operators that pin one
+// --verbose  says why each test was skipped, needed the CPU provider or pinned a size
 //
 // Every test that the stock CPU provider passes must pass with fallback allowed. When all tests run, 90% of those must
 // also pass with `strict: true`; a part is too small a sample to be held to that.
@@ -17,8 +18,8 @@ import { FOLDER, listTests } from './node-tests.mjs';
 import { runTests } from './shard.mjs';
 import { SKIPS } from './skips.mjs';
 
-const MOST_SKIPS = 10;
-const LEAST_STRICT_PERCENT = 90;
+const MAX_SKIPS = 10;
+const MIN_STRICT_PERCENT = 90;
 
 /** @param {string} message */
 function refuse(message) {
@@ -31,6 +32,7 @@ const { values } = parseArgs({
     shard: { type: 'string', default: '1/1' },
     jobs: { type: 'string', default: '1' },
     grep: { type: 'string', default: '' },
+    open: { type: 'boolean', default: false },
     verbose: { type: 'boolean' },
     // For the processes of --jobs: send the outcomes to the parent.
     send: { type: 'boolean' },
@@ -45,14 +47,15 @@ const pattern = new RegExp(values.grep);
 
 const everything = listTests();
 if (everything.length === 0) refuse(`${FOLDER} holds no tests. Run \`node scripts/setup.mjs --tests\`.`);
-if (Object.keys(SKIPS).length > MOST_SKIPS) refuse(`skips.mjs may list ${MOST_SKIPS} tests at most`);
+if (Object.keys(SKIPS).length > MAX_SKIPS) refuse(`skips.mjs may list ${MAX_SKIPS} tests at most`);
 for (const name of Object.keys(SKIPS)) {
   if (!everything.includes(name)) refuse(`skips.mjs lists ${name}, but there is no such test`);
 }
 
 /** @param {number} part */
 async function runInProcess(part) {
-  const child = fork(new URL(import.meta.url), ['--send', `--shard=${part}/${jobs}`, `--grep=${values.grep}`]);
+  const flags = ['--send', `--shard=${part}/${jobs}`, `--grep=${values.grep}`, ...(values.open ? ['--open'] : [])];
+  const child = fork(new URL(import.meta.url), flags);
   let result;
   child.on('message', (message) => {
     result = message;
@@ -64,20 +67,32 @@ async function runInProcess(part) {
 }
 
 /** @param {readonly import('./shard.mjs').Outcome[]} outcomes */
+function reportPins(outcomes) {
+  const operators = new Set();
+  for (const { name, pins = [] } of outcomes) {
+    const ofAxes = pins.flatMap((pin) => pin.split('; ')).filter((pin) => /_axis\d|no general form/.test(pin));
+    if (values.verbose && ofAxes.length > 0) console.log(`pinned ${name}: ${ofAxes.join('; ').slice(0, 400)}`);
+    for (const pin of ofAxes) operators.add(pin.includes(' pins ') ? pin.split(' ')[0] : name);
+  }
+  console.log(`pin an axis: ${[...operators].sort().join(', ') || 'none'}`);
+}
+
+/** @param {readonly import('./shard.mjs').Outcome[]} outcomes */
 function report(outcomes) {
   for (const { name, status, note } of outcomes.toSorted((a, b) => a.name.localeCompare(b.name))) {
     const label = { failed: 'FAILED', skipped: 'skipped', passed: 'fell back' }[status];
     const shown = status === 'failed' || values.verbose || Object.hasOwn(SKIPS, name);
     if (note && shown) console.log(`${label} ${name}: ${note.replaceAll('\n', ' ').slice(0, 400)}`);
   }
+  if (values.open) reportPins(outcomes);
   const [passed, failed, skipped] = ['passed', 'failed', 'skipped'].map(
     (wanted) => outcomes.filter(({ status }) => status === wanted).length,
   );
   const counted = outcomes.filter(({ counts }) => counts);
   const strict = counted.filter((outcome) => outcome.strict).length;
   const percent = counted.length === 0 ? 0 : (100 * strict) / counted.length;
-  const tooFew = shards === 1 && values.grep === '' && percent < LEAST_STRICT_PERCENT;
-  if (tooFew) console.log(`FAILED: at least ${LEAST_STRICT_PERCENT}% must pass with strict`);
+  const tooFew = shards === 1 && values.grep === '' && percent < MIN_STRICT_PERCENT;
+  if (tooFew) console.log(`FAILED: at least ${MIN_STRICT_PERCENT}% must pass with strict`);
   console.log(`strict: ${percent.toFixed(1)}% (${strict} of the ${counted.length} that the CPU provider passes)`);
   console.log(`${passed} passed, ${failed} failed, ${skipped} skipped`);
   process.exitCode = failed > 0 || passed === 0 || tooFew ? 1 : 0;
@@ -85,7 +100,7 @@ function report(outcomes) {
 
 const chosen = everything.filter((name, position) => position % shards === shard - 1 && pattern.test(name));
 const parts = await Promise.all(
-  jobs === 1 ? [runTests(chosen)] : Array.from({ length: jobs }, (_, i) => runInProcess(i + 1)),
+  jobs === 1 ? [runTests(chosen, values.open)] : Array.from({ length: jobs }, (_, i) => runInProcess(i + 1)),
 );
 if (values.send) {
   process.send(parts[0], () => process.disconnect());

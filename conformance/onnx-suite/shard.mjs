@@ -1,9 +1,9 @@
 // Runs some of the node tests in this process.
 
-import { register } from '@sinter/onnxruntime';
+import { explain, register } from '@sinter/onnxruntime';
 import { configure, findRuntime } from '@sinter/runtime';
 import * as ort from 'onnxruntime-node';
-import { differenceOf, readTest } from './node-tests.mjs';
+import { differenceOf, readTest, withOpenAxes } from './node-tests.mjs';
 import { SKIPS } from './skips.mjs';
 
 /**
@@ -13,6 +13,7 @@ import { SKIPS } from './skips.mjs';
  * @property {boolean} counts The CPU provider passes it, so it counts towards the strict percentage.
  * @property {boolean} strict It passed with `strict: true`.
  * @property {string} [note] Why it failed, was skipped, or needed the CPU provider.
+ * @property {string[]} [pins] What kept its program from serving other sizes.
  */
 
 const SINTER = { name: 'sinter', precision: 'fp32' };
@@ -20,14 +21,16 @@ const SINTER = { name: 'sinter', precision: 'fp32' };
 /**
  * @param {import('./node-tests.mjs').NodeTest} test
  * @param {string | object} provider
- * @returns {Promise<{ loaded: boolean, problem?: string, code?: string }>}
+ * @returns {Promise<{ loaded: boolean, problem?: string, code?: string, pins?: string[] }>}
  */
 async function attempt(test, provider) {
   const options = { executionProviders: [provider], logSeverityLevel: 4, intraOpNumThreads: 1 };
   let session;
   try {
     session = await ort.InferenceSession.create(test.model, options);
-    return { loaded: true, problem: differenceOf(await session.run(test.feeds, { logSeverityLevel: 4 }), test) };
+    const problem = differenceOf(await session.run(test.feeds, { logSeverityLevel: 4 }), test);
+    const pins = provider === 'cpu' ? [] : explain(session).steps.flatMap((step) => step.pins ?? []);
+    return { loaded: true, problem, pins };
   } catch (error) {
     return { loaded: session !== undefined, problem: error.message, code: error.code };
   } finally {
@@ -37,15 +40,17 @@ async function attempt(test, provider) {
 
 /**
  * @param {string} name
+ * @param {boolean} open
  * @returns {Promise<Outcome>}
  */
-async function runTest(name) {
-  const test = readTest(name);
+async function runTest(name, open) {
+  const given = readTest(name);
+  const test = given && open ? withOpenAxes(given) : given;
   const uncounted = { name, counts: false, strict: false };
   if (!test) return { ...uncounted, status: 'skipped', note: 'onnxruntime-node cannot carry its inputs or outputs' };
   const stock = await attempt(test, 'cpu');
   const strict = await attempt(test, { ...SINTER, strict: true });
-  const outcome = { name, counts: !stock.problem, strict: !strict.problem };
+  const outcome = { name, counts: !stock.problem, strict: !strict.problem, pins: strict.pins };
 
   if (Object.hasOwn(SKIPS, name)) {
     if (outcome.strict) return { ...outcome, status: 'failed', note: 'skips.mjs lists it, but it passes' };
@@ -62,12 +67,13 @@ async function runTest(name) {
 
 /**
  * @param {readonly string[]} names
+ * @param {boolean} open Whether the inputs' axes are left open.
  * @returns {Promise<{ device: string, outcomes: Outcome[] }>}
  */
-export async function runTests(names) {
+export async function runTests(names, open) {
   register(ort);
   if (!findRuntime()) configure({ device: 'cpu' });
   const outcomes = [];
-  for (const name of names) outcomes.push(await runTest(name));
+  for (const name of names) outcomes.push(await runTest(name, open));
   return { device: findRuntime().device.description, outcomes };
 }

@@ -88,15 +88,11 @@ it('makes one program for all the batches whose longest length is the same', asy
   expect(findRuntime().stats().programsCompiled).toBe(before);
 });
 
-it('refuses a Slice whose starts come from tensor data', async () => {
-  const session = await expectParity(
-    ...fromData(node('Slice', ['x', 'largest', 'ends'], 'y'), { ends: longs([2, 2]) }),
-    {},
-  );
-  expect(leftOf(session)).toMatchObject([{ op: 'Slice', reason: expect.stringContaining('from tensor data') }]);
+it('takes a Slice whose starts come from tensor data', async () => {
+  await expectParity(...fromData(node('Slice', ['x', 'largest', 'ends'], 'y'), { ends: longs([2, 2]) }));
 });
 
-it("folds an exported decoder's shape arithmetic into one program for each length", async () => {
+it("folds an exported decoder's shape arithmetic into one program", async () => {
   const constants = {
     zero: longs([0], []),
     one: longs([1], []),

@@ -115,8 +115,9 @@ describe('programs', () => {
     await expectParity(graph, feedSets, {}, AS_WRITTEN);
   });
 
-  it('are compiled once for each shape, and only the recent ones are kept', async () => {
-    const session = await onSinter(model({ inputs: { x: open('float32', 1) }, nodes: [node('Exp', 'x', 'y')] }));
+  it('are compiled for each shape if they must be exact, and only the recent ones are kept', async () => {
+    const graph = model({ inputs: { x: open('float32', 1) }, nodes: [node('Exp', 'x', 'y')] });
+    const session = await onSinter(graph, { deterministic: true });
     const compilesFor = async (length) => {
       const before = findRuntime().stats().programsCompiled;
       await session.run({ x: noise([length]) });

@@ -8,6 +8,7 @@ test.for([
   ['unstack', 'UNSUPPORTED', () => sn.unstack(sn.zeros([1e9, 1]))],
   ['adaptiveAvgPool', 'UNSUPPORTED', () => sn.adaptiveAvgPool(sn.zeros([1, 1, 3]), 1e9)],
   ['LSTM', 'UNSUPPORTED', () => new sn.nn.LSTM(1, 1, { layers: 1e9 })],
+  ['GRU', 'UNSUPPORTED', () => new sn.nn.GRU(1, 1).forward(sn.zeros([1e6, 1, 1]))],
   ['dataSync', 'OUT_OF_MEMORY', () => sn.zeros([1e6, 1e6]).dataSync()],
   ['data', 'OUT_OF_MEMORY', () => sn.zeros([1e6, 1e6]).data()],
   ['tensor', 'OUT_OF_MEMORY', () => sn.tensor(Array(1e4).fill(Array(1e4).fill(Array(1e4).fill(0))))],

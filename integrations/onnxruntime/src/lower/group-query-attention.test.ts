@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { fixed, noise, tensor } from '../testing/models.js';
+import { fixed, longs, noise, tensor } from '../testing/models.js';
 import { expectOpParity, runOp } from '../testing/sessions.js';
 
 const OP = 'GroupQueryAttention@com.microsoft';
@@ -50,3 +50,23 @@ it('rejects a length beyond the cache', () =>
   expect(runOp(OP, operandsFor({ length: 1, past: 2, totals: [7] }), HEADS, OUTPUTS)).rejects.toThrow(
     /seqlens_k must leave 0 to 2 keys/,
   ));
+
+it.for([
+  ['a first prompt, which counts on from the first', { length: 4, past: 0, totals: [4, 4] }, [1, 1, 0, 1, 0, 1, 2, 3]],
+  ['a token', { length: 1, past: 6, totals: [4, 7] }, [9, 2]],
+  ['a later prompt', { length: 3, past: 4, totals: [7] }, [5, 2, 9]],
+])('matches with position ids for %s', ([, shape, ids]) => {
+  const operands = [...operandsFor(shape), ...tables(), longs(ids, [shape.totals.length, shape.length])];
+  return expectOpParity(OP, operands, { ...HEADS, do_rotary: 1 }, OUTPUTS);
+});
+
+it.for([
+  ['a token', { length: 1, past: 7, totals: [4, 7] }],
+  ['a first prompt, padded', { length: 5, past: 5, totals: [5, 3] }],
+  ['a later prompt, with room to spare', { length: 2, past: 9, totals: [6] }],
+])("reads another layer's cache for %s", async ([, shape]) => {
+  const none = noise([shape.totals.length, 0, 32]);
+  const operands = operandsFor(shape).toSpliced(1, 2, none, none);
+  await expectOpParity(OP, operands, { ...HEADS, local_window_size: 3 }, OUTPUTS);
+  await expectOpParity(OP, [...operands, ...tables()], { ...HEADS, do_rotary: 1 }, OUTPUTS);
+});

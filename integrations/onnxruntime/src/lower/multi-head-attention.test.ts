@@ -37,3 +37,21 @@ it('both extend a cache', async () => {
 
 it("MultiHeadAttention takes an encoder's cached keys and values", () =>
   expectOpParity(MULTI, [noise([2, 3, 8]), noise([2, 2, 5, 4]), noise([2, 2, 5, 4]), noise([24])], { num_heads: 2 }));
+
+it('both take the lengths of a packed batch', async () => {
+  const mask = ints([3, 2, 0, 3, 6, 0, 3, 6]);
+  await expectOpParity(SELF, [...self(), mask], { num_heads: 2 });
+  await expectOpParity(MULTI, [...apart(), undefined, mask], { num_heads: 2 });
+});
+
+it.for([
+  [2, 5],
+  [5, 2],
+  [1, 4],
+])('MultiHeadAttention is unidirectional from %i queries to %i keys', async ([queries, keys]) => {
+  const operands = [noise([2, queries, 8]), noise([2, keys, 8]), noise([2, keys, 8])];
+  const attributes = { num_heads: 2, unidirectional: 1 };
+  await expectOpParity(MULTI, operands, attributes);
+  const past = [undefined, undefined, undefined, noise([2, 2, 3, 4]), noise([2, 2, 3, 4])];
+  await expectOpParity(MULTI, [...operands, ...past], attributes, { outputs: ['y', 'k', 'v'] });
+});

@@ -34,3 +34,8 @@ it('keeps infinities through ReduceLogSumExp', async () => {
   const x = floats([-Infinity, -Infinity, Infinity, 1, 1000, -Infinity], [3, 2]);
   expect(numbersOf(await runOp('ReduceLogSumExp', [x, fixed(longs([1]))]))).toEqual([-Infinity, Infinity, 1000]);
 });
+
+it.for(['Mean', 'Sum', 'Prod', 'Max', 'Min', 'L1', 'L2', 'LogSum', 'LogSumExp', 'SumSquare'])(
+  'Reduce%s matches over an empty axis',
+  (name) => expectOpParity(`Reduce${name}`, [noise([2, 0, 3]), fixed(longs([1]))]),
+);

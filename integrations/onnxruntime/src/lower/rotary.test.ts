@@ -25,3 +25,8 @@ it('rejects a position beyond the tables', async () => {
   const operands = [noise([2, 1, 3, 8]), noise([9, 4]), noise([9, 4]), positions];
   await expect(runOp('RotaryEmbedding', operands, {}, { opset: 23 })).rejects.toThrow(/out of range/);
 });
+
+it('reads tables that are wider than the pairs as the CPU provider does', () => {
+  const operands = [noise([2, 3, 32]), positions, noise([10, 4]), noise([10, 4])];
+  return expectOpParity('RotaryEmbedding@com.microsoft', operands, { num_heads: 4, rotary_embedding_dim: 4 });
+});

@@ -22,15 +22,21 @@ function listOf(names) {
   return lists.filter(Boolean).join('; ');
 }
 
+/** A row for each text that rules have under `field`, with their operators. */
+function rowsOf(field) {
+  const namesWith = (text) => [...RULES].flatMap(([name, rule]) => (rule[field] === text ? name : []));
+  const texts = new Set([...RULES.values()].flatMap((rule) => rule[field] ?? []));
+  return [...texts].map((text) => [listOf(namesWith(text)), text]);
+}
+
 function coverage() {
   const subjects = Object.entries(SUBJECTS).map(([subject, rules]) => [subject, listOf(Object.keys(rules))]);
-  const namesWith = (limit) => [...RULES].flatMap(([name, { except }]) => (except === limit ? name : []));
-  const limits = [...new Set([...RULES.values()].flatMap(({ except }) => except ?? []))];
-  const exceptions = limits.map((limit) => [listOf(namesWith(limit)), limit]);
+
   const sections = [
     `Sinter has ${RULES.size} operators. Those of the default domain are for opsets 7 to ${NEWEST_OPSET}.`,
     table(['Subject', 'Operators'], subjects),
-    table(['Operators', 'Left to the CPU provider'], exceptions),
+    table(['Operators', 'Left to the CPU provider'], rowsOf('except')),
+    table(['Operators', 'Sizes that they pin'], rowsOf('pins')),
   ];
   return `\n${sections.join('\n\n')}\n\n`;
 }

@@ -1,157 +1,236 @@
 import { setImmediate } from 'node:timers/promises';
 import { findRuntime } from '@sinter/runtime';
-import { afterEach, describe, expect, it, onTestFinished, vi } from 'vitest';
-import { explain, warmup } from '../index.js';
+import { afterEach, describe, expect, it, vi } from 'vitest';
+import { explain, stats, warmup } from '../index.js';
 import { layeredDecoder, layeredFeeds } from '../testing/layers.js';
-import { longs, model, node, noise } from '../testing/models.js';
-import { AS_WRITTEN, expectOutputs, expectParity, onCpu, onSinter } from '../testing/sessions.js';
+import { floats, longs, model, node, noise } from '../testing/models.js';
+import {
+  compilesSince,
+  expectOutputs,
+  expectParity,
+  expectPrograms,
+  onCpu,
+  onSinter,
+  pinsOf,
+} from '../testing/sessions.js';
 import { Lowering } from './lowering.js';
-import { KEPT } from './piece-programs.js';
 
 const alike = (count) => new Array(count).fill({});
 const upTo = (from, to) => Array.from({ length: to - from }, (_, i) => from + i);
+const open = (...dims) => ({ type: 'float32', dims });
+const MEBIBYTE = 2 ** 20;
 
 afterEach(() => vi.restoreAllMocks());
 
-function loadRangesWith(loadRange) {
-  const { device } = findRuntime();
-  device.loadRange = loadRange;
-  onTestFinished(() => delete device.loadRange);
-}
+/** A dense layer and a softmax along the open length. */
+const sequenceModel = () =>
+  model({
+    inputs: { x: open('batch', 'length', 8) },
+    constants: { w: noise([8, 4]) },
+    nodes: [node('MatMul', ['x', 'w'], 'scores'), node('Softmax', 'scores', 'y', { axis: 1 })],
+  });
+const sequences = (batch, length) => ({ x: noise([batch, length, 8]) });
 
-/** What one run takes: programs compiled and run, and nodes lowered. */
-async function costOf(session, feeds) {
-  const lower = vi.spyOn(Lowering.prototype, 'lower');
-  const before = findRuntime().stats();
-  await session.run(feeds);
-  const after = findRuntime().stats();
-  const lowered = lower.mock.calls.reduce((total, [nodes]) => total + nodes.length, 0);
-  lower.mockRestore();
-  return {
-    compiled: after.programsCompiled - before.programsCompiled,
-    run: after.programsRun - before.programsRun,
-    lowered,
-  };
-}
+describe('one program', () => {
+  it('serves every shape, whether or not the first has sizes of 1', async () => {
+    const shapes = [
+      [1, 1],
+      [3, 7],
+      [1, 40],
+      [16, 1],
+      [2, 2],
+      [5, 129],
+    ];
+    for (const order of [shapes, shapes.toReversed()]) {
+      const session = await expectPrograms(
+        1,
+        sequenceModel(),
+        order.map((shape) => sequences(...shape)),
+      );
+      expect(pinsOf(session)).toEqual([]);
+    }
+  });
 
-/** A session that has met enough lengths to be running in pieces. */
-async function decoding(layers, form, provider = {}) {
-  const session = await onSinter(layeredDecoder(layers, form), { strict: true, ...provider });
-  for (const past of upTo(3, 7)) await session.run(layeredFeeds(layers, past));
-  return session;
-}
+  it('is not lowered again for a new shape', async () => {
+    const session = await expectParity(sequenceModel(), sequences(2, 3));
+    const lower = vi.spyOn(Lowering.prototype, 'lower');
+    await session.run(sequences(4, 9));
+    expect(lower).not.toHaveBeenCalled();
+  });
+
+  it('is joined by one for empty inputs', () =>
+    expectPrograms(
+      2,
+      sequenceModel(),
+      [
+        [2, 3],
+        [0, 3],
+        [1, 5],
+        [0, 9],
+      ].map((shape) => sequences(...shape)),
+    ));
+
+  it('follows a fed shape, and gives sizes as outputs', async () => {
+    const nodes = [
+      node('Expand', ['x', 'shape'], 'wide'),
+      node('Size', 'wide', 'size'),
+      node('Cast', 'size', 'count', { to: 1 }),
+      node('Div', ['wide', 'count'], 'y'),
+    ];
+    const feedSets = [2, 3, 1, 40].map((rows) => ({ x: noise([1, 3]), shape: longs([rows, 3]) }));
+    await expectPrograms(
+      1,
+      model({ inputs: { x: open(1, 'width'), shape: longs([0, 0]) }, nodes, outputs: ['y', 'size'] }),
+      feedSets,
+    );
+  });
+
+  it('crops at any place, clamped or not', () => {
+    const inputs = { x: open('height', 'width'), starts: longs([0, 0]), ends: longs([0, 0]) };
+    const boxes = [
+      [2, 3, 6, 7],
+      [0, 0, 1, 1],
+      [8, 1, 99, 99],
+      [0, 5, 9, 6],
+    ];
+    const feedSets = boxes.map((box, i) => ({
+      x: noise([9 + i, 11]),
+      starts: longs(box.slice(0, 2)),
+      ends: longs(box.slice(2)),
+    }));
+    return expectPrograms(1, model({ inputs, nodes: [node('Slice', ['x', 'starts', 'ends'], 'y')] }), feedSets);
+  });
+
+  it.for(['constant', 'edge', 'reflect'])('pads by any amounts, of either sign: %s', (mode) => {
+    const graph = model({
+      inputs: { x: open('length'), pads: longs([0, 0]) },
+      nodes: [node('Pad', ['x', 'pads'], 'y', { mode })],
+    });
+    const amounts = [
+      [-1, -2],
+      [2, 3],
+      [0, 0],
+      [-3, 1],
+      [1, -1],
+    ];
+    return expectPrograms(
+      1,
+      graph,
+      amounts.map((pads, i) => ({ x: noise([6 + i]), pads: longs(pads) })),
+    );
+  });
+
+  it('is shared by first runs that come at once', async () => {
+    const graph = sequenceModel();
+    const [session, reference] = [await onSinter(graph), await onCpu(graph)];
+    const [compiled, feedSets] = [
+      compilesSince(session),
+      upTo(1, 13).map((length) => sequences(1 + (length % 3), length)),
+    ];
+    const results = await Promise.all(feedSets.map((feeds) => session.run(feeds)));
+    for (const [i, feeds] of feedSets.entries()) expectOutputs(results[i], await reference.run(feeds));
+    expect(compiled()).toBe(1);
+  });
+});
+
+describe('a size that comes from data', () => {
+  /** The first two runs may compile, and no later one. */
+  async function expectSettled(graph, feedSets) {
+    const [session, reference] = [await expectParity(graph, feedSets.slice(0, 2), {}), await onCpu(graph)];
+    const compiled = compilesSince(session);
+    for (const feeds of feedSets) expectOutputs(await session.run(feeds), await reference.run(feeds));
+    expect(compiled()).toBe(0);
+    expect(pinsOf(session)).toEqual([]);
+  }
+
+  it('is a variable after NonZero', () => {
+    const nodes = [
+      node('Greater', ['x', 'limit'], 'kept'),
+      node('NonZero', 'kept', 'found'),
+      node('Transpose', 'found', 'places'),
+      node('GatherND', ['x', 'places'], 'picked'),
+      node('Exp', 'picked', 'powers'),
+      node('ScatterND', ['x', 'places', 'powers'], 'y'),
+    ];
+    const graph = model({ inputs: { x: open('rows', 5), limit: floats([0]) }, nodes, outputs: ['y', 'picked'] });
+    const limits = [0, 2, -2, 0.5, 2, -0.5];
+    return expectSettled(
+      graph,
+      limits.map((limit, i) => ({ x: noise([4 + i, 5]), limit: floats([limit]) })),
+    );
+  });
+
+  it('is a variable after NonMaxSuppression', () => {
+    const constants = { count: longs([50]), overlap: floats([0.3]), column: longs([2], []) };
+    const nodes = [
+      node('NonMaxSuppression', ['boxes', 'scores', 'count', 'overlap', 'limit'], 'chosen'),
+      node('Gather', ['chosen', 'column'], 'rows', { axis: 1 }),
+      node('Gather', ['boxes', 'rows'], 'kept', { axis: 1 }),
+      node('Sigmoid', 'kept', 'y'),
+    ];
+    const inputs = { boxes: open(1, 'n', 4), scores: open(1, 1, 'n'), limit: floats([0]) };
+    const feedSets = [0, 2, 0.5, -1, 0.8].map((limit, i) => ({
+      boxes: noise([1, 30 + i, 4]),
+      scores: noise([1, 1, 30 + i]),
+      limit: floats([limit]),
+    }));
+    return expectSettled(model({ inputs, constants, nodes }), feedSets);
+  });
+
+  it('may be where a slice starts', () => {
+    const nodes = [
+      node('ArgMax', 'x', 'start'),
+      node('Add', ['start', 'width'], 'end'),
+      node('Slice', ['x', 'start', 'end'], 'y'),
+    ];
+    const graph = model({ inputs: { x: open('n') }, constants: { width: longs([3]) }, nodes });
+    const peakAt = (peak) => ({ x: floats(upTo(0, 12).map((i) => -Math.abs(i - peak))) });
+    return expectSettled(graph, [4, 7, 0, 11, 1].map(peakAt));
+  });
+});
 
 describe.for([
   ['plain attention', {}],
   ['GroupQueryAttention', { grouped: true }],
   ['an If', { merged: true }],
 ])('a decoder with %s', ([, form]) => {
-  it('matches the CPU provider over prompts, tokens and batches', async () => {
-    const layers = alike(4);
-    const steps = [
-      [0, 3],
-      ...upTo(3, 8).map((past) => [past]),
-      [15],
-      [16],
-      [0, 5],
-      [5],
-      [6, 4],
-      [0, 1],
-      [1],
-      [0, 2, 3],
-    ];
-    steps.push([2, 1, 3], [3, 1, 3], [4, 1, 2], [0, 7, 2], [9]);
-    const feedSets = steps.map((step) => layeredFeeds(layers, ...step));
-    const session = await expectParity(layeredDecoder(layers, form), feedSets);
-    expect((await costOf(session, layeredFeeds(layers, 30))).run).toBeGreaterThan(2 * layers.length);
+  const layers = alike(2);
+  const feedsOf = (steps) => steps.map((step) => layeredFeeds(layers, ...step));
+
+  it('compiles once for prompts and once for tokens, at any batch', async () => {
+    const graph = layeredDecoder(layers, form);
+    const [session, reference] = [await expectParity(graph, feedsOf([[0, 3], [3]])), await onCpu(graph)];
+    const compiled = compilesSince(session);
+    const steps = [[4], [15], [16], [0, 5], [6, 4], [0, 1], [1], [0, 2, 3], [2, 1, 3], [4, 1, 2], [0, 7, 2], [41]];
+    for (const feeds of feedsOf(steps)) expectOutputs(await session.run(feeds), await reference.run(feeds));
+    expect(compiled()).toBe(0);
+    expect(pinsOf(session)).toEqual([]);
   });
 
-  it('matches the CPU provider over a run of tokens', async () => {
-    const layers = alike(3);
-    await expectParity(
-      layeredDecoder(layers, form),
-      upTo(18, 42).map((past) => layeredFeeds(layers, past)),
-    );
-  });
-
-  it('does no more for a new length with six layers than with three, and nothing for one that it has met', async () => {
-    const costs = [];
-    for (const layers of [alike(3), alike(6)]) {
-      const session = await decoding(layers, form);
-      const { compiled, lowered } = await costOf(session, layeredFeeds(layers, 20));
-      costs.push({ compiled, lowered });
-      expect(await costOf(session, layeredFeeds(layers, 20))).toMatchObject({ compiled: 0, lowered: 0 });
+  it.for([
+    ['a prompt', [0, 5, 2]],
+    ['later tokens', [7, 3, 2]],
+  ])('keeps fused attention for %s, and no layer has more steps than in an exact program', async ([, step]) => {
+    vi.spyOn(findRuntime().device, 'fused', 'get').mockReturnValue(['attend']);
+    async function stepsOf(count, provider) {
+      const session = await onSinter(layeredDecoder(alike(count), form), { precision: 'tf32', ...provider });
+      await session.run(layeredFeeds(alike(count), ...step));
+      const { steps } = explain(session);
+      expect(steps.filter(({ ops }) => ops.includes('attend'))).toHaveLength(count);
+      return steps.length;
     }
-    expect(costs[1]).toEqual(costs[0]);
-    // The mask, one attention, the size of the batch, and the output `total`.
-    expect(costs[0].compiled).toBeLessThanOrEqual(4);
+    const eachLayer = async (provider) => (await stepsOf(3, provider)) - (await stepsOf(2, provider));
+    expect(await eachLayer({})).toBeLessThanOrEqual(await eachLayer({ deterministic: true }));
   });
 });
 
-it('keeps apart layers that differ only in a number, an attribute or a list', async () => {
-  // A range of lengths would spare the compiling that is counted here.
-  loadRangesWith(() => undefined);
-  const layers = [{}, { scale: 0.5 }, {}, { softmaxAxis: 1 }, { order: [1, 0] }, {}, {}, {}];
-  const feedSets = upTo(2, 7).map((past) => layeredFeeds(layers, past));
-  const session = await expectParity(layeredDecoder(layers), feedSets);
-  const { compiled } = await costOf(await decoding(alike(8)), layeredFeeds(layers, 20));
-  expect((await costOf(session, layeredFeeds(layers, 20))).compiled).toBe(compiled + 3);
-});
-
-it("compiles one layer for a new length that changes them all, and prepares each layer's weights once", async () => {
-  const costs = [];
-  for (const layers of [alike(4), alike(10)]) {
-    const session = await onSinter(layeredDecoder(layers));
-    for (const length of [2, 3, 4]) await session.run(layeredFeeds(layers, 0, length));
-    const allocate = vi.spyOn(findRuntime().device, 'allocate');
-    costs.push((await costOf(session, layeredFeeds(layers, 0, 5))).compiled);
-    expect(Math.max(...allocate.mock.calls.flat())).toBeLessThan(32 * 32 * 4);
-    allocate.mockRestore();
-  }
-  expect(costs[1]).toBe(costs[0]);
-});
-
-it('follows a fed shape, and a shape that is read from the middle of a piece', async () => {
-  const nodes = upTo(0, 6).flatMap((i) => [
-    node('Expand', [`x${i}`, 'shape'], `wide${i}`),
-    node('Exp', `wide${i}`, `powers${i}`),
-    node('Size', `powers${i}`, `size${i}`),
-    node('ReduceSum', [`powers${i}`, 'axes'], `sum${i}`),
-    node('Sqrt', `sum${i}`, `root${i}`),
-    node('Cast', `size${i}`, `count${i}`, { to: 1 }),
-    node('Div', [`root${i}`, `count${i}`], `mean${i}`),
-    node('Sin', `mean${i}`, `x${i + 1}`),
-  ]);
-  const feedSets = [2, 3, 4, 5, 1, 4].map((rows) => ({ x0: noise([1, 3]), shape: longs([rows, 3]) }));
-  const graph = model({ inputs: feedSets[0], constants: { axes: longs([0]) }, nodes, outputs: ['x6', 'size3'] });
-  const session = await expectParity(graph, feedSets, { strict: true }, AS_WRITTEN);
-  expect((await costOf(session, feedSets[3])).run).toBeGreaterThan(6);
-});
-
-it('gives one program to a length that keeps coming, or is warmed up', async () => {
-  const layers = alike(4);
-  const session = await decoding(layers);
-  const runs = [];
-  for (const _ of upTo(0, 17)) runs.push((await costOf(session, layeredFeeds(layers, 8))).run === 1);
-  expect(runs.indexOf(true)).toBe(15);
-  await warmup(session, (({ cached, ...feeds }) => feeds)(layeredFeeds(layers, 9)));
-  expect(await costOf(session, layeredFeeds(layers, 9))).toEqual({ compiled: 0, run: 1, lowered: 0 });
-});
-
-it('stays whole when it must be deterministic', async () => {
-  const session = await decoding(alike(4), {}, { deterministic: true });
-  expect((await costOf(session, layeredFeeds(alike(4), 9))).run).toBe(1);
-});
-
-it('explains every piece, names the layer that fails, and loses nothing', async () => {
+it('names the layer that fails, and loses nothing', async () => {
   const layers = alike(4);
   const { used } = findRuntime().stats().memory;
   const graph = layeredDecoder(layers);
   const [session, reference] = [await onSinter(graph), await onCpu(graph)];
-  for (const past of upTo(3, 7)) await session.run(layeredFeeds(layers, past));
-  expect(explain(session).steps.filter(({ ops }) => ops.includes('tanh'))).toHaveLength(4);
-
   const feeds = layeredFeeds(layers, 7);
+  await session.run(feeds);
   await expect(session.run({ ...feeds, ids: longs([99], [1, 1]) })).rejects.toThrow(/out of range/);
   await expect(session.run({ ...feeds, 'past_key.2': noise([1, 2, 9, 16]) })).rejects.toThrow(/Add 'scores\.2'/);
   expectOutputs(await session.run(feeds), await reference.run(feeds));
@@ -159,44 +238,116 @@ it('explains every piece, names the layer that fails, and loses nothing', async 
   expect(findRuntime().stats().memory.used).toBe(used);
 });
 
-it('traces the next tokens ahead of their runs once the lengths are in a range, and not after its release', async () => {
-  const layers = alike(3);
-  loadRangesWith(() => ({ run() {}, dispose() {} }));
-  const session = await onSinter(layeredDecoder(layers), {}, { preferredOutputLocation: 'gpu-buffer' });
-  const [lower, traced] = [vi.spyOn(Lowering.prototype, 'lower'), () => lower.mock.calls.length];
-  const inRuns = [];
-  for (const past of upTo(20, 70)) {
-    // A run queues its work before the event loop turns.
-    const [before, whenQueued] = [traced(), setImmediate().then(traced)];
-    await session.run(layeredFeeds(layers, past));
-    inRuns.push((await whenQueued) - before);
-  }
-  // The fourth run is the first that cuts nothing, and comes before any range.
-  expect(Math.max(...inRuns.slice(10))).toBeLessThan(inRuns[3]);
-  for (const past of [200, 201]) await session.run(layeredFeeds(layers, past));
-  await session.handler.dispose();
-  const last = traced();
-  await setImmediate();
-  expect(traced()).toBe(last);
+describe('an operator that pins a size', () => {
+  const graph = model({ inputs: { x: open('batch', 'n', 'n') }, nodes: [node('Det', 'x', 'y')] });
+
+  it('is named by explain, and leaves the other sizes free', async () => {
+    const session = await expectPrograms(
+      1,
+      graph,
+      [1, 4, 2].map((batch) => ({ x: noise([batch, 3, 3]) })),
+    );
+    expect(pinsOf(session)).toEqual(["Det 'y' pins n"]);
+  });
+
+  it('causes one warning if the size keeps changing', async () => {
+    const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+    const session = await onSinter(graph);
+    for (const n of upTo(1, 20)) await session.run({ x: noise([2, n, n]) });
+    const warnings = warn.mock.calls.filter((call) => JSON.stringify(call).includes('SINTER_RECOMPILING'));
+    expect(warnings.map(([text]) => String(text))).toEqual([expect.stringContaining("because Det 'y' pins n.")]);
+  });
 });
 
-it('keeps a bounded number of programs', async () => {
-  vi.spyOn(KEPT, 'varying', 'get').mockReturnValue(128);
-  const layers = alike(3);
-  const { device } = findRuntime();
-  const load = device.load.bind(device);
-  let loaded = 0;
-  vi.spyOn(device, 'load').mockImplementation(function* (program) {
-    const executable = yield* load(program);
-    loaded++;
-    return Object.assign(executable, { run() {}, dispose: () => loaded-- });
+describe('an exact program', () => {
+  const isExact = (session) => explain(session).steps.every(({ shapes }) => !/length/.test(shapes));
+
+  it('is made in the background for a shape that keeps coming', async () => {
+    const graph = sequenceModel();
+    const [session, reference] = [await onSinter(graph), await onCpu(graph)];
+    const [feeds, before] = [sequences(2, 5), stats(session).hotPrograms];
+    for (const _ of upTo(0, 15)) await session.run(feeds);
+    expect([isExact(session), stats(session).hotPrograms]).toEqual([false, before]);
+    await vi.waitFor(async () => {
+      expectOutputs(await session.run(feeds), await reference.run(feeds));
+      expect(isExact(session)).toBe(true);
+    }, 60_000);
+    expect(stats(session).hotPrograms).toBe(before + 1);
+    await session.run(sequences(2, 6));
+    expect(isExact(session)).toBe(false);
   });
-  const session = await onSinter(layeredDecoder(layers), {}, { preferredOutputLocation: 'gpu-buffer' });
-  const counts = [];
-  for (const past of upTo(1, 150)) {
-    for (const output of Object.values(await session.run(layeredFeeds(layers, past)))) output.dispose();
-    counts.push(loaded);
+
+  it('is made by warmup', async () => {
+    const session = await onSinter(sequenceModel());
+    await warmup(session, { x: [2, 5, 8] });
+    const compiled = compilesSince(session);
+    await session.run(sequences(2, 5));
+    expect([isExact(session), compiled()]).toEqual([true, 0]);
+  });
+
+  it('serves each shape of a deterministic session', () =>
+    expectPrograms(
+      3,
+      sequenceModel(),
+      upTo(2, 5).map((length) => sequences(2, length)),
+      { deterministic: true },
+    ));
+});
+
+describe('releasing a session frees all that it has', () => {
+  const layers = alike(6);
+  const used = () => findRuntime().stats().memory.used;
+
+  it.for([0, 1, 3])('%i turns into its first run', async (turns) => {
+    const before = used();
+    const session = await onSinter(layeredDecoder(layers));
+    const feeds = layeredFeeds(layers, 3);
+    const run = session.run(feeds);
+    for (const _ of upTo(0, turns)) await setImmediate();
+    await session.handler.dispose();
+    expect((await run).logits.dims).toEqual([1, 1, 20]);
+    expect(used()).toBe(before);
+  });
+
+  it('while a hot shape is being compiled', async () => {
+    const before = used();
+    const session = await onSinter(layeredDecoder(layers));
+    const feeds = layeredFeeds(layers, 3);
+    for (const _ of upTo(0, 16)) await session.run(feeds);
+    await session.handler.dispose();
+    const lower = vi.spyOn(Lowering.prototype, 'lower');
+    for (const _ of upTo(0, 20)) await setImmediate();
+    expect(lower).not.toHaveBeenCalled();
+    expect(used()).toBe(before);
+  });
+});
+
+describe.for([
+  ['general', {}],
+  ['exact', { deterministic: true }],
+])('%s programs keep nothing for each length', ([, provider]) => {
+  async function runLengths(graph, options, feedsOf) {
+    const session = await onSinter(graph, { strict: true, ...provider, ...options });
+    for (const extra of upTo(0, 100)) expect((await session.run(feedsOf(extra))).y.size).toBeGreaterThan(0);
   }
-  expect(counts[100]).toBeLessThan(counts[138]);
-  expect(counts.at(-1)).toBe(counts[138]);
+
+  it('of a table that is cut to it', () => {
+    const nodes = [
+      node('Shape', 'x', 'length', { end: 1 }),
+      node('Slice', ['table', 'zero', 'length'], 'rows'),
+      node('MatMul', ['x', 'w'], 'product'),
+      node('Add', ['product', 'rows'], 'y'),
+    ];
+    const constants = { table: noise([2200, 16]), w: noise([16, 16]), zero: longs([0]) };
+    const graph = model({ inputs: { x: open('n', 16) }, constants, nodes });
+    return runLengths(graph, { precision: 'fp16', memoryLimit: 6 * MEBIBYTE }, (extra) => ({
+      x: noise([2000 + extra, 16]),
+    }));
+  });
+
+  it('of a reflected pad', () => {
+    const nodes = [node('Pad', ['x', 'pads'], 'y', { mode: 'reflect' })];
+    const graph = model({ inputs: { x: open('n') }, constants: { pads: longs([200, 200]) }, nodes });
+    return runLengths(graph, { memoryLimit: 4 * MEBIBYTE }, (extra) => ({ x: noise([10_000 + extra]) }));
+  });
 });

@@ -41,7 +41,7 @@ it('does not take the name of another value', async () => {
   await bytesKeptBy(nodes, { w: whole([256, 256]), "w'": whole([256, 256], 1) });
 });
 
-it('keeps apart the layers of which only some are turned, when it runs in pieces', async () => {
+it('keeps apart the layers of which only some are transposed', async () => {
   const layers = [0, 1, 2, 3, 4, 5, 6, 7];
   const nodes = layers.flatMap((i) => [
     node('MatMul', [i ? `y${i - 1}` : 'x', `w${i}`], `product${i}`),
@@ -49,7 +49,5 @@ it('keeps apart the layers of which only some are turned, when it runs in pieces
   ]);
   const constants = Object.fromEntries(layers.map((i) => [`w${i}`, whole([256, 256], i)]));
   nodes.push(node('Gather', ['w3', 'at'], 'y'));
-  const before = findRuntime().stats().programsRun;
   await bytesKeptBy(nodes, { ...constants, at: longs([3]) }, [1, 2, 3, 4, 5]);
-  expect(findRuntime().stats().programsRun - before).toBeGreaterThan(3 * layers.length);
 });

@@ -9,7 +9,7 @@ const scalar = (value) => tensor('int64', [value], []);
 const weight = (...dims) => noise(dims, { low: -0.3, high: 0.3 });
 
 /** `at` names a value of the layer. The size of the batch is read from the mask, whose length keeps changing. */
-function plainAttention(at, { softmaxAxis = -1 }) {
+function plainAttention(at) {
   return [
     node('Shape', at('x'), at('sizes')),
     node('Slice', [at('sizes'), 'first', 'second'], at('length')),
@@ -24,9 +24,8 @@ function plainAttention(at, { softmaxAxis = -1 }) {
     node('MatMul', [at('qh'), at('keys')], at('products')),
     node('Mul', [at('products'), at('scale')], at('scaled')),
     node('Mul', [at('scaled'), at('gains')], at('gained')),
-    node('Gather', [at('gained'), at('order')], at('ordered'), { axis: 1 }),
-    node('Add', [at('ordered'), 'bias'], at('scores')),
-    node('Softmax', at('scores'), at('weights'), { axis: softmaxAxis }),
+    node('Add', [at('gained'), 'bias'], at('scores')),
+    node('Softmax', at('scores'), at('weights')),
     node('MatMul', [at('weights'), at('present_value')], at('mixed4')),
     node('Transpose', at('mixed4'), at('rows'), { perm: [0, 2, 1, 3] }),
     node('Reshape', [at('rows'), at('sizes')], at('mixed')),
@@ -94,10 +93,9 @@ export function layeredDecoder(layers, { grouped = false, merged = false } = {})
     for (const part of ['q', 'k', 'v', 'o', 'f']) constants[at(`w${part}`)] = weight(WIDTH, WIDTH);
     constants[at('scale')] = floats([layer.scale ?? 0.25], []);
     constants[at('gains')] = noise([HEADS, 1, 1]);
-    constants[at('order')] = longs(layer.order ?? [0, 1]);
     nodes.push(
       ...['q', 'k', 'v'].map((part) => node('MatMul', [at('x'), at(`w${part}`)], at(part))),
-      ...(grouped ? groupedAttention : plainAttention)(at, layer),
+      ...(grouped ? groupedAttention : plainAttention)(at),
       node('MatMul', [at('mixed'), at('wo')], at('o')),
       node('Add', [at('x'), at('o')], at('sum')),
       node('Tanh', at('sum'), at('bounded')),

@@ -106,8 +106,13 @@ export function model({ opset = 21, ...graph }) {
 /** Marks an operand of `single` as a constant of the model. */
 export const fixed = (value) => ({ constant: value });
 
-/** A model of one node, and its feeds. An operand that is undefined is left out. */
-export function single(op, operands, attributes = {}, { opset = 21, outputs = ['y'] } = {}) {
+/** A model of one node, and its feeds. An operand that is undefined is left out. `declare` gives an input's axes. */
+export function single(
+  op,
+  operands,
+  attributes = {},
+  { opset = 21, outputs = ['y'], declare = (_, { dims }) => dims } = {},
+) {
   const [feeds, constants] = [{}, {}];
   const names = operands.map((operand, index) => {
     if (!operand) return '';
@@ -116,7 +121,10 @@ export function single(op, operands, attributes = {}, { opset = 21, outputs = ['
     return `x${index}`;
   });
   const nodes = [node(op, names, outputs, attributes)];
-  return { feeds, model: model({ opset, inputs: feeds, constants, nodes, outputs: outputs.filter(Boolean) }) };
+  const inputs = Object.fromEntries(
+    Object.entries(feeds).map(([name, x]) => [name, { type: x.type, dims: declare(name, x) }]),
+  );
+  return { feeds, model: model({ opset, inputs, constants, nodes, outputs: outputs.filter(Boolean) }) };
 }
 
 /** A node that Sinter leaves to the CPU provider. It computes (x − 0.25) · 0.5. */

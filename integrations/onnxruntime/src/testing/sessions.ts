@@ -5,6 +5,7 @@ import * as ort from 'onnxruntime-node';
 import { expect, onTestFinished } from 'vitest';
 import { explain, register, stats } from '../index.js';
 import { single } from './models.js';
+import { withOpenAxes } from './open-axes.js';
 
 register(ort);
 
@@ -67,13 +68,39 @@ export async function expectPrograms(count, model, feedSets, provider = { strict
 /** Without ONNX Runtime's optimiser, which would fold or remove some nodes before Sinter saw them. */
 export const AS_WRITTEN = { graphOptimizationLevel: 'disabled' };
 
-/** Takes the arguments of `single`. */
+/** What the programs of the latest run have pinned. */
+export const pinsOf = (session) => explain(session).steps.flatMap(({ pins }) => pins ?? []);
+
+/** One program matches the CPU provider at every size that both accept, unless the rule says that it pins a size. */
+async function expectGeneralParity(...description) {
+  const { rule, model, feeds, variants } = withOpenAxes(...description);
+  const [session, reference] = [await onSinter(model, { strict: true }, AS_WRITTEN), await onCpu(model, AS_WRITTEN)];
+  expectOutputs(await session.run(feeds), await reference.run(feeds));
+  const pins = pinsOf(session).join('; ');
+  expect(pins).not.toMatch(rule.pins ? /no general form/ : /no general form|pins [^;]*_axis/);
+  const exact = await onSinter(model, { strict: true, deterministic: true }, AS_WRITTEN);
+  for (const variant of variants) {
+    const compiled = compilesSince(session);
+    const actual = await session.run(variant).catch(() => undefined);
+    if (!actual) {
+      await expect(exact.run(variant)).rejects.toThrow();
+      continue;
+    }
+    const shapes = JSON.stringify(Object.values(variant).map(({ dims }) => dims));
+    if (!pins) expect(compiled(), `programs compiled for ${shapes}`).toBe(0);
+    const expected = await reference.run(variant, { logSeverityLevel: 4 }).catch(() => exact.run(variant));
+    expectOutputs(actual, expected);
+  }
+}
+
+/** Takes the arguments of `single`. It checks the exact program, and the general one at several sizes. */
 export async function expectOpParity(op, operands, attributes, options) {
   const { model, feeds } = single(op, operands, attributes, options);
   const session = await expectParity(model, feeds, { strict: true }, AS_WRITTEN);
   expect(explain(session).nodes).toEqual([
     { op: op.split('@')[0], name: options?.outputs?.[0] ?? 'y', provider: 'sinter' },
   ]);
+  await expectGeneralParity(op, operands, attributes, options);
 }
 
 /** Takes the arguments of `single`, and gives Sinter's result. */
