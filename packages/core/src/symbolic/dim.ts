@@ -162,7 +162,7 @@ function floorDivByNumber(a: SymInt, by: number): Dim {
   const [[monomial, factor], second] = part.terms;
   const inner = monomial.length === 1 && factor === 1 && !second ? env.atoms[monomial.charCodeAt(0)] : undefined;
   const [x, m] = inner?.fn === FLOOR_DIV ? inner.args : [];
-  if (isPlain(m)) return add(outside, floorDiv(add(x, within * m), m * divisor));
+  if (typeof m === 'number') return add(outside, floorDiv(add(x, within * m), m * divisor));
   const dividend = add(part, within);
   return add(outside, env.apply(FLOOR_DIV, [dividend, divisor], Math.floor(lowerBound(dividend) / divisor)));
 }
