@@ -97,11 +97,23 @@ class Generaliser {
     return scalar.parameter;
   }
 
+  /** A window that has moved along one axis will likely move along the others that it does not fill. */
+  private offsets({ op, dims }: FlatNode, inputs: readonly Value[]): Dim[] {
+    const offsets = offsetsOf(op).map((_, i) => this.sizeAt(dims.length + i, 0));
+    if ((op.kind !== 'slice' && op.kind !== 'pad') || dim.areNumbers(offsets)) return offsets;
+    return offsets.map((offset, i) => {
+      const axis = op.kind === 'pad' ? i >> 1 : i;
+      const isSettled = dim.isSymbolic(offset) || dim.hint(inputs[0].dims[axis]) === dims[axis];
+      const isOtherEnd = op.kind === 'pad' && dim.isSymbolic(offsets[i ^ 1]);
+      return isSettled || isOtherEnd ? offset : this.pattern.variable(`s${this.variables++}`, 0, dims.length + i);
+    });
+  }
+
   private primitive(node: FlatNode, inputs: readonly Value[]): Value {
     const { dtype } = node;
     const op = node.op.kind === 'check' ? { ...node.op, message: `${this.checks++}` } : node.op;
     const dims = takesDims(op) ? node.dims.map((_, axis) => this.sizeAt(axis, 1)) : node.dims;
-    const offsets = offsetsOf(op).map((_, i) => this.sizeAt(dims.length + i, 0));
+    const offsets = this.offsets(node, inputs);
     const value = this.noted(rebuilt(op, dtype, inputs, dims, offsets));
     for (const offset of offsets) this.pattern.expect(offset);
     return value;

@@ -12,10 +12,6 @@ import { NUMBERS, sizedGraph } from '../testing/sized-graphs.js';
 
 const CALLS = 9;
 
-/** `RANDOM_GRAPHS` asks for a longer search, from `FIRST_SEED` on. */
-const seeds = (usual) =>
-  s.axesUpTo(Number(process.env.RANDOM_GRAPHS ?? usual)).map((i) => i + Number(process.env.FIRST_SEED ?? 0));
-
 function withGradients(outputs, inputs) {
   const tape = new s.Tape(inputs);
   const loss = outputs
@@ -123,18 +119,20 @@ function checkRecorded(scope, seed) {
 const PLACES = [{ where: 'reference device', open: () => new ReferenceDevice(), graphs: 100 }, ...DEVICES];
 
 describe.each(PLACES)('on the $where', ({ open, graphs = 6 }) => {
-  const shareServed = (check) => {
-    const scope = new Scope(new Runtime(open()));
-    const counts = seeds(graphs).map((seed) => check(scope, seed));
-    return counts.reduce((a, b) => a + b) / (CALLS * counts.length);
-  };
+  const [from, to] = (process.env.RANDOM_SEEDS ?? `0-${graphs}`).split('-').map(Number);
+  const seeds = s.axesUpTo(to - from).map((i) => from + i);
+  const served = { declared: 0, recorded: 0 };
+  let scope;
 
-  test('a graph built on variables is right at every size', { timeout: 0 }, () => {
-    // The first call compiles, and so may the last, which has a size of 0.
-    expect(shareServed(checkDeclared)).toBeGreaterThan(0.7);
+  test.each(seeds)('random graph %i is right at every size, and so are its gradients', { timeout: 0 }, (seed) => {
+    scope ??= new Scope(new Runtime(open()));
+    served.declared += checkDeclared(scope, seed);
+    served.recorded += checkRecorded(scope, seed);
   });
 
-  test('a recorded graph and its gradients are right at every size', { timeout: 0 }, () => {
-    expect(shareServed(checkRecorded)).toBeGreaterThan(0.2);
+  test('general programs served those calls', () => {
+    // The first call compiles, and so may the last, which has a size of 0.
+    expect(served.declared / (CALLS * seeds.length)).toBeGreaterThan(0.7);
+    expect(served.recorded / (CALLS * seeds.length)).toBeGreaterThan(0.2);
   });
 });

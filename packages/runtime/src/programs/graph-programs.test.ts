@@ -41,6 +41,20 @@ describe('lazy work', () => {
     expect(scope.compiled).toBe(3);
   });
 
+  test('follows a window along every axis once it has moved along one', () => {
+    const scope = freshScope();
+    for (const top of [0, 1, 2]) {
+      for (const left of [0, 1, 2]) {
+        const x = scope.tensor(ramp(16), [4, 4]);
+        const window = s.slice(x, [top, left], [2, 2]);
+        const margins = [top, left].map((start) => [start, 2 - start]);
+        const isInside = (i) => [(i >> 2) - top, (i & 3) - left].every((at) => at === 0 || at === 1);
+        expect(scope.read(s.pad(window, margins))).toEqual(ramp(16).map((i) => (isInside(i) ? i : 0)));
+      }
+    }
+    expect(scope.compiled).toBe(2);
+  });
+
   test('takes a literal that changes as data', () => {
     const scope = freshScope();
     const x = scope.tensor([1, 2]);
