@@ -1,4 +1,4 @@
-import { messageOf } from '@sinter/core';
+import { SinterError } from '@sinter/core';
 import { configure, settings } from '@sinter/runtime';
 import { type Repeats, repeat, type Timing } from '@sinter/runtime/measure';
 import { compare } from './comparison.js';
@@ -33,9 +33,7 @@ async function findOverflow(model: Model, inputs: readonly NamedArray[]): Promis
     await model.runChecked(inputs);
     return undefined;
   } catch (error) {
-    // ONNX Runtime may put its own words before the message.
-    const found = /(?:.*Status Message: )?(.* left its range: .*)/.exec(messageOf(error));
-    if (found) return found[1];
+    if (error instanceof SinterError && error.code === 'OVERFLOW') return error.message;
     throw error;
   } finally {
     configure({ checkRange });

@@ -24,6 +24,7 @@ export async function explain(path: string, options: ModelOptions): Promise<Outc
     '',
     ...table(stepRows),
     '',
+    ...steps.flatMap(({ pins = [] }) => pins.map((pin) => `Compiled again for each value of a size: ${pin}`)),
     ...notes,
     onHost.length > 0 ? "Left to the host's CPU path:" : "Nothing is left to the host's CPU path.",
     ...table(hostRows),

@@ -16,13 +16,17 @@ import { fromBFloat16Bits, fromFloat16Bits, toBFloat16Bits, toFloat16Bits } from
 
 /** The system may promise more memory than it has, and then kill the process that fills it. */
 const MAX_ARRAY_BYTES = Math.min(constants.MAX_LENGTH, totalmem());
+const MIN_UNZEROED_BYTES = 1 << 16;
 
-/** An array of zeros for the elements of a tensor. */
-export function hostArrayOf(dtype: DType, length: number): HostArray {
+/** An array for the elements of a tensor. A caller that will write every one can spare the time to zero them. */
+export function hostArrayOf(dtype: DType, length: number, contents: 'zeros' | 'any' = 'zeros'): HostArray {
   const bytes = length * bytesPer(dtype);
   let cause: unknown;
   try {
-    if (bytes <= MAX_ARRAY_BYTES) return new (arrayTypeOf(dtype))(length);
+    const ArrayType = arrayTypeOf(dtype);
+    const isZeroed = contents === 'zeros' || bytes < MIN_UNZEROED_BYTES;
+    if (isZeroed && bytes <= MAX_ARRAY_BYTES) return new ArrayType(length);
+    if (bytes <= MAX_ARRAY_BYTES) return new ArrayType(Buffer.allocUnsafeSlow(bytes).buffer, 0, length);
   } catch (error) {
     cause = error;
   }

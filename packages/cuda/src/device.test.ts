@@ -183,18 +183,20 @@ describe('with the host as the GPU', () => {
     warn.mockRestore();
   });
 
-  test('one kernel serves every length, and one plan a bucket of batches', () => {
+  test('from the second batch on, one kernel serves every length, and one plan a power of two of rows', () => {
     const runtime = new Runtime(hostDevice());
     const filter = runtime.fromHost(new Float32Array(8 * 8).fill(0.5), [8, 1, 1, 8], 'float32');
     const run = (batch) => {
       const x = runtime.fromHost(new Float32Array(batch * 5 * 5 * 8).fill(batch), [batch, 5, 5, 8], 'float32');
       const y = runtime.hold(s.neg(s.conv(s.neg(x), filter)));
       expect(new Set(runtime.read(y))).toEqual(new Set([4 * batch]));
+      s.finishBackground();
       return { ...countsOf(runtime) };
     };
-    const first = run(9);
-    expect([run(10), run(11), run(12)]).toEqual([first, first, first]);
-    expect(run(13).planned).toBe(first.planned + 1);
+    run(10);
+    const general = run(11);
+    expect([run(12), run(17), run(20)]).toEqual([general, general, general]);
+    expect(run(21)).toEqual({ ...general, planned: general.planned + 1 });
   });
 
   test('spare blocks are given back before memory runs out', () => {

@@ -172,14 +172,14 @@ export class Runtime {
 
   /** The elements of a held value, in a new array. It sends only the work that the value needs, and blocks. */
   read(value: Value): HostArray {
-    const data = hostArrayOf(value.dtype, value.size);
+    const data = hostArrayOf(value.dtype, value.size, 'any');
     this.reader.read(value, bytesOf(data));
     return data;
   }
 
   /** As `read`, but waits off the JavaScript thread. The value may be released as soon as this returns. */
   async readAsync(value: Value): Promise<HostArray> {
-    const data = hostArrayOf(value.dtype, value.size);
+    const data = hostArrayOf(value.dtype, value.size, 'any');
     await this.readInto(value, bytesOf(data));
     return data;
   }

@@ -22,6 +22,8 @@ export class Constants {
   private readonly latest = new Map<string, Value>();
   private readonly weights = new Set<Value>();
   private readonly transposes: Transposes;
+  private turnedAt = 0;
+  private turning: Promise<void> | undefined;
 
   constructor(private readonly target: Target) {
     this.transposes = new Transposes(target.runtime);
@@ -29,16 +31,8 @@ export class Constants {
 
   /** It copies the data, which ONNX Runtime frees once this settles. */
   async load(constants: readonly Constant[]): Promise<Map<string, Value>> {
-    const loading: Promise<readonly [string, Value]>[] = [];
-    let turnedAt = performance.now();
-    for (const each of constants) {
-      loading.push(this.valueOf(each).then((value) => [each.name, value]));
-      // Its failure is thrown below, once no copy is reading the data any more.
-      loading[loading.length - 1].catch(() => {});
-      if (performance.now() - turnedAt < SLICE_MILLISECONDS) continue;
-      await nextTurn();
-      turnedAt = performance.now();
-    }
+    const loading = constants.map(async (each) => [each.name, await this.valueOf(each)] as const);
+    // A failure is thrown only once no copy is reading the data any more.
     await Promise.allSettled(loading);
     return new Map(await Promise.all(loading));
   }
@@ -56,6 +50,7 @@ export class Constants {
     // As a literal, a single number is seen by the passes: Clip from 0 to 6 becomes a convolution's epilogue.
     if (sizeOf(shape) === 1) return full(shape, scalarsOf(constant)[0], dtype);
     const data = elementsOf(await memoryOf(constant), dtype);
+    while (performance.now() - this.turnedAt > SLICE_MILLISECONDS) await this.turn();
     let weight = await runtime.limited(settings, () => runtime.fromHostAsync(data, shape, dtype));
     this.weights.add(weight);
     if (transposed) {
@@ -75,6 +70,15 @@ export class Constants {
     }
     this.latest.set(name, weight);
     return runtime.markWeight(weight);
+  }
+
+  /** One turn of the event loop, which all the copies that are ready wait for together. */
+  private turn(): Promise<void> {
+    this.turning ??= nextTurn().then(() => {
+      this.turning = undefined;
+      this.turnedAt = performance.now();
+    });
+    return this.turning;
   }
 
   private drop(weight: Value): void {

@@ -32,6 +32,7 @@ int cuDeviceGetName(char* name, int, int) { return std::strcpy(name, "Mock GPU")
 int cuDeviceGetAttribute(int* value, int which, int) { return *value = which == kComputeCapabilityMajor ? 9 : 0, 0; }
 int cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = size_t{8} << 30, 0; }
 int nvrtcVersion(int* major, int* minor) { return *major = 12, *minor = 9, 0; }
+const char* nvrtcGetErrorString(int) { return "a mock"; }
 size_t cublasLtGetVersion() { return 120901; }
 size_t cudnnGetVersion() { return Given("MOCK_CUDNN"); }
 size_t cudnnGetCudartVersion() { return Given("MOCK_CUDNN_CUDA"); }

@@ -42,7 +42,9 @@ export function traceCall(
   build: (inputs: readonly Value[]) => readonly Value[],
 ): OpOf<'call'> {
   const parameters = inputs.map((input) => parameter(input));
-  const body = flatten(inlineCalls({ parameters, outputs: build(parameters) }));
+  const graph = { parameters, outputs: build(parameters) };
+  const built = flatten(graph);
+  const body = built.nodes.some(({ op }) => op.kind === 'call') ? flatten(inlineCalls(graph)) : built;
   if (
     body.nodes.some(({ op }, position) => op.kind === 'check' || (op.kind === 'parameter' && position >= inputs.length))
   ) {

@@ -233,19 +233,23 @@ export class GraphPrograms<Traced extends TracedGraph> {
 
   private *compileGuess(call: Call<Traced>): Coroutine<void> {
     if (!call.isOpen) return void this.exact.set(call.key, yield* this.load(yield* call.trace()));
-    const general = needsExact(this.policy) ? undefined : yield* this.compileGeneral(call, [call.numbers]);
+    const general = needsExact(this.policy) ? undefined : yield* this.compileGeneral(call, [call.numbers], true);
     if (general) this.general.push(general);
     this.failures = 0;
   }
 
-  /** It gives nothing if only an exact program can be had, and notes why. */
-  private *compileGeneral(call: Call<Traced>, samples: readonly Numbers[]): Coroutine<Served<Traced> | undefined> {
+  /** It gives nothing if only an exact program can be had, and notes why. A guessed size is not worth pinning. */
+  private *compileGeneral(
+    call: Call<Traced>,
+    samples: readonly Numbers[],
+    isGuess = false,
+  ): Coroutine<Served<Traced> | undefined> {
     const pattern = new Pattern(samples);
     const pins = (): string[] => [...new Set(pattern.env.pins.map(({ dim, origin }) => `${origin} pins ${dim}`))];
     try {
       const traced = yield* call.trace(pattern);
       const binding = pattern.match(call.numbers);
-      if (pattern.isGeneral && typeof binding !== 'string') {
+      if (pattern.isGeneral && !(isGuess && pattern.env.pins.length > 0) && typeof binding !== 'string') {
         const program = yield* this.load(traced, binding);
         program.plan.pins = pins();
         return { ...program, pattern, binding };
