@@ -28,7 +28,8 @@ export class Shortcut {
     private readonly inputs: readonly OrtValueInfo[],
     partition: Pick<OrtGraph, 'inputs' | 'outputs'>,
   ) {
-    this.sources = partition.inputs.map((name) => inputs.findIndex((input) => input.name === name));
+    const positions = new Map(inputs.map(({ name }, i) => [name, i]));
+    this.sources = partition.inputs.map((name) => positions.get(name) ?? -1);
     this.places = new Map(partition.outputs.map((name, i) => [name, i]));
   }
 

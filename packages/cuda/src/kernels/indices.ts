@@ -194,9 +194,10 @@ export class Indices {
     const last = dim.floorDiv(dim.sub(mayBeHigh ? high : most, offset), step);
     if (dim.provesLess(last, first)) return undefined;
     const name = this.writer.constant(this.writer.indexType, this.code(whole));
+    const tested = this.writer.tested(name);
     const tests = [
-      ...(mayBeLow ? [`${name} >= ${this.writer.size(first)}`] : []),
-      ...(mayBeHigh ? [`${name} <= ${this.writer.size(last)}`] : []),
+      ...(mayBeLow ? [`${tested} >= ${this.writer.size(first)}`] : []),
+      ...(mayBeHigh ? [`${tested} <= ${this.writer.size(last)}`] : []),
     ];
     return { tests, index: shifted(scaled(variable(name, first, last), step), offset) };
   }

@@ -1,10 +1,10 @@
-import { compileGraph, complete, inflate } from '@sinter/core';
+import * as s from '@sinter/core';
 import { expect, test } from 'vitest';
 import { CASES, graphOf } from '../../../cpu/src/testing/cases.js';
 import { compileWithNvrtc } from '../testing/nvrtc.js';
 import { kernelsFor, PRELUDE } from './index.js';
 
-const steps = CASES.flatMap((testCase) => complete(compileGraph(graphOf(testCase), 'fp32')).main.program.steps);
+const steps = CASES.flatMap((testCase) => s.complete(s.compileGraph(graphOf(testCase), 'fp32')).main.program.steps);
 
 const KERNELS_PER_PROGRAM = 16;
 
@@ -22,7 +22,7 @@ test.each([
   [90, 'specialised'],
   [120, 'general'],
 ])('every kernel compiles for sm_%i in its %s form', { timeout: 600_000 }, (architecture, form) => {
-  const kernels = steps.flatMap(({ body }) => kernelsFor(inflate(body), form === 'specialised').kernels);
+  const kernels = steps.flatMap(({ body }) => kernelsFor(s.inflate(body), form === 'specialised').kernels);
   const sources = [...new Set(kernels.map(({ source }) => source))];
   expect(sources.length).toBeGreaterThan(100);
   const results = compileWithNvrtc(programsOf(sources), architecture);
@@ -33,6 +33,19 @@ test.each([
       .match(/\.text\.run\d+/g),
   );
   expect(new Set(symbols).size).toBe(sources.length);
+});
+
+test('a loop whose bounds test passes in one turn alone does not crash the compiler', () => {
+  const parameters = [
+    [5, 1, 1],
+    [10, 1],
+    [5, 10, 1],
+  ].map((shape) => s.parameter({ shape, dtype: 'float32' }));
+  const [a, b, y] = parameters;
+  const padded = s.padAxis(s.mul(a, b), 2, 1, 3, -Infinity);
+  const ties = s.sum(s.cast(s.or(s.equal(padded, y), s.notEqual(padded, padded)), 'int32'), [2], true);
+  const [{ source }] = kernelsFor({ parameters, outputs: [s.div(y, s.cast(ties, 'float32'))] }, false).kernels;
+  expect(compileWithNvrtc([PRELUDE + source], 90)[0]).toBeInstanceOf(Uint8Array);
 });
 
 test('a source that does not compile gives the complaint', () => {

@@ -48,6 +48,8 @@ export class Writer {
   private readonly known = new Map<string, string | undefined>();
   /** For each open scope, what was named in it, with any name that this hides. */
   private readonly scopes: [key: string, hidden: string | undefined][][] = [[]];
+  /** Whether a loop is open whose count is an argument. */
+  private isInOpenLoop = false;
   private readonly sizes: Dim[] = [];
   private readonly sizeNames = new Map<Dim, string>();
   private names = 0;
@@ -96,10 +98,18 @@ export class Writer {
 
   block(header: string, body: () => void): void {
     this.line(`${header} {`);
+    const { isInOpenLoop } = this;
+    this.isInOpenLoop ||= /^for .*\bs\d/.test(header);
     this.scopes.push([]);
     body();
+    this.isInOpenLoop = isInOpenLoop;
     for (const [key, hidden] of this.scopes.pop()?.reverse() ?? []) this.known.set(key, hidden);
     this.line('}');
+  }
+
+  /** An index as a branch should test it. NVRTC 13.0 crashes if it finds that just one turn of such a loop can pass. */
+  tested(index: string): string {
+    return this.isInOpenLoop ? `opaque(${index})` : index;
   }
 
   recall(key: string): string | undefined {
