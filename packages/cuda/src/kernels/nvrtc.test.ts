@@ -36,15 +36,13 @@ test.each([
 });
 
 test('a loop whose bounds test passes in one turn alone does not crash the compiler', () => {
-  const parameters = [
-    [5, 1, 1],
-    [10, 1],
-    [5, 10, 1],
-  ].map((shape) => s.parameter({ shape, dtype: 'float32' }));
-  const [a, b, y] = parameters;
-  const padded = s.padAxis(s.mul(a, b), 2, 1, 3, -Infinity);
-  const ties = s.sum(s.cast(s.or(s.equal(padded, y), s.notEqual(padded, padded)), 'int32'), [2], true);
-  const [{ source }] = kernelsFor({ parameters, outputs: [s.div(y, s.cast(ties, 'float32'))] }, false).kernels;
+  // With this many operands, addresses are looked up inside the branch, which the crash needs.
+  const parameters = s.axesUpTo(10).map(() => s.parameter({ shape: [50, 1], dtype: 'float32' }));
+  const [a, b, ...others] = parameters;
+  const padded = s.padAxis(s.mul(a, b), 1, 1, 3, -Infinity);
+  const ties = s.sum(s.cast(s.or(s.equal(padded, others[0]), s.notEqual(padded, padded)), 'int32'), [1], true);
+  const total = others.reduce((sum, other) => s.add(sum, other), s.cast(ties, 'float32'));
+  const [{ source }] = kernelsFor({ parameters, outputs: [total] }, false).kernels;
   expect(compileWithNvrtc([PRELUDE + source], 90)[0]).toBeInstanceOf(Uint8Array);
 });
 
