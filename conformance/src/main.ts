@@ -85,7 +85,7 @@ function casesMatching(patterns: readonly string[], sections: readonly string[] 
 }
 
 /** More processes than this would fill a GPU with their contexts. */
-const MOST_JOBS = 20;
+const MAX_JOBS = 20;
 
 function countFrom(option: string, given: string | undefined): number | undefined {
   if (given === undefined) return undefined;
@@ -129,7 +129,7 @@ runCommand(async () => {
       savedPeers: earlier && savedTrafficPeers(earlier),
     },
   };
-  const jobs = countFrom('jobs', values.jobs) ?? (context.onGpu ? Math.min(availableParallelism(), MOST_JOBS) : 1);
+  const jobs = countFrom('jobs', values.jobs) ?? (context.onGpu ? Math.min(availableParallelism(), MAX_JOBS) : 1);
   const saved = earlier && savedPeers(earlier, machine.device);
   const print = outcomePrinter(names, context.onGpu || !values.test);
   const soFar: Outcome[] = [];

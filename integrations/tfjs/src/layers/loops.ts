@@ -15,7 +15,7 @@ interface Model extends Network {
 }
 
 /** Up to this many batches of `predict` make one program, which saves launches. More would be slow to compile. */
-const MOST_UNROLLED = 4;
+const MAX_UNROLLED = 4;
 
 /** These loops gather each batch for the one call. Disposing of it early keeps it out of the program's outputs. */
 const batchByBatch = (loop: Loop): Loop =>
@@ -45,7 +45,7 @@ const predictingByBatch = (loop: Model['predictLoop']): Model['predictLoop'] =>
     return tidy(() => {
       const parts: Tensor[][] = [];
       for (let start = 0; start < count; start += batchSize) {
-        parts.push(count > MOST_UNROLLED * batchSize ? asOneStep(() => predictFrom(start)) : predictFrom(start));
+        parts.push(count > MAX_UNROLLED * batchSize ? asOneStep(() => predictFrom(start)) : predictFrom(start));
       }
       const outputs = parts[0].map((_, output) => concat(parts.map((part) => part[output])));
       return outputs.length === 1 ? outputs[0] : outputs;

@@ -11,7 +11,7 @@ import { type Kernel, THREADS, Writer } from './writer.js';
 
 const WARPS = THREADS / 32;
 /** With fewer blocks than this, or so few queries that most warps would have none, the warps share the queries. */
-const LEAST_BLOCKS = 64;
+const MIN_BLOCKS = 64;
 const FEW_QUERIES = 2 * WARP_ROWS;
 
 /** Declares a tile in shared memory, whose rows are padded so that loads spread over all banks, and reads it. */
@@ -110,7 +110,7 @@ function shareQueries(warp: AttentionWarp, pointer: string): void {
 }
 
 const fillsGpu = (batches: number, queries: number): boolean =>
-  queries > FEW_QUERIES && batches * Math.ceil(queries / (WARPS * WARP_ROWS)) >= LEAST_BLOCKS;
+  queries > FEW_QUERIES && batches * Math.ceil(queries / (WARPS * WARP_ROWS)) >= MIN_BLOCKS;
 
 /** One kernel for a step whose output is an `attend`. Its buffers are the parameters, then that. */
 export function attentionKernel(graph: Graph, specialised: boolean, sharesKeys: boolean): Kernel {

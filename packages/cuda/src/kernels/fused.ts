@@ -8,9 +8,9 @@ import { type Kernel, THREADS, Writer } from './writer.js';
 const WANTED_THREADS = 1 << 18;
 /** Below this many elements a kernel is only a launch, and one source can serve whatever their number divides by. */
 const MIN_VECTORISED = 4096;
-export const MOST_LANES = 8;
+export const MAX_LANES = 8;
 /** A reduction this short is not worth sharing between threads. */
-const MOST_ALONE = 16;
+const MAX_ALONE = 16;
 
 /** Runs of lanes for a thread, each with the number of elements from which it pays. */
 const TURNS = [
@@ -55,7 +55,7 @@ export function lanesFor(graph: Graph, count: Dim, specialised: boolean): number
   const widths = buffers
     .filter(({ numel, dtype }) => 4 * dim.hint(numel) >= largest && dtype !== 'bool')
     .map(({ dtype }) => bytesPer(dtype));
-  let lanes = Math.min(MOST_LANES, 16 / Math.min(4, ...widths));
+  let lanes = Math.min(MAX_LANES, 16 / Math.min(4, ...widths));
   while (!dim.isMultiple(count, lanes)) lanes /= 2;
   return lanes;
 }
@@ -82,7 +82,7 @@ function mappingFor(graph: Graph, reduction: Value | undefined, specialised: boo
   if (!reduction) return alone;
   const { sizes, strides } = reducedAxes(reduction);
   const extent = dim.product(sizes);
-  if (dim.provesAtMost(extent, MOST_ALONE)) return alone;
+  if (dim.provesAtMost(extent, MAX_ALONE)) return alone;
   if (strides.at(-1) === 1) {
     const run = lanesFor(graph, extent, specialised);
     const teamSize = dim.derive('teamAlong', teamAlongMemory, [numel, dim.floorDiv(extent, run)], 1);
@@ -100,11 +100,7 @@ function mappingFor(graph: Graph, reduction: Value | undefined, specialised: boo
  */
 function turnsFor({ outputs }: Graph, lanes: number): number {
   const [{ numel: size }] = outputs;
-  if (
-    typeof size !== 'number' ||
-    lanes < MOST_LANES ||
-    !traverse(outputs).some(({ op }) => COSTLY.includes(nameOf(op)))
-  )
+  if (typeof size !== 'number' || lanes < MAX_LANES || !traverse(outputs).some(({ op }) => COSTLY.includes(nameOf(op))))
     return 1;
   return TURNS.find(({ turns, from }) => size >= from && size % (turns * lanes * THREADS) === 0)?.turns ?? 1;
 }

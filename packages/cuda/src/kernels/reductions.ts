@@ -4,7 +4,7 @@ import { type Dim, dim, type OpOf, stridesOf, type Value } from '@sinter/core';
 import { type Accumulator, accumulatorFor } from './accumulators.js';
 import type { Emitter } from './emitter.js';
 import { counter, type Index, plus, scaled, shifted, weighted } from './indices.js';
-import { MOST_UNROLLED } from './views.js';
+import { MAX_UNROLLED } from './views.js';
 import { THREADS } from './writer.js';
 
 const opOf = (reduction: Value): OpOf<'reduce'> => reduction.op as OpOf<'reduce'>;
@@ -70,7 +70,7 @@ export function emitReductions(
       totals.take([{ offset: weighted(at, strides), rank: weighted(at, stridesOf(sizes)) }]);
       return;
     }
-    const unroll = dim.provesAtMost(dim.product(sizes.slice(at.length)), MOST_UNROLLED);
+    const unroll = dim.provesAtMost(dim.product(sizes.slice(at.length)), MAX_UNROLLED);
     emitter.loop(sizes[at.length], unroll, (index) => nest([...at, index]));
   };
   nest([]);

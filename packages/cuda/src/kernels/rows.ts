@@ -4,15 +4,15 @@
 import { type Dim, dim, type Graph, type OpOf, type Rows, traverse, type Value } from '@sinter/core';
 import { type Accumulator, accumulatorFor } from './accumulators.js';
 import { Emitter } from './emitter.js';
-import { ceilPowerOfTwo, extentsOf, indexTypeFor, lanesFor, MOST_LANES } from './fused.js';
+import { ceilPowerOfTwo, extentsOf, indexTypeFor, lanesFor, MAX_LANES } from './fused.js';
 import { counter, type Index, plus, scaled, shifted } from './indices.js';
 import { type Kernel, THREADS, Writer } from './writer.js';
 
 const WARP = 32;
 /** How many runs of its row a thread can keep in registers. */
-const MOST_HELD = 4;
+const MAX_HELD = 4;
 /** This many runs of 16 bytes fill a line of the cache. */
-const LEAST_TEAM = 8;
+const MIN_TEAM = 8;
 /** With fewer threads than this in all, a larger team finishes sooner. */
 const WANTED_THREADS = 1 << 16;
 
@@ -28,19 +28,19 @@ interface Layout {
 function layoutFor(graph: Graph, { count, length }: Rows, specialised: boolean): Layout {
   const lanes = lanesFor(graph, length, specialised);
   if (dim.isSymbolic(length)) {
-    const teamFor = (runs: number): number => Math.min(THREADS, ceilPowerOfTwo(runs / MOST_HELD));
+    const teamFor = (runs: number): number => Math.min(THREADS, ceilPowerOfTwo(runs / MAX_HELD));
     return { run: lanes, teamSize: dim.derive('rowTeam', teamFor, [dim.floorDiv(length, lanes)], 1), held: 0 };
   }
   if (specialised) {
     const runs = length / lanes;
-    const wanted = Math.max(LEAST_TEAM, runs / MOST_HELD, WANTED_THREADS / dim.hint(count));
+    const wanted = Math.max(MIN_TEAM, runs / MAX_HELD, WANTED_THREADS / dim.hint(count));
     const teamSize = Math.min(THREADS, ceilPowerOfTwo(Math.min(runs, wanted)));
     const turns = Math.ceil(runs / teamSize);
-    return { run: lanes, teamSize, held: turns <= MOST_HELD ? turns : 0 };
+    return { run: lanes, teamSize, held: turns <= MAX_HELD ? turns : 0 };
   }
   // The team's size is an argument, so four sources serve every length: with whole runs or none, and held or not.
-  const run = lanes === lanesFor(graph, MOST_LANES, false) ? lanes : 1;
-  const held = run === MOST_LANES ? MOST_HELD / 2 : MOST_HELD;
+  const run = lanes === lanesFor(graph, MAX_LANES, false) ? lanes : 1;
+  const held = run === MAX_LANES ? MAX_HELD / 2 : MAX_HELD;
   const teamSize = ceilPowerOfTwo(length / run / held);
   return teamSize <= THREADS ? { run, teamSize, held } : { run, teamSize: THREADS, held: 0 };
 }

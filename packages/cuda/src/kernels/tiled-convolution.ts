@@ -35,7 +35,7 @@ import { type Kernel, THREADS, Writer } from './writer.js';
 
 const WARPS = THREADS / 32;
 /** The registers that a thread may spend on pixels and sums, so that two blocks fit in a multiprocessor. */
-const MOST_HELD = 88;
+const MAX_HELD = 88;
 
 /** The rows and columns that a warp computes. */
 export interface WarpTile {
@@ -138,7 +138,7 @@ class ConvolutionWriter {
     this.lanes = (4 * this.words) / bytesPer(this.x.dtype);
     this.units = plain.weights.shape[1] / this.lanes;
     this.held = axesUpTo(tile.rows / 8);
-    const room = (MOST_HELD - (tile.rows * tile.columns) / 32) / (this.held.length * this.words);
+    const room = (MAX_HELD - (tile.rows * tile.columns) / 32) / (this.held.length * this.words);
     const steps = Math.ceil(this.units / 4);
     this.steps = Math.ceil(steps / Math.ceil(steps / Math.min(8, Math.ceil(room))));
     this.run = runOf(product, plain);

@@ -17,7 +17,7 @@ import { type Bound, fixed, type Index, plus, scaled, shifted, weighted } from '
 import { computeType, elementwiseCode, literalCode } from './scalars.js';
 
 /** A window with at most this many taps is unrolled. */
-export const MOST_UNROLLED = 32;
+export const MAX_UNROLLED = 32;
 
 export function broadcastPositions(
   emitter: Emitter,
@@ -149,7 +149,7 @@ export function emitFold(emitter: Emitter, op: OpOf<'fold'>, value: Value, posit
 
   const nest = (attempts: readonly Index[]): void => {
     if (attempts.length < tries.length) {
-      emitter.loop(tries[attempts.length], sizeOf(tries) <= MOST_UNROLLED, (attempt) => nest([...attempts, attempt]));
+      emitter.loop(tries[attempts.length], sizeOf(tries) <= MAX_UNROLLED, (attempt) => nest([...attempts, attempt]));
       return;
     }
     const covers = targets.map((at) => attempts.map((attempt, axis) => cover(at[1 + axis], attempt, axis)));
