@@ -38,7 +38,7 @@ export const CONTRIB_SIGNATURES: ReadonlyMap<string, Signature> = new Map([
     FusedMatMul: signature(2, 1, 'alpha', 'transA', 'transB', 'transBatchA', 'transBatchB'),
     Gelu: signature(1, 1),
     GroupQueryAttention: signature(
-      12,
+      16,
       3,
       ...[
         'causal',
@@ -52,7 +52,7 @@ export const CONTRIB_SIGNATURES: ReadonlyMap<string, Signature> = new Map([
       ],
       ...['do_rotary', 'rotary_interleaved'],
       ...['k_quant_type', 'kv_cache_bit_width', 'sliding_window_cache', 'v_quant_type'],
-      ...['k_norm_epsilon', 'q_norm_epsilon', 'qk_norm_epsilon'],
+      'qk_norm_epsilon',
     ),
     MatMulIntegerToFloat: signature(7, 1),
     MatMulNBits: signature(6, 1, 'K', 'N', 'accuracy_level', 'bits', 'block_size', 'weight_prepacked'),

@@ -31,17 +31,27 @@ import {
   type Value,
   where,
 } from '@sinter/core';
-import { HEAD_SIZES, joinHeads, scaleOf, splitHeads } from './heads.js';
+import { HEAD_SIZES, joinHeads, normaliseHeads, scaleOf, splitHeads } from './heads.js';
 import type { LoweredNode, OfferedNode, Rules } from './node.js';
 import { positionsOf } from './rotary.js';
 
 const INPUTS = { pastKey: 3, pastValue: 4, lastKeys: 5, total: 6, cos: 7, sin: 8, positions: 9, bias: 10, sink: 11 };
+/** The inputs that hold the gains of the queries' norm and of the keys'. */
+const NORMS = [14, 15];
 
-function operandsOf(node: LoweredNode): Value[] {
+function headsOf(node: LoweredNode): Value[] {
   const [heads, groups] = [node.number('num_heads', 0), node.number('kv_num_heads', 0)];
   const [query, key, value] = node.inputs;
   if (key && value) return [splitHeads(query, heads), splitHeads(key, groups), splitHeads(value, groups)];
   return split(splitHeads(query, heads + 2 * groups), 1, [heads, groups, groups]);
+}
+
+/** The queries, keys and values. The norms come before the rotation, and before the keys reach the cache. */
+function operandsOf(node: LoweredNode): Value[] {
+  const gains = NORMS.map((index) => node.optional(index));
+  if (!gains[0] !== !gains[1]) invalid('attention', 'q_norm_weight and k_norm_weight must be given together');
+  const epsilon = node.number('qk_norm_epsilon', 1e-6);
+  return headsOf(node).map((x, i) => (gains[i] ? normaliseHeads(x, gains[i], epsilon) : x));
 }
 
 /** The sizes of one run. `room` is the length of the past that is given. */
@@ -163,13 +173,12 @@ function refuse(node: OfferedNode): string | false {
   if (!node.flag('causal', true)) return 'it is not causal';
   if (node.flag('sliding_window_cache')) return 'its cache slides';
   const isQuantized = ['k', 'v'].some((part) => node.text(`${part}_quant_type`, 'NONE') !== 'NONE');
-  if (isQuantized || node.input(12) || node.input(13)) return 'its cache is quantised';
-  return Boolean(node.input(14) || node.input(15)) && 'it normalises its queries and keys';
+  return Boolean(isQuantized || node.input(12) || node.input(13)) && 'its cache is quantised';
 }
 
 export const GROUP_QUERY_ATTENTION: Rules = {
   'com.microsoft.GroupQueryAttention': {
-    except: 'with the `qk` output, a quantised or sliding cache, norms of its own, or no causal mask',
+    except: 'with the `qk` output, a quantised or sliding cache, or no causal mask',
     pins: HEAD_SIZES,
     hostInputs: [INPUTS.total],
     refuse,

@@ -1,6 +1,22 @@
 // The layouts that the attention operators share.
 
-import { concat, dim, invalid, reshape, show, transpose, type Value } from '@sinter/core';
+import {
+  add,
+  cast,
+  concat,
+  dim,
+  equalDims,
+  inFullWidth,
+  invalid,
+  mean,
+  mul,
+  reshape,
+  rsqrt,
+  show,
+  square,
+  transpose,
+  type Value,
+} from '@sinter/core';
 import type { NodeAttributes } from './node.js';
 
 const SWAP = [0, 2, 1, 3];
@@ -20,6 +36,16 @@ export function splitHeads(x: Value, heads: number): Value {
 export function joinHeads(x: Value): Value {
   const [batch, heads, length, depth] = x.dims;
   return reshape(transpose(x, SWAP), [batch, length, dim.mul(heads, depth)]);
+}
+
+/** The RMS norm of each head, with one `gain` for all. */
+export function normaliseHeads(x: Value, gain: Value, epsilon: number): Value {
+  const wanted = x.dims.slice(-1);
+  if (!equalDims(gain.dims, wanted))
+    invalid('attention', `a norm's weight must be ${show(wanted)}, not ${show(gain.dims)}`);
+  return inFullWidth(x, (wide) =>
+    mul(mul(wide, rsqrt(add(mean(square(wide), [-1], true), epsilon))), cast(gain, wide.dtype)),
+  );
 }
 
 export const afterPast = (past: Value | undefined, x: Value): Value => (past ? concat([past, x], 2) : x);

@@ -30,6 +30,7 @@ const FLOAT_ATTRIBUTES = [
   'beta',
   'bias',
   'epsilon',
+  'qk_norm_epsilon',
   'gamma',
   'max',
   'min',
