@@ -46,6 +46,7 @@ export * from './ops/recurrent-variants.js';
 export * from './ops/resampling.js';
 export * from './ops/resize.js';
 export * from './ops/resize-coordinates.js';
+export * from './ops/sampling.js';
 export * from './ops/signals.js';
 export * from './ops/sorting.js';
 export * from './ops/statistics.js';
