@@ -1,3 +1,5 @@
+import './methods.js';
+
 export { type DType, SinterError, type StepReport } from '@sinter/core';
 export type { Shared } from '@sinter/runtime';
 export { autocast } from './autocast.js';
@@ -15,5 +17,5 @@ export { type FileSource, loadSafetensors } from './safetensors/load.js';
 export { type SaveOptions, saveSafetensors } from './safetensors/save.js';
 export { dispose, scope } from './scope.js';
 export { fromShared, share } from './sharing.js';
-export { Tensor, type TensorData } from './tensor.js';
+export { type NestedNumbers, type NumberData, Tensor, type TensorData } from './tensor.js';
 export { Variable, variable } from './variable.js';

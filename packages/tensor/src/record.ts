@@ -15,6 +15,7 @@ import { type Runtime, settings } from '@sinter/runtime';
 import { checkScalar, ifGiven, isScalar } from './arguments.js';
 import { autocastDtype } from './autocast.js';
 import { currentRuntime } from './device.js';
+import { promoted } from './promotion.js';
 import { tensorsOf } from './tapes.js';
 import { handleOf, Tensor } from './tensor.js';
 
@@ -66,16 +67,19 @@ export class Recording {
     return autocastDtype() && isHalf(value.dtype) ? cast(value, 'float32') : value;
   }
 
-  /** Tensors that must have one dtype. Under `autocast`, 16-bit ones that meet float32 are widened. */
-  alike(given: readonly Tensor[]): Value[] {
-    const values = given.map((tensor) => this.tensor(tensor));
+  /** Tensors that are `promoted` to one dtype. Under `autocast`, 16-bit ones that meet another float are widened. */
+  alike(given: readonly Tensor[], numbers?: readonly Scalar[]): Value[] {
+    const values = promoted(
+      given.map((tensor) => this.tensor(tensor)),
+      numbers,
+    );
     if (values.every(({ dtype }) => dtype === values[0].dtype) || !autocastDtype()) return values;
-    return values.map((value) => (isHalf(value.dtype) ? cast(value, 'float32') : value));
+    return promoted(values.map((value) => (isHalf(value.dtype) ? cast(value, 'float32') : value)));
   }
 
   /** As `alike`, with numbers among the tensors. */
   operands(...given: Operand[]): Value[] {
-    const values = this.alike(given.filter((operand) => !isScalar(operand)) as Tensor[]);
+    const values = this.alike(given.filter((operand) => !isScalar(operand)) as Tensor[], given.filter(isScalar));
     const dtype = values[0]?.dtype ?? 'float32';
     let next = 0;
     return given.map((operand) => (isScalar(operand) ? this.number(operand, dtype) : values[next++]));

@@ -1,5 +1,18 @@
-import { type DType, decode, type HostArray, invalid, kindOf, SinterError, show, Value } from '@sinter/core';
+import {
+  type DType,
+  decode,
+  type HostArray,
+  invalid,
+  kindOf,
+  type Scalar,
+  type Shape,
+  SinterError,
+  show,
+  Value,
+  withinLimit,
+} from '@sinter/core';
 import { type Handle, type Runtime, release, watch } from '@sinter/runtime';
+import type { Methods } from './methods.js';
 import { printElements } from './print.js';
 import { activeTrace } from './trace.js';
 
@@ -8,6 +21,17 @@ import { activeTrace } from './trace.js';
  * 64-bit integers as big integers.
  */
 export type TensorData = HostArray;
+
+type BigData = BigInt64Array | BigUint64Array;
+
+/** The elements of a tensor of any dtype but the 64-bit integers. */
+export type NumberData = Exclude<TensorData, BigData>;
+
+/** A tensor's dtype is not part of its type, so its elements are typed as numbers unless big integers are asked for. */
+type DataAs<Wanted> = Wanted extends BigData ? Wanted : NumberData;
+
+/** A number, or arrays of numbers that are nested as deeply as a tensor has axes. */
+export type NestedNumbers = number | NestedNumbers[];
 
 /** The tensors of each open scope, innermost last. */
 export const scopes: Tensor[][] = [];
@@ -18,7 +42,13 @@ export function assignOwner(tensor: Tensor, scoped = true): void {
   else watch(tensor, tensor.own, scopes.length === 0);
 }
 
-/** An immutable array of numbers on a device. Ops borrow their arguments, and give a new tensor. */
+export interface Tensor extends Methods {}
+
+/**
+ * An immutable array of numbers on a device. Ops borrow their arguments, and give a new tensor. Each op that takes a
+ * tensor first is also a method: `x.mul(2).sum()`.
+ */
+// biome-ignore lint/suspicious/noUnsafeDeclarationMerging: methods.ts defines the methods from the table that types them
 export class Tensor {
   /** The length of each axis. */
   readonly shape: readonly number[];
@@ -54,6 +84,11 @@ export class Tensor {
     return this.own.value.size;
   }
 
+  /** The number of axes. */
+  get ndim(): number {
+    return this.shape.length;
+  }
+
   /** The name of the device that holds it, such as `cuda:0` or `cpu`. */
   get device(): string {
     return this.own.runtime.name;
@@ -64,24 +99,34 @@ export class Tensor {
     return this.own.released;
   }
 
-  /** A copy of the elements. The event loop stays free while the device works. */
-  data(): Promise<TensorData> {
-    return readLater('data', this);
+  /**
+   * A copy of the elements. The event loop stays free while the device works. For 64-bit integers, which come as big
+   * integers, write `data<BigInt64Array>()`.
+   */
+  data<Wanted = NumberData>(): Promise<DataAs<Wanted>> {
+    return readLater('data', this) as Promise<DataAs<Wanted>>;
+  }
+
+  /** The elements in nested arrays, as numbers, which must hold them exactly. It waits as `data` does. */
+  toArray(): Promise<NestedNumbers> {
+    withinLimit(
+      'toArray',
+      this.shape.reduce((count, length) => count * Math.max(1, length), 1),
+      'numbers',
+    );
+    return readLater('toArray', this).then((data) => nested(data, this.shape));
   }
 
   /** The only element, as a number, which must hold it exactly. The event loop stays free while the device works. */
   item(): Promise<number> {
     if (this.size !== 1) invalid('item', `it takes a tensor of one element, not a ${this.dtype}${show(this.shape)}`);
-    return readLater('item', this).then(([x]) => {
-      if (typeof x === 'number' || BigInt(Number(x)) === x) return Number(x);
-      return invalid('item', `a number cannot hold ${x}; read it with data()`);
-    });
+    return readLater('item', this).then(([x]) => exactly('item', x));
   }
 
-  /** A copy of the elements. It blocks until the device has computed them. */
-  dataSync(): TensorData {
+  /** As `data`, but it blocks until the device has computed the elements. */
+  dataSync<Wanted = NumberData>(): DataAs<Wanted> {
     const { runtime, value } = beginRead('dataSync', this);
-    return decode(runtime.read(value), this.dtype);
+    return decode(runtime.read(value), this.dtype) as DataAs<Wanted>;
   }
 
   /** Frees the tensor. Work that already uses it is not affected, and a second call does nothing. */
@@ -142,6 +187,20 @@ export function handleOf(op: string, given: unknown): Handle {
 export function alias(op: string, tensor: Tensor): Tensor {
   const { runtime, value } = handleOf(op, tensor);
   return new Tensor(runtime, runtime.hold(value));
+}
+
+function exactly(op: string, x: Scalar): number {
+  if (typeof x === 'number' || BigInt(Number(x)) === x) return Number(x);
+  return invalid(op, `a number cannot hold ${x}; read it with data()`);
+}
+
+function nested(data: TensorData, shape: Shape): NestedNumbers {
+  let next = 0;
+  const along = (axis: number): NestedNumbers =>
+    axis === shape.length
+      ? exactly('toArray', data[next++])
+      : Array.from({ length: shape[axis] }, () => along(axis + 1));
+  return along(0);
 }
 
 function beginRead(op: string, tensor: Tensor): Handle {

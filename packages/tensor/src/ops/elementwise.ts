@@ -28,13 +28,19 @@ const signOf = (x: Value): Value =>
 const logical = (op: string, x: Value): Value =>
   x.dtype === 'bool' ? x : invalid(op, `it takes bool, not ${x.dtype}; compare or cast first`);
 
-// Other libraries give a float for 7 / 2, so a truncated quotient would be a silent surprise.
-const divideFloats = (a: Value, b: Value): Value =>
-  core.isFloat(a.dtype)
-    ? core.div(a, b)
-    : invalid('div', `it takes floats, not ${a.dtype}; cast first, or use floorDiv`);
+/** Whole numbers are divided as float32, so a number beside them may be any that float32 holds. */
+function divide(a: Operand, b: Operand): Tensor {
+  const tensors = [a, b].filter((x) => x instanceof Tensor);
+  if (tensors.some(({ dtype }) => core.isFloat(dtype))) return arithmetic('div', a, b, core.div);
+  return record('div', tensors, (from) => {
+    const [left, right] = [a, b].map((x) =>
+      isScalar(x) ? from.number(x, 'float32') : core.cast(from.tensor(x), 'float32'),
+    );
+    return core.div(left, right);
+  });
+}
 
-/** a + b. As in every op of two operands, they have one dtype and their shapes broadcast as in NumPy. */
+/** a + b. As in every op of two operands, they are promoted to one dtype, and their shapes broadcast as in NumPy. */
 export const add = (a: Operand, b: Operand): Tensor => arithmetic('add', a, b, core.add);
 
 /** a − b. */
@@ -43,8 +49,8 @@ export const sub = (a: Operand, b: Operand): Tensor => arithmetic('sub', a, b, c
 /** a · b. */
 export const mul = (a: Operand, b: Operand): Tensor => arithmetic('mul', a, b, core.mul);
 
-/** a / b, for floats. */
-export const div = (a: Operand, b: Operand): Tensor => arithmetic('div', a, b, divideFloats);
+/** a / b. Integers and bools give float32. */
+export const div = (a: Operand, b: Operand): Tensor => divide(a, b);
 
 /** a / b, rounded down. An integer divided by 0 gives 0. */
 export const floorDiv = (a: Operand, b: Operand): Tensor => binary('floorDiv', a, b, core.floorDiv);

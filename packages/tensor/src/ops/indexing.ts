@@ -42,8 +42,11 @@ export const gather = (x: Tensor, indices: Tensor, axis = 0): Tensor =>
 
 const put = (op: string, how: 'replace' | 'sum', x: Tensor, indices: Tensor, updates: Operand, axis: number): Tensor =>
   record(op, [x, indices, updates], (from) => {
+    const { dtype } = from.tensor(x);
     const [base, given] = from.operands(x, updates);
-    if (given.dtype !== base.dtype) invalid(op, `the updates must be ${base.dtype} too, not ${given.dtype}`);
+    if (given.dtype !== base.dtype || (!core.isFloat(dtype) && base.dtype !== dtype)) {
+      invalid(op, `the updates must be ${dtype} too, not ${given.dtype}`);
+    }
     const positions = positionsOf(op, from, indices, base, axis);
     return core.scatterAlong(how, base, positions, core.broadcastTo(given, positions.shape), axis);
   });

@@ -121,9 +121,8 @@ const steps = () => sn.ones([4, 1, 3]);
 
 test.each([
   [() => sn.add(grid(), t([1, 2])), 'add: shapes [2,3] and [2] do not broadcast'],
-  [() => sn.add(grid(), ints([1])), 'add: the operands must have one dtype'],
-  [() => sn.mul(ints([1]), 0.5), 'mul: int32 cannot hold 0.5'],
-  [() => sn.div(ints([7]), 2), 'div: it takes floats'],
+  [() => sn.add(grid(), sn.ones([1], 'float64')), 'add: the operands must have one dtype'],
+  [() => sn.mul(ints([1]), 2 ** 31), 'mul: int32 cannot hold 2147483648'],
   [() => sn.mean(ints([7])), 'mean: it takes floats'],
   [() => sn.relu([1]), 'relu: it takes a tensor, not an Array'],
   [() => sn.softmax(grid(), 2), 'softmax: axis 2 does not exist in a tensor of rank 2'],

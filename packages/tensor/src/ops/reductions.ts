@@ -7,7 +7,8 @@ import type { Tensor } from '../tensor.js';
 const REDUCTIONS = {
   sum: (x, axes, keepDims) => core.sum(counting(x), axes, keepDims),
   prod: (x, axes, keepDims) => core.prod(counting(x), axes, keepDims),
-  mean: (x, axes, keepDims) => core.mean(checkFloat('mean', x), axes, keepDims),
+  mean: (x, axes, keepDims) =>
+    core.mean(x.dtype === 'bool' ? core.cast(x, 'float32') : checkFloat('mean', x), axes, keepDims),
   logsumexp(x, axes = core.axesUpTo(x.rank), keepDims = false) {
     const kept = core.differentiable.logSumExp(checkFloat('logsumexp', x), axes);
     return keepDims ? kept : core.squeeze(kept, axes);
@@ -42,7 +43,7 @@ function choose(op: keyof typeof CHOICES, x: Tensor, axes: Axes | undefined, kee
 /** The sum over `axes`, or over all. `keepDims` leaves them with length 1. Bool and narrow integers give int32. */
 export const sum = (x: Tensor, axes?: Axes, keepDims = false): Tensor => total('sum', x, axes, keepDims);
 
-/** The mean of floats over `axes`, or over all. */
+/** The mean of floats over `axes`, or over all. Bools give the share that is true, as float32. */
 export const mean = (x: Tensor, axes?: Axes, keepDims = false): Tensor => total('mean', x, axes, keepDims);
 
 /** The product over `axes`, or over all. Bool and narrow integers give int32. */

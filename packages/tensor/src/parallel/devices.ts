@@ -1,11 +1,12 @@
-import { invalid, kindOf } from '@sinter/core';
+import { type DType, invalid, kindOf } from '@sinter/core';
 import { type DeviceName, type Runtime, runtimeNamed, unnest, withDevice } from '@sinter/runtime';
 import { Module } from '../nn/module.js';
+import { cast } from '../ops/elementwise.js';
 import { checkSynchronous, innerScope } from '../scope.js';
 import type { Tensor } from '../tensor.js';
 import type { Variable } from '../variable.js';
 import { FACE } from './face.js';
-import { moved } from './moves.js';
+import { isDtype, moved } from './moves.js';
 
 /** Tensors in arrays and plain objects, with a plain tensor in place of each variable. */
 export type Plain<Tree> = Tree extends Tensor
@@ -30,22 +31,22 @@ function relocate(variables: readonly Variable[], target: Runtime): void {
  */
 export function to<Moved extends Module>(module: Moved, device: DeviceName): Moved;
 /**
- * Copies a tensor, or tensors nested in arrays and plain objects, to a device. Gradients flow back across the copy.
- * Between GPUs, the host waits for nothing.
+ * Copies a tensor, or tensors nested in arrays and plain objects, to a device or a dtype. Gradients flow back across
+ * the copy. Between GPUs, the host waits for nothing.
  *
  * @example
  * const logits = model.head.forward(sn.to(model.body.forward(x), 'cuda:1'));
  */
-export function to<Tree extends object>(tensors: Tree, device: DeviceName): Plain<Tree>;
-export function to(given: object, device: DeviceName): unknown {
-  const target = runtimeNamed(device);
+export function to<Tree extends object>(tensors: Tree, target: DeviceName | DType): Plain<Tree>;
+export function to(given: object, target: DeviceName | DType): unknown {
   if (given instanceof Module) {
-    relocate([...new Set(Object.values(given.state()))], target);
+    relocate([...new Set(Object.values(given.state()))], runtimeNamed(target));
     return given;
   }
   if (typeof given !== 'object' || given === null) invalid('to', `it takes tensors or a module, not ${kindOf(given)}`);
   const nest = unnest('to', 'tensors', given, FACE.isTensor);
-  return innerScope(() => nest.rebuild(nest.leaves.map((x) => moved(x, target))));
+  const copy = (x: Tensor): Tensor => (isDtype(target) ? cast(x, target) : moved(x, runtimeNamed(target)));
+  return innerScope(() => nest.rebuild(nest.leaves.map(copy)));
 }
 
 /**

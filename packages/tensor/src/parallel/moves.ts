@@ -1,4 +1,5 @@
-import { type Runtime, transfer } from '@sinter/runtime';
+import { ALL_DTYPES, type DType } from '@sinter/core';
+import { type DeviceName, type Runtime, transfer } from '@sinter/runtime';
 import { attachGradient } from '../tapes.js';
 import { alias, handleOf, Tensor } from '../tensor.js';
 
@@ -10,3 +11,5 @@ export function moved(x: Tensor, target: Runtime): Tensor {
   attachGradient(y, [x], (dy) => [moved(dy, runtime)]);
   return y;
 }
+
+export const isDtype = (target: DeviceName | DType): target is DType => ALL_DTYPES.includes(target as DType);
