@@ -24,11 +24,15 @@ void CheckWhole(const std::string& binary) {
 
 class Kernel : public Task {
  public:
-  Kernel(std::shared_ptr<Context> context, const std::string& binary, size_t arguments)
+  Kernel(std::shared_ptr<Context> context, const std::string& binary, size_t arguments, unsigned sharedBytes)
       : Task(std::move(context)),
         module_(Make("loading a kernel", Driver().cuModuleUnload, Driver().cuModuleLoadData, binary.c_str())),
-        arguments_(arguments) {
+        arguments_(arguments),
+        sharedBytes_(sharedBytes) {
     Check(Driver().cuModuleGetFunction(&function_, module_.get(), "run"), "loading a kernel");
+    if (sharedBytes == 0) return;
+    Check(Driver().cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, sharedBytes),
+          "giving a kernel its shared memory");
   }
 
   void Launch(const Arguments& arguments, Stream& stream) const override {
@@ -41,7 +45,8 @@ class Kernel : public Task {
     CUlaunchAttribute early{};
     early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     early.value.programmaticStreamSerializationAllowed = 1;
-    CUlaunchConfig config{arguments.blocks, 1, 1, arguments.threads, 1, 1, 0, stream.handle(), &early, arguments.early};
+    CUlaunchConfig config{arguments.blocks, 1, 1, arguments.threads, 1, 1, sharedBytes_, stream.handle(), &early,
+                          arguments.early};
     Check(Driver().cuLaunchKernelEx(&config, function_, nullptr, buffer), "launching a kernel");
   }
 
@@ -49,13 +54,16 @@ class Kernel : public Task {
   Owned<CUmodule> module_;
   CUfunction function_ = nullptr;
   size_t arguments_;
+  unsigned sharedBytes_;
 };
 
 }  // namespace
 
-std::shared_ptr<Task> LoadKernel(std::shared_ptr<Context> context, const std::string& binary, size_t arguments) {
+std::shared_ptr<Task> LoadKernel(std::shared_ptr<Context> context, const std::string& binary, size_t arguments,
+                                 size_t sharedBytes) {
   CheckWhole(binary);
-  return std::make_shared<Kernel>(std::move(context), binary, arguments);
+  if (sharedBytes > INT32_MAX) throw std::invalid_argument("that is too much shared memory");
+  return std::make_shared<Kernel>(std::move(context), binary, arguments, sharedBytes);
 }
 
 }  // namespace sinter

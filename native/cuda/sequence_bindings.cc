@@ -107,8 +107,9 @@ void ExportSequences(Napi::Object exports) {
   ExportTimers(exports);
   Export(exports, "loadKernel", [](Call call) {
     auto [data, size] = Bytes(call[1]);
-    return StartGpuJob<Task>(call, [binary = std::string(data, size), count = Count(call[2])](auto context) {
-      return LoadKernel(context, binary, count);
+    size_t shared = call[3].IsUndefined() ? 0 : Count(call[3]);
+    return StartGpuJob<Task>(call, [binary = std::string(data, size), count = Count(call[2]), shared](auto context) {
+      return LoadKernel(context, binary, count, shared);
     });
   });
   Export(exports, "run", [](Call call) {

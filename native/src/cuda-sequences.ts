@@ -16,8 +16,8 @@ export interface Timing {
 }
 
 export interface SequenceBindings {
-  /** The entry point is called `run`, and takes `count` 64-bit arguments. */
-  loadKernel(gpu: GpuHandle, binary: Uint8Array, count: number): JobHandle<TaskHandle>;
+  /** The entry point is called `run`, and takes `count` 64-bit arguments. A block has `sharedBytes` of dynamic shared memory. */
+  loadKernel(gpu: GpuHandle, binary: Uint8Array, count: number, sharedBytes?: number): JobHandle<TaskHandle>;
   /** Queues the launches one by one. `labels` has the name of each one's NVTX range, or '' for none. */
   run(gpu: GpuHandle, tasks: readonly TaskHandle[], words: Float64Array, labels?: readonly string[]): void;
   /**

@@ -4,7 +4,7 @@ import type { Candidate } from './candidates/candidate.js';
 import type { DiskCache } from './disk-cache.js';
 import type { Gpu } from './gpu.js';
 import { resultOf } from './jobs.js';
-import { EARLY_START, type Kernel, PRELUDE, THREADS } from './kernels/index.js';
+import { EARLY_START, type Kernel, PRELUDE } from './kernels/index.js';
 import type { Launch } from './launches.js';
 
 export const compileOptions = (architecture: number): string[] => [
@@ -38,14 +38,14 @@ export class KernelCache {
 
   /** A launch of the kernel, whose slots are its operands. Symbolic sizes are at their examples. It blocks if the kernel has not been prepared. */
   launchOf(kernel: Kernel): Launch {
-    const { source, operands, blocks, sizes } = kernel;
+    const { source, operands, blocks, threads, sizes } = kernel;
     const task = this.loaded.get(source) ?? complete(this.obtain(kernel));
     const early = this.startsEarly && source.includes(EARLY_START);
     return {
       task,
       slots: operands,
       sizes: sizes.map(dim.hint),
-      grid: { blocks: dim.hint(blocks), threads: THREADS, early },
+      grid: { blocks: dim.hint(blocks), threads, early },
     };
   }
 
@@ -58,7 +58,7 @@ export class KernelCache {
     return this.loaded.get(kernel.source) ?? (yield* this.loading.obtain(kernel.source, () => this.load(kernel)));
   }
 
-  private *load({ source, operands, sizes }: Kernel): Coroutine<TaskHandle> {
+  private *load({ source, operands, sizes, sharedBytes }: Kernel): Coroutine<TaskHandle> {
     const { addon, handle, versions } = this.gpu;
     const key = [versions.nvrtc, ...this.options, PRELUDE, source].join('\n');
     let binary: Uint8Array | undefined = yield* this.disk.read(key);
@@ -69,7 +69,7 @@ export class KernelCache {
       binary = compiled;
       yield* this.disk.write(key, binary);
     }
-    const task = yield* resultOf(addon, addon.loadKernel(handle, binary, operands.length + sizes.length));
+    const task = yield* resultOf(addon, addon.loadKernel(handle, binary, operands.length + sizes.length, sharedBytes));
     return this.loaded.set(source, task);
   }
 }

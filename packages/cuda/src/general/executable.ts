@@ -21,7 +21,6 @@ import {
   together,
 } from '@sinter/core';
 import type { DeviceContext } from '../device-context.js';
-import { THREADS } from '../kernels/writer.js';
 import type { GpuBuffer } from '../pool.js';
 import { RunBlock } from '../run-block.js';
 import { errorAt, forStep, warnOfNoTuning } from '../step-errors.js';
@@ -174,7 +173,7 @@ export class GeneralExecutable implements Executable {
     } else {
       for (const kernel of choice.kernels) {
         const { task, slots } = kernels.launchOf(kernel);
-        own.push({ task, slots, sizes: kernel.sizes, blocks: kernel.blocks, threads: THREADS });
+        own.push({ task, slots, sizes: kernel.sizes, blocks: kernel.blocks, threads: kernel.threads });
       }
       const { call } = choice;
       const workspace = inputs.length + outputs.length + 1;

@@ -1,5 +1,5 @@
 import { dim } from '@sinter/core';
-import { EARLY_START, type Kernel, THREADS } from './writer.js';
+import { EARLY_START, type Kernel } from './writer.js';
 
 /** A launch has room for 4 KB of arguments. */
 const MOST_WORDS = 512;
@@ -21,7 +21,8 @@ export function batchKernel(members: readonly Kernel[]): Kernel {
   });
   const parameter = `const __grid_constant__ Batch<${capacity}, ${buffers}, ${sizes + 1}> batch`;
   const source = [
-    `extern "C" __global__ void __launch_bounds__(${THREADS}) run(${parameter}) {`,
+    first.source.slice(0, first.source.indexOf('extern "C" __global__')),
+    `extern "C" __global__ void __launch_bounds__(${first.threads}) run(${parameter}) {`,
     EARLY_START,
     '  int at = 0;',
     `  while (blockIdx.x >= batch.sizes[at][${sizes}]) ++at;`,
@@ -37,5 +38,7 @@ export function batchKernel(members: readonly Kernel[]): Kernel {
     operands: places.flatMap(({ operands }) => operands),
     sizes: places.flatMap((member, i) => [...member.sizes, ends[i]]),
     blocks,
+    threads: first.threads,
+    sharedBytes: first.sharedBytes,
   };
 }

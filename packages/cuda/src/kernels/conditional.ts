@@ -1,11 +1,13 @@
-import type { Kernel } from './writer.js';
+import { EARLY_START, type Kernel } from './writer.js';
 
 /** How many bytes of flags a conditional kernel looks at. */
 export const FLAGS = 64;
 
 /** The kernel, made to do nothing unless one of the flags that its new operand `flags` starts with is set. */
 export function conditionalKernel(kernel: Kernel, flags: number): Kernel {
-  const body = `  u32 flagged = 0;
+  // The flags come from the kernel before, so a later wait is not soon enough.
+  const body = `${kernel.body.includes(EARLY_START) ? EARLY_START : ''}
+  u32 flagged = 0;
   for (int i = 0; i < ${FLAGS / 4}; ++i) flagged |= resolve<u32>(flags)[i];
   if (!flagged) return;
 ${kernel.body}`;

@@ -20,7 +20,7 @@ import type { Kernel } from './writer.js';
 export { batchCapacity, batchKernel } from './batch.js';
 export { workOf } from './fused.js';
 export { PRELUDE } from './prelude.js';
-export { EARLY_START, type Kernel, reversed, THREADS } from './writer.js';
+export { EARLY_START, type Kernel, reversed } from './writer.js';
 
 export function copyKernel(type: TensorType | SymbolicType, from: number, to: number): Kernel {
   const source = parameter(type);

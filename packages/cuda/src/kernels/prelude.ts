@@ -21,6 +21,7 @@ FN float from_f16(u16 bits) { float x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"
 FN u16 to_f16(float x) { u16 bits; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x)); return bits; }
 // One instruction. Results too small for a normal float are 0.
 FN float quick_exp2(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
+#define DYNAMIC_SHARED(bytes) extern __shared__ __align__(128) u8 dynamic_shared[]
 FN i32 opaque(i32 x) { asm("" : "+r"(x)); return x; }
 FN i64 opaque(i64 x) { asm("" : "+l"(x)); return x; }
 #else

@@ -1,6 +1,8 @@
-import { type Dim, type Dims, type DType, dim, Lru, type Scalar, SinterError } from '@sinter/core';
+import { alignUp, type Dim, type Dims, type DType, dim, Lru, type Scalar, SinterError } from '@sinter/core';
+import { headerText } from './headers.js';
 import { computeType, literalCode, storageType } from './scalars.js';
 
+/** The size of a block, unless a kernel chooses another. */
 export const THREADS = 256;
 
 /** A kernel has room for 512 arguments. Beyond this many sizes, only symbolic ones take more. */
@@ -21,6 +23,9 @@ export interface Kernel {
   /** In a general program, these two may be symbolic. A launch of no blocks is left out. */
   readonly sizes: Dims;
   readonly blocks: Dim;
+  /** The size of a block, and the bytes of its dynamic shared memory. Equal sources have equal ones. */
+  readonly threads: number;
+  readonly sharedBytes: number;
   /** True if its last size is 0 to take the blocks in rising order, or else the number of the last block. */
   readonly reversible?: boolean;
 }
@@ -44,6 +49,11 @@ const texts = new Lru<string, Pick<Kernel, 'source' | 'body'>>(256);
 export class Writer {
   /** How many blocks must fit in a multiprocessor at once, if the compiler is not to choose. */
   residentBlocks: number | undefined;
+  /** The size of a block: whole warps, and at most 1,024. */
+  threads = THREADS;
+  private sharedBytes = 0;
+  private hasWaited = false;
+  private readonly headers = new Set<string>();
   private readonly lines: string[] = [];
   private readonly known = new Map<string, string | undefined>();
   /** For each open scope, what was named in it, with any name that this hides. */
@@ -107,6 +117,27 @@ export class Writer {
     this.line('}');
   }
 
+  /** Puts `include/<name>.cuh` ahead of the kernel. */
+  include(name: string): void {
+    this.headers.add(name);
+  }
+
+  /** Reserves dynamic shared memory, and gives code for its address, which is a `u8*` aligned to 128 bytes. */
+  shared(bytes: number): string {
+    const offset = alignUp(this.sharedBytes, 128);
+    this.sharedBytes = offset + bytes;
+    return `(dynamic_shared + ${offset})`;
+  }
+
+  /**
+   * Waits for the kernel before this one here, and not at the start. Until then, a thread may only read what no step
+   * writes, such as weights. Every thread must come here.
+   */
+  wait(): void {
+    this.hasWaited = true;
+    this.lines.push(EARLY_START);
+  }
+
   /** An index as a branch should test it. NVRTC 13.0 crashes if it finds that just one turn of such a loop can pass. */
   tested(index: string): string {
     return this.isInOpenLoop ? `opaque(${index})` : index;
@@ -145,15 +176,18 @@ export class Writer {
       throw new SinterError('UNSUPPORTED', `a kernel would need ${parameters.length} arguments`);
     }
     const body = [
+      ...(this.sharedBytes > 0 ? [`  DYNAMIC_SHARED(${this.sharedBytes});`] : []),
       ...buffers.map(storageType).map((type, i) => `  ${type}* const p${i} = resolve<${type}>(a${i});`),
       ...this.sizes.map((_, i) => `  const ${this.indexType} s${i} = n${i};`),
       ...this.lines,
     ].join('\n');
-    const bounds = this.residentBlocks ? `${THREADS}, ${this.residentBlocks}` : THREADS;
+    const { threads, sharedBytes } = this;
+    const bounds = this.residentBlocks ? `${threads}, ${this.residentBlocks}` : threads;
     const header = `extern "C" __global__ void __launch_bounds__(${bounds}) run(${parameters.join(', ')}) {`;
     const source = [
+      ...Array.from(this.headers, headerText),
       header,
-      EARLY_START,
+      ...(this.hasWaited ? [] : [EARLY_START]),
       '  const u32 block = last ? (u32)last - blockIdx.x : blockIdx.x;',
       body,
       '}',
@@ -163,6 +197,8 @@ export class Writer {
       operands,
       sizes: [...this.sizes, 0],
       blocks,
+      threads,
+      sharedBytes,
       reversible: true,
     };
   }

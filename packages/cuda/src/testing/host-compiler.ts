@@ -47,6 +47,6 @@ extern "C" void entry${i}(HostThread* thread, const i64* words) { current = thre
   return kernels.map((kernel, i) => ({
     library,
     symbol: `entry${i}`,
-    barriers: /__syncthreads|exchange\(/.test(kernel),
+    barriers: /__sync|__shfl|exchange\(/.test(kernel),
   }));
 }

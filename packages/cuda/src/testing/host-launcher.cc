@@ -12,44 +12,79 @@ namespace {
 
 struct HostThread {
   unsigned thread, block;
-  void (*barrier)();
+  void (*barrier)(bool wholeBlock);
 };
 using Entry = void (*)(HostThread*, const int64_t*);
 
-constexpr size_t kPage = 4096, kStack = 256 << 10, kMostThreads = 256;
+constexpr size_t kPage = 4096, kStack = 256 << 10, kMaxThreads = 1024, kWarp = 32;
+
+enum Stop { kUnstarted, kWarpBarrier, kBlockBarrier, kFinished, kDiverged };
+
+// The compiler's own setjmp switches between fibres, since swapcontext makes a system call each time.
+struct Fibre {
+  void* place[5];
+  Stop stop;
+};
 
 HostThread state;
 Entry entry;
 const int64_t* words;
-ucontext_t scheduler, fibres[kMostThreads];
-char stacks[kMostThreads][kStack];
-bool finished[kMostThreads];
+void* scheduler[5];
+Fibre fibres[kMaxThreads];
+char stacks[kMaxThreads][kStack];
 
-void Barrier() { swapcontext(&fibres[state.thread], &scheduler); }
+[[gnu::noinline]] void JumpTo(void** place) { __builtin_longjmp(place, 1); }
 
+[[gnu::noinline]] void Suspend(Stop stop) {
+  fibres[state.thread].stop = stop;
+  if (!__builtin_setjmp(fibres[state.thread].place)) JumpTo(scheduler);
+}
+
+void Barrier(bool wholeBlock) { Suspend(wholeBlock ? kBlockBarrier : kWarpBarrier); }
+
+// A fibre is made once, and serves its thread in every block.
 void RunFibre() {
-  entry(&state, words);
-  finished[state.thread] = true;
+  for (;;) {
+    entry(&state, words);
+    Suspend(kFinished);
+  }
+}
+
+[[gnu::noinline]] void Resume(unsigned thread) {
+  state.thread = thread;
+  if (__builtin_setjmp(scheduler)) return;
+  if (fibres[thread].stop != kUnstarted) JumpTo(fibres[thread].place);
+  static ucontext_t start;
+  getcontext(&start);
+  start.uc_stack = {stacks[thread], 0, kStack};
+  makecontext(&start, RunFibre, 0);
+  setcontext(&start);
+}
+
+// Runs a warp up to the block's next barrier. Changing direction exposes a read that relies on the order of threads.
+Stop RunWarp(unsigned first, bool rising) {
+  for (;; rising = !rising) {
+    for (unsigned i = 0; i < kWarp; ++i) Resume(first + (rising ? i : kWarp - 1 - i));
+    for (unsigned i = 1; i < kWarp; ++i) {
+      if (fibres[first + i].stop != fibres[first].stop) return kDiverged;
+    }
+    if (fibres[first].stop != kWarpBarrier) return fibres[first].stop;
+  }
 }
 
 // Returns false if only some of the threads reached a barrier.
 bool RunBlockWithBarriers(unsigned threads) {
-  for (unsigned i = 0; i < threads; ++i) {
-    getcontext(&fibres[i]);
-    fibres[i].uc_stack = {stacks[i], 0, kStack};
-    fibres[i].uc_link = &scheduler;
-    makecontext(&fibres[i], RunFibre, 0);
-    finished[i] = false;
-  }
   for (bool rising = true;; rising = !rising) {
-    unsigned done = 0;
-    // Changing direction at each barrier exposes a read that relies on the order of the threads.
-    for (unsigned i = 0; i < threads; ++i) {
-      state.thread = rising ? i : threads - 1 - i;
-      swapcontext(&scheduler, &fibres[state.thread]);
-      done += finished[state.thread];
+    unsigned finished = 0, waiting = 0;
+    for (unsigned i = 0; i < threads; i += kWarp) {
+      const Stop stop = RunWarp(rising ? i : threads - kWarp - i, rising);
+      finished += stop == kFinished ? kWarp : 0;
+      waiting += stop == kBlockBarrier ? kWarp : 0;
     }
-    if (done > 0) return done == threads;
+    if (finished == threads) return true;
+    if (waiting == threads) continue;
+    for (Fibre& fibre : fibres) fibre.stop = kUnstarted;
+    return false;
   }
 }
 

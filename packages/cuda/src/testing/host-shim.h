@@ -7,19 +7,24 @@ struct HostIndex {
 };
 struct HostThread {
   HostIndex thread, block;
-  void (*barrier)();
+  void (*barrier)(bool wholeBlock);
 };
 static HostThread* current;
 
 #define threadIdx current->thread
 #define blockIdx current->block
-#define __syncthreads() current->barrier()
+#define __syncthreads() current->barrier(true)
+#define __syncwarp() current->barrier(false)
 #define __device__
 #define __global__
 #define __grid_constant__
 #define __forceinline__ static inline
 #define __launch_bounds__(...)
 #define __shared__ static
+// Thread 0 runs first, and fills it with NaN.
+#define DYNAMIC_SHARED(bytes)                              \
+  alignas(128) static unsigned char dynamic_shared[bytes]; \
+  if (threadIdx.x == 0) __builtin_memset(dynamic_shared, 0xff, bytes)
 #define __cvta_global_to_generic(address) (address)
 
 // clang-format off
@@ -39,13 +44,13 @@ static inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsi
 static inline float from_f16(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 static inline unsigned short to_f16(float x) { return __builtin_bit_cast(unsigned short, static_cast<_Float16>(x)); }
 
-// Every thread of the block must shuffle alike. Two sets of cells take turns, so one barrier is enough.
+// Every thread of a warp must shuffle alike. Two sets of cells take turns, so one barrier is enough.
 static inline unsigned __shfl_xor_sync(unsigned, unsigned word, int apart) {
-  static unsigned cells[2][256], turns[256];
+  static unsigned cells[2][1024], turns[1024];
   if (apart < 0 || apart >= 32) __builtin_trap();
   unsigned* set = cells[turns[threadIdx.x]++ % 2];
   set[threadIdx.x] = word;
-  current->barrier();
+  __syncwarp();
   return set[threadIdx.x ^ apart];
 }
 
@@ -74,11 +79,11 @@ static inline unsigned to_tf32(float x) { return x != x ? 0x7fffe000u : (__float
 template <float (*multiply)(unsigned, unsigned)>
 static void multiply_words(float (&c)[4], unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0,
                            unsigned b1) {
-  static unsigned cells[2][256][6], turns[256];
+  static unsigned cells[2][1024][6], turns[1024];
   auto* warp = cells[turns[threadIdx.x]++ % 2] + threadIdx.x / 32 * 32;
   const unsigned lane = threadIdx.x % 32, own[] = {a0, a1, a2, a3, b0, b1};
   for (int i = 0; i < 6; ++i) warp[lane][i] = own[i];
-  current->barrier();
+  __syncwarp();
   for (int i = 0; i < 4; ++i) {
     for (int k = 0; k < 8; ++k) {
       unsigned a = warp[lane / 4 * 4 + k % 4][k / 4 * 2 + i / 2],
