@@ -1,7 +1,7 @@
 """PyTorch's times on the benchmarks. It prints a greeting, then answers each line of its input, all in JSON.
 
     {"case", "prepare": [WAY...]}   builds and compiles a case. Several processes may do this side by side.
-    {"case", "way"}                 times a case that was prepared. The GPU must be quiet.
+    {"case", "way"}                 times a case that was prepared. The GPU must be quiet. A prompt takes a "length" too.
 
 A case is a work's key (see works.py) and a precision, such as infer-resnet50-64-fp16. Inputs and outputs stay on the
 GPU; a time is the wall clock from the call to the end of its GPU work. The way "graph" is a CUDA graph of the eager
@@ -23,6 +23,7 @@ def answer(**fields):
 
 
 try:
+    import language_peers
     import torch
     import torch_models
     import torchvision
@@ -135,7 +136,7 @@ class Prepared:
             self.compiled = torch.compile(self.model, dynamic=False)
             self.of(self.compiled)()
 
-    def time(self, way):
+    def time(self, way, _length):
         torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = False, True
         if way != "eager":
             replay = graphed(self.of(self.compiled if way == "compiled_graph" else self.model))
@@ -151,16 +152,31 @@ class Prepared:
         return {"times": times, "peakBytes": torch.cuda.max_memory_allocated() - others}
 
 
+class Language:
+    """A token or a prompt of a Llama-shaped model in float16, such as token-1b-fp16."""
+
+    def __init__(self, case, _ways):
+        work, size, _ = case.split("-")
+        self.step_for = language_peers.WORKS[work](size)
+
+    def time(self, way, length):
+        step = self.step_for(length) if way == "eager" else graphed(self.step_for(length))
+        repeat(step, 5, 40, 50)
+        return {"times": repeat(step, 10, 100, 100)}
+
+
 def serve():
     cudnn = torch.backends.cudnn.version()
     answer(description=f"PyTorch {torch.__version__}, cuDNN {cudnn // 10000}.{cudnn // 100 % 100}.{cudnn % 100}")
     prepared = {}
     for request in map(json.loads, sys.stdin):
         try:
+            case = request["case"]
             if "prepare" in request:
-                prepared[request["case"]], fields = Prepared(request["case"], request["prepare"]), {}
+                kind = Language if case.split("-")[0] in language_peers.WORKS else Prepared
+                prepared[case], fields = kind(case, request["prepare"]), {}
             else:
-                fields = prepared[request["case"]].time(request["way"])
+                fields = prepared[case].time(request["way"], request.get("length"))
             torch.cuda.synchronize()
             torch.cuda.empty_cache()
             answer(**fields)

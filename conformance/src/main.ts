@@ -1,5 +1,7 @@
+import { existsSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { messageOf } from '@sinter/core';
 import { assetsFrom } from './assets/assets.js';
@@ -33,6 +35,7 @@ Runs each case on Sinter and on its host's default path. Patterns are regular ex
   --jobs N          how many processes prepare benchmarks, and how many prepare PyTorch (default: one a core, on a GPU)
   --profile         write each case's steps, with their times and engines, to profiles/ beside the report
   --slow            run the cases that need a GPU even on the reference device
+  --wait-for FILE   prepare the models, references and peers, and then measure nothing until this file exists
   --assets FOLDER   read the trained model and the photo from a folder that offline.js wrote
   --baseline FILE   fail if a case's ratio has fallen since that report by more than the noise
   --json PATH       where the report goes, with its page beside it (default: conformance/results/latest.json)
@@ -41,6 +44,8 @@ For the traffic section:
   --requests N      make only the first N requests of each case
   --peer-requests N time the CUDA provider on only the first N
   --pass-seconds N  cut a pass over the requests short after this long (default: ${DEFAULT_PASS_SECONDS})
+
+For the traffic and language sections:
   --cpu-prof        write the CPU profiles of Sinter's processes to profiles/ beside the report`;
 
 const FLAG = { type: 'boolean', default: false } as const;
@@ -56,6 +61,7 @@ const OPTIONS = {
   jobs: { type: 'string' },
   profile: FLAG,
   slow: FLAG,
+  'wait-for': { type: 'string' },
   assets: { type: 'string' },
   baseline: { type: 'string' },
   json: { type: 'string' },
@@ -93,6 +99,14 @@ function countFrom(option: string, given: string | undefined): number | undefine
   throw new UserError(`--${option} takes a whole number, one or more, not '${given}'.`);
 }
 
+const say = (line: string): void => console.log(`[${process.uptime().toFixed(0)} s] ${line}`);
+
+async function waitFor(file: string | undefined): Promise<void> {
+  if (file === undefined) return;
+  say(`Waiting for ${file}`);
+  while (!existsSync(userPath(file))) await sleep(100);
+}
+
 runCommand(async () => {
   const { values, positionals } = parseArgs({ options: OPTIONS, allowPositionals: true });
   const cases = casesMatching(positionals, values.section);
@@ -119,13 +133,13 @@ runCommand(async () => {
     profile: values.profile,
     quick: values.quick,
     rivals: wantsPeers && !values['no-hosts'] && !earlier,
+    inProcess: values.test,
+    cpuProfiles: values['cpu-prof'] ? profiles : undefined,
     traffic: {
       requests: countFrom('requests', values.requests),
       peerRequests: countFrom('peer-requests', values['peer-requests']),
       passSeconds: countFrom('pass-seconds', values['pass-seconds']),
-      inProcess: values.test,
       realGraphs: values.slow,
-      cpuProfiles: values['cpu-prof'] ? profiles : undefined,
       savedPeers: earlier && savedTrafficPeers(earlier),
     },
   };
@@ -144,7 +158,8 @@ runCommand(async () => {
     peers: saved || (wantsPeers ? new Peers(jobs) : undefined),
     jobs,
     slow: values.slow,
-    say: (line) => console.log(`[${process.uptime().toFixed(0)} s] ${line}`),
+    say,
+    whenPrepared: () => waitFor(values['wait-for']),
     onOutcome(outcome) {
       print(outcome);
       const tables = [outcome.profile, outcome.steps && profileOf(outcome.steps)].filter(Boolean);

@@ -3,6 +3,7 @@ import { configure } from '@sinter/runtime';
 import { RESNET_SET, writeAssets } from './assets/assets.js';
 import { DATA_SETS } from './assets/data-sets.js';
 import { GRAPH_SET } from './assets/graphs.js';
+import { WHISPER_SET } from './assets/whisper.js';
 import { runCommand, UserError } from './command.js';
 import { userPath } from './paths.js';
 
@@ -13,6 +14,7 @@ const USAGE = `Usage: node conformance/dist/offline.js FOLDER [SET]...
 Writes data sets for a host with no network: ${SETS.join(', ')}.
 The default, ${RESNET_SET}, is the trained ResNet-18 in float16, its labels and the decoded sample photo.
 The set ${GRAPH_SET} is that section's ONNX graphs without their large weights, which are refilled with seeded noise.
+The set ${WHISPER_SET} is Whisper-tiny's graphs in the same way, for the language section.
 There, give the folder to the suite or the demo as --assets FOLDER, or as CONFORMANCE_ASSETS.`;
 
 runCommand(async () => {

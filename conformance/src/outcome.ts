@@ -3,9 +3,9 @@ import { configure, currentPolicy, type Runtime } from '@sinter/runtime';
 import { WAYS } from './baselines/peers.js';
 import type { Case, Goal, Measurement, Rival } from './cases/case.js';
 import { Unavailable } from './command.js';
+import type { Figure } from './figure.js';
 import { TOLERANCES } from './parity.js';
 import type { Timing } from './timing.js';
-import type { Traffic } from './traffic/measurement.js';
 
 /** One case's entry in the report. */
 export interface Outcome extends Partial<Omit<Measurement, 'problems' | 'tolerance'>>, Pick<Case, 'section'> {
@@ -135,16 +135,16 @@ function comparisonOf({ host, rate, rivals = [] }: Outcome, time: Timing, row: H
   }
 }
 
-function withNoGoalMet({ figures, ...rest }: Traffic): Traffic {
-  return { ...rest, figures: figures.map((figure) => ({ ...figure, met: figure.met && false })) };
+function withNoGoalMet<Part extends { readonly figures: readonly Figure[] }>(part: Part): Part {
+  return { ...part, figures: part.figures.map((figure) => ({ ...figure, met: figure.met && false })) };
 }
 
 /** Adds PyTorch's times and the verdict on the goal. A wrong result meets no goal. */
 export function compared(measured: Outcome, row: Head, peers: readonly Rival[], twin?: Outcome): Outcome {
-  const { time, status, rivals = [] } = measured;
+  const { time, status, rivals = [], traffic, language } = measured;
   if (!time) return measured;
-  if (measured.traffic)
-    return status === 'passed' ? measured : { ...measured, traffic: withNoGoalMet(measured.traffic) };
+  if (traffic) return status === 'passed' ? measured : { ...measured, traffic: withNoGoalMet(traffic) };
+  if (language) return status === 'passed' ? measured : { ...measured, language: withNoGoalMet(language) };
   const outcome = { ...measured, rivals: [...rivals, ...peers], peerCase: row.peer?.case };
   const against = comparisonOf(outcome, time, row, twin);
   const { goal } = row;

@@ -13,6 +13,8 @@ export interface SuiteOptions {
   readonly jobs: number;
   /** Runs the cases that need a GPU even without one. */
   readonly slow: boolean;
+  /** Once everything is prepared, nothing is measured until this settles. */
+  readonly whenPrepared?: () => Promise<void>;
   /** Hears of each case as it ends. */
   readonly onOutcome: (outcome: Outcome) => void;
   readonly say: (line: string) => void;
@@ -74,14 +76,18 @@ export async function runSuite(cases: readonly Case[], options: SuiteOptions): P
       crew?.load(benchmarks, isReady),
       ...prepared.values(),
     ]);
+    await options.whenPrepared?.();
     if (crew) say('Tuning');
     await crew?.tune();
 
     say('Measuring');
     for (const row of cases) {
       const measured =
-        outcomes.get(row.name) ?? (await crew?.measure(row.name)) ?? (await runCase(row, context, device.runtime));
-      const rivals = peers && greeting?.description && measured.time ? await timePeers(row, peers) : [];
+        outcomes.get(row.name) ??
+        (await crew?.measure(row.name)) ??
+        (await runCase(row, { ...context, peers }, device.runtime));
+      const rivals =
+        peers && greeting?.description && measured.time && !measured.language ? await timePeers(row, peers) : [];
       const outcome = compared(withPeak(measured, device), row, rivals, outcomes.get(row.twin ?? ''));
       outcomes.set(row.name, outcome);
       options.onOutcome(outcome);

@@ -7,6 +7,7 @@ import { MINILM_SETS } from './minilm.js';
 import { fromNpm } from './npm.js';
 import { decodePhoto } from './photo.js';
 import { HUMAN, MNIST, NSFWJS, PORTRAIT } from './pins.js';
+import { WHISPER_FILES, WHISPER_SET } from './whisper.js';
 
 export const PORTRAIT_SIDE = 512;
 
@@ -42,6 +43,7 @@ export const DATA_SETS: Readonly<Record<string, Files>> = {
     'mobilenet-v2.bin': async () => Buffer.from(String(await exportOfNsfwjs('group1-shard1of1')), 'base64'),
   },
   ...MINILM_SETS,
+  [WHISPER_SET]: WHISPER_FILES,
   [GRAPH_SET]: STRIPPED_GRAPHS,
   mnist: Object.fromEntries(MNIST_FILES.map((file) => [file, () => fromNpm(MNIST, `data/${file}`)])),
 };

@@ -2,7 +2,7 @@ import { fromBinary } from '@bufbuild/protobuf';
 import { ModelProtoSchema, TensorProto_DataType as Type } from 'onnx-buf';
 import { expect, test } from 'vitest';
 import { noise } from '../benchmarks/noise.js';
-import { GraphBuilder } from '../traffic/graph-builder.js';
+import { GraphBuilder } from '../models/graph-builder.js';
 import { refilled, stripped } from './stripping.js';
 
 const SIZE = 20_000;

@@ -32,7 +32,8 @@ export type PeerTime = { readonly time: Timing; readonly peakBytes?: number } | 
 export interface PeerSource {
   /** Nothing may be timed until this settles. It gives PyTorch's description, or why it cannot be used. */
   prepare(peers: readonly Peer[]): Promise<Pick<Answer, 'description' | 'error'>>;
-  time(name: string, way: Way): Promise<PeerTime>;
+  /** `length` is for a case that takes prompts of any length. */
+  time(name: string, way: Way, length?: number): Promise<PeerTime>;
   close(): void;
 }
 
@@ -115,9 +116,9 @@ export class Peers implements PeerSource {
     return this.processes[0].greeting;
   }
 
-  async time(name: string, way: Way): Promise<PeerTime> {
-    const key = `${name} ${way}`;
-    const time = this.times.get(key) ?? (await this.measure(name, way));
+  async time(name: string, way: Way, length?: number): Promise<PeerTime> {
+    const key = `${name} ${way} ${length}`;
+    const time = this.times.get(key) ?? (await this.measure(name, way, length));
     this.times.set(key, time);
     return time;
   }
@@ -126,10 +127,10 @@ export class Peers implements PeerSource {
     for (const peer of this.processes) peer.stop();
   }
 
-  private async measure(name: string, way: Way): Promise<PeerTime> {
+  private async measure(name: string, way: Way, length?: number): Promise<PeerTime> {
     const { home, error: failure } = this.homes.get(name) ?? { error: 'it was not prepared' };
     if (!home || failure !== undefined) return { missing: String(failure) };
-    const { times, peakBytes, error } = await home.ask({ case: name, way });
+    const { times, peakBytes, error } = await home.ask({ case: name, way, length });
     return times ? { time: timingOf(times), peakBytes } : { missing: String(error) };
   }
 }

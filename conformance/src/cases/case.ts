@@ -1,7 +1,8 @@
 import type { Policy, Precision } from '@sinter/core';
 import type { Baselines } from '../baselines/baselines.js';
-import type { Peer } from '../baselines/peers.js';
+import type { Peer, PeerSource } from '../baselines/peers.js';
 import type { Step } from '../faces/face.js';
+import type { Language } from '../language/measurement.js';
 import type { Timing } from '../timing.js';
 import type { Traffic, TrafficChoices } from '../traffic/measurement.js';
 import type { Workloads } from './workloads.js';
@@ -16,6 +17,10 @@ export interface Choices {
   readonly quick?: boolean;
   /** Whether to time the hosts' other back ends, such as wasm and WebGPU, where they are present. */
   readonly rivals?: boolean;
+  /** On the reference device, the cases that want a new process share the suite's, which saves CI their starts. */
+  readonly inProcess?: boolean;
+  /** The folder for those processes' CPU profiles. */
+  readonly cpuProfiles?: string;
   readonly traffic?: TrafficChoices;
 }
 
@@ -23,6 +28,8 @@ export interface Choices {
 export interface Context extends Choices {
   readonly workloads: Workloads;
   readonly baselines: Baselines;
+  /** PyTorch, for a case that asks for its times itself. */
+  readonly peers?: PeerSource;
 }
 
 /** Another way of doing a case's work, with its timing or why it has none. */
@@ -66,6 +73,7 @@ export interface Measurement {
   /** A table that `profile` gave. */
   readonly profile?: string;
   readonly traffic?: Traffic;
+  readonly language?: Language;
   readonly rivals?: readonly Rival[];
   readonly rate?: Rate;
   /** The most device memory that the warm case holds at once. */
@@ -92,6 +100,7 @@ export const SECTIONS = [
   'gains',
   'start',
   'traffic',
+  'language',
 ] as const;
 
 export type Section = (typeof SECTIONS)[number];

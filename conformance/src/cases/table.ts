@@ -3,6 +3,7 @@
 import { PRECISIONS } from '@sinter/core';
 import { BENCHMARKS } from '../benchmarks/table.js';
 import { FACE_NAMES } from '../faces/face.js';
+import { LANGUAGE_CASES } from '../language/table.js';
 import type { Architecture } from '../models/model.js';
 import { RESNET_50 } from '../models/resnet.js';
 import { TRAFFIC_CASES } from '../traffic/table.js';
@@ -79,4 +80,5 @@ export const CASES: readonly Case[] = [
   ...ONNX_CASES,
   ...BENCHMARKS,
   ...TRAFFIC_CASES,
+  ...LANGUAGE_CASES,
 ];

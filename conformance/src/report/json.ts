@@ -53,6 +53,7 @@ type Form = 'number' | 'string' | readonly [Form] | { readonly [field: string]: 
 const NUMBER = 'number';
 const TIMING: Form = { median: NUMBER, fastest: NUMBER, slowest: NUMBER, quartiles: [NUMBER] };
 
+const FIGURES: Form = [{ value: NUMBER, goal: { value: NUMBER } }];
 const STALLS: Form = [{ milliseconds: NUMBER }];
 const TRACE: Form = {
   ...{ times: [NUMBER], repeated: [NUMBER], shapes: ['string'], error: NUMBER },
@@ -68,7 +69,8 @@ const OUTCOME: Form = {
   rate: { reached: NUMBER, peak: NUMBER },
   against: { milliseconds: NUMBER, ratio: NUMBER, noise: NUMBER },
   rivals: [{ name: 'string', time: TIMING, error: NUMBER, peakBytes: NUMBER }],
-  traffic: { figures: [{ value: NUMBER, goal: { value: NUMBER } }], peer: { firstResult: NUMBER, trace: TRACE } },
+  traffic: { figures: FIGURES, peer: { firstResult: NUMBER, trace: TRACE } },
+  language: { figures: FIGURES, peers: [{ name: 'string', length: NUMBER, time: TIMING }] },
 };
 const REPORT: Form = { date: 'string', arguments: ['string'], machine: { device: 'string' }, cases: [OUTCOME] };
 

@@ -3,13 +3,13 @@
 import type { Section } from '../cases/case.js';
 import type { Outcome } from '../outcome.js';
 import { faceChart, headlineChart, sectionChart } from './charts.js';
+import { figureLineOf, figuresOf } from './figures.js';
 import { detailsIn, headlineOf, verdictOf } from './findings.js';
 import { figure, ratio, scientific, spreadOf } from './format.js';
 import type { Report } from './json.js';
 import { Markup, markup } from './markup.js';
 import { type Merged, mergedByMachine } from './merge.js';
 import { notesOf, tallyOf } from './text.js';
-import { figureLineOf } from './traffic.js';
 
 const STYLE = new Markup(`
 :root { color-scheme: light dark; --soft: #8884; --dim: #6e7781; }
@@ -39,6 +39,7 @@ const SECTION_TITLES: Readonly<Record<Section, readonly [string, string?]>> = {
   gains: ['What tuning, fusion and replay gain', 'Speed with each over speed without'],
   start: ['From the start of a process to its first result'],
   traffic: ['Changing shapes, in a new process with empty caches'],
+  language: ['Language and speech models, in a new process with empty caches'],
 };
 
 const FACE_TITLES = { tensor: 'The tensor API', tfjs: 'TensorFlow.js', onnxruntime: 'ONNX Runtime' };
@@ -63,7 +64,7 @@ function rowOf(outcome: Outcome): Markup {
 <td>${chief?.name}${small([its])}</td>
 <td class="number ${goal?.met === false && 'bad'}">${chief?.ratio !== undefined && ratio(chief.ratio)}
 ${small([`${aim ?? ''}${verdictOf(outcome)}`])}</td>
-<td>${small([...details, ...detailsIn(outcome), ...(outcome.traffic?.figures.map(figureLineOf) ?? [])])}</td></tr>`;
+<td>${small([...details, ...detailsIn(outcome), ...figuresOf(outcome).map(figureLineOf)])}</td></tr>`;
 }
 
 const tableOf = (outcomes: readonly Outcome[]): Markup => markup`<div class="wide"><table>

@@ -1,8 +1,8 @@
 import type { Step } from '../faces/face.js';
 import type { Outcome } from '../outcome.js';
+import { figuresOf, figureTableOf, figureTallyOf } from './figures.js';
 import { detailsIn, headlineOf, verdictOf } from './findings.js';
 import { figure, lineOf, ratio, scientific, spreadOf, tableOf } from './format.js';
-import { trafficOf, trafficTallyOf } from './traffic.js';
 
 const HEADINGS = ['case', 'error', 'tolerance', 'Sinter ms', 'host ms', 'speed-up', 'fallbacks', 'result'];
 
@@ -25,16 +25,17 @@ export function profileOf(steps: readonly Step[]): string {
 }
 
 /** Prints the main table a line at a time, so that a run that is cut short has said what it found. */
-export function outcomePrinter(names: readonly string[], showsTraffic: boolean): (outcome: Outcome) => void {
+export function outcomePrinter(names: readonly string[], showsFigures: boolean): (outcome: Outcome) => void {
   const widths = [-Math.max(...names.map(({ length }) => length)), 7, 9, 9, 9, 9, 9, -1];
   let needsHeadings = true;
-  return ({ name, error, tolerance, time, host, speedUp, fallbacks, status, reason, traffic }) => {
+  return (outcome) => {
+    const { name, error, tolerance, time, host, speedUp, fallbacks, status, reason } = outcome;
     if (needsHeadings) console.log(`\n${lineOf(HEADINGS, widths)}`);
     const times = [orDash(time?.median, figure), orDash(host?.milliseconds, figure), orDash(speedUp, ratio)];
     const result = (status === 'failed' ? 'FAILED' : status) + (reason ? `: ${reason}` : '');
     const parity = [orDash(error, scientific), scientific(tolerance)];
     console.log(lineOf([name, ...parity, ...times, orDash(fallbacks, String), result], widths));
-    if (traffic && showsTraffic) console.log(`${trafficOf(traffic)}\n`);
+    if (showsFigures && figuresOf(outcome).length > 0) console.log(`${figureTableOf(outcome)}\n`);
     needsHeadings = false;
   };
 }
@@ -78,7 +79,7 @@ export const notesOf = (outcomes: readonly Outcome[]): string[] => [
 /** What follows the main table. */
 export function summaryOf(outcomes: readonly Outcome[]): string {
   const stacks = new Set(outcomes.flatMap(({ stack }) => stack ?? []));
-  const tables = [goalsOf(outcomes), detailsOf(outcomes), stallsOf(outcomes), trafficTallyOf(outcomes)];
+  const tables = [goalsOf(outcomes), detailsOf(outcomes), stallsOf(outcomes), figureTallyOf(outcomes)];
   return [...tables, notesOf(outcomes).join('\n'), ...stacks, headlineOf(outcomes)].filter(Boolean).join('\n\n');
 }
 

@@ -1,9 +1,6 @@
-// A process that serves one job's requests, and sends back its trace or its error.
+// A process that serves one job's requests.
 
-import type { Job } from './job.js';
+import { answerWith } from '../answer.js';
 import { traceOf } from './trace.js';
 
-process.once('message', async (job: Job) => {
-  const answer = await traceOf(job).catch((error: unknown) => (error instanceof Error ? error : new Error(`${error}`)));
-  process.send?.(answer, () => process.exit());
-});
+answerWith(traceOf);

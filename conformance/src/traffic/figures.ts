@@ -1,30 +1,10 @@
 // The figures that a traffic case is judged by, from its traces.
 
-import { figure } from '../report/format.js';
+import { atLeast, atMost, type Bound, type Figure, judged, mean, ms, under } from '../figure.js';
 import type { Plateau, Trace } from './job.js';
 import type { PeerTrace } from './peer.js';
 import { EXEMPT_REQUESTS, median } from './plateau.js';
 import type { Stall } from './stalls.js';
-
-export interface Bound {
-  readonly relation: 'at least' | 'at most' | 'under';
-  readonly value: number;
-}
-
-export interface Figure {
-  readonly name: string;
-  /** Undefined if it could not be taken. */
-  readonly value?: number;
-  readonly unit: 'x' | 'ms' | 'programs';
-  readonly goal?: Bound;
-  readonly met?: boolean;
-  /** What it was computed from, or why it could not be. */
-  readonly detail: string;
-}
-
-const atLeast = (value: number): Bound => ({ relation: 'at least', value });
-const atMost = (value: number): Bound => ({ relation: 'at most', value });
-const under = (value: number): Bound => ({ relation: 'under', value });
 
 export const GOALS = {
   speedOverPeer: atLeast(1.5),
@@ -40,18 +20,6 @@ export const GOALS = {
   movingOverStill: atMost(2),
   newLengthOverWarm: atMost(3),
 } as const;
-
-function holds(value: number, { relation, value: bound }: Bound): boolean {
-  return relation === 'at least' ? value >= bound : relation === 'at most' ? value <= bound : value < bound;
-}
-
-function judged({ name, value, unit, goal, detail }: Omit<Figure, 'met'>): Figure {
-  return { name, value, unit, goal, met: value === undefined || !goal ? undefined : holds(value, goal), detail };
-}
-
-const mean = (times: readonly number[]): number => times.reduce((sum, time) => sum + time, 0) / times.length;
-
-const ms = (milliseconds: number): string => `${figure(milliseconds)} ms`;
 
 const TOO_FEW = 'there were too few requests';
 

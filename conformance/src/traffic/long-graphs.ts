@@ -1,8 +1,8 @@
 // Graphs that would make one enormous kernel, if fusion had no limit.
 
 import { TensorProto_DataType as Type } from 'onnx-buf';
+import { GraphBuilder } from '../models/graph-builder.js';
 import { Random } from '../models/random.js';
-import { GraphBuilder } from './graph-builder.js';
 import { partCount, partShape, SIGNAL_SHAPE } from './subjects/feeds.js';
 
 const FUNCTIONS = ['Sin', 'Tanh', 'Erf', 'Cos', 'Sigmoid'];

@@ -1,8 +1,10 @@
 import type { Case } from '../cases/case.js';
-import { type Bound, GOALS, newOverStill, programs, stallAfterwards } from './figures.js';
+import type { Bound } from '../figure.js';
+import { cpuProfilesOf } from '../new-process.js';
+import { GOALS, newOverStill, programs, stallAfterwards } from './figures.js';
 import type { LoopWork } from './job.js';
 import { withEmptyCaches } from './launch.js';
-import { cpuProfilesOf, jobOf, measurementOf } from './measurement.js';
+import { jobOf, measurementOf } from './measurement.js';
 
 const STEPS = 200;
 

@@ -1,9 +1,8 @@
 // What every traffic case starts from and ends with.
 
-import { join } from 'node:path';
 import type { Context, Measurement } from '../cases/case.js';
+import type { Figure } from '../figure.js';
 import { timingOf } from '../timing.js';
-import type { Figure } from './figures.js';
 import type { Job, Schedule, Trace } from './job.js';
 import type { PeerTrace } from './peer.js';
 
@@ -14,10 +13,6 @@ export interface TrafficChoices {
   readonly passSeconds?: number;
   /** The real graphs on the reference device too, at its tiny sizes. */
   readonly realGraphs?: boolean;
-  /** On the reference device, starts no process. */
-  readonly inProcess?: boolean;
-  /** The folder for CPU profiles. */
-  readonly cpuProfiles?: string;
   /** By case, from an earlier report. */
   readonly savedPeers?: Readonly<Record<string, PeerTrace>>;
 }
@@ -36,7 +31,7 @@ export function jobOf<Work>(
   work: Work,
   schedule: Schedule,
   count: number,
-  { onGpu, profile, traffic }: Context,
+  { onGpu, profile, inProcess, traffic }: Context,
 ): Job<Work> {
   return {
     work,
@@ -46,12 +41,9 @@ export function jobOf<Work>(
     budget: 1000 * (traffic?.passSeconds ?? DEFAULT_PASS_SECONDS),
     checksParity: true,
     profile,
-    inProcess: !onGpu && traffic?.inProcess,
+    inProcess: !onGpu && inProcess,
   };
 }
-
-export const cpuProfilesOf = (name: string, { traffic }: Context): string | undefined =>
-  traffic?.cpuProfiles && join(traffic.cpuProfiles, name);
 
 interface Findings {
   readonly figures: readonly Figure[];

@@ -1,10 +1,11 @@
 // The traffic cases that go through ONNX Runtime.
 
 import type { Case, Context, Measurement } from '../cases/case.js';
+import { cpuProfilesOf } from '../new-process.js';
 import * as figures from './figures.js';
 import type { FeedKind, Job, OnnxWork, Plateau, Schedule, Trace } from './job.js';
 import { withEmptyCaches } from './launch.js';
-import { cpuProfilesOf, jobOf, measurementOf } from './measurement.js';
+import { jobOf, measurementOf } from './measurement.js';
 import { type ModelName, modelFile } from './model-files.js';
 import { peerOf } from './peer.js';
 

@@ -3,7 +3,7 @@
 import { TensorProto_DataType as Type } from 'onnx-buf';
 import type { GraphName } from '../assets/graphs.js';
 import { noise } from '../benchmarks/noise.js';
-import { GraphBuilder } from './graph-builder.js';
+import { GraphBuilder } from '../models/graph-builder.js';
 import { TINY_VOCABULARY } from './subjects/feeds.js';
 
 const WIDTH = 8;
