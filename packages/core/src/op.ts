@@ -43,6 +43,15 @@ export interface Convolution extends Sliding, Partial<EnginePolicy> {
   readonly math: MathMode;
 }
 
+/** How the rows of a quantised matrix are packed. */
+export interface BlockFormat {
+  readonly bits: number;
+  /** How many neighbours in a row share a scale. */
+  readonly blockSize: number;
+  /** The number that each value of a field stands for, if they are not evenly spaced. */
+  readonly table?: readonly number[];
+}
+
 /** A primitive and its attributes, as plain data. The result's shape and dtype are on the value. */
 export type Op =
   | { readonly kind: 'parameter'; readonly role: Role }
@@ -58,7 +67,9 @@ export type Op =
   | { readonly kind: 'transpose'; readonly order: readonly number[] }
   | { readonly kind: 'slice'; readonly starts: Dims; readonly steps: readonly number[] }
   | { readonly kind: 'pad'; readonly pads: Pads<Dim>; readonly fill: Scalar }
-  | { readonly kind: 'concat'; readonly axis: number }
+  /** One that `grows` was made by `append`. */
+  | { readonly kind: 'concat'; readonly axis: number; readonly grows?: true }
+  | ({ readonly kind: 'dequantize' } & BlockFormat)
   | ({ readonly kind: 'unfold'; readonly fill: Scalar } & Sliding)
   | ({ readonly kind: 'fold' } & Sliding)
   | { readonly kind: 'reduce'; readonly reducer: Reducer; readonly axes: readonly number[] }

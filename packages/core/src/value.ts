@@ -51,7 +51,7 @@ export class Value implements TensorType, SymbolicType {
   readonly numel: Dim;
   /** True if any of `dims` is symbolic. */
   readonly symbolic: boolean;
-  /** True if it depends on nothing but weights and literals. */
+  /** True if it depends on nothing but weights and literals, and unpacks none of them. */
   readonly invariant: boolean;
   /** Scratch for traversals, which are too hot for a Map. */
   visit = 0;
@@ -68,7 +68,7 @@ export class Value implements TensorType, SymbolicType {
     const numel = dim.product(dims);
     this.numel = numel;
     this.symbolic = typeof numel !== 'number' || (numel === 0 && !dim.areNumbers(dims));
-    let invariant = !this.symbolic && (op.kind !== 'parameter' || op.role === 'weight');
+    let invariant = !this.symbolic && (op.kind === 'parameter' ? op.role === 'weight' : op.kind !== 'dequantize');
     for (let i = 0; invariant && i < inputs.length; i++) invariant = inputs[i].invariant;
     this.invariant = invariant && !hasSymbolicAttributes(op);
   }

@@ -15,6 +15,7 @@ import {
   type Value,
 } from '@sinter/core';
 import { argsort, cast, elementwise, reduce, scan, scatter } from './arithmetic.js';
+import { dequantize } from './dequantize.js';
 import { concat, filled, gather, pad, slice, transpose, view } from './movement.js';
 import { product } from './products.js';
 import { uniform } from './random.js';
@@ -66,6 +67,8 @@ export function compute(value: Value, data: readonly HostArray[]): HostArray {
       return pad(op, value, x);
     case 'concat':
       return concat(op, value, data);
+    case 'dequantize':
+      return dequantize(op, value, data);
     case 'unfold':
       return unfold(op, value, x);
     case 'fold':

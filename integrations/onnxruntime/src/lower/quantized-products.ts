@@ -3,6 +3,8 @@
 import {
   add,
   cast,
+  type DType,
+  dequantizeBlocks,
   dim,
   div,
   expandDims,
@@ -18,7 +20,6 @@ import {
   type Shape,
   show,
   sizeOf,
-  sub,
   toChannelsFirst,
   toChannelsLast,
   transpose,
@@ -72,22 +73,20 @@ function shaped(name: string, x: Value, shape: Shape): Value {
   return reshape(x, shape);
 }
 
-/** MatMulNBits' weights, [N, K], in float32. */
-function blockWeights(node: LoweredNode): Value {
-  const [, packed, scales] = node.inputs;
-  const [depth, columns, block] = ['K', 'N', 'block_size'].map((name) => node.number(name, 0));
+/** MatMulNBits' weights, [N, K]. */
+function blockWeights(node: LoweredNode, dtype: DType): Value {
+  const [depth, columns, blockSize] = ['K', 'N', 'block_size'].map((name) => node.number(name, 0));
   const bits = node.number('bits', 4);
-  const blocks = Math.ceil(depth / block);
-  const zeroOf = (zero: Value): Value => {
-    if (zero.dtype !== 'uint8') return float(shaped('zero points', zero, [columns, blocks, 1]));
-    const fields = unpackBits(shaped('zero points', zero, [columns, Math.ceil((blocks * bits) / 8)]), bits);
-    return float(expandDims(narrow(fields, 1, 0, blocks), 2));
+  const blocks = Math.ceil(depth / blockSize);
+  const zerosOf = (given: Value): Value => {
+    if (given.dtype !== 'uint8') return shaped('zero points', given, [columns, blocks]);
+    const fields = unpackBits(shaped('zero points', given, [columns, Math.ceil((blocks * bits) / 8)]), bits);
+    return narrow(fields, 1, 0, blocks);
   };
-  const given = node.optional(3);
-  const fields = unpackBits(shaped('weights', packed, [columns, blocks, (block * bits) / 8]), bits);
-  const steps = sub(float(fields), given ? zeroOf(given) : 2 ** (bits - 1));
-  const weights = mul(steps, float(shaped('scales', scales, [columns, blocks, 1])));
-  return narrow(reshape(weights, [columns, blocks * block]), 1, 0, depth);
+  const packed = shaped('weights', node.inputs[1], [columns, (blocks * blockSize * bits) / 8]);
+  const [scales, given] = [shaped('scales', node.inputs[2], [columns, blocks]), node.optional(3)];
+  const weights = dequantizeBlocks({ packed, scales, zeros: given && zerosOf(given), bits, blockSize }, dtype);
+  return narrow(weights, 1, 0, depth);
 }
 
 export const QUANTIZED_PRODUCTS: Rules = {
@@ -136,7 +135,7 @@ export const QUANTIZED_PRODUCTS: Rules = {
     },
     lower(node) {
       const [a] = node.inputs;
-      return plus(matmul(a, cast(blockWeights(node), a.dtype), { transposeB: true }), node.optional(5));
+      return plus(matmul(a, blockWeights(node, a.dtype), { transposeB: true }), node.optional(5));
     },
   },
 };

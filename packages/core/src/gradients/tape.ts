@@ -1,7 +1,7 @@
 import { isFloat } from '../dtype.js';
 import { inflate, traverse } from '../graph.js';
-import type { FusedKind, Op, OpOf } from '../op.js';
-import { decomposeFused } from '../passes/decompose-fused.js';
+import type { Op, OpOf } from '../op.js';
+import { type DecomposedKind, decomposeFused } from '../passes/decompose-fused.js';
 import { applyCall, traceCall } from '../primitives/calls.js';
 import { add } from '../primitives/elementwise.js';
 import { identity } from '../primitives/views.js';
@@ -16,7 +16,7 @@ import type { Gradients, Recorded, Rule, Rules } from './rule.js';
 /** These have no float input, or no float result. */
 type ConstantKind = 'parameter' | 'literal' | 'size' | 'iota' | 'random' | 'argsort';
 
-const RULES: Rules<Exclude<Op['kind'], ConstantKind | FusedKind | 'call' | 'pick'>> = {
+const RULES: Rules<Exclude<Op['kind'], ConstantKind | DecomposedKind | 'call' | 'pick'>> = {
   ...ELEMENTWISE_RULES,
   ...MOVEMENT_RULES,
   ...REDUCTION_RULES,

@@ -1,6 +1,7 @@
 import { expect, it } from 'vitest';
 import { traverse } from '../graph.js';
-import { integerConv, integerMatmul, unpackBits } from './quantization.js';
+import { unpackBits } from '../primitives/block-quantized.js';
+import { integerConv, integerMatmul } from './quantization.js';
 import { known, numbersIn } from './testing/known-values.js';
 
 it('keeps the product in int8, with the zero points outside it', () => {

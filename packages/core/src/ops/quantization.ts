@@ -1,8 +1,8 @@
 import type { DType } from '../dtype.js';
 import { invalid } from '../errors.js';
-import { add, and, cast, div, mul, round, shiftRight, sub, where, xor } from '../primitives/elementwise.js';
+import { add, cast, div, mul, round, sub, where, xor } from '../primitives/elementwise.js';
 import type { ConvOptions } from '../primitives/products.js';
-import { full, iota, literal } from '../primitives/sources.js';
+import { full, literal } from '../primitives/sources.js';
 import { pad, reshape, transpose } from '../primitives/views.js';
 import { slidingOf, spatialOf, unfold } from '../primitives/windows.js';
 import { equalDims, show } from '../shape.js';
@@ -31,17 +31,6 @@ export const quantize = (x: Value, scale: Value, zero: Value | undefined, dtype:
 export function dequantize({ data, zero }: Quantized, scale: Value): Value {
   const steps = zero ? sub(cast(data, 'int32'), cast(zero, 'int32')) : data;
   return mul(cast(steps, 'float32'), cast(scale, 'float32'));
-}
-
-/** Spreads the bytes of the last axis into their fields of `bits` bits, lowest first. */
-export function unpackBits(bytes: Value, bits: number): Value {
-  if (bytes.dtype !== 'uint8' || bytes.rank === 0 || ![1, 2, 4, 8].includes(bits)) {
-    invalid('unpackBits', `${bytes.dtype}${show(bytes.dims)} cannot be split into fields of ${bits} bits`);
-  }
-  if (bits === 8) return bytes;
-  const shifts = cast(mul(iota(8 / bits), bits), 'uint8');
-  const fields = and(shiftRight(expandDims(bytes, -1), shifts), 2 ** bits - 1);
-  return reshape(fields, bytes.dims.with(-1, dim.mul(bytes.dims[bytes.rank - 1], 8 / bits)));
 }
 
 /** The same differences in int8, which is what Tensor Cores take. */

@@ -2,19 +2,26 @@ import { type Graph, rewrite } from '../graph.js';
 import type { FusedKind } from '../op.js';
 import { decomposeLstm } from '../ops/recurrent.js';
 import { decomposeAttend, decomposeScores } from '../primitives/attention.js';
+import { decomposeDequantize } from '../primitives/block-quantized.js';
 import type { Value } from '../value.js';
 
-const DECOMPOSITIONS: Readonly<Record<FusedKind, (value: Value) => Value>> = {
+/** The primitives that stand for simple ones. Every device runs those that are no `FusedKind`. */
+export type DecomposedKind = FusedKind | 'dequantize';
+
+const OPTIONAL: readonly FusedKind[] = ['lstm', 'scores', 'attend'];
+
+const DECOMPOSITIONS: Readonly<Record<DecomposedKind, (value: Value) => Value>> = {
   lstm: decomposeLstm,
   scores: decomposeScores,
   attend: decomposeAttend,
+  dequantize: decomposeDequantize,
 };
 
 /** A fused primitive in simple ones: its meaning, and its fallback. */
-export const decomposeFused = (value: Value): Value => DECOMPOSITIONS[value.op.kind as FusedKind](value);
+export const decomposeFused = (value: Value): Value => DECOMPOSITIONS[value.op.kind as DecomposedKind](value);
 
 /** Decomposes each fused primitive that the device does not run whole. */
 export function decomposeUnless(graph: Graph, whole: readonly FusedKind[]): Graph {
-  const wanted = Object.keys(DECOMPOSITIONS).filter((kind) => !whole.includes(kind as FusedKind));
+  const wanted: readonly string[] = OPTIONAL.filter((kind) => !whole.includes(kind));
   return rewrite(graph, (value) => (wanted.includes(value.op.kind) ? decomposeFused(value) : value));
 }

@@ -90,7 +90,7 @@ function canInline(
   if (isSealed(op)) return false;
   if (op.kind === 'literal' || op.kind === 'size' || op.kind === 'iota') return true;
   if (accesses.some(({ group }) => group.cost > MAX_KERNEL_COST)) return false;
-  if (VIEWS.includes(op.kind)) return true;
+  if (VIEWS.includes(op.kind) || op.kind === 'dequantize') return true;
   const mostReaders = dim.hint(value.numel) < MIN_UNCACHED ? MAX_RECOMPUTES : 2 * MAX_RECOMPUTES;
   if (cheap.has(value) && (accesses.length <= mostReaders || isNearlyFree(value))) return true;
   if (accesses.length > 1) {

@@ -129,3 +129,14 @@ export function concat(values: readonly Value[], along: number): Value {
   for (let i = 0; i < parts.length; i += MAX_PARTS) joined.push(concat(parts.slice(i, i + MAX_PARTS), axis));
   return concat(joined, axis);
 }
+
+/**
+ * `past` and then `fresh`, along axis 0. As the result of a program it gets memory with room to spare, so that the next
+ * program to append to it writes only the new rows.
+ */
+export function append(past: Value, fresh: Value): Value {
+  const joined = concat([past, fresh], 0);
+  if (joined.isEmpty || fresh.isEmpty) return joined;
+  const parts = past.isEmpty ? [joined] : joined.inputs;
+  return result({ kind: 'concat', axis: 0, grows: true }, parts, joined.dims, joined.dtype);
+}

@@ -5,12 +5,13 @@ import type { DType } from '../dtype.js';
 import type { Graph } from '../graph.js';
 import { type FlatGraph, inOrder } from '../graph.js';
 import { type Convolution, hasSymbolicAttributes, isProduct, type MathMode, type Op, type Pads } from '../op.js';
+import { dequantizeBlocks } from '../primitives/block-quantized.js';
 import { cast, elementwise } from '../primitives/elementwise.js';
 import { check, gather, scatter } from '../primitives/indexing.js';
 import { batchedMatmul, type ConvOptions, conv, convData, convFilter } from '../primitives/products.js';
 import { argsort, reduce, scan } from '../primitives/reductions.js';
-import { iota, literal, random, scalarOf } from '../primitives/sources.js';
-import { broadcastTo, concat, pad, reshape, slice, transpose } from '../primitives/views.js';
+import { full, iota, literal, random, scalarOf } from '../primitives/sources.js';
+import { append, broadcastTo, concat, pad, reshape, slice, transpose } from '../primitives/views.js';
 import { fold, spatialOf, unfold } from '../primitives/windows.js';
 import { axesUpTo, sameShape } from '../shape.js';
 import { parameter, Value } from '../value.js';
@@ -75,7 +76,10 @@ export function rebuilt(op: Op, dtype: DType, inputs: readonly Value[], dims: Di
     case 'pad':
       return pad(x, paired(offsets), op.fill);
     case 'concat':
-      return concat(inputs, op.axis);
+      if (!op.grows) return concat(inputs, op.axis);
+      return y ? append(x, y) : append(full(x.dims.with(0, 0), 0, dtype), x);
+    case 'dequantize':
+      return dequantizeBlocks({ ...op, packed: x, scales: y, zeros: z });
     case 'unfold':
       return unfold(x, dims.slice(x.rank - 1, -1).map(dim.pin), { ...op, pads: paired(offsets) }, op.fill);
     case 'fold':

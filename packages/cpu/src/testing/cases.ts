@@ -3,6 +3,7 @@ import { ELEMENTWISE_CASES } from './elementwise-cases.js';
 import { FUSION_CASES } from './fusion-cases.js';
 import { INDEXING_CASES } from './indexing-cases.js';
 import { PRODUCT_CASES } from './product-cases.js';
+import { QUANTIZED_CASES } from './quantized-cases.js';
 import { REDUCTION_CASES } from './reduction-cases.js';
 import { ROW_CASES } from './row-cases.js';
 import { VIEW_CASES } from './view-cases.js';
@@ -21,4 +22,5 @@ export const CASES: readonly Case[] = [
   ...PRODUCT_CASES,
   ...FUSION_CASES,
   ...ROW_CASES,
+  ...QUANTIZED_CASES,
 ];

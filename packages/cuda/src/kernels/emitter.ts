@@ -1,4 +1,4 @@
-import { type Dim, type DType, isHalf, type OpOf, SinterError, type Value } from '@sinter/core';
+import { type Dim, type DType, decomposeDequantize, isHalf, type OpOf, SinterError, type Value } from '@sinter/core';
 import { erfFormOf } from './error-function.js';
 import { type Bound, counter, fixed, type Index, Indices, isMultiple, keyOfIndex, shifted } from './indices.js';
 import { emitReductions } from './reductions.js';
@@ -28,6 +28,7 @@ export class Emitter {
   private readonly bits = new Map<string, string>();
   /** Each takes one argument at most, however often it is read. */
   private readonly literals = new Map<Value, string>();
+  private readonly decomposed = new Map<Value, Value>();
   private guards = 0;
 
   constructor(
@@ -179,6 +180,9 @@ export class Emitter {
         return emitPad(this, op, value, positions);
       case 'concat':
         return emitConcat(this, op, value, positions);
+      case 'dequantize':
+        this.decomposed.set(value, this.decomposed.get(value) ?? decomposeDequantize(value));
+        return this.emit(this.decomposed.get(value) as Value, positions);
       case 'unfold':
         return emitUnfold(this, op, value, positions);
       case 'fold':
