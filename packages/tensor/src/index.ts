@@ -6,6 +6,7 @@ export { autocast } from './autocast.js';
 export * from './checkpoint.js';
 export { type Compiled, compile } from './compile.js';
 export * from './controls.js';
+export { type RotaryOptions, rotary } from './language/rotary.js';
 export * as nn from './nn/index.js';
 export * from './ops/index.js';
 export * as optim from './optim/index.js';
