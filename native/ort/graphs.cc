@@ -72,6 +72,7 @@ class GraphWriter {
       return ToArray<Napi::Value>(env_,
                                   {Napi::String::New(env_, attribute.GetName()), DescribeAttribute(env_, attribute)});
     });
+    if (node.GetOperatorType() == "If") entry["branches"] = Subgraphs(node);
     return entry;
   }
 
@@ -79,6 +80,13 @@ class GraphWriter {
   Napi::Array Values() const { return values_; }
 
  private:
+  Napi::Array Subgraphs(Ort::ConstNode node) {
+    return ToArray(env_, node.GetSubgraphs(), [&](const Ort::AttrNameSubgraph& each) {
+      auto graph = DescribeGraph(env_, each.sub_graph, Ort::ConstNode(nullptr), loans_);
+      return ToArray<Napi::Value>(env_, {Napi::String::New(env_, each.attr_name), graph});
+    });
+  }
+
   std::string Mention(Ort::ConstValueInfo value) {
     if (!value) return "";  // An optional input or output that was left out.
     std::string name = value.GetName();
@@ -146,6 +154,7 @@ Napi::Object DescribeGraph(Napi::Env env, Ort::ConstGraph graph, Ort::ConstNode 
   result["inputs"] = writer.Names(fused ? fused.GetInputs() : graph.GetInputs());
   result["outputs"] = writer.Names(fused ? fused.GetOutputs() : graph.GetOutputs());
   result["values"] = writer.Values();
+  if (fused) result["fusedAs"] = fused.GetName();
   return result;
 }
 

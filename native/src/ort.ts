@@ -59,6 +59,8 @@ export interface OrtNode {
   /** The values of this graph that the node's subgraphs read. */
   readonly implicitInputs: readonly string[];
   readonly attributes: readonly (readonly [name: string, value: OrtAttribute])[];
+  /** An If's subgraphs, by attribute. They are offered first, so each of their partitions is one node by now. */
+  readonly branches?: readonly (readonly [name: string, graph: OrtGraph])[];
 }
 
 export interface OrtGraph {
@@ -67,6 +69,8 @@ export interface OrtGraph {
   readonly inputs: readonly string[];
   readonly outputs: readonly string[];
   readonly values: readonly OrtValueInfo[];
+  /** For a partition, the name of the node that takes its place. */
+  readonly fusedAs?: string;
 }
 
 /** Positions in a graph's nodes. */

@@ -101,6 +101,9 @@ async function collectAndFinalise(account: Account): Promise<void> {
   await nextTurn();
 }
 
+/** Frees all that has been forgotten. */
+export const collectGarbage = (runtime: Runtime): Promise<void> => collectAndFinalise(accountOf(runtime));
+
 function isDue({ bytes, lowest }: Account, runtime: Runtime): boolean {
   if (bytes - lowest < MIN_GROWTH) return false;
   return bytes - lowest > Math.min(runtime.device.budget.room / 2, MAX_GROWTH);

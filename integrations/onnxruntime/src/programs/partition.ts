@@ -13,7 +13,7 @@ import {
   type TensorType,
   type Value,
 } from '@sinter/core';
-import type { OrtGraph } from '@sinter/native';
+import type { OrtGraph, OrtNode } from '@sinter/native';
 import type { Element, GraphPrograms, Served } from '@sinter/runtime';
 import { dtypeOf } from '../element-types.js';
 import { labelOf } from '../lower/rules.js';
@@ -61,6 +61,13 @@ export class Partition {
     const declared = new Map(values.map(({ name, shape }) => [name, shape]));
     const isOpen = inputs.some((name) => declared.get(name)?.some((size) => typeof size !== 'number') ?? true);
     return new Partition({ ...target, nodes, inputs, outputs, dtypes, constants, declared, isOpen }, readOnHost);
+  }
+
+  /** The same inputs and constants, with `added` after its nodes, and other outputs. It has programs of its own. */
+  variant(added: readonly OrtNode[], outputs: readonly string[]): Partition {
+    const { source, inputs, isHostInput } = this;
+    const readOnHost = new Set(inputs.filter((_, i) => isHostInput[i]));
+    return new Partition({ ...source, nodes: [...source.nodes, ...added], outputs }, readOnHost);
   }
 
   /** Starts compiling in the background, if the shapes that the model declares say enough. */
