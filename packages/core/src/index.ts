@@ -52,7 +52,7 @@ export * from './ops/sorting.js';
 export * from './ops/statistics.js';
 export * from './ops/updates.js';
 export * from './policy.js';
-export { scoresPathOf } from './primitives/attention.js';
+export { type AttendOperands, operandsOfAttend, scoresPathOf } from './primitives/attention.js';
 export * from './primitives/block-quantized.js';
 export { applyCall, call, inlineCalls } from './primitives/calls.js';
 export * from './primitives/decompose.js';

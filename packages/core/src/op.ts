@@ -81,8 +81,15 @@ export type Op =
   | { readonly kind: 'call'; readonly body: FlatGraph }
   | { readonly kind: 'lstm'; readonly math: MathMode }
   | { readonly kind: 'scores' }
-  /** Rows that give zeros: none, those whose scores are all −∞, or all whose softmax is NaN. */
-  | { readonly kind: 'attend'; readonly zeroRows: 'none' | 'empty' | 'nan' }
+  | {
+      readonly kind: 'attend';
+      /** Rows that give zeros: none, those whose scores are all −∞, or all whose softmax is NaN. */
+      readonly zeroRows: 'none' | 'empty' | 'nan';
+      /** The narrowest type to which the operands of both matmuls may be rounded. */
+      readonly precision: 'tf32' | 'fp16' | 'bf16';
+      /** What its inputs are, after the scores and the values. */
+      readonly extras: readonly ('firstKey' | 'lastKey' | 'sink')[];
+    }
   | { readonly kind: 'pick'; readonly output: number }
   | {
       readonly kind: 'matmul';

@@ -15,11 +15,12 @@ const MULTIPLES: Readonly<Record<Precision, number>> = { fp32: 1, tf32: 4, fp16:
 
 /** The precision in which a step multiplies, if it is a product, an LSTM or attention on floats of up to 32 bits. */
 export function precisionOf({ nodes, outputs }: FlatGraph): Precision | undefined {
-  const { op, inputs, dtype: result } = nodes[outputs[0]];
-  if (!isProduct(op) && op.kind !== 'lstm' && op.kind !== 'attend') return undefined;
-  const dtype = op.kind === 'attend' ? result : nodes[inputs[0]].dtype;
+  const { op, inputs } = nodes[outputs[0]];
+  if (op.kind === 'attend') return op.precision;
+  if (!isProduct(op) && op.kind !== 'lstm') return undefined;
+  const { dtype } = nodes[inputs[0]];
   if (dtype !== 'float32') return PRECISION_OF[dtype];
-  return op.kind === 'attend' || op.math === 'tf32' ? 'tf32' : 'fp32';
+  return op.math === 'tf32' ? 'tf32' : 'fp32';
 }
 
 /** The sizes along which a product's operands and result lie in memory. */

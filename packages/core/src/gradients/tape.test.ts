@@ -49,7 +49,11 @@ const CASES = [
     'scores and attend',
     '1,2,3 1,4,3 1,4,2',
     (q, k, v) =>
-      fused({ kind: 'attend', zeroRows: 'none' }, [fused({ kind: 'scores' }, [q, k], [1, 2, 4]), v], [1, 2, 1, 2]),
+      fused(
+        { kind: 'attend', zeroRows: 'none', extras: [] },
+        [fused({ kind: 'scores' }, [q, k], [1, 2, 4]), v],
+        [1, 2, 1, 2],
+      ),
   ],
 ];
 

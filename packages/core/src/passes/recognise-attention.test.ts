@@ -55,3 +55,60 @@ test.each([
   expect(stepsOf(testCase).join()).not.toMatch(/scores|attend/);
   checkCase(device, testCase, { precision: 'tf32' });
 });
+
+const attendOf = (testCase) =>
+  s
+    .complete(s.compileGraph(graphOf(testCase), 'tf32', fused))
+    .main.program.steps.map(({ body }) => s.inflate(body).outputs[0])
+    .find(({ op }) => op.kind === 'attend');
+
+const heads = [4, 2, 2].map((count, i) => input([2, count, i === 0 ? 5 : 9, 16]));
+const lengths = input([2, 1, 1, 1], 'int32', [3, 7]);
+const [row, key] = [s.reshape(s.iota(5), [5, 1]), s.iota(9)];
+const wide = (x) => s.cast(x, 'int64');
+const hiding = (shown, fill = -Infinity) => s.where(shown, s.literal(0, 'float32'), fill);
+
+test.each([
+  ['causality', () => ({ causal: true, offset: 2 }), 'lastKey', false],
+  ['an offset that is data', (n) => ({ causal: true, offset: s.sub(n, 5), emptyRows: 'zero' }), 'lastKey', false],
+  ['a window', () => ({ causal: true, mask: s.less(s.sub(row, key), 2) }), 'firstKey,lastKey', false],
+  ['lengths, and a sink', (n) => ({ mask: s.less(key, n), sink: s.cast(n, 'float32') }), 'lastKey,sink', false],
+  ['padding on the left', (n) => ({ mask: s.not(s.less(key, n)), softcap: 2 }), 'firstKey', false],
+  [
+    'two sides hidden',
+    (n) => ({ mask: s.not(s.or(s.lessEqual(key, row), s.less(n, key))) }),
+    'firstKey,lastKey',
+    false,
+  ],
+  [
+    'a triangle of ones, made into a bias',
+    () => {
+      const ones = s.where(s.lessEqual(wide(s.sub(key, row)), 1), s.full([5, 9], 1, 'float32'), 0);
+      return { bias: s.where(s.equal(ones, 0), s.literal(-Infinity, 'float32'), 0) };
+    },
+    'lastKey',
+    false,
+  ],
+  ['a bound beyond 32 bits', () => ({ mask: s.less(wide(key), s.add(wide(row), 2 ** 40)) }), 'lastKey', false],
+  ['a range and holes', () => ({ bias: hiding(s.and(s.less(key, row), s.notEqual(key, 1))) }), 'lastKey', true],
+  ['either of two ranges', () => ({ mask: s.or(s.less(key, row), s.less(6, key)) }), '', true],
+  ['every second key', () => ({ mask: s.less(s.add(key, key), row) }), '', true],
+  ['a mask that is finite', () => ({ bias: hiding(s.less(key, row), -3.4028234e38) }), '', true],
+  ['a mask of rows', () => ({ mask: s.less(1, row), emptyRows: 'zero' }), '', true],
+])('%s: the range of keys is known, and the result is the same', (name, optionsOf, extras, isMasked) => {
+  const testCase = caseOf(name, [...heads, lengths], (q, k, v, n) =>
+    s.transpose(s.attention(q, k, v, optionsOf(n)), [0, 2, 1, 3]),
+  );
+  const attend = attendOf(testCase);
+  expect([attend.op.extras.join(), attend.shape]).toEqual([extras, [2, 5, 4, 16]]);
+  expect(s.scoresPathOf(attend).some(({ op }) => ['where', 'add'].includes(op.name))).toBe(isMasked);
+  checkCase(device, testCase, { precision: 'tf32' });
+});
+
+test('a mask that a later op lifts again is no range', () => {
+  const [, testCase] = near('lifted', (scores, v) =>
+    s.matmul(s.softmax(s.maximum(s.where(s.less(s.iota(16), 3), scores, -Infinity), -1)), v),
+  );
+  expect(attendOf(testCase).op.extras).toEqual([]);
+  checkCase(device, testCase, { precision: 'tf32' });
+});

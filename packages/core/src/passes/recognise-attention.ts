@@ -4,9 +4,11 @@ import type { OpOf, Reducer } from '../op.js';
 import { pointwisePath } from '../primitives/attention.js';
 import type { ElementwiseName } from '../primitives/elementwise.js';
 import { broadcastTo, reshape, transpose } from '../primitives/views.js';
-import { sameShape } from '../shape.js';
+import { sameShape, withRank } from '../shape.js';
+import * as dim from '../symbolic/dim.js';
 import type { Dim } from '../symbolic/shape-env.js';
 import { Value } from '../value.js';
+import { type KeyRange, keyRangeOf, rowsAs } from './key-ranges.js';
 import type { Precision } from './precision.js';
 import { isLiteral } from './simplify.js';
 
@@ -24,9 +26,17 @@ function reducesLastAxis(value: Value | undefined, reducer: Reducer, x: Value | 
 
 interface Softmax {
   readonly scores: Value;
+  readonly sink?: Value;
   readonly zeroRows: OpOf<'attend'>['zeroRows'];
   /** Its values, each with the number of uses that it has within the pattern. */
   readonly parts: readonly (readonly [Value, number])[];
+}
+
+/** Whether `sink` and `again` are one value, with an element for each row. */
+function isSink(sink: Value | undefined, again: Value | undefined, rows: Value | undefined): boolean {
+  if (!sink || !again || !rows || behindReshapes(sink) !== behindReshapes(again)) return false;
+  const sizes = sink.rank <= rows.rank ? withRank(sink.dims, rows.rank) : [0];
+  return sameShape(sink.dims, again.dims) && sizes.every((size, axis) => size === 1 || size === rows.dims[axis]);
 }
 
 function matchSoftmax(weights: Value): Softmax | undefined {
@@ -34,10 +44,14 @@ function matchSoftmax(weights: Value): Softmax | undefined {
   // A 16-bit model rounds the weights before it looks for NaN.
   const rounded = kept.op.kind === 'cast' && isHalf(kept.dtype);
   const quotient = rounded ? kept.inputs[0] : kept;
-  const [powers, total] = operandsOf(quotient, 'div');
+  const [powers, whole] = operandsOf(quotient, 'div');
   const [shifted] = operandsOf(powers, 'exp');
   const [scores, top] = operandsOf(shifted, 'sub');
-  if (!reducesLastAxis(total, 'sum', powers) || !reducesLastAxis(top, 'max', scores)) return undefined;
+  const [highest = top, sink] = operandsOf(top, 'maximum');
+  const [total = whole, share] = operandsOf(whole, 'add');
+  const [sunk, shift] = operandsOf(operandsOf(share, 'exp')[0], 'sub');
+  if (!reducesLastAxis(total, 'sum', powers) || !reducesLastAxis(highest, 'max', scores)) return undefined;
+  if ((sink || share) && !(shift === top && isSink(sink, sunk, highest))) return undefined;
   if (scores?.dtype !== 'float32' || (zero && !isLiteral(zero, 0))) return undefined;
   const [tested, limit] = operandsOf(condition, 'equal');
   const empty = tested === top && limit !== undefined && isLiteral(limit, -Infinity);
@@ -47,7 +61,7 @@ function matchSoftmax(weights: Value): Softmax | undefined {
     Value,
     number,
   ][];
-  return { scores, zeroRows: nan ? 'nan' : empty ? 'empty' : 'none', parts };
+  return { scores, sink, zeroRows: nan ? 'nan' : empty ? 'empty' : 'none', parts };
 }
 
 interface Match {
@@ -87,35 +101,65 @@ function matricesOf(operand: Value, batch: Dim, flip: boolean): Value {
 /** Has an `attend` write its heads side by side, if that is what the transpose `value` does to its result. */
 function withHeadsInside(value: Value, { order }: OpOf<'transpose'>): Value {
   const attend = behindReshapes(value.inputs[0]);
-  const [, rows, heads, width] = attend.dims;
-  const fits = attend.op.kind === 'attend' && heads === 1 && value.dims[1] === rows && value.dims[3] === width;
-  return fits && sameShape(order, [0, 2, 1, 3]) ? new Value(attend.op, attend.inputs, value.dims, value.dtype) : value;
+  const [, , heads, width] = attend.dims;
+  if (attend.op.kind !== 'attend' || heads !== 1 || !sameShape(order, [0, 2, 1, 3])) return value;
+  const fits = value.dims[3] === width && dim.isMultiple(attend.inputs[0].dims[1], value.dims[1]);
+  return fits ? new Value(attend.op, attend.inputs, value.dims, value.dtype) : value;
 }
 
-/** Finds softmax(f(Q · Kᵀ)) · V, for any elementwise f, and writes it with `scores` and `attend`. */
+function precisionOf({ op, dtype }: Value, precision: Precision): OpOf<'attend'>['precision'] {
+  if (isHalf(dtype)) return dtype === 'float16' ? 'fp16' : 'bf16';
+  const { math } = op as OpOf<'matmul'>;
+  const chosen = math === 'auto' ? precision : math;
+  return chosen === 'fp16' || chosen === 'bf16' ? chosen : 'tf32';
+}
+
+/** The `attend` that takes the place of the matmul `second`. `copyOf` gives what has taken another value's. */
+function attendFor(second: Value, match: Match, precision: Precision, copyOf: (value: Value) => Value): Value {
+  const { softmax, first } = match;
+  const [batch, rows, width] = second.dims;
+  const given = copyOf(softmax.scores);
+  const range = keyRangeOf(given);
+  const { inside, ...bounds }: KeyRange = pointwisePath(range.inside, ({ op }) => op.kind === 'scores')
+    ? range
+    : { inside: given };
+  const offered = { firstKey: bounds.first, lastKey: bounds.last, sink: softmax.sink && copyOf(softmax.sink) };
+  const extras = (['firstKey', 'lastKey', 'sink'] as const).filter((name) => offered[name]);
+  const operands = [
+    reshape(inside, first.dims),
+    matricesOf(second.inputs[1], batch, (second.op as OpOf<'matmul'>).transposeB),
+    ...extras.map((name) => rowsAs(offered[name] as Value, given.dims, first.dims)),
+  ];
+  const [before, after] = [first, second].map((matmul) => precisionOf(matmul, precision));
+  const op = {
+    kind: 'attend',
+    zeroRows: softmax.zeroRows,
+    precision: before === after ? before : 'tf32',
+    extras,
+  } as const;
+  const length = given.dims.at(-2) ?? rows;
+  const sharing = length === 1 ? undefined : dim.exactDiv(rows, length);
+  const dims = sharing === undefined ? [batch, rows, 1, width] : [dim.mul(batch, sharing), length, 1, width];
+  return reshape(new Value(op, operands, dims, second.dtype), second.dims);
+}
+
+/**
+ * Finds softmax(f(Q · Kᵀ)) · V, for any elementwise f and with or without a sink, and writes it with `scores` and
+ * `attend`.
+ */
 export function recogniseAttention(graph: Graph, precision: Precision): Graph {
   const uses = countUses(graph);
   const matches = new Map([...uses.keys()].map((value) => [value, matchAttention(value, uses, precision)]));
   const firsts = new Set([...matches.values()].map((match) => match?.first));
   const copies = new Map<Value, Value>();
-  return rewrite(graph, (value, original) => {
+  const replace = (value: Value, original: Value): Value => {
     const { op, inputs, dims, dtype } = value;
     const match = matches.get(original);
-    copies.set(original, value);
+    if (match) return attendFor(value, match, precision, (old) => copies.get(old) ?? old);
     if (op.kind === 'transpose') return withHeadsInside(value, op);
-    if (op.kind !== 'matmul' || !(match || firsts.has(original))) return value;
-    const [batch, rows, width] = dims;
-    if (!match) {
-      const operands = [matricesOf(inputs[0], batch, op.transposeA), matricesOf(inputs[1], batch, !op.transposeB)];
-      const scores = new Value({ kind: 'scores' }, operands, dims, dtype);
-      copies.set(original, scores);
-      return scores;
-    }
-    const scores = reshape(copies.get(match.softmax.scores) as Value, match.first.dims);
-    const operands = [scores, matricesOf(inputs[1], batch, op.transposeB)];
-    return reshape(
-      new Value({ kind: 'attend', zeroRows: match.softmax.zeroRows }, operands, [batch, rows, 1, width], dtype),
-      dims,
-    );
-  });
+    if (op.kind !== 'matmul' || !firsts.has(original)) return value;
+    const operands = [matricesOf(inputs[0], dims[0], op.transposeA), matricesOf(inputs[1], dims[0], !op.transposeB)];
+    return new Value({ kind: 'scores' }, operands, dims, dtype);
+  };
+  return rewrite(graph, (value, original) => copies.set(original, replace(value, original)).get(original) as Value);
 }

@@ -3,9 +3,10 @@
 
 import type { OpOf } from '../op.js';
 import type { Value } from '../value.js';
-import { cast, div, equal, exp, notEqual, sub, where, widen } from './elementwise.js';
+import { add, cast, div, equal, exp, lessEqual, maximum, notEqual, sub, where, widen } from './elementwise.js';
 import { batchedMatmul } from './products.js';
 import { reduce } from './reductions.js';
+import { iota } from './sources.js';
 import { reshape, transpose } from './views.js';
 
 /** `scores` takes queries [B, M, D] and keys [B, N, D], and gives their products [B, M, N]. */
@@ -14,18 +15,25 @@ export function decomposeScores({ inputs: [queries, keys], dtype }: Value): Valu
 }
 
 /**
- * `attend` takes float32 scores [B, M, N] and values [B, N, E], and gives softmax(scores) · values as
- * [B / heads, M, heads, E].
+ * `attend` gives softmax(scores) · values. Its B · M rows of results are counted as [samples, heads, queries], and
+ * stored as [samples, queries, heads, E]. M is a multiple of the queries: it is larger if heads share their keys.
  */
-export function decomposeAttend({ op, inputs: [scores, values], dims, dtype }: Value): Value {
-  const top = reduce('max', scores, [2]);
+export function decomposeAttend({ op, inputs, dims, dtype }: Value): Value {
+  const { zeroRows, extras } = op as OpOf<'attend'>;
+  const [given, values] = inputs;
+  const { firstKey, lastKey, sink } = Object.fromEntries(extras.map((name, i) => [name, inputs[2 + i]]));
+  const keys = iota(given.dims[2]);
+  let scores = firstKey ? where(lessEqual(firstKey, keys), given, -Infinity) : given;
+  if (lastKey) scores = where(lessEqual(keys, lastKey), scores, -Infinity);
+  const highest = reduce('max', scores, [2]);
+  const top = sink ? maximum(highest, sink) : highest;
   const powers = exp(sub(scores, top));
-  const softmax = div(powers, reduce('sum', powers, [2]));
-  const { zeroRows } = op as OpOf<'attend'>;
+  const total = reduce('sum', powers, [2]);
+  const softmax = div(powers, sink ? add(total, exp(sub(sink, top))) : total);
   const dropped = zeroRows === 'nan' ? notEqual(softmax, softmax) : equal(top, -Infinity);
   const weights = zeroRows === 'none' ? softmax : where(dropped, 0, softmax);
-  const [batch, rows, heads, width] = dims;
-  const mixed = reshape(batchedMatmul(weights, widen(values), { exact: true }), [batch, heads, rows, width]);
+  const [samples, queries, heads, width] = dims;
+  const mixed = reshape(batchedMatmul(weights, widen(values), { exact: true }), [samples, heads, queries, width]);
   return cast(transpose(mixed, [0, 2, 1, 3]), dtype);
 }
 
@@ -46,3 +54,29 @@ export function pointwisePath(value: Value, isSource: (value: Value) => boolean,
 /** For an `attend`, the values from its first input back to its `scores`. */
 export const scoresPathOf = (attend: Value): Value[] =>
   pointwisePath(attend.inputs[0], ({ op }) => op.kind === 'scores') ?? [];
+
+export interface AttendOperands {
+  /** [B, M, D], [B, N, D] and [B, N, E]. */
+  readonly queries: Value;
+  readonly keys: Value;
+  readonly values: Value;
+  /** The `scores` primitive, [B, M, N], and the float32 scores that follow from it elementwise. */
+  readonly products: Value;
+  readonly scores: Value;
+  /**
+   * Int32 [B, M, 1]. A row sees no key outside these, whatever its score. They may lie beyond the keys, and a row whose
+   * first is after its last is empty. A kernel need not read a key or a value that is hidden so.
+   */
+  readonly firstKey?: Value;
+  readonly lastKey?: Value;
+  /** Float32 [B, M, 1]: one more score, which takes its share of the softmax and has no value. */
+  readonly sink?: Value;
+}
+
+export function operandsOfAttend(attend: Value): AttendOperands {
+  const [scores, values, ...others] = attend.inputs;
+  const products = scoresPathOf(attend).at(-1) as Value;
+  const [queries, keys] = products.inputs;
+  const extras = (attend.op as OpOf<'attend'>).extras.map((name, i) => [name, others[i]]);
+  return { queries, keys, values, products, scores, ...Object.fromEntries(extras) };
+}

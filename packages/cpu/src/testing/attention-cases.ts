@@ -39,6 +39,14 @@ export const ATTENTION_CASES: readonly Case[] = [
   caseOf('attention: causal and grouped', operands(1, 4, 20, 90, 32, 32, 'float32', 2), (q, k, v) =>
     s.attention(q, k, v, { causal: true, offset: 70, softcap: 3 }),
   ),
+  caseOf(
+    'attention: a window and sinks',
+    [...operands(1, 2, 70, 200, 16), input([2, 1, 1], 'float32', WIDE)],
+    (q, k, v, sink) => {
+      const mask = s.less(s.sub(s.reshape(s.iota(70), [70, 1]), s.iota(200)), -90);
+      return s.attention(q, k, v, { causal: true, offset: 130, mask, sink });
+    },
+  ),
   caseOf('attention: a first tile that is all masked', operands(1, 1, 16, 80, 16), (q, k, v) =>
     s.attention(q, k, v, { mask: s.lessEqual(70, s.iota(80)) }),
   ),

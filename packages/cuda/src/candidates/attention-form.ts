@@ -6,11 +6,14 @@ import {
   bytesPer,
   cast,
   type DType,
+  iota,
   isFloat,
   isHalf,
-  isSigned,
+  lessEqual,
   literal,
   mul,
+  nameOf,
+  operandsOfAttend,
   parameter,
   reshape,
   type Shape,
@@ -79,30 +82,32 @@ function operandOf(value: Value, dtype: DType): { view: View; scale: number } {
   return { view, scale };
 }
 
-/** Whole numbers as [a, b, c], if the one in row i and column j of every matrix is a · i + b · j + c. */
-function planeOf(value: Value): number[] | undefined {
-  const { op, inputs, dtype } = value;
-  if (!isSigned(dtype) || bytesPer(dtype) < 4) return undefined;
-  if (op.kind === 'cast') return planeOf(inputs[0]);
-  if (op.kind === 'elementwise' && (op.name === 'add' || op.name === 'sub')) {
-    const [a, b] = inputs.map(planeOf);
-    return b && a?.map((term, i) => (op.name === 'add' ? term + b[i] : term - b[i]));
-  }
-  const view = viewOf(value);
-  if (view.source.op.kind === 'literal') return [0, 0, Number(view.source.op.value)];
-  const strides = view.source.op.kind === 'iota' ? stridesIn(view, [1, 1, ...value.shape]) : undefined;
-  return strides?.slice(0, -2).every((stride) => stride === 0) ? [...strides.slice(-2), view.offset] : undefined;
+/** A bound on the keys as it was before it was spread over the rows of the scores, whose axes are `shape`. */
+function compact(bound: Value, shape: Shape): Value {
+  const [rows, source] = [shape.with(3, 1), behindReshapes(bound)];
+  const spreads = source.op.kind === 'broadcast' && source.rank <= 4 && sameShape(withRank(source.shape, 4), rows);
+  return spreads ? source.inputs[0] : reshape(bound, rows);
 }
 
-/** The d for which `condition` is `shown` just where key ≤ query + d, if there is one. */
-function diagonalOf(condition: Value, shown: boolean): number | undefined {
-  const { op, inputs, shape } = behindReshapes(condition);
-  if (op.kind !== 'elementwise' || !sameShape(shape.slice(-2), condition.shape.slice(-2))) return undefined;
-  if (op.name === 'not') return diagonalOf(inputs[0], !shown);
-  if (op.name !== 'less' && op.name !== 'lessEqual') return undefined;
-  const plane = planeOf(shown ? sub(inputs[0], inputs[1]) : sub(inputs[1], inputs[0]));
-  const strict = (op.name === 'less') === shown;
-  return plane?.[0] === -1 && plane[1] === 1 ? -plane[2] - Number(strict) : undefined;
+/** The d for which `lastKey` is each query's position plus d, if there is one. */
+function diagonalOf(lastKey: Value, queries: number): number | undefined {
+  let diagonal = 0;
+  const view = viewOf(lastKey, (value) => {
+    if (value.op.kind === 'cast') return value.inputs[0];
+    const term = nameOf(value.op) === 'add' ? numberOf(value.inputs[1]) : undefined;
+    diagonal += term ?? 0;
+    return term === undefined ? undefined : value.inputs[0];
+  });
+  const strides = view.source.op.kind === 'iota' ? stridesIn(view, [lastKey.size / queries, queries]) : undefined;
+  return strides?.[0] === 0 && strides[1] === 1 ? diagonal + view.offset : undefined;
+}
+
+/** The axes of the scores, as far as a bound on their keys shows them. */
+function shapeBeside(bound: Value, attend: Value, keys: number): Shape {
+  const [samples, queries, heads] = attend.shape;
+  const { op, shape } = behindReshapes(bound);
+  const shows = op.kind === 'broadcast' && shape.length <= 4 && shape.at(-1) === 1;
+  return (shows ? withRank(shape, 4) : [samples, heads, queries, 1]).with(3, keys);
 }
 
 /** Reads what is done to the scores, if it is no more than scaling, adding and masking. */
@@ -110,7 +115,7 @@ function scoringOf(attend: Value): Scoring | undefined {
   const path = scoresPathOf(attend).reverse();
   let [scale, bias, biasType] = [1, literal(0, 'float32'), attend.dtype];
   let shape: Shape | undefined;
-  const diagonals: (number | undefined)[] = [];
+  let terms = 0;
   for (const [i, value] of path.entries()) {
     const { op, inputs } = value;
     if (i === 0 || op.kind === 'reshape' || (op.kind === 'cast' && isFloat(value.dtype))) continue;
@@ -128,21 +133,27 @@ function scoringOf(attend: Value): Scoring | undefined {
     if (op.name === 'add' || (op.name === 'sub' && side === 0)) {
       const [term] = others;
       const stored = term.op.kind === 'cast' ? term.inputs[0] : term;
-      if (stored.dtype !== attend.dtype || diagonals.length > 0) biasType = 'float32';
+      if (stored.dtype !== attend.dtype || terms > 0) biasType = 'float32';
       bias = (op.name === 'add' ? add : sub)(bias, cast(term, 'float32'));
-      diagonals.push(undefined);
+      terms++;
     } else if (op.name === 'where' && side > 0 && (numberOf(others[1]) ?? 0) <= MASKED) {
       bias = side === 1 ? where(others[0], bias, -Infinity) : where(others[0], -Infinity, bias);
-      diagonals.push(diagonalOf(others[0], side === 1));
+      terms++;
     } else return undefined;
   }
+  const { firstKey, lastKey, sink } = operandsOfAttend(attend);
+  const bound = lastKey ?? firstKey;
+  if (sink) return undefined;
+  if (bound) shape ??= shapeBeside(bound, attend, path[0].shape[2]);
   const plain = { scale, causal: 'none', biasType, shape } as const;
   if (!shape) return plain;
   const [, , queries, keys] = shape;
   if (keys !== path[0].shape[2] || path[0].shape[1] % queries !== 0) return undefined;
-  if (diagonals.length === 1 && diagonals[0] === 0) return { ...plain, causal: 'topLeft' };
-  if (diagonals.length === 1 && diagonals[0] === keys - queries && keys > queries)
-    return { ...plain, causal: 'bottomRight' };
+  const diagonal = lastKey && !firstKey && terms === 0 ? diagonalOf(lastKey, queries) : undefined;
+  if (diagonal === 0) return { ...plain, causal: 'topLeft' };
+  if (diagonal === keys - queries && keys > queries) return { ...plain, causal: 'bottomRight' };
+  if (firstKey) bias = where(lessEqual(compact(firstKey, shape), iota(keys)), bias, -Infinity);
+  if (lastKey) bias = where(lessEqual(iota(keys), compact(lastKey, shape)), bias, -Infinity);
   return { ...plain, bias };
 }
 

@@ -7,7 +7,7 @@
 // the first product's results are the second one's operands just where they lie. The values' columns are permuted too,
 // so that a thread loads and stores runs of them.
 
-import { type Dim, dim, type OpOf, scoresPathOf, stridesOf, type Value } from '@sinter/core';
+import { type Dim, dim, type OpOf, operandsOfAttend, scoresPathOf, stridesOf, type Value } from '@sinter/core';
 import type { Emitter } from './emitter.js';
 import { type Index, shifted, variable, weighted } from './indices.js';
 import type { Writer } from './writer.js';
@@ -52,6 +52,11 @@ export class AttentionWarp {
   float mixed[${this.width / 8}][4] = {}, top[2] = {-INFINITE, -INFINITE}, total[2] = {};`);
     this.batch = indices.declare('block / blocks', 0, dim.sub(batches, 1));
     this.rows = [0, 8].map((down) => this.rowAt(`g + ${down}`));
+    const { sink } = operandsOfAttend(attend);
+    for (const [h, name] of (sink ? this.ofRows(sink) : []).entries())
+      writer.line(
+        `top[${h}] = ${name}, total[${h}] = t == 0 && top[${h}] != -INFINITE${rowsInBlock > WARP_ROWS ? '' : ' && warp == 0'};`,
+      );
   }
 
   unrolled(name: string, count: number, body: (index: Index) => void): void {
@@ -100,13 +105,14 @@ export class AttentionWarp {
   /** Stores `sums` / `total` in the warp's row `row`, from `column` on, if there is such a query. */
   store(pointer: string, row: string, column: Index, sums: readonly string[], total: string): void {
     const { writer, emitter, attend } = this;
-    const [, , heads] = attend.dims;
+    const [samples, length, heads] = attend.dims;
     const zero = { none: 'false', empty: `${total} == 0`, nan: `!(${total} > 0)` }[
       (attend.op as OpOf<'attend'>).zeroRows
     ];
     writer.block(`if (firstRow + ${row} < queries)`, () => {
-      const [sample, head] = emitter.indices.divide(this.batch, heads);
-      const first = weighted([sample, this.rowAt(row), head, column], stridesOf(attend.dims));
+      const flat = weighted([this.batch, this.rowAt(row)], [this.scores.dims[1], 1]);
+      const [sample, head, query] = emitter.indices.coordinates(flat, [samples, heads, length]);
+      const first = weighted([sample, query, head, column], stridesOf(attend.dims));
       const scale = writer.variable('const float', `1 / ${total}`);
       const results = sums.map((sum) => emitter.result(`${zero} ? 0 : ${sum} * ${scale}`, attend.dtype));
       emitter.store(pointer, attend, [first], results);
@@ -120,6 +126,11 @@ export class AttentionWarp {
       0,
       dim.sub(this.scores.dims[1], 1),
     );
+  }
+
+  private ofRows(value: Value): string[] {
+    const positions = this.rows.map((row) => weighted([this.batch, row], [this.scores.dims[1], 1]));
+    return this.emitter.emit(value, positions);
   }
 
   private keyAt(key: string): Index {
@@ -158,8 +169,12 @@ export class AttentionWarp {
     // Clamped positions may coincide, but only where the result is not used.
     const products = positions.map((_, i) => emitter.result(`s[n][${i}]`, this.scores.dtype));
     emitter.bind(this.scores, positions.toReversed(), products.toReversed());
+    const { firstKey, lastKey } = operandsOfAttend(this.attend);
+    const [first, last] = [firstKey, lastKey].map((bound) => bound && this.ofRows(bound));
     for (const [i, score] of emitter.emit(this.attend.inputs[0], positions).entries()) {
-      writer.line(`s[n][${i}] = ${columns[i % 2]} < keys ? ${score} : -INFINITE;`);
+      const [key, h] = [columns[i % 2], i >> 1];
+      const seen = `${first ? ` && ${key} >= ${first[h]}` : ''}${last ? ` && ${key} <= ${last[h]}` : ''}`;
+      writer.line(`s[n][${i}] = ${key} < keys${seen} ? ${score} : -INFINITE;`);
     }
   }
 
