@@ -1,4 +1,4 @@
-import type { Float8, Scalar } from './dtype.js';
+import type { DType, Float8, Scalar } from './dtype.js';
 import type { ErrorCode } from './errors.js';
 import type { FlatGraph } from './graph.js';
 import type { EnginePolicy } from './policy.js';
@@ -91,6 +91,17 @@ export type Op =
       readonly extras: readonly ('firstKey' | 'lastKey' | 'sink')[];
     }
   | { readonly kind: 'pick'; readonly output: number }
+  /** A user's CUDA function: see `customKernel`. Its last input holds the offsets of its outputs, then its numbers. */
+  | {
+      readonly kind: 'kernel';
+      readonly name: string;
+      readonly source: string;
+      readonly gridSize: Dim;
+      readonly threads: number;
+      readonly zeroed: boolean;
+      readonly outputs: readonly DType[];
+      readonly numbers: number;
+    }
   | {
       readonly kind: 'matmul';
       readonly transposeA: boolean;
@@ -115,12 +126,14 @@ export const isProduct = (op: Op): op is ProductOp =>
 /** A sliding window's pads are always numbers: symbolic ones become a `pad` or a `slice` beside it. */
 export function hasSymbolicAttributes(op: Op): boolean {
   if (op.kind === 'slice') return !dim.areNumbers(op.starts);
+  if (op.kind === 'kernel') return dim.isSymbolic(op.gridSize);
   return op.kind === 'size' || (op.kind === 'pad' && !op.pads.every(dim.areNumbers));
 }
 
 /** The name that messages and reports use. */
 export function nameOf(op: Op): string {
   if (op.kind === 'elementwise') return op.name;
+  if (op.kind === 'kernel') return `kernel ${op.name}`;
   return op.kind === 'reduce' ? op.reducer : op.kind;
 }
 

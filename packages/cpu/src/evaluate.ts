@@ -40,6 +40,8 @@ export function compute(value: Value, data: readonly HostArray[]): HostArray {
         'INVALID_ARGUMENT',
         `evaluate: a ${op.kind} has no data; give every parameter, and inline calls`,
       );
+    case 'kernel':
+      throw new SinterError('UNSUPPORTED', `the kernel ${op.name} is CUDA source, which only a GPU can run`);
     case 'literal':
       return filled(value, op.value);
     case 'size':

@@ -58,14 +58,14 @@ export class KernelCache {
     return this.loaded.get(kernel.source) ?? (yield* this.loading.obtain(kernel.source, () => this.load(kernel)));
   }
 
-  private *load({ source, operands, sizes, sharedBytes }: Kernel): Coroutine<TaskHandle> {
+  private *load({ source, operands, sizes, sharedBytes, errorIn }: Kernel): Coroutine<TaskHandle> {
     const { addon, handle, versions } = this.gpu;
     const key = [versions.nvrtc, ...this.options, PRELUDE, source].join('\n');
     let binary: Uint8Array | undefined = yield* this.disk.read(key);
     if (!binary) {
       const compiled = yield* resultOf(addon, addon.compile(PRELUDE + source, this.options));
       if (typeof compiled === 'string')
-        throw new SinterError('DEVICE', `a generated kernel does not compile: ${compiled}`);
+        throw errorIn?.(compiled) ?? new SinterError('DEVICE', `a generated kernel does not compile: ${compiled}`);
       binary = compiled;
       yield* this.disk.write(key, binary);
     }

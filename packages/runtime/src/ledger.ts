@@ -1,4 +1,4 @@
-import { PARAMETERS, type Value } from '@sinter/core';
+import { PARAMETERS, traverse, type Value } from '@sinter/core';
 import type { Storage } from './storage.js';
 
 /** Where a value can be computed: anywhere (it needs no data), on the host, or only on the device. */
@@ -51,8 +51,24 @@ export class Ledger {
   /** Bytes that have lost their last handle, and that pending work still needs. */
   pendingBytes = 0;
 
+  /** Held values that wait for their first use, each with the number of nodes that only it keeps alive. */
+  private readonly deferred = new Map<Value, number>();
+
+  /** Takes a held value out of the pending work until something uses it. */
+  defer(value: Value): void {
+    if (!this.pending.delete(value)) return;
+    const nodes = traverse([value]).filter((each) => !cellOf(each).storage).length;
+    this.deferred.set(value, nodes);
+    this.pendingNodes -= nodes;
+  }
+
+  isDeferred(value: Value): boolean {
+    return this.deferred.has(value);
+  }
+
   addHandle(value: Value): void {
     const cell = cellOf(value);
+    this.resume(value);
     if (!cell.alive) this.spread(value, 1);
     else if (cell.handles === 0 && cell.storage) this.pendingBytes -= cell.storage.bytes;
     cell.handles++;
@@ -61,6 +77,7 @@ export class Ledger {
 
   dropHandle(value: Value): void {
     const cell = cellOf(value);
+    this.resume(value);
     if (--cell.handles > 0) return;
     if (!cell.storage) this.pending.delete(value);
     else if (cell.weight) cell.storage.weightMarks--;
@@ -82,6 +99,7 @@ export class Ledger {
   /** Makes `value` a leaf that holds `storage`, and lets go of what it was to be computed from. */
   settle(value: Value, storage: Storage): void {
     const cell = cellOf(value);
+    this.resume(value);
     if (cell.alive) {
       storage.retain();
       this.spread(value, -1);
@@ -92,6 +110,14 @@ export class Ledger {
     value.inputs = NO_INPUTS;
     cell.storage = storage;
     if (cell.weight) storage.weightMarks++;
+  }
+
+  private resume(value: Value): void {
+    const nodes = this.deferred.size > 0 ? this.deferred.get(value) : undefined;
+    if (nodes === undefined) return;
+    this.deferred.delete(value);
+    this.pendingNodes += nodes;
+    this.pending.add(value);
   }
 
   /** Passes on to its inputs that `root` has come alive, or has died. */
@@ -109,6 +135,7 @@ export class Ledger {
         const cell = cellOf(input);
         const wasAlive = cell.alive;
         cell.users += change;
+        if (change > 0) this.resume(input);
         if (cell.alive !== wasAlive) stack.push(input);
       }
     }

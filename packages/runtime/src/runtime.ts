@@ -145,6 +145,18 @@ export class Runtime {
     this.ledger.dropHandle(value);
   }
 
+  /**
+   * Leaves a held value out of every flush until it is used or read. One that is released before that, as a layer's
+   * initial weights are when others are loaded, is never computed.
+   */
+  defer(value: Value): void {
+    this.ledger.defer(value);
+  }
+
+  isDeferred(value: Value): boolean {
+    return this.ledger.isDeferred(value);
+  }
+
   /** Says that a held value will be used again and again, so that transforms of it are done once and kept. */
   markWeight(value: Value): Value {
     const cell = checkUsable(value, this.ledger);

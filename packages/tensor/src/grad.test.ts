@@ -104,7 +104,7 @@ test('reads, boundaries and disposal inside the function change nothing, and lea
 
 test('a function that throws leaves its variables as they were, and no tape open', () => {
   const w = sn.variable(t([1]));
-  const fail = () => sn.add(sn.square(w), t([1], { dtype: 'int32' }));
+  const fail = () => sn.add(sn.square(w), t([1], { dtype: 'float64' }));
   expect(() => sn.grad(fail)(w)).toThrow('add: the operands');
   expect(list(sn.grad(() => cubes(w))(w))).toEqual([3]);
   expect(() => sn.compile(sn.exp).warmup(w)).not.toThrow();
@@ -113,8 +113,7 @@ test('a function that throws leaves its variables as they were, and no tape open
 test('work outside the graph can have a gradient, of any order', () => {
   const copy = (x) => {
     const y = t(x.dataSync(), x.shape);
-    attachGradient(y, [x], (dy) => [copy(dy)]);
-    return y;
+    return attachGradient(y, [x], (dy) => [copy(dy)]);
   };
   const f = (x) => cubes(sn.add(copy(sn.square(copy(x))), x));
   const plain = (x) => cubes(sn.add(sn.square(x), x));

@@ -1,16 +1,11 @@
-import { full, identity, invalid, isFloat, kindOf, show, Tape, type Value } from '@sinter/core';
+import { cast, full, identity, invalid, isFloat, kindOf, sameShape, show, Tape, type Value } from '@sinter/core';
 import type { Handle } from '@sinter/runtime';
 import { checkSynchronous, scope } from './scope.js';
-import { tensorsOf, withTape } from './tapes.js';
+import { type GradientRule, placed, tensorsOf, withGradient, withTape } from './tapes.js';
 import { handleOf, Tensor } from './tensor.js';
 import { rebind } from './trace.js';
+import { type HasParameters, mapParams, memberAt, parametersOf } from './tree.js';
 import { Variable } from './variable.js';
-
-/** A module, or anything else that lists its trainable variables by name. */
-export interface HasParameters {
-  /** The variables that get gradients. */
-  parameters(): Record<string, Variable>;
-}
 
 /** The gradients for `Params`: a tensor for each tensor, nested alike, and a record by name for each module. */
 export type Gradients<Params> = Params extends Tensor
@@ -23,33 +18,6 @@ export type Gradients<Params> = Params extends Tensor
 
 /** What a differentiated function gives: a float of one element, alone or at the head of an array of other results. */
 export type Objective = Tensor | readonly [Tensor, ...unknown[]];
-
-/** Deeper nesting is taken for a cycle. */
-const MOST_LEVELS = 100;
-
-const hasParameters = (item: object): item is HasParameters =>
-  typeof (item as Partial<HasParameters>).parameters === 'function';
-
-/** A copy of `params` with each tensor replaced, and each module replaced by what `module` makes of it. */
-function mapParams(
-  op: string,
-  params: unknown,
-  tensor: (leaf: Tensor) => unknown,
-  module: (leaf: HasParameters) => unknown,
-  level = 0,
-): unknown {
-  if (params instanceof Tensor) return tensor(params);
-  if (typeof params !== 'object' || params === null) return params;
-  if (hasParameters(params)) return module(params);
-  if (level > MOST_LEVELS) invalid(op, 'the first argument contains itself');
-  const inner = (item: unknown): unknown => mapParams(op, item, tensor, module, level + 1);
-  if (Array.isArray(params)) return params.map(inner);
-  const prototype = Object.getPrototypeOf(params);
-  if (prototype !== null && Object.getPrototypeOf(prototype) !== null) {
-    invalid(op, `the first argument is tensors and modules in arrays and plain objects, not ${kindOf(params)}`);
-  }
-  return Object.fromEntries(Object.entries(params).map(([name, item]) => [name, inner(item)]));
-}
 
 /** A place in the first argument, which gets a gradient. */
 class Leaf {
@@ -99,22 +67,48 @@ class Leaves {
   }
 }
 
-function objectiveOf(op: string, result: unknown): Value {
+/** The results that the backward pass starts from, each with its gradient. */
+type Seeds = readonly (readonly [Value, Value])[];
+
+function seedsOfObjective(op: string, result: unknown): Seeds {
   const first: unknown = Array.isArray(result) ? result[0] : result;
   if (!(first instanceof Tensor)) {
     return invalid(op, `the function must give a tensor, or an array that starts with one, not ${kindOf(first)}`);
   }
   const { value } = handleOf(op, first);
-  if (value.size === 1 && isFloat(value.dtype)) return value;
+  if (value.size === 1 && isFloat(value.dtype)) return [[value, full(value.shape, 1, value.dtype)]];
   return invalid(
     op,
     `the function must give one float, not a ${value.dtype}${show(value.shape)}; take a sum or a mean`,
   );
 }
 
+function seedsOfCotangents(op: string, result: unknown, cotangents: unknown): Seeds {
+  const seeds: [Value, Value][] = [];
+  const add = (cotangent: Tensor, path: readonly string[]): void => {
+    const output = memberAt(result, path);
+    const where = path.length > 0 ? ` at ${path.join('.')}` : '';
+    if (!(output instanceof Tensor) || !isFloat(output.dtype) || !sameShape(output.shape, cotangent.shape)) {
+      const got = output instanceof Tensor ? output.dtype + show(output.shape) : kindOf(output);
+      invalid(
+        op,
+        `the cotangent${where} is for floats of the shape ${show(cotangent.shape)}, but the result is ${got}`,
+      );
+    }
+    const [y, dy] = [handleOf(op, output), handleOf(op, cotangent)];
+    if (y.runtime !== dy.runtime) invalid(op, `the cotangent${where} is on another device than the result`);
+    seeds.push([y.value, cast(dy.value, output.dtype)]);
+  };
+  mapParams(op, 'the cotangent', cotangents, add, () => invalid(op, 'a cotangent is a tensor, not a module'));
+  return seeds.length > 0 ? seeds : invalid(op, `the cotangent must hold a tensor, but it is ${kindOf(cotangents)}`);
+}
+
 /** Gives each leaf its gradient. Those on one device are taken in together, because they share most of their work. */
-function backpropagate(tape: Tape, objective: Value, leaves: readonly Leaf[]): void {
-  const gradients = tape.gradients([objective], [full(objective.shape, 1, objective.dtype)]);
+function backpropagate(tape: Tape, seeds: Seeds, leaves: readonly Leaf[]): void {
+  const gradients = tape.gradients(
+    seeds.map(([y]) => y),
+    seeds.map(([, dy]) => dy),
+  );
   const values = new Map(
     leaves.map((leaf, i) => [leaf, gradients[i] ?? full(leaf.source.shape, 0, leaf.source.dtype)]),
   );
@@ -128,7 +122,12 @@ function backpropagate(tape: Tape, objective: Value, leaves: readonly Leaf[]): v
   }
 }
 
-function differentiate<Params, Result>(op: string, params: Params, f: (params: Params) => Result): [Result, unknown] {
+function differentiate<Params, Result>(
+  op: string,
+  params: Params,
+  f: (params: Params) => Result,
+  seedsOf = seedsOfObjective,
+): [Result, unknown] {
   const leaves = new Leaves(op);
   // What each tensor or module of `params` gets, in the order in which they are met.
   const shares: (() => unknown)[] = [];
@@ -138,24 +137,20 @@ function differentiate<Params, Result>(op: string, params: Params, f: (params: P
     return tensor instanceof Variable ? tensor : leaf.source;
   };
   const enterModule = (module: HasParameters): HasParameters => {
-    const named = Object.entries(module.parameters()).map(([name, variable]) => {
-      if (!(variable instanceof Variable))
-        invalid(op, `parameters() gives ${kindOf(variable)} for '${name}', not a variable`);
-      return [name, leaves.add(variable)] as const;
-    });
+    const named = parametersOf(op, module).map(([name, variable]) => [name, leaves.add(variable)] as const);
     shares.push(() => Object.fromEntries(named.map(([name, leaf]) => [name, leaf.gradient])));
     return module;
   };
   try {
-    const given = mapParams(op, params, enterTensor, enterModule) as Params;
+    const given = mapParams(op, 'the first argument', params, enterTensor, enterModule) as Params;
     if (shares.length === 0)
       invalid(op, `the first argument must hold a tensor or a module, but it is ${kindOf(params)}`);
     const tape = new Tape(leaves.all.map(({ source }) => source.own.value));
     const backward = (result: Result): [Result, unknown] => {
-      backpropagate(tape, objectiveOf(op, result), leaves.all);
+      backpropagate(tape, seedsOf(op, result), leaves.all);
       let next = 0;
       const share = (): unknown => shares[next++]();
-      return [result, mapParams(op, params, share, share)];
+      return [result, mapParams(op, 'the first argument', params, share, share)];
     };
     return withTape(tape, () => f(given), backward);
   } finally {
@@ -193,8 +188,29 @@ export function grad<Params, Rest extends unknown[]>(
     scope(() => differentiate('grad', params, (given) => f(given, ...rest))[1]) as Gradients<Params>;
 }
 
-/** The same elements, as a constant: no gradient passes through it. */
-export function stopGradient(x: Tensor): Tensor {
-  const { runtime, value } = handleOf('stopGradient', x);
-  return new Tensor(runtime, runtime.hold(identity(value)));
+/** The gradients that `vjp` starts from, nested as the result is. One that is left out is zeros. */
+export type Cotangent<Result> = Result extends Tensor
+  ? Tensor
+  : { readonly [Key in keyof Result]?: Cotangent<Result[Key]> };
+
+/**
+ * The result of `f`, and the product of `cotangent` with its Jacobian: the gradients by `params` of whatever has
+ * `cotangent` as its gradient by the result. `params` is what `grad` takes, and the result may be any nested tensors.
+ *
+ * @example
+ * const [y, dx] = sn.vjp((input: sn.Tensor) => input.softmax(), x, dy);
+ */
+export function vjp<Params, Result>(
+  f: (params: Params) => Result,
+  params: Params,
+  cotangent: Cotangent<NoInfer<Result>>,
+): [Result, Gradients<Params>] {
+  checkSynchronous('vjp', f);
+  const seedsOf = (op: string, result: unknown): Seeds => seedsOfCotangents(op, result, cotangent);
+  return scope(() => differentiate('vjp', params, f, seedsOf)) as [Result, Gradients<Params>];
 }
+
+const NO_GRADIENT: GradientRule = { readsValues: false, backward: () => [] };
+
+/** The same elements, as a constant: no gradient passes through it. */
+export const stopGradient = (x: Tensor): Tensor => withGradient([], [placed('stopGradient', x)], NO_GRADIENT)[0];

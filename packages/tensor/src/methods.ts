@@ -2,6 +2,7 @@
 
 import type { DType } from '@sinter/core';
 import type { DeviceName } from '@sinter/runtime';
+import { rotary } from './language/rotary.js';
 import * as ops from './ops/index.js';
 import { to } from './parallel/devices.js';
 import { dropout } from './random/dropout.js';
@@ -28,6 +29,8 @@ const NOT_METHODS = [
 interface Others {
   /** Zeroes each element with the probability `rate`, and scales the others by 1 / (1 − `rate`). */
   dropout: typeof dropout;
+  /** Rotary position embedding of queries or keys. */
+  rotary: typeof rotary;
   /** A copy on another device, or in another dtype. Gradients flow back across it. */
   to(x: Tensor, target: DeviceName | DType): Tensor;
 }
@@ -42,7 +45,7 @@ export type Methods = {
 };
 
 const excluded = new Set<string>(NOT_METHODS);
-const TABLE = { ...ops, dropout, to } satisfies Record<keyof Table, (x: Tensor, ...rest: never[]) => unknown> &
+const TABLE = { ...ops, dropout, rotary, to } satisfies Record<keyof Table, (x: Tensor, ...rest: never[]) => unknown> &
   Record<string, unknown>;
 
 for (const [name, op] of Object.entries(TABLE)) {

@@ -16,18 +16,22 @@ import type { Gradients, Recorded, Rule, Rules } from './rule.js';
 /** These have no float input, or no float result. */
 type ConstantKind = 'parameter' | 'literal' | 'size' | 'iota' | 'random' | 'argsort';
 
-const RULES: Rules<Exclude<Op['kind'], ConstantKind | DecomposedKind | 'call' | 'pick'>> = {
+// A user's kernel is always behind a foreign step.
+const RULES: Rules<Exclude<Op['kind'], ConstantKind | DecomposedKind | 'kernel' | 'call' | 'pick'>> = {
   ...ELEMENTWISE_RULES,
   ...MOVEMENT_RULES,
   ...REDUCTION_RULES,
   ...PRODUCT_RULES,
 };
 
-/** Work that is no primitive, such as a copy between devices. `back` also sees the gradients still to be used. */
+/**
+ * Work whose gradient is not that of its primitives, such as a copy between devices. `back` also sees the gradients
+ * still to be used.
+ */
 interface Foreign {
   readonly inputs: readonly Value[];
-  readonly y: Value;
-  back(dy: Value, outstanding: ReadonlyMap<Value, Value>): Gradients;
+  readonly outputs: readonly Value[];
+  back(dys: Gradients, outstanding: ReadonlyMap<Value, Value>): Gradients;
 }
 
 /** The results of a call that have gradients, and those gradients. */
@@ -67,7 +71,7 @@ export class Tape {
   }
 
   noteForeign(step: Foreign): void {
-    this.followed.add(step.y);
+    for (const y of step.outputs) if (isFloat(y.dtype)) this.followed.add(y);
     this.steps.push(step);
   }
 
@@ -87,11 +91,15 @@ export class Tape {
     creditAll(outputs, dys);
     for (let at = this.steps.length - 1; at >= 0; at--) {
       const step = this.steps[at];
+      if ('back' in step) {
+        const given = step.outputs.map((output) => totals.get(output));
+        if (given.some(Boolean)) creditAll(step.inputs, step.back(given, totals));
+        for (const output of step.outputs) totals.delete(output);
+        continue;
+      }
       const { inputs, y } = step;
       const dy = totals.get(y);
-      if ('back' in step) {
-        if (dy) creditAll(inputs, step.back(dy, totals));
-      } else if (step.op.kind === 'call') {
+      if (step.op.kind === 'call') {
         const picked = calls.get(y);
         if (!picked) continue;
         creditAll(inputs, throughCall(step.op, inputs, picked));

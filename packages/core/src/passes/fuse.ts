@@ -34,7 +34,12 @@ const COMPUTING: readonly Op['kind'][] = ['elementwise', 'cast', 'reduce', 'fold
 
 /** These read their inputs from memory and fuse with nothing. */
 export const standsAlone = (op: Op): boolean =>
-  isProduct(op) || op.kind === 'scan' || op.kind === 'argsort' || op.kind === 'scatter' || op.kind === 'lstm';
+  isProduct(op) ||
+  op.kind === 'scan' ||
+  op.kind === 'argsort' ||
+  op.kind === 'scatter' ||
+  op.kind === 'kernel' ||
+  op.kind === 'lstm';
 
 /** The step that ends in one of these has no other output. */
 export const isSealed = (op: Op): boolean => standsAlone(op) || op.kind === 'attend';

@@ -1,6 +1,7 @@
 import { bytesPer, isFloat, isHalf } from '../dtype.js';
 import { behindReshapes, type Graph, rewrite } from '../graph.js';
 import { hasSymbolicAttributes, nameOf, type OpOf, type Pads } from '../op.js';
+import { weightBehindBarrier } from '../ops/barrier.js';
 import { cast, div, elementwise, mul } from '../primitives/elementwise.js';
 import { broadcastTo, reshape, slice, transpose } from '../primitives/views.js';
 import { reachOf, spatialOf } from '../primitives/windows.js';
@@ -129,7 +130,7 @@ function simplifyOne(value: Value): Value {
       if (x.op.kind === 'broadcast' && isHalf(x.dtype)) return broadcastTo(cast(x.inputs[0], value.dtype), value.dims);
       return withoutWidening(value);
     case 'elementwise':
-      return withoutSoftmaxDivision(value) ?? withoutBroadcasts(value, op);
+      return weightBehindBarrier(value) ?? withoutSoftmaxDivision(value) ?? withoutBroadcasts(value, op);
     case 'conv':
     case 'convFilter':
       return absorbPad(value, op);

@@ -52,7 +52,8 @@ function addNumbers({ op, dims }: FlatNode, numbers: NumberList): void {
   for (let axis = 0; axis < dims.length; axis++) numbers.push(dims[axis] as number);
   if (op.kind === 'parameter') numbers.push(Number(op.role === 'scalar'));
   else if (isPlainLiteral(op)) numbers.push(Number(op.value));
-  else if (op.kind === 'slice' || 'pads' in op) for (const offset of offsetsOf(op)) numbers.push(offset as number);
+  else if (op.kind === 'slice' || op.kind === 'kernel' || 'pads' in op)
+    for (const offset of offsetsOf(op)) numbers.push(offset as number);
 }
 
 const MAX_CODES = 1 << 16;
@@ -78,7 +79,7 @@ function addData(data: unknown, words: NumberList): void {
     for (let i = 0; i < data.length; i++) addData(data[i], words);
   } else {
     for (const key in data) {
-      if (key === 'starts' || key === 'pads') continue;
+      if (key === 'starts' || key === 'pads' || key === 'gridSize') continue;
       words.push(codeOf(key));
       addData((data as Record<string, unknown>)[key], words);
     }

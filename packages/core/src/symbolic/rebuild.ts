@@ -23,6 +23,7 @@ import type { Dim, Dims } from './shape-env.js';
 export function offsetsOf(op: Op): Dims {
   if (op.kind === 'slice') return op.starts;
   if (op.kind === 'size') return [op.value];
+  if (op.kind === 'kernel') return [op.gridSize];
   return 'pads' in op ? op.pads.flat() : [];
 }
 
@@ -31,7 +32,9 @@ const paired = <Size extends Dim>(sizes: readonly Size[]): Pads<Size> =>
 
 /** Whether a primitive is told its result's sizes. The others derive them from their inputs. */
 export const takesDims = ({ kind }: Op): boolean =>
-  ['parameter', 'iota', 'random', 'reshape', 'broadcast', 'slice', 'fold', 'convData', 'convFilter'].includes(kind);
+  ['parameter', 'iota', 'random', 'reshape', 'broadcast', 'slice', 'fold', 'convData', 'convFilter', 'kernel'].includes(
+    kind,
+  );
 
 /** A constructor's contraction, with a `math` that its options cannot give. */
 const withMath = (value: Value, math: MathMode): Value =>
@@ -96,6 +99,8 @@ export function rebuilt(op: Op, dtype: DType, inputs: readonly Value[], dims: Di
       return scatter(op.combiner, x, y, z);
     case 'check':
       return check(x, y, op.message, op.code);
+    case 'kernel':
+      return new Value({ ...op, gridSize: offsets[0] }, inputs, dims, dtype);
     case 'matmul':
       if (!op.float8) return withMath(batchedMatmul(x, y, op), op.math);
       break;
@@ -135,6 +140,7 @@ export function boundGraph(graph: FlatGraph, binding: Binding): FlatGraph {
     if (!hasSymbolicAttributes(op)) return op;
     const offsets = binding.shapeOf(offsetsOf(op));
     if (op.kind === 'slice') return { ...op, starts: offsets };
+    if (op.kind === 'kernel') return { ...op, gridSize: offsets[0] };
     return op.kind === 'pad' ? { ...op, pads: paired(offsets) } : { kind: 'literal', value: offsets[0] };
   };
   const nodes = graph.nodes.map((node) => ({ ...node, op: opOf(node.op), dims: binding.shapeOf(node.dims) }));

@@ -12,6 +12,7 @@ import {
   type Value,
 } from '@sinter/core';
 import { attentionKernels } from './attention.js';
+import { customKernels } from './custom.js';
 import { fusedKernel } from './fused.js';
 import { rowKernel } from './rows.js';
 import { argsortKernels, scanKernel, scatterKernel } from './standalone.js';
@@ -42,6 +43,7 @@ export function kernelsFor(body: Graph, specialised: boolean): { kernels: Kernel
   const { op } = value;
   if (op.kind === 'argsort') return { kernels: argsortKernels(op, value), scratch: byteCountOf(value) };
   if (op.kind === 'attend') return { kernels: attentionKernels(body, specialised), scratch: 0 };
+  if (op.kind === 'kernel') return { kernels: customKernels(op, value), scratch: 0 };
   if (op.kind === 'scan') return { kernels: [scanKernel(op, value)], scratch: 0 };
   if (op.kind === 'scatter') return { kernels: [copyKernel(value, 0, 3), scatterKernel(op, value)], scratch: 0 };
   const rows = rowsOf(body);

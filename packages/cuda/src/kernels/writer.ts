@@ -28,6 +28,8 @@ export interface Kernel {
   readonly sharedBytes: number;
   /** True if its last size is 0 to take the blocks in rising order, or else the number of the last block. */
   readonly reversible?: boolean;
+  /** For source that a user wrote: the error that the compiler's log stands for. */
+  readonly errorIn?: (log: string) => Error;
 }
 
 /** The same work, begun at its end if the kernel allows that. */

@@ -34,7 +34,7 @@ export function hostLauncher() {
 /** Builds kernels into one library for the host. A misaligned access traps, as it would on a GPU. */
 export function compileForHost(sources) {
   const kernels = sources.map((whole, i) => {
-    const source = whole.slice(PRELUDE.length);
+    const source = whole.slice(PRELUDE.length).replaceAll('extern "C" ', '');
     const parameters = / run\((.*)\) \{/.exec(source)[1];
     const batch = /Batch<.*>/.exec(parameters);
     const words = batch ? `*(const ${batch[0]}*)words` : parameters.split(',').map((_, word) => `words[${word}]`);

@@ -11,7 +11,7 @@
 namespace {
 
 struct HostThread {
-  unsigned thread, block;
+  unsigned thread, block, threads, blocks;
   void (*barrier)(bool wholeBlock);
 };
 using Entry = void (*)(HostThread*, const int64_t*);
@@ -157,7 +157,7 @@ napi_value Launch(napi_env env, napi_callback_info info) {
   words = static_cast<int64_t*>(call.Array(3));
   unsigned blocks = call.Integer(1), threads = call.Integer(2);
   bool hasBarriers = call.Integer(4);
-  for (state = {0, 0, Barrier}; state.block < blocks; ++state.block) {
+  for (state = {0, 0, threads, blocks, Barrier}; state.block < blocks; ++state.block) {
     if (!hasBarriers) {
       for (state.thread = 0; state.thread < threads; ++state.thread) entry(&state, words);
     } else if (!RunBlockWithBarriers(threads)) {

@@ -6,13 +6,15 @@ struct HostIndex {
   unsigned x;
 };
 struct HostThread {
-  HostIndex thread, block;
+  HostIndex thread, block, threads, blocks;
   void (*barrier)(bool wholeBlock);
 };
 static HostThread* current;
 
 #define threadIdx current->thread
 #define blockIdx current->block
+#define blockDim current->threads
+#define gridDim current->blocks
 #define __syncthreads() current->barrier(true)
 #define __syncwarp() current->barrier(false)
 #define __device__

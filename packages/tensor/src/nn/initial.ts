@@ -17,7 +17,16 @@ export function dtypeIn(op: string, { dtype = 'float32' }: LayerOptions): DType 
   return isFloat(checkDtype(op, dtype)) ? dtype : invalid(op, `the dtype must be a float, not ${dtype}`);
 }
 
-export const parameter = (initial: () => Tensor): Variable => innerScope(() => variable(initial()));
+/** It is computed at its first use, so not at all if a loaded tensor replaces it first. */
+export function parameter(initial: () => Tensor): Variable {
+  return innerScope(() => {
+    const start = initial();
+    const made = variable(start);
+    start.dispose();
+    made.own.runtime.defer(made.own.value);
+    return made;
+  });
+}
 
 /** Uniform within ±1 / √`fanIn`. */
 export function scaledByFanIn(shape: Shape, fanIn: number, dtype: DType): Variable {

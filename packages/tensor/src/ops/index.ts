@@ -1,5 +1,5 @@
 export type { Axes } from '../arguments.js';
-export { type Gradients, grad, type HasParameters, type Objective, stopGradient, valueAndGrad } from '../grad.js';
+export { type Gradients, grad, type Objective, stopGradient, valueAndGrad } from '../grad.js';
 export * from './activations.js';
 export * from './attention.js';
 export * from './convolution.js';

@@ -8,8 +8,7 @@ export function moved(x: Tensor, target: Runtime): Tensor {
   const { runtime, value } = handleOf('to', x);
   if (runtime === target) return alias('to', x);
   const y = new Tensor(target, transfer(runtime, value, target));
-  attachGradient(y, [x], (dy) => [moved(dy, runtime)]);
-  return y;
+  return attachGradient(y, [x], (dy) => [moved(dy, runtime)]);
 }
 
 export const isDtype = (target: DeviceName | DType): target is DType => ALL_DTYPES.includes(target as DType);
