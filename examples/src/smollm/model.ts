@@ -94,13 +94,21 @@ export class Llama extends sn.nn.Module {
     this.lm_head = head;
   }
 
-  /** From tokens [batch, length] to the states from which `lm_head` gives the logits of the token after each. */
-  states(tokens: sn.Tensor): sn.Tensor {
-    const positions = sn.arange(tokens.shape[1]);
+  /**
+   * From tokens [batch, length] to the states from which `lm_head` gives the logits of the token after each. With a cache,
+   * the tokens follow those that it holds, and are added to it.
+   */
+  states(tokens: sn.Tensor, cache?: sn.KVCache): sn.Tensor {
+    const positions = cache?.positions(tokens.shape[1]) ?? sn.arange(tokens.shape[1]);
     const rotated = (x: sn.Tensor): sn.Tensor => sn.rotary(x, positions, { base: this.config.rope_theta });
     let x = this.model.embed_tokens.forward(tokens);
-    for (const layer of this.model.layers)
-      x = layer.forward(x, (query, key, value) => sn.attention(rotated(query), rotated(key), value, { causal: true }));
+    for (const [i, layer] of this.model.layers.entries()) {
+      x = layer.forward(x, (query, key, value) =>
+        cache
+          ? cache.attend(i, rotated(query), rotated(key), value)
+          : sn.attention(rotated(query), rotated(key), value, { causal: true }),
+      );
+    }
     return this.model.norm.forward(x);
   }
 

@@ -27,6 +27,7 @@ import { measurePeak, type Peak } from './peak.js';
 import { Profile, type TimedRun, type TimedStepReport, timingInto } from './profile.js';
 import type { CompiledFunction } from './programs/compiled-function.js';
 import { GraphPrograms, type TracedGraph } from './programs/graph-programs.js';
+import type { OpenFunction } from './programs/open-function.js';
 import { type Observer, PlanContext } from './programs/plan.js';
 import { GraphFamily } from './programs/recorded-graphs.js';
 import { type PausingTraceable, type Recording, type Traceable, Tracer } from './programs/tracer.js';
@@ -238,6 +239,11 @@ export class Runtime {
   /** For `compile`. The caller disposes of it. */
   newFamily(label: string): GraphFamily {
     return new GraphFamily(this.context, label);
+  }
+
+  /** For a function whose graph `graphOf` traces with some sizes left open. The caller disposes of it. */
+  newOpenFunction(label: string): OpenFunction {
+    return this.tracer.open(label, currentPolicy());
   }
 
   /** For a frontend that knows its graph's variables, and traces it with `graphOf`. The caller disposes of them. */

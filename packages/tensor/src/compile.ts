@@ -1,6 +1,18 @@
-import { invalid, keyOf, kindOf, SinterError, type StepReport, type Value } from '@sinter/core';
-import { type CompiledFunction, currentPolicy, type GraphFamily, type Runtime, withDevice } from '@sinter/runtime';
+import { complete, type Dims, invalid, keyOf, kindOf, SinterError, type StepReport, type Value } from '@sinter/core';
+import {
+  atOnce,
+  type CompiledFunction,
+  currentPolicy,
+  type GraphFamily,
+  type OpenFunction,
+  type OpenTrace,
+  type Runtime,
+  type Traceable,
+  type TracedGraph,
+  withDevice,
+} from '@sinter/runtime';
 import { currentRuntime } from './device.js';
+import { CacheArguments } from './language/cache-arguments.js';
 import { scope } from './scope.js';
 import { isTaping } from './tapes.js';
 import { alias, handleOf, Tensor } from './tensor.js';
@@ -22,7 +34,10 @@ export interface Compiled<Args extends unknown[], Result> extends Disposable {
 /** The arguments of one call, taken apart. */
 interface Call {
   readonly runtime: Runtime;
+  /** The tensors' values, and then the caches'. */
   readonly inputs: readonly Value[];
+  readonly caches: CacheArguments;
+  /** It leaves out the caches' lengths. */
   readonly key: string;
 }
 
@@ -34,6 +49,12 @@ interface Variant<Result> {
   /** What the trace returned. Its tensors are disposed, and only mark where results go. */
   readonly outline: Result;
   readonly state: FollowedState;
+  /** The lengths of the caches that it was traced for. */
+  readonly lengths: string;
+  /** How many of the program's results go to each cache. */
+  readonly cacheResults: readonly number[];
+  /** A function that adds one position to its caches has this, which serves every length in place of `program`. */
+  readonly decoding?: OpenFunction;
 }
 
 /** The variant that was used longest ago goes first. */
@@ -49,9 +70,10 @@ function policyKey(): string {
 
 function callOf(args: readonly unknown[]): Call {
   const leaves: Tensor[] = [];
-  const key = policyKey() + flattenTree(args, leaves);
-  const inputs = leaves.map((leaf) => handleOf('compile', leaf).value);
-  return { runtime: leaves[0]?.own.runtime ?? currentRuntime(), inputs, key };
+  const caches = new CacheArguments(args);
+  const key = policyKey() + flattenTree(caches.others, leaves) + caches.key;
+  const inputs = leaves.map((leaf) => handleOf('compile', leaf).value).concat(caches.values);
+  return { runtime: leaves[0]?.own.runtime ?? caches.runtime ?? currentRuntime(), inputs, caches, key };
 }
 
 /** Inside other recorded work, a compiled function is only more ops. */
@@ -71,6 +93,13 @@ function detach<Result>(result: Result): Result {
 const onDeviceOf = <Result>({ runtime }: Call, work: () => Result): Result =>
   runtime === currentRuntime() ? work() : withDevice(runtime.name, work);
 
+function disposeOf({ program, decoding }: Variant<unknown>): void {
+  program.dispose();
+  decoding?.dispose();
+}
+
+const labelOf = (name: string): string => `The compiled function ${name}`.trim();
+
 class Variants<Args extends unknown[], Result> {
   /** The one that was used last comes first. */
   private known: Variant<Result>[] | undefined = [];
@@ -78,15 +107,20 @@ class Variants<Args extends unknown[], Result> {
   private readonly families = new Map<Runtime, GraphFamily>();
 
   /** Tracing needs the function, but keeping it here could keep the finaliser from ever running. */
-  find(call: Call, fn: (...args: Args) => Result, args: Args): Variant<Result> {
+  find(call: Call, fn: (...args: Args) => Result): Variant<Result> {
     const known = this.open();
+    call.caches.checkFinished();
     const place = known.findIndex(
-      ({ runtime, key, state }) => runtime === call.runtime && key === call.key && state.fits(),
+      ({ runtime, key, state, lengths, decoding }) =>
+        runtime === call.runtime &&
+        key === call.key &&
+        (decoding || lengths === call.caches.lengths.join()) &&
+        state.fits(),
     );
     if (place === 0) return known[0];
-    const traced = (): Variant<Result> => trace(call, fn, args, this.familyOn(call.runtime, fn.name));
+    const traced = (): Variant<Result> => trace(call, fn, this.familyOn(call.runtime, fn.name));
     known.unshift(place > 0 ? known.splice(place, 1)[0] : onDeviceOf(call, traced));
-    if (known.length > MAX_VARIANTS) known.pop()?.program.dispose();
+    if (known.length > MAX_VARIANTS) disposeOf(known.pop() as Variant<Result>);
     return known[0];
   }
 
@@ -96,48 +130,82 @@ class Variants<Args extends unknown[], Result> {
   }
 
   dispose(): void {
-    for (const { program } of this.known ?? []) program.dispose();
+    this.known?.forEach(disposeOf);
     for (const family of this.families.values()) family.dispose();
     this.known = undefined;
   }
 
   private familyOn(runtime: Runtime, name: string): GraphFamily {
-    const family = this.families.get(runtime) ?? runtime.newFamily(`The compiled function ${name}`.trim());
+    const family = this.families.get(runtime) ?? runtime.newFamily(labelOf(name));
     this.families.set(runtime, family);
     return family;
+  }
+}
+
+/** Calls `fn` on placeholders, with caches of these lengths. `use` gives that work to the runtime. */
+function follow<Args extends unknown[], Result, Made>(
+  { runtime, caches }: Call,
+  fn: (...args: Args) => Result,
+  lengths: Dims,
+  use: (work: Traceable) => Made,
+) {
+  const traced = new Trace(runtime);
+  const tracers = caches.tracers();
+  let outline: Result | undefined;
+  let made: Made | undefined;
+  const work: Traceable = (_, found) => {
+    const given = mapArguments(caches.others, (input) => new Tensor(runtime, runtime.hold(found.add(input, 'input'))));
+    outline = traced.follow(found, () => detach(fn(...(tracers.open(given, runtime, lengths, found) as Args))));
+    const results: Tensor[] = [];
+    flattenTree(outline, results);
+    return traced.withUpdates([...results.map(({ own }) => own.value), ...tracers.results()]);
+  };
+  try {
+    scope(() => {
+      made = use(work);
+    });
+    return { made: made as Made, outline: outline as Result, state: traced.state(), ...tracers.summary() };
+  } finally {
+    traced.end();
+    tracers.end();
   }
 }
 
 function trace<Args extends unknown[], Result>(
   call: Call,
   fn: (...args: Args) => Result,
-  args: Args,
   family: GraphFamily,
 ): Variant<Result> {
-  const { runtime, inputs, key } = call;
-  const traced = new Trace(runtime);
-  let outline: Result | undefined;
-  let program: CompiledFunction | undefined;
-  try {
-    scope(() => {
-      program = runtime.compile(
-        (placeholders, found) => {
-          let next = 0;
-          const given = mapArguments(args, () => new Tensor(runtime, runtime.hold(placeholders[next++])));
-          outline = traced.follow(found, () => detach(fn(...given)));
-          const results: Tensor[] = [];
-          flattenTree(outline, results);
-          return traced.withUpdates(results.map(({ own }) => own.value));
-        },
-        inputs,
-        {},
-        family,
-      );
-    });
-    return { runtime, key, program: program as CompiledFunction, outline: outline as Result, state: traced.state() };
-  } finally {
-    traced.end();
-  }
+  const { runtime, key, caches } = call;
+  const { made, isDecoding, ...found } = follow(call, fn, caches.lengths, (work) =>
+    runtime.compile(work, [], {}, family),
+  );
+  const decoding = isDecoding ? runtime.newOpenFunction(labelOf(fn.name)) : undefined;
+  return { ...found, runtime, key, program: made, lengths: caches.lengths.join(), decoding };
+}
+
+type Program = Pick<CompiledFunction, 'run' | 'warmup' | 'explain'>;
+
+/** What serves this call of a variant. */
+function programOf<Args extends unknown[], Result>(
+  { program, decoding, state }: Variant<Result>,
+  call: Call,
+  fn: (...args: Args) => Result,
+): Program {
+  if (!decoding) return program;
+  const { runtime, caches } = call;
+  const graphOf = (work: Traceable): TracedGraph => complete(runtime.graphOf(atOnce(work)));
+  const retrace: OpenTrace = (lengths) => {
+    const again = onDeviceOf(call, () => follow(call, fn, lengths, graphOf));
+    if (again.state.hasVariablesOf(state)) return again.made;
+    for (const storage of again.made.captured ?? []) storage.release();
+    return invalid('compile', 'the function used other variables when it was traced again; compile it anew');
+  };
+  return {
+    run: (inputs) => decoding.run(caches.lengths, retrace, inputs),
+    warmup: () => decoding.warmup(caches.lengths, retrace),
+    explain: () => decoding.explain(caches.lengths, retrace),
+  };
 }
 
 const finaliser = new FinalizationRegistry<{ dispose(): void }>((variants) => variants.dispose());
@@ -154,6 +222,8 @@ const finaliser = new FinalizationRegistry<{ dispose(): void }>((variants) => va
  * Variables that `fn` reads or assigns are followed from call to call, so a whole training step can be compiled. `fn`
  * is traced again for each state of what it consults among modules' modes, frozen parameters and `autocast`.
  *
+ * An argument may be a `KVCache`, which the call extends. A step that adds one position is not traced for each length.
+ *
  * @example
  * const classify = sn.compile((x: sn.Tensor) => sn.softmax(sn.linear(x, weight, bias)));
  */
@@ -163,32 +233,37 @@ export function compile<Args extends unknown[], Result>(fn: (...args: Args) => R
   const state = { variants: new Variants<Args, Result>() };
   finaliser.register(state, state.variants);
 
-  function inline(args: Args): Result {
+  function inline({ caches }: Call): Result {
     state.variants.open();
-    return scope(() => detach(fn(...mapArguments(args, (input) => alias('compile', input)))));
+    return scope(() =>
+      detach(fn(...(caches.restore(mapArguments(caches.others, (input) => alias('compile', input))) as Args))),
+    );
   }
 
   function run(...args: Args): Result {
     const call = callOf(args);
-    if (isRecording(call)) return onDeviceOf(call, () => inline(args));
-    const { program, outline, state: followed } = state.variants.find(call, fn, args);
-    const results = program.run(followed.after(call.inputs));
-    followed.commit(results);
+    if (isRecording(call)) return onDeviceOf(call, () => inline(call));
+    const variant = state.variants.find(call, fn);
+    const results = programOf(variant, call, fn).run(variant.state.after(call.inputs));
+    variant.state.commit(results);
     let next = 0;
-    return mapTree(outline, () => new Tensor(call.runtime, results[next++]));
+    const result = mapTree(variant.outline, () => new Tensor(call.runtime, results[next++]));
+    call.caches.commit(call.runtime, results.slice(next), variant.cacheResults);
+    return result;
   }
 
-  function variantFor(method: string, args: Args): [Variant<Result>, Call] {
+  function variantFor(method: string, args: Args): [Program, FollowedState, Call] {
     const call = callOf(args);
     if (isRecording(call)) invalid('compile', `${method} cannot be called while a function is traced`);
-    return [state.variants.find(call, fn, args), call];
+    const variant = state.variants.find(call, fn);
+    return [programOf(variant, call, fn), variant.state, call];
   }
 
   const dispose = (): void => state.variants.dispose();
 
   return Object.assign(run, {
     warmup(...args: Args): void {
-      const [{ program, state: followed }, { runtime, inputs }] = variantFor('warmup', args);
+      const [program, followed, { runtime, inputs }] = variantFor('warmup', args);
       program.warmup();
       // Weights are transformed by the first run. A second handle keeps that run from overwriting any variable.
       const held = followed.after(inputs).map((input) => runtime.hold(input));
@@ -199,7 +274,7 @@ export function compile<Args extends unknown[], Result>(fn: (...args: Args) => R
       }
       runtime.synchronize();
     },
-    explain: (...args: Args): StepReport[] => variantFor('explain', args)[0].program.explain(),
+    explain: (...args: Args): StepReport[] => variantFor('explain', args)[0].explain(),
     dispose,
     [Symbol.dispose]: dispose,
   });

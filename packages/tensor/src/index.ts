@@ -9,7 +9,7 @@ export * from './controls.js';
 export * from './custom-gradient.js';
 export { type Cotangent, vjp } from './grad.js';
 export * from './kernel.js';
-export { type RotaryOptions, rotary } from './language/rotary.js';
+export * from './language/index.js';
 export * as nn from './nn/index.js';
 export * from './ops/index.js';
 export * as optim from './optim/index.js';

@@ -2,10 +2,8 @@
 // program, and modes, which choose among its programs. Tracing changes neither.
 
 import { invalid, SinterError, show, type Value } from '@sinter/core';
-import type { Handle, Runtime } from '@sinter/runtime';
+import type { FoundInputs, Handle, Runtime } from '@sinter/runtime';
 import type { Variable } from './variable.js';
-
-type FoundInputs = Parameters<Parameters<Runtime['compile']>[0]>[1];
 
 let active: Trace | undefined;
 
@@ -48,6 +46,12 @@ export class FollowedState {
   /** Whether the modes are as the trace found them. */
   fits(): boolean {
     return this.consulted.every((entry) => entry[0].outside === entry[1]);
+  }
+
+  hasVariablesOf({ read, assigned }: FollowedState): boolean {
+    const same = (a: readonly Variable[], b: readonly Variable[]): boolean =>
+      a.length === b.length && a.every((variable, i) => variable === b[i]);
+    return same(read, this.read) && same(assigned, this.assigned);
   }
 
   /** The program's inputs: the call's own, then the variables. */

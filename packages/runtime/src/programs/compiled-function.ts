@@ -20,6 +20,24 @@ export interface Linkage {
   wrap(type: TensorType, storage: Storage): Value;
 }
 
+/** Tells `run` which of its inputs nothing else can reach, so that it may overwrite them. */
+export function withDonations(
+  inputs: readonly Value[],
+  storages: readonly Storage[],
+  run: (isDonated: (index: number) => boolean) => Storage[],
+): Storage[] {
+  // This counts a storage that is passed twice as shared.
+  for (const storage of storages) storage.retain();
+  try {
+    return run((index) => {
+      const { handles, users } = cellOf(inputs[index]);
+      return handles === 1 && users === 0 && storages[index].isSolelyLent;
+    });
+  } finally {
+    for (const storage of storages) storage.release();
+  }
+}
+
 /** A function that was traced once, for fixed shapes. Running it records nothing, and compiles it if need be. */
 export class CompiledFunction {
   private disposed = false;
@@ -47,7 +65,10 @@ export class CompiledFunction {
     this.checkAlive();
     const { outputTypes } = this;
     const storages = this.storagesOf(inputs);
-    const results = this.recorded.updates.length > 0 ? this.runInPlace(inputs, storages) : this.recorded.run(storages);
+    const results =
+      this.recorded.updates.length > 0
+        ? withDonations(inputs, storages, (isDonated) => this.recorded.run(storages, isDonated))
+        : this.recorded.run(storages);
     return results.map((storage, i) => this.linkage.wrap(outputTypes[i], storage));
   }
 
@@ -92,19 +113,6 @@ export class CompiledFunction {
     });
     for (let i = 0; i < captured.length; i++) storages[inputs.length + i] = captured[i];
     return storages;
-  }
-
-  private runInPlace(inputs: readonly Value[], storages: readonly Storage[]): Storage[] {
-    // This counts a storage that is passed twice as shared.
-    for (const storage of storages) storage.retain();
-    try {
-      return this.recorded.run(storages, (index) => {
-        const { handles, users } = cellOf(inputs[index]);
-        return handles === 1 && users === 0 && storages[index].isSolelyLent;
-      });
-    } finally {
-      for (const storage of storages) storage.release();
-    }
   }
 
   private checkAlive(): void {

@@ -39,6 +39,8 @@ export interface Call<Traced extends TracedGraph> {
   readonly numbers: Numbers;
   /** Says that other numbers will come, so that even the first program is general. */
   readonly isOpen?: boolean;
+  /** Says that `trace` cannot be called later, so that these numbers never get an exact program in the background. */
+  readonly isTransient?: boolean;
   /** Gives the graph for exactly these numbers or, by filling in `pattern`, for others too. It may be called later. */
   trace(pattern?: Pattern): Coroutine<Traced>;
 }
@@ -178,7 +180,7 @@ export class GraphPrograms<Traced extends TracedGraph> {
     });
     const results = plan.run([...inputs, ...scalars], { ...options, binding });
     const runs = this.heat.set(call.key, (this.heat.get(call.key) ?? 0) + 1);
-    if (runs >= HOT_AT && (this.promoting?.done ?? true)) {
+    if (runs >= HOT_AT && !call.isTransient && (this.promoting?.done ?? true)) {
       // Should that fail, the general program goes on serving these numbers.
       this.heat.set(call.key, -Infinity);
       this.promoting = new Background(this.promote(call, inputs), (error) => this.warnOfFailure(error));

@@ -21,7 +21,8 @@ import type { Admission } from '../admission.js';
 import type { Evaluator } from '../evaluator.js';
 import { Cell, cellOf, type Ledger, type Trace } from '../ledger.js';
 import { CompiledFunction, type Linkage } from './compiled-function.js';
-import type { TracedGraph } from './graph-programs.js';
+import { GraphPrograms, type TracedGraph } from './graph-programs.js';
+import { OpenFunction } from './open-function.js';
 import type { PlanContext } from './plan.js';
 import { GraphFamily, RecordedGraph } from './recorded-graphs.js';
 
@@ -40,7 +41,7 @@ export type Traceable = (inputs: readonly Value[], found: FoundInputs) => readon
 
 export type PausingTraceable = (...given: Parameters<Traceable>) => Coroutine<readonly Value[]>;
 
-const atOnce = (work: Traceable): PausingTraceable =>
+export const atOnce = (work: Traceable): PausingTraceable =>
   function* (inputs, found) {
     yield;
     return work(inputs, found);
@@ -95,6 +96,10 @@ export class Tracer {
         return new CompiledFunction(this.linkage, recorded, typesOf(inputs), typesOf(outputs), captured, own);
       }),
     );
+  }
+
+  open(label: string, policy: Policy): OpenFunction {
+    return new OpenFunction(this.linkage, new GraphPrograms(this.context, policy, label));
   }
 
   /** The graph of work that may pause, and whose sizes may be symbolic. */

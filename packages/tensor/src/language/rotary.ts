@@ -33,8 +33,8 @@ function frequenciesOf(from: Recording, x: Value, { base, width, frequencies }: 
   const rotated = checkCount(OP, 'the width', width ?? headDim, 1);
   if (rotated % 2 !== 0 || rotated > headDim)
     invalid(OP, `the width must be even and within the head's ${headDim}, not ${rotated}`);
-  if (checkNumber(OP, 'the base', base ?? 1) <= 0) invalid(OP, `the base must be above 0, not ${base}`);
-  return core.exp(core.mul(core.cast(core.iota(rotated / 2), dtype), (-2 * Math.log(base ?? 10_000)) / rotated));
+  const theta = checkNumber(OP, 'the base', base ?? 10_000, 'more than zero');
+  return core.exp(core.mul(core.cast(core.iota(rotated / 2), dtype), (-2 * Math.log(theta)) / rotated));
 }
 
 /**

@@ -7,5 +7,7 @@ export type { LayerOptions } from './initial.js';
 export * from './linear.js';
 export { buffer, Module } from './module.js';
 export * from './normalization.js';
+export * from './quantize-linears.js';
+export * from './quantized-linear.js';
 export * from './recurrent.js';
 export * from './sequential.js';

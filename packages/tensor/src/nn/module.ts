@@ -21,7 +21,7 @@ export function buffer(initial: Tensor): Variable {
 const canLearn = (candidate: Variable): boolean => isFloat(candidate.dtype) && !buffers.has(candidate);
 
 /** What an object holds, with the part that each member adds to a name. */
-function membersOf(item: object): Iterable<readonly [unknown, unknown]> {
+export function membersOf(item: object): Iterable<readonly [unknown, unknown]> {
   if (item instanceof Module) return item[MEMBERS]();
   if (item instanceof Map || Array.isArray(item)) return item.entries();
   if (item instanceof Set) return [...item].entries();
@@ -29,7 +29,7 @@ function membersOf(item: object): Iterable<readonly [unknown, unknown]> {
 }
 
 /** Visits every object under `root` by each of its names, but never goes round a cycle. */
-function walk(root: Module, visit: (item: object, name: string) => void): void {
+export function walk(root: Module, visit: (item: object, name: string) => void): void {
   const path = new Set<object>();
   const enter = (item: unknown, name: string): void => {
     if (typeof item !== 'object' || item === null || path.has(item)) return;

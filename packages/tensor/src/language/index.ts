@@ -1,0 +1,3 @@
+export { type CachedAttentionOptions, KVCache } from './kv-cache.js';
+export * from './rotary.js';
+export * from './sampling.js';
