@@ -14,6 +14,9 @@ find_package(Threads REQUIRED)
 # Off for users, whose newer compiler may warn of more.
 option(SINTER_WERROR "Treat warnings as errors" OFF)
 
+# For the tarballs, whose addons must not need a C++ library as new as the compiler's.
+option(SINTER_PORTABLE "Link the C++ library statically" OFF)
+
 get_filename_component(HEADERS "${CMAKE_CURRENT_SOURCE_DIR}/../.cache/include" ABSOLUTE)
 
 # Builds FOLDER/*.cc into sinter_FOLDER.node. NVIDIA's libraries and ONNX Runtime are opened at run time, never linked.
@@ -34,10 +37,19 @@ function(add_addon folder)
     NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS
     ${ADDON_DEFINE})
   target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${SINTER_WERROR}>:-Werror>)
-  # Node unloads an addon with the last worker that used it, while threads and libraries may still point into it.
-  target_link_options(${target} PRIVATE "LINKER:-z,nodelete")
+  if(WIN32)
+    target_compile_definitions(${target} PRIVATE NOMINMAX= WIN32_LEAN_AND_MEAN)
+    target_compile_options(${target} PRIVATE -Wa,-mbig-obj)
+    target_link_options(${target} PRIVATE -static)
+  else()
+    # See StayLoaded in common/platform.h.
+    target_link_options(${target} PRIVATE "LINKER:-z,nodelete")
+    if(SINTER_PORTABLE)
+      target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc "LINKER:--exclude-libs,ALL")
+    endif()
+  endif()
   target_link_options(${target} PRIVATE $<$<CONFIG:Release>:-s>)
-  target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
+  target_link_libraries(${target} PRIVATE ${CMAKE_JS_LIB} ${CMAKE_DL_LIBS} Threads::Threads)
 endfunction()
 
 add_addon(cuda

@@ -2,12 +2,13 @@
 
 #pragma once
 
-#include <dlfcn.h>
 #include <napi.h>
 
 #include <cstddef>
 #include <memory>
 #include <vector>
+
+#include "platform.h"
 
 namespace sinter {
 
@@ -25,15 +26,16 @@ using GetBackingStore = std::shared_ptr<void> (*)(napi_value);
 // Null unless the engine is V8 and its shared_ptr is libstdc++'s, as the name of ArrayBuffer::New shows.
 inline GetBackingStore FindGetBackingStore() {
 #ifdef __GLIBCXX__
-  if (dlsym(RTLD_DEFAULT, "_ZN2v811ArrayBuffer3NewEPNS_7IsolateESt10shared_ptrINS_12BackingStoreEE")) {
-    return reinterpret_cast<GetBackingStore>(dlsym(RTLD_DEFAULT, "_ZN2v811ArrayBuffer15GetBackingStoreEv"));
+  if (platform::SymbolInProcess("_ZN2v811ArrayBuffer3NewEPNS_7IsolateESt10shared_ptrINS_12BackingStoreEE")) {
+    return reinterpret_cast<GetBackingStore>(platform::SymbolInProcess("_ZN2v811ArrayBuffer15GetBackingStoreEv"));
   }
 #endif
   return nullptr;
 }
 
-// Shares the array's memory. It gives a copy instead on another engine, and for a buffer that can shrink.
-inline Borrowed Borrow(Napi::Value array) {
+// Shares the array's memory. That cannot be done on Windows, on another engine, or for a buffer that can shrink: then
+// it gives a copy, or without `may_copy` no bytes.
+inline Borrowed Borrow(Napi::Value array, bool may_copy = true) {
   static const GetBackingStore get_backing_store = FindGetBackingStore();
   // The C function, because ArrayBuffer::Data refuses a SharedArrayBuffer.
   void* address = nullptr;
@@ -46,6 +48,7 @@ inline Borrowed Borrow(Napi::Value array) {
   // Shared memory can be neither transferred nor shrunk, so the caller's reference to the array is enough.
   if (!buffer.IsArrayBuffer()) return {data, size, nullptr};
   if (get_backing_store && !buffer.Get("resizable").ToBoolean()) return {data, size, get_backing_store(handle)};
+  if (!may_copy) return {};
   auto copy = std::make_shared<std::vector<char>>(data, data + size);
   return {copy->data(), size, copy};
 }

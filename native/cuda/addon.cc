@@ -1,6 +1,8 @@
+#include "../common/platform.h"
 #include "bindings.h"
 
 static Napi::Object Init(Napi::Env, Napi::Object exports) {
+  sinter::platform::StayLoaded();
   sinter::ExportJobs(exports);
   sinter::ExportDevices(exports);
   sinter::ExportPages(exports);

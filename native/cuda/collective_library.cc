@@ -1,11 +1,11 @@
 #include "collective_library.h"
 
-#include <dlfcn.h>
-
 #include <atomic>
 #include <memory>
 #include <mutex>
 #include <stdexcept>
+
+#include "../common/platform.h"
 
 namespace sinter {
 namespace {
@@ -13,11 +13,10 @@ namespace {
 std::atomic<const NcclApi*> nccl;
 
 std::unique_ptr<NcclApi> Bind(const std::string& path) {
-  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
-  if (!library) throw std::runtime_error(dlerror());
+  platform::Library library = platform::Load(path);
   auto api = std::make_unique<NcclApi>();
-#define SINTER_FIND(name)                                                   \
-  api->name = reinterpret_cast<decltype(api->name)>(dlsym(library, #name)); \
+#define SINTER_FIND(name)                                                                \
+  api->name = reinterpret_cast<decltype(api->name)>(platform::SymbolIn(library, #name)); \
   if (!api->name) throw std::runtime_error(path + " is too old: it has no " #name)
   SINTER_FIND(ncclGetVersion);
   SINTER_FIND(ncclGetUniqueId);

@@ -23,9 +23,22 @@ Compiled Compile(const std::string& source, const std::vector<std::string>& opti
   std::vector<const char*> flags;
   for (const auto& option : options) flags.push_back(option.c_str());
   nvrtcResult status = nvrtc.nvrtcCompileProgram(program.get(), static_cast<int>(flags.size()), flags.data());
-  if (status == NVRTC_SUCCESS) return {fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), {}};
+  if (status == NVRTC_SUCCESS) {
+    size_t bytes = 0;
+    Check(nvrtc.nvrtcGetCUBINSize(program.get(), &bytes), "reading NVRTC's result");
+    if (bytes == 0) return {fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX), {}};
+    return {fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), {}};
+  }
   std::string log = fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog);
   return {{}, std::string(nvrtc.nvrtcGetErrorString(status)) + ": " + log};
+}
+
+std::vector<int> CompilerArchitectures() {
+  int count = 0;
+  Check(Nvrtc().nvrtcGetNumSupportedArchs(&count), "listing NVRTC's architectures");
+  std::vector<int> architectures(count);
+  Check(Nvrtc().nvrtcGetSupportedArchs(architectures.data()), "listing NVRTC's architectures");
+  return architectures;
 }
 
 }  // namespace sinter

@@ -12,9 +12,10 @@ namespace sinter {
 
 struct DeviceInfo {
   std::string name;
-  int major = 0;
-  int minor = 0;
   size_t memory = 0;
+  // By the names that native/src/cuda.ts gives them.
+  std::map<std::string, int> numbers;
+  std::map<std::string, bool> flags;
 };
 
 int CountDevices();
@@ -25,7 +26,14 @@ DeviceInfo DescribeDevice(int index);
 // Only the JavaScript thread allocates, and queues work on the main stream.
 class Context {
  public:
-  static std::shared_ptr<Context> Open(int index);
+  struct Options {
+    // Without it, each allocation comes straight from the driver, and freeing one waits for the GPU.
+    bool pools = true;
+    // Whether copies ask for pinned memory.
+    bool pinned = true;
+  };
+
+  static std::shared_ptr<Context> Open(int index, Options options);
   ~Context();
 
   // Makes the GPU current on the calling thread.
@@ -33,7 +41,11 @@ class Context {
   CUcontext handle() const { return context_.get(); }
   Stream& main() const { return *main_; }
   CUstream stream() const { return main_->handle(); }
+  const Options& options() const { return options_; }
   cublasLtHandle_t cublasLt();
+  // The ids of the algorithms that cuBLASLt's searches are to pass over.
+  void AvoidAlgorithms(std::vector<int64_t> ids);
+  std::vector<int64_t> AvoidedAlgorithms();
 
   // A stream for a job to plan and capture on, which has a cuDNN handle if the main one does. Nothing runs on it.
   std::shared_ptr<Stream> BorrowSideStream();
@@ -61,22 +73,25 @@ class Context {
   void Drain() const noexcept;
 
  private:
-  explicit Context(int index);
+  Context(int index, Options options);
   void DisposeOfRetired();
+  CUresult Release(CUdeviceptr address, size_t bytes);
 
   struct Pool;
-  static std::shared_ptr<Pool> PoolOf(CUdevice device);
+  static std::shared_ptr<Pool> PoolOf(CUdevice device, bool pooled);
 
+  Options options_;
   Owned<CUcontext> context_;
   std::shared_ptr<Pool> pool_;
   std::unique_ptr<Stream> main_;
   std::map<CUdeviceptr, size_t> allocated_;
   std::mutex cublasLtMutex_;
   Owned<cublasLtHandle_t> cublasLt_;
-  // Guards the two lists.
+  // Guards the lists.
   std::mutex mutex_;
   std::vector<std::unique_ptr<Stream>> sideStreams_;
   std::vector<std::shared_ptr<void>> retired_;
+  std::vector<int64_t> avoided_;
 };
 
 // The same object, whose last owner may be any thread, and never waits for its destructor.

@@ -156,10 +156,16 @@ class CudnnChoices : public Choices {
     cudnnHandle_t handle = stream->cudnn();
     std::vector<fe::HeurMode_t> modes;
     for (const auto& heuristic : description.heuristics) modes.push_back(ModeOf(heuristic));
-    bool supported = graph.validate().is_good() && graph.build_operation_graph(handle).is_good() &&
-                     graph.create_execution_plans(modes).is_good();
-    count_ = supported ? graph.get_execution_plan_count() : 0;
+    fe::error_t status = graph.validate();
+    if (status.is_good()) status = graph.build_operation_graph(handle);
+    if (status.is_good()) status = graph.create_execution_plans(modes);
+    if (status.is_good())
+      count_ = graph.get_execution_plan_count();
+    else
+      refusal_ = status.get_message();
   }
+
+  std::string Refusal() const override { return refusal_; }
 
   std::vector<Entry> List() const override {
     std::vector<Entry> entries(count_);
@@ -180,6 +186,7 @@ class CudnnChoices : public Choices {
  private:
   std::shared_ptr<Planned> planned_;
   size_t count_ = 0;
+  std::string refusal_;
 };
 
 }  // namespace

@@ -29,9 +29,14 @@ void ExportLibraries(Napi::Object exports) {
     DeviceInfo info = DescribeDevice(static_cast<int>(Integer(call[0])));
     auto result = Napi::Object::New(call.Env());
     result["name"] = info.name;
-    result["architecture"] = 10 * info.major + info.minor;
     result["memory"] = static_cast<double>(info.memory);
+    for (const auto& [name, number] : info.numbers) result[name] = static_cast<double>(number);
+    for (const auto& [name, flag] : info.flags) result[name] = flag;
     return result;
+  });
+  Export(exports, "compilerArchitectures", [](Call call) {
+    return ArrayOf(call.Env(), CompilerArchitectures(),
+                   [](int architecture) { return static_cast<double>(architecture); });
   });
   Export(exports, "compile", [](Call call) {
     auto compile = [source = Text(call[0]), options = ListOf(call[1], Text)](const Job& job) {
@@ -43,7 +48,10 @@ void ExportLibraries(Napi::Object exports) {
     });
   });
   Export(exports, "openContext", [](Call call) {
-    auto open = [index = static_cast<int>(Integer(call[0]))](const Job&) { return Context::Open(index); };
+    Context::Options options{Flag(Field(call[1], "pools")), Flag(Field(call[1], "pinned"))};
+    auto open = [index = static_cast<int>(Integer(call[0])), options](const Job&) {
+      return Context::Open(index, options);
+    };
     return StartJob(call, open, Handle<Context>::New);
   });
   Export(exports, "openGpu", [](Call call) {
@@ -81,6 +89,8 @@ void ExportMemory(Napi::Object exports) {
     if (size != pending->download.bytes) throw std::invalid_argument("the array is not the size of the download");
     Entered(call).staging.FinishDownload(std::move(pending->download), data);
   });
+  Export(exports, "wasRefusedPinning",
+         [](Call call) { return Napi::Boolean::New(call.Env(), Staging::WasRefusedPinning()); });
   Export(exports, "synchronize", [](Call call) { Entered(call).context->Synchronize(); });
   Export(exports, "checkGpu", [](Call call) { Entered(call).context->CheckHealth(); });
   Export(exports, "mark", [](Call call) { Entered(call).waiter.Mark(call.Env()); });

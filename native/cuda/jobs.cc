@@ -1,21 +1,16 @@
 #include "jobs.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
-#include <cstdio>
-#include <cstdlib>
 #include <deque>
 #include <list>
 #include <mutex>
 #include <stdexcept>
 #include <thread>
 #include <utility>
+
+#include "../common/platform.h"
 
 namespace sinter {
 namespace {
@@ -31,19 +26,7 @@ constexpr size_t kStackBytes = 64 << 20;
 // How long the end of a thread, or of the process, waits for work that cannot be interrupted.
 constexpr std::chrono::milliseconds kGrace{1000};
 
-bool StartThread(const char* name, void* (*body)(void*)) {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, kStackBytes);
-  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-  pthread_t thread;
-  bool started = pthread_create(&thread, &attributes, body, nullptr) == 0;
-  pthread_attr_destroy(&attributes);
-  if (started) pthread_setname_np(thread, name);
-  return started;
-}
-
-bool IsMainThread() { return syscall(SYS_gettid) == getpid(); }
+bool StartThread(const char* name, void* (*body)(void*)) { return platform::StartThread(name, kStackBytes, body); }
 
 }  // namespace
 
@@ -56,12 +39,7 @@ class JobPool {
   }
 
   void Add(std::shared_ptr<Job> job) {
-    // The destructors of the exiting thread's variables run before those of any library's statics.
-    thread_local struct ExitGuard {
-      ~ExitGuard() {
-        if (IsMainThread() && !Get().Stop()) on_exit(LeaveIfBusy, nullptr);
-      }
-    } guard;
+    platform::GuardExit<StopAll>();
     Lock lock(mutex_);
     if (threads_ == 0 && !AddThread()) throw std::runtime_error("no thread could be started");
     unhurried_.push_back(std::move(job));
@@ -113,7 +91,7 @@ class JobPool {
       return std::none_of(running_.begin(), running_.end(), owned) && disposals_.empty() && !disposing_;
     };
     // The main thread may never have used the pool, and then has no guard of its own.
-    if (!ended_.wait_for(lock, kGrace, ended)) on_exit(LeaveIfBusy, nullptr);
+    if (!ended_.wait_for(lock, kGrace, ended)) platform::SkipCleanUpUnless<StopAll>();
   }
 
   void AddDisposal(std::function<void()> disposal) {
@@ -135,13 +113,9 @@ class JobPool {
     return std::find_if(jobs.begin(), jobs.end(), [&](const auto& each) { return each.get() == &job; });
   }
 
-  // The libraries' static destructors would pull the ground from under a running job, so then they are skipped.
-  static void LeaveIfBusy(int status, void*) {
-    if (Get().Stop()) return;
-    if (auto resetTerminal = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "uv_tty_reset_mode"))) resetTerminal();
-    std::fflush(nullptr);
-    _exit(status);
-  }
+  // The libraries' static destructors would pull the ground from under a running job, so they run only after this
+  // succeeds.
+  static bool StopAll() { return Get().Stop(); }
 
   // Starts nothing more. Gives whether all work has ended within the grace, which runs from the first call.
   bool Stop() {
@@ -235,7 +209,7 @@ std::shared_ptr<Job> Job::Start(const void* owner, Work work) {
 void Job::EndAll(const void* owner, bool wait) {
   JobPool::Get().Cancel([&](const Job& job) { return job.owner_ == owner; });
   // The main thread's end is the process's, which has no need of the disposals.
-  if (wait && !IsMainThread()) JobPool::Get().AwaitOwner(owner);
+  if (wait && !platform::IsMainThread()) JobPool::Get().AwaitOwner(owner);
 }
 
 void Job::Hurry() { JobPool::Get().Hurry(*this); }

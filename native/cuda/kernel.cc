@@ -1,23 +1,31 @@
 #include "kernel.h"
 
-#include <elf.h>
-
 #include <cstring>
 #include <stdexcept>
 
 namespace sinter {
 namespace {
 
+// The start of a 64-bit ELF file.
+struct ElfHeader {
+  char magic[4], identity[28];
+  uint64_t segmentsAt, sectionsAt;
+  uint16_t flags[2], bytes, segmentBytes, segments, sectionBytes, sections, names;
+};
+static_assert(sizeof(ElfHeader) == 64);
+
 // The driver is not told a binary's length, and would read past the end of one that is cut short.
 void CheckWhole(const std::string& binary) {
-  Elf64_Ehdr header{};
+  bool isPtx = binary.rfind("//", 0) == 0 && binary.back() == '\0';
+  if (isPtx) return;
+  ElfHeader header{};
   if (binary.size() >= sizeof header) std::memcpy(&header, binary.data(), sizeof header);
   auto holds = [&](uint64_t offset, uint64_t bytes) {
     return offset <= binary.size() && bytes <= binary.size() - offset;
   };
-  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
-      !holds(header.e_shoff, header.e_shnum * header.e_shentsize) ||
-      !holds(header.e_phoff, header.e_phnum * header.e_phentsize)) {
+  if (std::memcmp(header.magic, "\177ELF", 4) != 0 ||
+      !holds(header.sectionsAt, uint64_t{header.sections} * header.sectionBytes) ||
+      !holds(header.segmentsAt, uint64_t{header.segments} * header.segmentBytes)) {
     throw std::invalid_argument("that is not a whole compiled kernel");
   }
 }

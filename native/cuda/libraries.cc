@@ -1,37 +1,31 @@
 #include "libraries.h"
 
-#include <dlfcn.h>
-
 #include <atomic>
-#include <cstdlib>
 #include <memory>
 #include <mutex>
 #include <stdexcept>
 
+#include "../common/platform.h"
 #include "signals.h"
 
 namespace cudnn_frontend {
 // cudnn-frontend looks up cuDNN's functions through this.
-void* cudnn_dlhandle = nullptr;
+sinter::platform::Library cudnn_dlhandle = nullptr;
 }  // namespace cudnn_frontend
 
 namespace sinter {
 namespace {
+
+using platform::Library;
 
 std::atomic<const DriverApi*> driver;
 std::atomic<const NvrtcApi*> nvrtc;
 std::atomic<const CublasLtApi*> cublasLt;
 std::atomic<const CudnnApi*> cudnn;
 
-void* Open(const std::string& path) {
-  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
-  if (!library) throw std::runtime_error(dlerror());
-  return library;
-}
-
 template <typename Function>
-void Find(void* library, const char* name, Function& function) {
-  function = reinterpret_cast<Function>(dlsym(library, name));
+void Find(Library library, const char* name, Function& function) {
+  function = reinterpret_cast<Function>(platform::SymbolIn(library, name));
   if (!function) throw std::runtime_error(std::string("the library is too old: it has no ") + name);
 }
 
@@ -39,7 +33,10 @@ template <typename Api, typename Bind>
 const Api& OpenOnce(std::atomic<const Api*>& slot, const std::string& path, Bind bind) {
   if (!slot) {
     auto api = std::make_unique<Api>();
-    bind(Open(path), *api);
+    // One that is of no use is closed, so that those which look it up by name find the copy that replaces it.
+    std::unique_ptr<std::remove_pointer_t<Library>, void (*)(Library)> library(platform::Load(path), platform::Unload);
+    bind(library.get(), *api);
+    library.release();
     slot = api.release();
   }
   return *slot;
@@ -66,33 +63,33 @@ double OpenLibrary(const std::string& kind, const std::string& path) {
   std::lock_guard lock(mutex);
   int major = 0, minor = 0;
   if (kind == "driver") {
-    auto& opened = OpenOnce(driver, path, [](void* library, DriverApi& api) { SINTER_DRIVER(SINTER_FIND) });
+    auto& opened = OpenOnce(driver, path, [](Library library, DriverApi& api) { SINTER_DRIVER(SINTER_FIND) });
     Check(opened.cuDriverGetVersion(&major), "asking for the driver's version");
     return major;
   }
   if (kind == "nvrtc") {
-    auto& opened = OpenOnce(nvrtc, path, [](void* library, NvrtcApi& api) {
+    auto& opened = OpenOnce(nvrtc, path, [](Library library, NvrtcApi& api) {
       SINTER_NVRTC(SINTER_FIND)
       api.nvrtcSetFlowCallback =
-          reinterpret_cast<decltype(api.nvrtcSetFlowCallback)>(dlsym(library, "nvrtcSetFlowCallback"));
+          reinterpret_cast<decltype(api.nvrtcSetFlowCallback)>(platform::SymbolIn(library, "nvrtcSetFlowCallback"));
       ShieldProcessFrom(library);
     });
     Check(opened.nvrtcVersion(&major, &minor), "asking for NVRTC's version");
     return 1000 * major + 10 * minor;
   }
   if (kind == "cublasLt") {
-    auto bind = [](void* library, CublasLtApi& api) { SINTER_CUBLAS_LT(SINTER_FIND) };
+    auto bind = [](Library library, CublasLtApi& api) { SINTER_CUBLAS_LT(SINTER_FIND) };
     return static_cast<double>(OpenOnce(cublasLt, path, bind).cublasLtGetVersion());
   }
   if (kind == "cudnn") {
-    auto bind = [](void* library, CudnnApi& api) {
+    auto bind = [](Library library, CudnnApi& api) {
       SINTER_CUDNN(SINTER_FIND)
       cudnn_frontend::cudnn_dlhandle = library;
     };
     return static_cast<double>(OpenOnce(cudnn, path, bind).cudnnGetVersion());
   }
   if (kind != "cudart" && kind != "support") throw std::invalid_argument("there is no kind of library '" + kind + "'");
-  void* library = Open(path);
+  Library library = platform::Load(path);
   // A part of cuDNN may have a copy of NVRTC inside it.
   if (kind == "support") ShieldProcessFrom(library);
   return 0;
@@ -100,7 +97,7 @@ double OpenLibrary(const std::string& kind, const std::string& path) {
 
 void StartDriver() { Check(Driver().cuInit(0), "starting the driver"); }
 
-void PreferCudart(const std::string& path) { setenv("CUDNN_FRONTEND_CUDART_LIB_NAME", path.c_str(), /*overwrite=*/0); }
+void PreferCudart(const std::string& path) { platform::NameCudart(path); }
 
 const DriverApi& Driver() { return Opened(driver, "the NVIDIA driver"); }
 const NvrtcApi& Nvrtc() { return Opened(nvrtc, "NVRTC"); }

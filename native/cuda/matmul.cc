@@ -73,6 +73,9 @@ struct Layouts {
 
 using Algorithm = cublasLtMatmulHeuristicResult_t;
 
+// Asked for beyond the limit when some algorithms are avoided, since one of them may have many configurations.
+constexpr int kSpareGuesses = 128;
+
 // All of a matmul but its sizes.
 struct Operation {
   explicit Operation(const Matmul& matmul) : matmul(matmul), type(TypeOf(matmul.typeD)) {
@@ -107,7 +110,7 @@ struct Operation {
   }
 
   // The heuristic's best guesses, which are none if nothing supports the layouts.
-  std::vector<Algorithm> Search(cublasLtHandle_t handle, const Layouts& of, uint64_t workspace, int limit) const {
+  std::vector<Algorithm> Search(Context& context, const Layouts& of, uint64_t workspace, int limit) const {
     const auto& lt = CublasLt();
     auto preference =
         Make("describing a search", lt.cublasLtMatmulPreferenceDestroy, lt.cublasLtMatmulPreferenceCreate);
@@ -117,14 +120,24 @@ struct Operation {
     uint32_t schemes = type == sumType() ? CUBLASLT_REDUCTION_SCHEME_MASK : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
     Set(set, preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, schemes);
 
-    int count = 0;
-    std::vector<Algorithm> found(limit);
+    auto avoided = context.AvoidedAlgorithms();
+    int count = 0, asked = avoided.empty() ? limit : limit + kSpareGuesses;
+    std::vector<Algorithm> found(asked);
     cublasStatus_t status =
-        lt.cublasLtMatmulAlgoGetHeuristic(handle, operation.get(), of.a.get(), of.b.get(), of.d.get(), of.d.get(),
-                                          preference.get(), limit, found.data(), &count);
+        lt.cublasLtMatmulAlgoGetHeuristic(context.cublasLt(), operation.get(), of.a.get(), of.b.get(), of.d.get(),
+                                          of.d.get(), preference.get(), asked, found.data(), &count);
     if (status == CUBLAS_STATUS_NOT_SUPPORTED) return {};
     Check(status, "searching cuBLASLt's algorithms");
     found.resize(count);
+    if (avoided.empty()) return found;
+    auto isAvoided = [&](const Algorithm& each) {
+      int32_t id = 0;
+      Check(lt.cublasLtMatmulAlgoConfigGetAttribute(&each.algo, CUBLASLT_ALGO_CONFIG_ID, &id, sizeof id, nullptr),
+            "naming an algorithm");
+      return std::count(avoided.begin(), avoided.end(), id) > 0;
+    };
+    found.erase(std::remove_if(found.begin(), found.end(), isAvoided), found.end());
+    found.resize(std::min<size_t>(found.size(), limit));
     return found;
   }
 
@@ -209,7 +222,7 @@ class MatmulTask : public Task {
   }
 
   void Search(Sized& sized, uint64_t workspace) const {
-    auto found = operation_.Search(context_->cublasLt(), sized.layouts, workspace, 1);
+    auto found = operation_.Search(*context_, sized.layouts, workspace, 1);
     if (found.empty()) throw std::runtime_error("cuBLASLt has no algorithm for those sizes");
     sized.algorithm = found[0].algo;
     sized.searched = true;
@@ -237,7 +250,7 @@ class MatmulChoices : public Choices {
  public:
   MatmulChoices(std::shared_ptr<Context> context, const Matmul& matmul)
       : context_(std::move(context)), matmul_(matmul) {
-    results_ = Operation(matmul).Search(context_->cublasLt(), Layouts(matmul, matmul), matmul.workspaceLimit,
+    results_ = Operation(matmul).Search(*context_, Layouts(matmul, matmul), matmul.workspaceLimit,
                                         std::clamp(matmul.choices, 1, 64));
   }
 

@@ -13,7 +13,7 @@ class PageToucher : public Napi::AsyncWorker {
  public:
   explicit PageToucher(Napi::Value array)
       : AsyncWorker(array.Env()),
-        bytes_(Borrow(array)),
+        bytes_(Borrow(array, /*may_copy=*/false)),
         array_(Napi::Persistent(array.As<Napi::Object>())),
         done_(array.Env()) {}
 

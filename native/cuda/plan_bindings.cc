@@ -33,6 +33,7 @@ struct Listed {
 Napi::Value WriteListed(Napi::Env env, const Listed& listed) {
   auto result = Napi::Object::New(env);
   result["handle"] = Handle<Choices>::New(env, listed.choices);
+  result["refusal"] = listed.choices->Refusal();
   result["list"] = ArrayOf(env, listed.entries, [&](const Choices::Entry& entry) {
     auto choice = Napi::Object::New(env);
     choice["name"] = entry.name;
@@ -55,6 +56,8 @@ Napi::Value StartPlanning(Call call, Description description, Plan plan) {
 }  // namespace
 
 void ExportPlans(Napi::Object exports) {
+  Export(exports, "avoidMatmulAlgorithms",
+         [](Call call) { Handle<Gpu>::Get(call[0])->context->AvoidAlgorithms(Integers(call[1])); });
   Export(exports, "planMatmul", [](Call call) { return StartPlanning(call, ReadMatmul(call[1]), PlanMatmul); });
   Export(exports, "planCudnnGraph",
          [](Call call) { return StartPlanning(call, ReadCudnnGraph(call[1]), PlanCudnnGraph); });

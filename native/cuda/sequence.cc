@@ -74,7 +74,13 @@ Owned<CUgraphExec> Capture(Context& context, Launches launches) {
 }  // namespace
 
 void Run(const Sequence& sequence, Stream& stream) {
-  for (size_t i = 0; i < sequence.launches.size(); ++i) Queue(sequence, i, stream, false);
+  for (size_t i = 0; i < sequence.launches.size(); ++i) {
+    try {
+      Queue(sequence, i, stream, false);
+    } catch (const std::exception& failure) {
+      throw LaunchError(failure.what(), i);
+    }
+  }
 }
 
 void Preload(Context& context, const Task& task) {

@@ -28,7 +28,13 @@ struct Sequence {
   std::vector<std::string> labels;
 };
 
-// Queues the launches one by one.
+// A launch that was refused. Those before it are queued, and none after it.
+struct LaunchError : std::runtime_error {
+  LaunchError(const char* message, size_t launch) : std::runtime_error(message), launch(launch) {}
+  size_t launch;
+};
+
+// Queues the launches one by one, or throws a `LaunchError`.
 void Run(const Sequence& sequence, Stream& stream);
 
 // Has a library load a task's kernels now, which it otherwise does in their first launch. Nothing runs.

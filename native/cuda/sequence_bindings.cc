@@ -114,7 +114,13 @@ void ExportSequences(Napi::Object exports) {
   });
   Export(exports, "run", [](Call call) {
     Sequence sequence = ReadSequence(call[1], call[2], call[3]);
-    Run(sequence, Entered(call).context->main());
+    try {
+      Run(sequence, Entered(call).context->main());
+    } catch (const LaunchError& failure) {
+      auto error = Napi::Error::New(call.Env(), failure.what());
+      error.Set("launch", static_cast<double>(failure.launch));
+      throw error;
+    }
   });
   Export(exports, "capture", [](Call call) {
     Sequence sequence = ReadSequence(call[1], call[2], call[5]);

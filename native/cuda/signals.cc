@@ -1,6 +1,11 @@
 #include "signals.h"
 
-#include <dlfcn.h>
+#ifndef __ELF__
+
+void sinter::ShieldProcessFrom(platform::Library) {}
+
+#else
+
 #include <link.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -69,7 +74,7 @@ void Overwrite(uintptr_t slot, void* function, const Sealed& sealed) {
 }  // namespace
 
 // It points the library's own table of imports at the replacements, so no other code is affected.
-void ShieldProcessFrom(void* library) {
+void ShieldProcessFrom(platform::Library library) {
   link_map* map = nullptr;
   if (dlinfo(library, RTLD_DI_LINKMAP, &map) != 0) return;
   auto entry = [&](int tag) -> uintptr_t {
@@ -95,3 +100,5 @@ void ShieldProcessFrom(void* library) {
 }
 
 }  // namespace sinter
+
+#endif

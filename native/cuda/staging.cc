@@ -1,5 +1,6 @@
 #include "staging.h"
 
+#include <cstdlib>
 #include <cstring>
 
 #include "parallel.h"
@@ -16,6 +17,18 @@ constexpr size_t kMostSpareBytes = 256 << 20;
 constexpr size_t kMostInFlight = 4;
 constexpr size_t kMostThreads = 8;
 
+std::atomic<bool> refusedPinning{false};
+
+Owned<void*> HostMemory(size_t bytes, bool pinned) {
+  void* memory = nullptr;
+  // If the GPU has failed, the copy says so.
+  if (pinned && Driver().cuMemHostAlloc(&memory, bytes, 0) == CUDA_SUCCESS) return {memory, Driver().cuMemFreeHost};
+  if (pinned) refusedPinning = true;
+  memory = std::malloc(bytes);
+  if (!memory) throw std::runtime_error("the host has no memory left for a copy");
+  return {memory, [](void* block) { std::free(block); }};
+}
+
 // Copies on several threads, and calls `arrived(offset, bytes)` for each chunk in order.
 template <typename Arrived>
 void CopyInChunks(char* to, const char* from, size_t bytes, Arrived arrived) {
@@ -28,6 +41,8 @@ void CopyInChunks(char* to, const char* from, size_t bytes, Arrived arrived) {
 }
 
 }  // namespace
+
+bool Staging::WasRefusedPinning() { return refusedPinning; }
 
 Staging::Block Staging::Acquire(size_t bytes) {
   size_t capacity = 4096;
@@ -45,8 +60,7 @@ Staging::Block Staging::Acquire(size_t bytes) {
       return block;
     }
   }
-  auto memory = Make("allocating pinned memory", Driver().cuMemFreeHost, Driver().cuMemHostAlloc, capacity, 0u);
-  return {std::move(memory), capacity, MakeEvent()};
+  return {HostMemory(capacity, context_->options().pinned), capacity, MakeEvent()};
 }
 
 void Staging::Recycle(Block block) {

@@ -6,7 +6,8 @@
 
 namespace sinter {
 
-// Copies between ordinary host memory and the GPU, through pinned blocks that are used again.
+// Copies between ordinary host memory and the GPU, through pinned blocks that are used again. Where the driver
+// pins no more, a block is ordinary memory, with which a copy is slower and may wait for the stream.
 class Staging {
  public:
   struct Block {
@@ -24,6 +25,9 @@ class Staging {
 
   Staging(std::shared_ptr<Context> context, CUstream stream) : context_(std::move(context)), stream_(stream) {}
   ~Staging() { context_->Drain(); }
+
+  // Whether any of the process's has had to do without pinned memory.
+  static bool WasRefusedPinning();
 
   // Returns once `data` has been read, which may be long before the GPU has it.
   void Upload(CUdeviceptr address, const char* data, size_t bytes);

@@ -51,6 +51,8 @@ class Choices {
 
   virtual ~Choices() = default;
   virtual std::vector<Entry> List() const = 0;
+  // The library's words, if it listed nothing.
+  virtual std::string Refusal() const { return {}; }
   // Returns null if the entry turns out not to support the operation.
   virtual std::shared_ptr<Task> Build(size_t index) = 0;
 };

@@ -3,6 +3,7 @@
 
 #include <napi.h>
 
+#include "../common/platform.h"
 #include "arrays.h"
 #include "session.h"
 
@@ -28,6 +29,7 @@ void Close(const Napi::CallbackInfo& args) { Instance::Of(args.Env()).bridge->Cl
 }  // namespace
 
 Napi::Object Init(Napi::Env env, Napi::Object exports) {
+  platform::StayLoaded();
   exports["open"] = Napi::Function::New<Open>(env);
   exports["answer"] = Napi::Function::New<Answer>(env);
   exports["refuse"] = Napi::Function::New<Refuse>(env);

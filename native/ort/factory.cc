@@ -1,10 +1,9 @@
 #include "factory.h"
 
-#include <dlfcn.h>
-
 #include <cstring>
 #include <stdexcept>
 
+#include "../common/platform.h"
 #include "guard.h"
 #include "memory.h"
 #include "provider.h"
@@ -13,7 +12,10 @@
 namespace sinter::ort {
 namespace {
 
-thread_local std::shared_ptr<Client> creating;
+// A plain pointer, since MinGW frees a thread's variables before it runs their destructors.
+thread_local const CreatingFor* creating = nullptr;
+
+std::shared_ptr<Client> Creator() { return creating ? creating->client : nullptr; }
 
 // GPU discovery can come up empty in containers and virtual machines, but there is always a CPU. The hardware device
 // is only a label: the allocator's info says where tensors live.
@@ -44,26 +46,26 @@ struct Factory : OrtEpFactory {
                   const OrtSessionOptions*, const OrtLogger*, OrtEp** provider) noexcept {
       return Guard([&] {
         if (!creating) throw std::runtime_error("Sinter serves only sessions made with executionProviders: ['sinter']");
-        *provider = new Provider(creating);
+        *provider = new Provider(Creator());
       });
     };
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept { delete static_cast<Provider*>(provider); };
     CreateAllocator = [](OrtEpFactory*, const OrtMemoryInfo*, const OrtKeyValuePairs*, OrtAllocator** out) noexcept {
-      return Guard([&] { *out = new Allocator(creating); });
+      return Guard([&] { *out = new Allocator(Creator()); });
     };
     ReleaseAllocator = [](OrtEpFactory*, OrtAllocator* allocator) noexcept {
       delete static_cast<Allocator*>(allocator);
     };
     CreateDataTransfer = [](OrtEpFactory*, OrtDataTransferImpl** out) noexcept {
-      return Guard([&] { *out = new Transfer(creating); });
+      return Guard([&] { *out = new Transfer(Creator()); });
     };
   }
 };
 
 // Importing onnxruntime-node has loaded its library. Asking for it by name finds that very copy, wherever it lies.
 const OrtApi* FindApi() {
-  void* library = dlopen("libonnxruntime.so.1", RTLD_NOW | RTLD_NOLOAD);
-  void* entry = library ? dlsym(library, "OrtGetApiBase") : nullptr;
+  platform::Library library = platform::FindLoaded(platform::kOnnxRuntime);
+  void* entry = library ? platform::SymbolIn(library, "OrtGetApiBase") : nullptr;
   if (!entry) throw std::runtime_error("ONNX Runtime's library is not loaded. Sinter needs onnxruntime-node.");
   const OrtApiBase* base = reinterpret_cast<decltype(&OrtGetApiBase)>(entry)();
   const OrtApi* api = base->GetApi(ORT_API_VERSION);
@@ -78,7 +80,7 @@ Host& OpenHost(const std::string& addon_path, OrtLoggingLevel log_level) {
   static Host* host = [&] {
     Ort::InitApi(FindApi());
     Ort::Env env(log_level, "onnxruntime-node");  // A counted reference to the process's one OrtEnv.
-    env.RegisterExecutionProviderLibrary("sinter", addon_path);
+    env.RegisterExecutionProviderLibrary("sinter", platform::PathOf(addon_path));
     for (auto device : env.GetEpDevices()) {
       if (std::strcmp(device.EpName(), kProviderName) == 0) return new Host{std::move(env), device};
     }
@@ -87,25 +89,23 @@ Host& OpenHost(const std::string& addon_path, OrtLoggingLevel log_level) {
   return *host;
 }
 
-CreatingFor::CreatingFor(std::shared_ptr<Client> client) { creating = std::move(client); }
+CreatingFor::CreatingFor(std::shared_ptr<Client> client) : client(std::move(client)) { creating = this; }
 
-CreatingFor::~CreatingFor() { creating.reset(); }
+CreatingFor::~CreatingFor() { creating = nullptr; }
 
 }  // namespace sinter::ort
 
 // The two symbols that ONNX Runtime looks up in a provider library.
 
-extern "C" __attribute__((visibility("default"))) OrtStatus* CreateEpFactories(const char*, const OrtApiBase*,
-                                                                               const OrtLogger*,
-                                                                               OrtEpFactory** factories, size_t,
-                                                                               size_t* count) {
+SINTER_EXPORT OrtStatus* CreateEpFactories(const char*, const OrtApiBase*, const OrtLogger*, OrtEpFactory** factories,
+                                           size_t, size_t* count) {
   return sinter::ort::Guard([&] {
     factories[0] = new sinter::ort::Factory;
     *count = 1;
   });
 }
 
-extern "C" __attribute__((visibility("default"))) OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) {
+SINTER_EXPORT OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) {
   delete static_cast<sinter::ort::Factory*>(factory);
   return nullptr;
 }

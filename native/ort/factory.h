@@ -24,6 +24,8 @@ class CreatingFor {
   explicit CreatingFor(std::shared_ptr<Client> client);
   CreatingFor(const CreatingFor&) = delete;
   ~CreatingFor();
+
+  const std::shared_ptr<Client> client;
 };
 
 }  // namespace sinter::ort

@@ -6,12 +6,12 @@ namespace sinter::ort {
 namespace {
 
 void AddExternalData(Ort::SessionOptions& target, Napi::Value files, std::vector<Borrowed>& borrowed) {
-  std::vector<std::string> paths;
+  std::vector<platform::Path> paths;
   std::vector<char*> contents;
   std::vector<size_t> sizes;
   for (auto file : FromArray(files, [](Napi::Value value) { return value.As<Napi::Object>(); })) {
     const Borrowed& bytes = borrowed.emplace_back(Borrow(file["data"]));
-    paths.push_back(ReadString(file["path"]));
+    paths.push_back(platform::PathOf(ReadString(file["path"])));
     contents.push_back(bytes.data);
     sizes.push_back(bytes.size);
   }
@@ -30,7 +30,8 @@ Ort::SessionOptions ReadSessionOptions(Napi::Object options, std::vector<Borrowe
   result.SetLogId(ReadString(options["logId"]).c_str());
   result.SetLogSeverityLevel(ReadInteger(options["logSeverity"]));
   if (!options.Get("cpuArena").As<Napi::Boolean>()) result.DisableCpuMemArena();
-  if (options.Get("profilePrefix").IsString()) result.EnableProfiling(ReadString(options["profilePrefix"]).c_str());
+  if (options.Get("profilePrefix").IsString())
+    result.EnableProfiling(platform::PathOf(ReadString(options["profilePrefix"])).c_str());
   for (const auto& entry : FromArray(options["config"], [](Napi::Value pair) { return FromArray(pair, ReadString); })) {
     result.AddConfigEntry(entry.at(0).c_str(), entry.at(1).c_str());
   }

@@ -109,7 +109,7 @@ void Session::Load(const Napi::CallbackInfo& args) {
   Instance& instance = Instance::Of(args.Env());
   Host& host = instance.host;
   bool is_path = args[1].IsString();
-  std::string path = is_path ? ReadString(args[1]) : "";
+  platform::Path path = platform::PathOf(is_path ? ReadString(args[1]) : "");
   Borrowed model = is_path ? Borrowed{} : Borrow(args[1]);
   std::vector<Borrowed> files;
   auto options = std::make_shared<Ort::SessionOptions>(ReadSessionOptions(args[2].As<Napi::Object>(), files));

@@ -87,9 +87,13 @@ export interface Choice {
 export interface Choices {
   readonly handle: ChoicesHandle;
   readonly list: readonly Choice[];
+  /** cuDNN's words, if it lists nothing. */
+  readonly refusal?: string;
 }
 
 export interface PlanBindings {
+  /** Has every later search of cuBLASLt pass over the algorithms with these ids. */
+  avoidMatmulAlgorithms(gpu: GpuHandle, ids: readonly number[]): void;
   planMatmul(gpu: GpuHandle, matmul: MatmulDescription): JobHandle<Choices>;
   planCudnnGraph(gpu: GpuHandle, graph: CudnnGraphDescription): JobHandle<Choices>;
   planLayer(gpu: GpuHandle, layer: CudnnLayer): JobHandle<TaskHandle>;

@@ -18,7 +18,10 @@ export interface Timing {
 export interface SequenceBindings {
   /** The entry point is called `run`, and takes `count` 64-bit arguments. A block has `sharedBytes` of dynamic shared memory. */
   loadKernel(gpu: GpuHandle, binary: Uint8Array, count: number, sharedBytes?: number): JobHandle<TaskHandle>;
-  /** Queues the launches one by one. `labels` has the name of each one's NVTX range, or '' for none. */
+  /**
+   * Queues the launches one by one. `labels` has the name of each one's NVTX range, or '' for none. If one is refused, the
+   * error's `launch` is its position, and only those before it are queued.
+   */
   run(gpu: GpuHandle, tasks: readonly TaskHandle[], words: Float64Array, labels?: readonly string[]): void;
   /**
    * Records the launches, `repeats` times over, as a CUDA graph. Nothing runs. For each launch, `dependencies` has 1 if

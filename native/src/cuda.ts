@@ -16,6 +16,25 @@ export interface GpuInfo {
   /** The compute capability, as 90 for 9.0. */
   readonly architecture: number;
   readonly memory: number;
+  readonly multiprocessors: number;
+  readonly threadsPerMultiprocessor: number;
+  readonly sharedMemoryPerMultiprocessor: number;
+  /** The most bytes that a kernel may opt in to. */
+  readonly sharedMemoryPerBlock: number;
+  readonly l2Cache: number;
+  /** Whether the driver has stream-ordered memory pools for it. Virtual GPUs often have none. */
+  readonly pools: boolean;
+  /** Whether its memory is the system's. */
+  readonly integrated: boolean;
+  /** Whether Windows runs it as a compute card, apart from the display driver. */
+  readonly tcc: boolean;
+}
+
+export interface ContextOptions {
+  /** Without pools, `allocate` asks the driver each time, and `free` waits for the GPU. */
+  readonly pools: boolean;
+  /** Whether copies ask for pinned memory. They do without it if it is refused. */
+  readonly pinned: boolean;
 }
 
 export interface CudaAddon extends CollectiveBindings, JobBindings, PageBindings, PlanBindings, SequenceBindings {
@@ -29,9 +48,11 @@ export interface CudaAddon extends CollectiveBindings, JobBindings, PageBindings
   cudnnCudaVersion(): number;
   countGpus(): number;
   describeGpu(index: number): GpuInfo;
-  /** It needs no GPU. The result is machine code, or the compiler's complaint. */
+  /** The compute capabilities that the open NVRTC compiles for. */
+  compilerArchitectures(): number[];
+  /** It needs no GPU. The result is machine code, PTX for a virtual architecture, or the compiler's complaint. */
   compile(source: string, options: readonly string[]): JobHandle<Uint8Array | string>;
-  openContext(index: number): JobHandle<ContextHandle>;
+  openContext(index: number, options: ContextOptions): JobHandle<ContextHandle>;
   /** `listener` hears of each `mark`, in order, once the GPU has passed it. */
   openGpu(context: ContextHandle, listener: (error: string | undefined) => void): GpuHandle;
 
@@ -50,6 +71,8 @@ export interface CudaAddon extends CollectiveBindings, JobBindings, PageBindings
   beginDownload(gpu: GpuHandle, address: number, bytes: number): DownloadHandle;
   /** Blocks unless the GPU has passed the download. */
   finishDownload(gpu: GpuHandle, download: DownloadHandle, into: Uint8Array): void;
+  /** Whether the driver has refused the process any pinned memory. */
+  wasRefusedPinning(): boolean;
   synchronize(gpu: GpuHandle): void;
   /** Throws if the GPU has had a fatal error. It does not wait. */
   checkGpu(gpu: GpuHandle): void;

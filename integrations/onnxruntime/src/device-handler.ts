@@ -1,4 +1,4 @@
-import { invalid, SinterError, withPrintableMessage } from '@sinter/core';
+import { invalid, precisionOn, SinterError, withPrintableMessage } from '@sinter/core';
 import {
   type OrtFeed,
   type OrtModel,
@@ -165,7 +165,7 @@ class DeviceHandler implements Handler {
     const { runtime, settings } = provider.target;
     return {
       device: runtime.device.description,
-      precision: settings.precision,
+      precision: precisionOn(runtime.device, settings.precision),
       nodes: structuredClone(nodes),
       steps: provider.steps(),
     };

@@ -1,4 +1,4 @@
-import { SinterError } from '@sinter/core';
+import { precisionOn, SinterError } from '@sinter/core';
 import { configure, settings } from '@sinter/runtime';
 import { type Repeats, repeat, type Timing } from '@sinter/runtime/measure';
 import { compare } from './comparison.js';
@@ -42,7 +42,7 @@ async function findOverflow(model: Model, inputs: readonly NamedArray[]): Promis
 
 export async function bench(path: string, options: ModelOptions & { runs?: number }): Promise<Outcome> {
   const { model, runtime } = await openModel(path, options);
-  const { precision } = settings();
+  const precision = precisionOn(runtime.device, settings().precision);
   const inputs = resolveInputs(model.inputs, options);
   const sets = [0, 1].map((seed) => makeInputs(inputs, seed));
   const repeats = { warm: 0, least: options.runs ?? 1, most: options.runs ?? 200, budget: BUDGET };

@@ -1,3 +1,4 @@
+import { precisionOn } from '@sinter/core';
 import { settings } from '@sinter/runtime';
 import { describeInputs, makeInputs, resolveInputs } from './models/inputs.js';
 import { blamingModel, type ModelOptions, openModel } from './models/open.js';
@@ -8,7 +9,7 @@ export async function explain(path: string, options: ModelOptions): Promise<Outc
   const inputs = resolveInputs(model.inputs, options);
   const placement = await blamingModel(path, 'run', () => model.explain(makeInputs(inputs, 0)));
   const { steps, onHost, notes } = placement;
-  const [device, { precision }] = [runtime.device.description, settings()];
+  const [device, precision] = [runtime.device.description, precisionOn(runtime.device, settings().precision)];
   const stepRows = steps.map(({ part, engine, ops, shapes, detail }) => [
     ...(part === undefined ? [] : [part]),
     engine,

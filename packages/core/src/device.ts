@@ -2,6 +2,7 @@ import type { Coroutine } from './coroutine.js';
 import type { HostArray } from './dtype.js';
 import type { MemoryBudget, MemoryLimit } from './memory-budget.js';
 import type { FusedKind } from './op.js';
+import type { Precision } from './passes/precision.js';
 import type { Program } from './program/format.js';
 import type { GeneralProgram } from './program/general.js';
 import type { Binding } from './symbolic/binding.js';
@@ -67,12 +68,21 @@ export interface Executable {
   dispose(): void;
 }
 
+/** A device queues this much of a download at once, and the rest as that arrives. */
+export const QUEUED_DOWNLOAD_BYTES = 256 << 20;
+
+/** The precision in which a device computes when it is asked for `wanted`. */
+export const precisionOn = ({ precisions }: Device, wanted: Precision): Precision =>
+  precisions.includes(wanted) ? wanted : 'fp32';
+
 export interface Device {
   readonly kind: 'cpu' | 'cuda';
   /** The hardware and the libraries' versions, for people. */
   readonly description: string;
   /** The fused primitives that it runs whole. The others are decomposed for it. */
   readonly fused: readonly FusedKind[];
+  /** The precisions that it has hardware for. */
+  readonly precisions: readonly Precision[];
   allocate(bytes: number): DeviceBuffer;
   /** Work that is already queued may still use the buffer. */
   free(buffer: DeviceBuffer): void;
@@ -82,7 +92,7 @@ export interface Device {
   uploadAsync(buffer: DeviceBuffer, data: Uint8Array): Promise<void>;
   /** Fills `into` with the bytes from `offset` on. */
   download(buffer: DeviceBuffer, into: Uint8Array, offset?: number): void;
-  /** Waits off the JavaScript thread. The buffer may be freed as soon as this returns. */
+  /** Waits off the JavaScript thread. Up to `QUEUED_DOWNLOAD_BYTES`, the buffer may be freed or changed as soon as this returns. */
   downloadAsync(buffer: DeviceBuffer, into: Uint8Array): Promise<void>;
   load(program: Program): Coroutine<Executable>;
   /** `example` has the sizes of its first run, for which it must be ready. */

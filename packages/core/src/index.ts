@@ -3,6 +3,7 @@ export * from './background.js';
 export * from './coroutine.js';
 export * from './device.js';
 export * from './dtype.js';
+export * from './emulation.js';
 export * from './errors.js';
 export * as differentiable from './gradients/differentiable.js';
 export { Tape } from './gradients/tape.js';

@@ -16,6 +16,7 @@ import {
   inflate,
   MemoryBudget,
   type MemoryReport,
+  PRECISIONS,
   type Program,
   SinterError,
   type Step,
@@ -105,6 +106,7 @@ class ReferenceExecutable implements Executable {
 export class ReferenceDevice implements Device {
   readonly kind = 'cpu';
   readonly fused = [];
+  readonly precisions = PRECISIONS;
   readonly description = 'the reference device (CPU)';
   readonly budget = new MemoryBudget(totalmem());
   private readonly live = new WeakSet<DeviceBuffer>();

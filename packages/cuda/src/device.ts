@@ -1,19 +1,24 @@
-import type {
-  Binding,
-  Coroutine,
-  Device,
-  DeviceBuffer,
-  DeviceSettings,
-  Executable,
-  FusedKind,
-  GeneralProgram,
-  MemoryBudget,
-  MemoryReport,
-  Program,
+import {
+  type Binding,
+  type Coroutine,
+  type Device,
+  type DeviceBuffer,
+  type DeviceSettings,
+  type Executable,
+  type FlatGraph,
+  type FusedKind,
+  type GeneralProgram,
+  isProduct,
+  type MemoryBudget,
+  type MemoryReport,
+  type Precision,
+  type Program,
 } from '@sinter/core';
-import type { ContextHandle, CudaAddon, GpuInfo } from '@sinter/native';
+import type { ContextHandle, CudaAddon } from '@sinter/native';
+import { type Capabilities, precisionsOf, usableMemory } from './capabilities.js';
 import type { DeviceContext } from './device-context.js';
 import { cachesIn } from './disk-cache.js';
+import { download, downloadAsync } from './downloads.js';
 import { GeneralExecutable } from './general/executable.js';
 import type { Gpu } from './gpu.js';
 import { Health } from './health.js';
@@ -23,6 +28,7 @@ import { LowMemoryExecutable } from './low-memory-executable.js';
 import { type GpuBuffer, Pool } from './pool.js';
 import { Chooser } from './tuning/chooser.js';
 import { Tuner } from './tuning/tuner.js';
+import { warnOnce } from './warnings.js';
 
 function describe({ info, versions: { nvrtc, cublasLt, cudnn } }: Gpu): string {
   const libraries = `cuBLASLt ${libraryVersionText(cublasLt)}, ${cudnn ? `cuDNN ${libraryVersionText(cudnn)}` : 'no cuDNN'}`;
@@ -34,13 +40,14 @@ export const addressOf = (buffer: DeviceBuffer): number => (buffer as GpuBuffer)
 /** A GPU whose context has been opened. */
 export interface OpenedGpu {
   readonly context: ContextHandle;
-  readonly info: GpuInfo;
+  readonly info: Capabilities;
 }
 
 export class CudaDevice implements Device {
   readonly kind = 'cuda';
   readonly context: DeviceContext;
   readonly budget: MemoryBudget;
+  readonly precisions: readonly Precision[];
   private readonly health: Health;
   private applied: Partial<DeviceSettings> = {};
   /** One for each mark that the GPU has not passed, oldest first. */
@@ -65,6 +72,7 @@ export class CudaDevice implements Device {
     const chooser = new Chooser(gpu, kernels, tuner, disk.tuning);
     this.context = { gpu, pool, kernels, tuner, chooser };
     this.budget = pool.budget;
+    this.precisions = precisionsOf(info);
   }
 
   get description(): string {
@@ -98,24 +106,22 @@ export class CudaDevice implements Device {
   }
 
   download(buffer: DeviceBuffer, into: Uint8Array, offset = 0): void {
-    this.beginDownload(buffer, into, offset)();
+    download(this.context.gpu, addressOf(buffer) + offset, into);
   }
 
-  async downloadAsync(buffer: DeviceBuffer, into: Uint8Array): Promise<void> {
-    const finish = this.beginDownload(buffer, into);
-    // A new array's pages are faulted in while the GPU still works. That must end before `into` is handed back.
-    const touched = into.length >= 1 << 20 ? this.context.gpu.addon.touchPages(into) : undefined;
-    await this.finished().finally(() => touched);
-    finish();
+  downloadAsync(buffer: DeviceBuffer, into: Uint8Array): Promise<void> {
+    return downloadAsync(this.context.gpu, addressOf(buffer), into, () => this.finished());
   }
 
   *load(program: Program): Coroutine<Executable> {
     this.health.check();
+    this.warnOfSlowTypes(program.steps);
     return yield* LowMemoryExecutable.load(this.context, program);
   }
 
   loadGeneral(program: GeneralProgram, example: Binding): Coroutine<Executable> {
     this.health.check();
+    this.warnOfSlowTypes(program.steps);
     return GeneralExecutable.load(this.context, program, example);
   }
 
@@ -140,13 +146,24 @@ export class CudaDevice implements Device {
   configure({ memoryLimit, allocation, nvtx, cudnn }: DeviceSettings & { readonly cudnn: boolean }): void {
     const { gpu, pool } = this.context;
     if (memoryLimit !== this.applied.memoryLimit || allocation !== this.applied.allocation) {
-      pool.setLimit(this.budget.bytesIn(memoryLimit), allocation === 'at-once');
+      const share = typeof memoryLimit === 'string' ? usableMemory(gpu.info) / gpu.info.memory : 1;
+      pool.setLimit(Math.floor(share * this.budget.bytesIn(memoryLimit)), allocation === 'at-once');
       this.applied = { memoryLimit, allocation };
     }
     gpu.nvtx = nvtx;
     if (!cudnn || !this.openCudnn) return;
     gpu.versions = this.openCudnn();
     this.openCudnn = undefined;
+  }
+
+  private warnOfSlowTypes(steps: Program['steps']): void {
+    const { gpu } = this.context;
+    if (gpu.info.bf16) return;
+    const multipliesBf16 = ({ nodes }: FlatGraph): boolean =>
+      nodes.some(({ op, inputs }) => isProduct(op) && nodes[inputs[0]].dtype === 'bfloat16');
+    if (!steps.some(({ body }) => multipliesBf16(body))) return;
+    const warning = `${gpu.info.name} has no Tensor Cores for bfloat16, which is slower on it than float32. Use float16.`;
+    warnOnce(gpu, 'SINTER_NO_BF16', warning);
   }
 
   /** Sets a mark and waits for it, keeping `borrowed` from being collected meanwhile. */
@@ -156,13 +173,5 @@ export class CudaDevice implements Device {
       const hear = (error?: string): void => (error === undefined ? resolve() : reject(this.health.errorFor(error)));
       this.waiting.push({ hear, borrowed });
     });
-  }
-
-  /** Queues the copy to pinned memory, and gives the function that completes it. */
-  private beginDownload(buffer: DeviceBuffer, into: Uint8Array, offset = 0): () => void {
-    if (into.length === 0) return () => {};
-    const { addon, handle } = this.context.gpu;
-    const download = addon.beginDownload(handle, addressOf(buffer) + offset, into.length);
-    return () => addon.finishDownload(handle, download, into);
   }
 }

@@ -1,14 +1,16 @@
 import { type Coroutine, complete, dim, Lru, SharedWork, SinterError, together } from '@sinter/core';
 import type { TaskHandle } from '@sinter/native';
 import type { Candidate } from './candidates/candidate.js';
+import { targetOf } from './capabilities.js';
 import type { DiskCache } from './disk-cache.js';
 import type { Gpu } from './gpu.js';
 import { resultOf } from './jobs.js';
 import { EARLY_START, type Kernel, PRELUDE } from './kernels/index.js';
 import type { Launch } from './launches.js';
 
-export const compileOptions = (architecture: number): string[] => [
-  `--gpu-architecture=sm_${architecture}`,
+/** `target` is such as `sm_90` for machine code, or `compute_90` for PTX. */
+export const compileOptions = (target: string): string[] => [
+  `--gpu-architecture=${target}`,
   '--std=c++17',
   '--disable-warnings',
 ];
@@ -24,7 +26,7 @@ export class KernelCache {
     private readonly gpu: Gpu,
     private readonly disk: DiskCache,
   ) {
-    this.options = compileOptions(gpu.info.architecture);
+    this.options = compileOptions(targetOf(gpu.info, gpu.addon.compilerArchitectures()));
     // CUDA graphs allow it from release 12.3 of the driver.
     this.startsEarly = gpu.info.architecture >= 90 && gpu.versions.driver >= 12030;
   }
@@ -59,7 +61,11 @@ export class KernelCache {
   }
 
   private *load({ source, operands, sizes, sharedBytes, errorIn }: Kernel): Coroutine<TaskHandle> {
-    const { addon, handle, versions } = this.gpu;
+    const { addon, handle, info, versions } = this.gpu;
+    // A GPU that acts as an older one would not refuse it.
+    if (sharedBytes > info.sharedMemoryPerBlock) {
+      throw new SinterError('DEVICE', `a generated kernel needs more shared memory than ${info.name} has`);
+    }
     const key = [versions.nvrtc, ...this.options, PRELUDE, source].join('\n');
     let binary: Uint8Array | undefined = yield* this.disk.read(key);
     if (!binary) {

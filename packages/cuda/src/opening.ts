@@ -1,5 +1,6 @@
-import { type Coroutine, complete, type Device, messageOf, SinterError, together } from '@sinter/core';
+import { type Coroutine, complete, type Device, type Emulation, messageOf, SinterError, together } from '@sinter/core';
 import { type CudaAddon, cudaAddon, type GpuInfo, type MatmulDescription } from '@sinter/native';
+import { type Capabilities, capabilitiesOf } from './capabilities.js';
 import { CudaDevice, type OpenedGpu } from './device.js';
 import { resultOf } from './jobs.js';
 import { compileOptions } from './kernel-cache.js';
@@ -19,6 +20,7 @@ export interface CudaOptions {
   readonly libraryPath: string;
   /** With false, cuDNN is not opened until `configure` asks for it. */
   readonly cudnn?: boolean;
+  readonly emulate?: readonly Emulation[];
 }
 
 /** The oldest compute capability that CUDA 13 compiles for. */
@@ -29,7 +31,7 @@ const MIN_ARCHITECTURE = 75;
 const FIRST_KERNEL = 'extern "C" __global__ void run() {}';
 const FIRST_MATMUL: MatmulDescription = {
   ...{ m: 256, n: 256, k: 256, batch: 1, strideA: 0, strideB: 0, transposeA: true, transposeB: false },
-  ...{ typeA: 'float32', typeB: 'float32', dtype: 'float32', tf32: true, bias: false, residual: false, relu: false },
+  ...{ typeA: 'float32', typeB: 'float32', dtype: 'float32', tf32: false, bias: false, residual: false, relu: false },
   ...{ workspaceLimit: 0, choices: 1 },
 };
 let hasStartedNvrtc = false;
@@ -37,7 +39,7 @@ let hasStartedNvrtc = false;
 function startNvrtc(addon: CudaAddon, version: number): void {
   // From release 12.9 it would answer from the driver's cache, without starting.
   const uncached = version >= 12090 ? ['--no-cache'] : [];
-  if (!hasStartedNvrtc) addon.compile(FIRST_KERNEL, [...compileOptions(MIN_ARCHITECTURE), ...uncached]);
+  if (!hasStartedNvrtc) addon.compile(FIRST_KERNEL, [...compileOptions(`sm_${MIN_ARCHITECTURE}`), ...uncached]);
   hasStartedNvrtc = true;
 }
 
@@ -52,14 +54,24 @@ export function listGpus(): GpuInfo[] {
   }
 }
 
-function* openGpu(addon: CudaAddon, index: number): Coroutine<OpenedGpu> {
+/** Some drivers claim to have pools, and then cannot make one. */
+function* openContext(addon: CudaAddon, index: number, info: Capabilities): Coroutine<OpenedGpu> {
+  try {
+    return { info, context: yield* resultOf(addon, addon.openContext(index, info)) };
+  } catch (error) {
+    if (!messageOf(error).startsWith('creating a memory pool')) throw error;
+    return yield* openContext(addon, index, { ...info, pools: false });
+  }
+}
+
+function* openGpu(addon: CudaAddon, index: number, emulate?: readonly Emulation[]): Coroutine<OpenedGpu> {
   yield* startDriver(addon);
   const count = addon.countGpus();
   if (index >= count) throw new Error(`there is no GPU ${index}: ${count} can be seen. Check CUDA_VISIBLE_DEVICES.`);
-  const info = addon.describeGpu(index);
+  const info = capabilitiesOf(addon.describeGpu(index), emulate);
   if (info.architecture < MIN_ARCHITECTURE)
     throw new Error(`${info.name} is too old: compute capability 7.5 is needed.`);
-  return { info, context: yield* resultOf(addon, addon.openContext(index)) };
+  return yield* openContext(addon, index, info);
 }
 
 /** Gives a function that has the result or throws the error, which can so wait behind one that matters more. */
@@ -75,13 +87,19 @@ function* deferringFailure<Result>(work: Coroutine<Result>): Coroutine<() => Res
 }
 
 /** Opens a GPU and the libraries side by side, or throws a `NO_GPU` error that gives the cause and the cure. */
-export function* openCudaDevice({ index, cacheDir, libraryPath, cudnn = true }: CudaOptions): Coroutine<Device> {
+export function* openCudaDevice({
+  index,
+  cacheDir,
+  libraryPath,
+  cudnn = true,
+  emulate,
+}: CudaOptions): Coroutine<Device> {
   try {
     const addon = cudaAddon();
     const driver = yield* loadDriver(addon);
     const [libraries, opened] = (yield* together<unknown>([
       deferringFailure(openLibraries(addon, driver, libraryPath, cudnn, (version) => startNvrtc(addon, version))),
-      openGpu(addon, index),
+      openGpu(addon, index, emulate),
     ])) as [() => OpenLibraries, OpenedGpu];
     const withCudnn = () => acceptLibraries(addon, complete(openLibraries(addon, driver, libraryPath)));
     const device = new CudaDevice(
@@ -91,7 +109,7 @@ export function* openCudaDevice({ index, cacheDir, libraryPath, cudnn = true }: 
       cacheDir,
       cudnn ? undefined : withCudnn,
     );
-    addon.planMatmul(device.context.gpu.handle, FIRST_MATMUL);
+    addon.planMatmul(device.context.gpu.handle, { ...FIRST_MATMUL, tf32: opened.info.tf32 });
     return device;
   } catch (cause) {
     throw cause instanceof SinterError ? cause : new SinterError('NO_GPU', messageOf(cause), { cause });

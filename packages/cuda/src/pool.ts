@@ -1,4 +1,5 @@
 import { ALIGNMENT, alignUp, type DeviceBuffer, MemoryBudget } from '@sinter/core';
+import { type Allocator, allocatorFor, CHUNK } from './allocators.js';
 import type { Gpu } from './gpu.js';
 
 export interface GpuBuffer extends DeviceBuffer {
@@ -11,8 +12,6 @@ export interface Loan extends GpuBuffer {
   valid: boolean;
 }
 
-/** The driver's pool grows by multiples of this. */
-const CHUNK = 32 << 20;
 /** Left to the driver when all the rest is taken at once: kernels, CUDA graphs and the libraries live outside the pool. */
 const HEADROOM = 2 ** 30;
 
@@ -27,6 +26,7 @@ export const capacityFor = (bytes: number): number =>
  */
 export class Pool {
   readonly budget: MemoryBudget;
+  private readonly allocator: Allocator;
   private readonly spares = new Map<number, GpuBuffer[]>();
   private spareBytes = 0;
   private arena: GpuBuffer | undefined;
@@ -38,6 +38,7 @@ export class Pool {
 
   constructor(private readonly gpu: Gpu) {
     this.budget = new MemoryBudget(gpu.info.memory);
+    this.allocator = allocatorFor(gpu);
   }
 
   get reserved(): number {
@@ -133,19 +134,19 @@ export class Pool {
     this.releaseArena();
     for (const loan of this.loans) this.endLoan(loan);
     this.floor = 0;
-    this.gpu.addon.trim(this.gpu.handle, 0);
+    this.allocator.trim(0);
   }
 
   private fillTo(floor: number): boolean {
-    const { addon, handle } = this.gpu;
+    const { allocator } = this;
     const missing = floor - this.reserved;
     if (missing > 0) {
-      const address = addon.allocate(handle, missing);
+      const address = allocator.allocate(missing);
       if (address === 0) return false;
-      addon.free(handle, address);
+      allocator.free(address);
     }
     this.floor = Math.max(floor, 0);
-    addon.trim(handle, this.floor);
+    allocator.trim(this.floor);
     return true;
   }
 
@@ -158,14 +159,14 @@ export class Pool {
 
   /** An address, or 0 if the driver has no room, or its pool would outgrow the limit. */
   private fetch(capacity: number): number {
-    const { addon, handle } = this.gpu;
-    if (this.budget.limit === this.budget.total) return addon.allocate(handle, capacity);
+    const { allocator } = this;
+    if (this.budget.limit === this.budget.total) return allocator.allocate(capacity);
     const limit = Math.max(this.budget.limit, CHUNK);
     if (this.held + capacity > limit) return 0;
-    const address = addon.allocate(handle, capacity);
+    const address = allocator.allocate(capacity);
     if (address === 0 || this.reserved <= limit) return address;
-    addon.free(handle, address);
-    addon.trim(handle, 0);
+    allocator.free(address);
+    allocator.trim(0);
     return 0;
   }
 
@@ -179,7 +180,7 @@ export class Pool {
 
   private release({ address, capacity }: GpuBuffer): void {
     this.held -= capacity;
-    this.gpu.addon.free(this.gpu.handle, address);
+    this.allocator.free(address);
   }
 
   private releaseSpares(): void {

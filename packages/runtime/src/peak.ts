@@ -17,6 +17,7 @@ import type { Runtime } from './runtime.js';
 export interface Peak {
   /** Bytes read and written. */
   readonly gigabytesPerSecond: number;
+  /** A precision that the device has no hardware for has fp32's figure, since that is what runs in its place. */
   readonly teraflops: Readonly<Record<Precision, number>>;
 }
 
@@ -50,7 +51,7 @@ function time(runtime: Runtime, work: (x: Value) => Value, shape: Shape, dtype: 
 
 /** Under a tight memory limit the matrices are smaller, and the figures lower. */
 export function measurePeak(runtime: Runtime): Peak {
-  const { budget, kind } = runtime.device;
+  const { budget, kind, precisions } = runtime.device;
   const { peak } = budget;
   let side = LARGEST_SIDE[kind];
   // The tuner works on copies of its own.
@@ -62,7 +63,10 @@ export function measurePeak(runtime: Runtime): Peak {
   try {
     const elements = 2 * side ** 2;
     const gigabytesPerSecond = (2 * 4 * elements) / 1e6 / time(runtime, neg, [elements], 'float32', 'fp32');
-    const [fp32, tf32, fp16, bf16] = (['fp32', 'tf32', 'fp16', 'bf16'] as const).map(teraflopsIn);
+    const fp32 = teraflopsIn('fp32');
+    const [tf32, fp16, bf16] = (['tf32', 'fp16', 'bf16'] as const).map((precision) =>
+      precisions.includes(precision) ? teraflopsIn(precision) : fp32,
+    );
     return { gigabytesPerSecond, teraflops: { fp32, tf32, fp16, bf16 } };
   } finally {
     budget.peak = peak;

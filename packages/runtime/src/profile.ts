@@ -1,4 +1,4 @@
-import { boundGraph, describeStep, type FlatGraph, type StepReport, workIn } from '@sinter/core';
+import { boundGraph, describeStep, type FlatGraph, type Precision, type StepReport, workIn } from '@sinter/core';
 import type { Peak } from './peak.js';
 import type { Observer } from './programs/plan.js';
 import { adviceFor, precisionOf } from './tensor-cores.js';
@@ -41,11 +41,16 @@ export interface ProfiledStep extends TimedStepReport {
   readonly advice?: string;
 }
 
-function rate({ report, body }: TimedRun[number], program: number, peak: Peak): ProfiledStep {
+function rate(
+  { report, body }: TimedRun[number],
+  program: number,
+  peak: Peak,
+  precisions: readonly Precision[],
+): ProfiledStep {
   const { multiplications, bytes } = workIn(body);
   const perMillisecond = (amount: number): number => (report.milliseconds > 0 ? amount / report.milliseconds : 0);
   const [teraflops, gigabytesPerSecond] = [perMillisecond(2 * multiplications) / 1e9, perMillisecond(bytes) / 1e6];
-  const [precision, advice] = [precisionOf(body), adviceFor(body)];
+  const [precision, advice] = [precisionOf(body), adviceFor(body, precisions)];
   return {
     ...report,
     program,
@@ -68,6 +73,7 @@ export class Profile {
   readonly steps: readonly ProfiledStep[];
   /** The sum of the steps' times. */
   readonly milliseconds: number;
+  readonly #precisions: readonly Precision[];
 
   /** @internal */
   constructor(
@@ -75,8 +81,10 @@ export class Profile {
     readonly device: string,
     readonly peak: Peak,
     runs: readonly TimedRun[],
+    precisions: readonly Precision[],
   ) {
-    this.steps = runs.flatMap((run, program) => run.map((step) => rate(step, program, peak)));
+    this.#precisions = precisions;
+    this.steps = runs.flatMap((run, program) => run.map((step) => rate(step, program, peak, precisions)));
     this.milliseconds = totalOf(this.steps);
   }
 
@@ -101,7 +109,9 @@ export class Profile {
       const advice = steps[i - 1]?.advice;
       return [cells.join('  '), ...(advice ? [`${' '.repeat(widths[0])}  ${advice}`] : [])];
     });
-    const products = Object.entries(this.peak.teraflops).map(([name, teraflops]) => `${figure(teraflops)} in ${name}`);
+    const products = Object.entries(this.peak.teraflops)
+      .filter(([name]) => this.#precisions.includes(name as Precision))
+      .map(([name, teraflops]) => `${figure(teraflops)} in ${name}`);
     return [
       `${steps.length} ${steps.length === 1 ? 'step' : 'steps'} in ${figure(this.milliseconds)} ms on ${this.device}`,
       `Peak: ${figure(this.peak.gigabytesPerSecond)} GB/s; TFLOP/s ${products.join(', ')}`,

@@ -1,4 +1,4 @@
-import { bytesOf, type HostArray, type Value } from '@sinter/core';
+import { bytesOf, type HostArray, QUEUED_DOWNLOAD_BYTES, type Value } from '@sinter/core';
 import { checkUsable, computeOnHost } from './admission.js';
 import type { Evaluator } from './evaluator.js';
 import type { Ledger } from './ledger.js';
@@ -38,7 +38,7 @@ export class Reader {
     if (!storage) return;
     const { status } = storage;
     if (storage.parked) into.set(storage.parked);
-    const copied = storage.parked ? undefined : this.context.device.downloadAsync(storage.borrow(), into);
+    const copied = storage.parked ? undefined : this.downloadAsync(storage, into);
     const checked = status?.run.open ? this.context.statuses.fetchAsync() : undefined;
     // The caller may free `into` once this settles, so the copy is awaited even if the status fails first.
     await Promise.all([copied, checked]).finally(() => copied);
@@ -51,6 +51,14 @@ export class Reader {
     this.context.device.synchronize();
     this.context.statuses.fetch();
     throwIfFailed(storage.status);
+  }
+
+  private downloadAsync(storage: Storage, into: Uint8Array): Promise<void> {
+    const { device } = this.context;
+    if (into.length <= QUEUED_DOWNLOAD_BYTES) return device.downloadAsync(storage.borrow(), into);
+    const buffer = storage.onDevice();
+    storage.retain();
+    return device.downloadAsync(buffer, into).finally(() => storage.release());
   }
 
   /** Fills `into` if the host has the elements. Otherwise it gives the storage to download. */

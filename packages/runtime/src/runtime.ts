@@ -288,7 +288,7 @@ export class Runtime {
   profile(work: () => unknown): Profile | Promise<Profile> {
     const runs: TimedRun[] = [];
     const peak = this.peak();
-    const finish = (): Profile => new Profile(this.device.description, peak, runs);
+    const finish = (): Profile => new Profile(this.device.description, peak, runs, this.device.precisions);
     const result = this.observe(work, timingInto(runs));
     return result instanceof Promise ? result.then(finish) : finish();
   }

@@ -32,9 +32,9 @@ export const openRuntimes = (): Runtime[] => [...runtimes.values()];
 
 export const referenceRuntime = (): Runtime => open('cpu', () => new ReferenceDevice());
 
-function* openGpu(name: string, index: number, { cacheDir, libraryPath }: Settings): Coroutine<Runtime> {
+function* openGpu(name: string, index: number, { cacheDir, libraryPath, emulate }: Settings): Coroutine<Runtime> {
   try {
-    const device = yield* openCudaDevice({ index, cacheDir, libraryPath, cudnn: settings().cudnn });
+    const device = yield* openCudaDevice({ index, cacheDir, libraryPath, emulate, cudnn: settings().cudnn });
     return open(name, () => device);
   } finally {
     opening.delete(name);
@@ -54,7 +54,8 @@ function lookFor(chosen: Settings): Runtime | Background<Runtime> | undefined {
 }
 
 function doWithoutGpu({ device }: Settings, error: unknown): undefined {
-  if (device !== 'auto' || isOutOfMemory(error)) throw error;
+  const isMistake = error instanceof SinterError && error.code === 'INVALID_SETTING';
+  if (device !== 'auto' || isMistake || isOutOfMemory(error)) throw error;
   if (noGpuCause !== undefined) return undefined;
   noGpuCause = messageOf(error);
   process.emitWarning(`Sinter is running without a GPU: ${noGpuCause}`, { code: 'SINTER_NO_GPU' });

@@ -5,6 +5,8 @@ import {
   type ByteSize,
   DEFAULT_POLICY,
   type DeviceSettings,
+  EMULATIONS,
+  type Emulation,
   ENGINE_GRAMMARS,
   type EngineOptions,
   type Grammar,
@@ -38,6 +40,8 @@ export interface Settings extends Policy, DeviceSettings {
   readonly cacheDir: string;
   /** Folders to search first for NVIDIA's libraries, separated as in `PATH`. */
   readonly libraryPath: string;
+  /** Has a GPU act as an older card, or do without something, from when it is opened. For testing. */
+  readonly emulate: readonly Emulation[];
 }
 
 /** What `configure` takes: any of the settings, with sizes as bytes or as text. */
@@ -74,6 +78,7 @@ const GRAMMARS: { readonly [Name in keyof Settings]: Grammar<Settings[Name]> } =
   nvtx: SWITCH,
   cacheDir: text('a folder'),
   libraryPath: text('a list of folders'),
+  emulate: EMULATIONS,
 };
 
 const NAMES = Object.keys(GRAMMARS) as (keyof Settings)[];
@@ -90,6 +95,7 @@ const defaults = (variables: NodeJS.ProcessEnv): Settings => ({
   nvtx: false,
   cacheDir: join(variables.XDG_CACHE_HOME || join(homedir(), '.cache'), 'sinter'),
   libraryPath: '',
+  emulate: [],
 });
 
 const variableOf = (name: string): string => `SINTER_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`;

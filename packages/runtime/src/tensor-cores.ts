@@ -45,12 +45,16 @@ function innermostSizes(product: Value): Record<string, number> {
 }
 
 /** What keeps a step from the full speed of Tensor Cores, and what to change. */
-export function adviceFor(body: FlatGraph): string | undefined {
+export function adviceFor(body: FlatGraph, precisions: readonly Precision[]): string | undefined {
   const precision = precisionOf(body);
   if (!precision || !isProduct(body.nodes[body.outputs[0]].op)) return undefined;
   const [product] = inflate(body).outputs;
   const sizes = Object.entries(innermostSizes(product));
   if (sizes.length === 0 || isShallow(product)) return undefined;
+  if (!precisions.includes(precision === 'fp32' ? 'tf32' : precision)) {
+    const cure = precision === 'fp32' ? "Set precision to 'fp16'" : 'Use float16';
+    return `This GPU has no Tensor Cores for ${precision}. ${cure} if its accuracy and range are enough.`;
+  }
   if (precision === 'fp32') return "Tensor Cores are off in fp32. Set precision to 'tf32' if its accuracy is enough.";
   const multiple = MULTIPLES[precision];
   const changes = sizes

@@ -7,6 +7,7 @@ import {
   dim,
   encode,
   type HostArray,
+  precisionOn,
   type Scalar,
   type Shape,
   type StepReport,
@@ -46,7 +47,7 @@ export class Partition {
   /** The graph's constants must stay as they are until this settles. */
   static async load(target: Target, graph: OrtGraph, shared: Constants): Promise<Partition> {
     const { inputs, outputs, values } = graph;
-    const turned = turnedNamesIn(graph, target.settings.precision);
+    const turned = turnedNamesIn(graph, precisionOn(target.runtime.device, target.settings.precision));
     const nodes = [...[...turned].map(turningBack), ...graph.nodes];
     const readOnHost = hostValuesOf(nodes);
     const keptAs = (name: string): string => turned.get(name) ?? name;

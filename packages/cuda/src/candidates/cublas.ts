@@ -62,8 +62,8 @@ function widenedRoute(product: Value, specialised: boolean, limit: number): Rout
 export function cublasFamilies(gpu: Gpu, product: Value, specialised: boolean, workspaceLimit: number): Family[] {
   if (!suitsCublas(product) || needsIm2col(product)) return [];
   const float8 = float8Of(product);
-  // FP8 came with compute capability 8.9, and cuBLASLt has nothing for two operands of e5m2.
-  if (float8 && (gpu.info.architecture < 89 || !float8.includes('e4m3'))) {
+  // cuBLASLt has nothing for two operands of e5m2.
+  if (float8 && (!gpu.info.fp8 || !float8.includes('e4m3'))) {
     const library = { engine: 'cuBLASLt', route: 'float16', tries: FEWER_TRIES } as const;
     return [libraryFamily(gpu, library, () => planOf(gpu, widenedRoute(product, specialised, workspaceLimit)))];
   }

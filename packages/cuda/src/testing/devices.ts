@@ -1,8 +1,9 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { complete } from '@sinter/core';
+import { complete, EMULATIONS } from '@sinter/core';
 import { afterAll } from 'vitest';
+import { capabilitiesOf } from '../capabilities.js';
 import { CudaDevice } from '../device.js';
 import { openCudaDevice } from '../index.js';
 import { hostAddon } from './host-addon.js';
@@ -12,13 +13,21 @@ afterAll(() => rmSync(root, { recursive: true, force: true }));
 
 export const emptyFolder = () => mkdtempSync(join(root, 'folder-'));
 
-export const deviceOver = (addon, cacheDir = emptyFolder()) =>
-  new CudaDevice(addon, { info: addon.describeGpu(0) }, { driver: 0, nvrtc: 0, cublasLt: 0 }, cacheDir);
+export const deviceOver = (addon, cacheDir = emptyFolder(), emulate = []) =>
+  new CudaDevice(
+    addon,
+    { info: capabilitiesOf(addon.describeGpu(0), emulate) },
+    { driver: 0, nvrtc: 0, cublasLt: 0 },
+    cacheDir,
+  );
 
-export const hostDevice = ({ cacheDir, ...options } = {}) => deviceOver(hostAddon(options), cacheDir);
+export const hostDevice = ({ cacheDir, emulate, ...options } = {}) => deviceOver(hostAddon(options), cacheDir, emulate);
 
-export const gpuDevice = ({ cacheDir = emptyFolder() } = {}) =>
-  complete(openCudaDevice({ index: 0, cacheDir, libraryPath: process.env.SINTER_LIBRARY_PATH ?? '' }));
+export const gpuDevice = ({
+  cacheDir = emptyFolder(),
+  emulate = EMULATIONS.parse(process.env.SINTER_EMULATE ?? ''),
+} = {}) =>
+  complete(openCudaDevice({ index: 0, cacheDir, emulate, libraryPath: process.env.SINTER_LIBRARY_PATH ?? '' }));
 
 /** Under `SINTER_DEVICE=cuda`, a GPU that cannot be opened fails the tests instead of skipping them. */
 export const hasGpu = (() => {

@@ -29,7 +29,7 @@ function sizedBy(matmul, args) {
  *
  * Jobs and events are done `latency` milliseconds late. `library.choicesFor` and `workspaceOf` may be replaced to vary the library.
  */
-export function hostAddon({ memory = 2 ** 30, latency = 0 } = {}) {
+export function hostAddon({ memory = 2 ** 30, latency = 0, card } = {}) {
   const host = hostLauncher();
   const allocated = new Map();
   const counts = { compiled: 0, captured: 0, replayed: 0, timed: 0, planned: 0, cancelled: 0 };
@@ -88,7 +88,14 @@ export function hostAddon({ memory = 2 ** 30, latency = 0 } = {}) {
     counts,
     startJob: jobs.start,
     openContext: () => jobs.start(() => ({})),
-    describeGpu: () => ({ name: 'the host', architecture: 80, memory }),
+    describeGpu: () => ({
+      ...{ name: 'the host', architecture: 80, memory, multiprocessors: 108, threadsPerMultiprocessor: 2048 },
+      ...{ sharedMemoryPerMultiprocessor: 164 << 10, sharedMemoryPerBlock: 163 << 10, l2Cache: 40 << 20 },
+      ...{ pools: true, integrated: false, tcc: true, ...card },
+    }),
+    compilerArchitectures: () => [75, 80, 86, 89, 90],
+    avoidMatmulAlgorithms() {},
+    wasRefusedPinning: () => false,
     openGpu(_, hear) {
       listener = hear;
     },

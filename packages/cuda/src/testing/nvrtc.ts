@@ -12,6 +12,8 @@ export const NVRTC = join(TOOLS, 'nvrtc/lib/libnvrtc.so.13');
 export function compileWithNvrtc(sources, architecture) {
   const addon = cudaAddon();
   complete(openNvrtc(addon, NVRTC));
-  const jobs = sources.map((source) => addon.compile(source, compileOptions(architecture)));
+  const jobs = sources.map((source) =>
+    addon.compile(source, compileOptions(typeof architecture === 'number' ? `sm_${architecture}` : architecture)),
+  );
   return complete(together(jobs.map((job) => resultOf(addon, job))));
 }

@@ -30,6 +30,7 @@ import {
 } from '@sinter/core';
 import { isInDoubt, RunStatus, StatusLog } from '../status.js';
 import { Storage } from '../storage.js';
+import { policyOn } from './device-policy.js';
 import { countRun, type WeightTransform, WeightTransforms, withOutputs } from './prepared-weights.js';
 import { Verdicts } from './weight-assumptions.js';
 
@@ -116,8 +117,8 @@ export class Plan {
   ): Coroutine<Plan> {
     const { device, transforms } = context;
     const compilation = example
-      ? yield* compileGeneral(graph, example.env, policy, device.fused, updates, refused)
-      : yield* compileGraph(graph, policy, device.fused, updates, refused);
+      ? yield* compileGeneral(graph, example.env, policyOn(device, policy), device.fused, updates, refused)
+      : yield* compileGraph(graph, policyOn(device, policy), device.fused, updates, refused);
     const { prepare, main } = compilation;
     const transform = prepare && (yield* transforms.acquire(prepare));
     const weights = prepare?.inputs.map((place) => inputs[place]);
