@@ -38,6 +38,8 @@ export interface ProviderOptions extends Pick<SettingChanges, (typeof SESSION_SE
   readonly deviceId?: number;
   /** Outputs whose names match stay on the device, unless `preferredOutputLocation` places them. */
   readonly keepOnDevice?: RegExp;
+  /** Outputs on the host whose names match are computed only when their `data` is first read, which blocks. */
+  readonly computeOnRead?: RegExp;
   /** Settings for single Conv and ConvTranspose nodes, by their names in `explain`. */
   readonly convolutions?: Readonly<Record<string, EngineOptions>>;
   /** Nodes that compute in float32 whatever the precision or the model's type, by their names in `explain`. */
@@ -45,7 +47,7 @@ export interface ProviderOptions extends Pick<SettingChanges, (typeof SESSION_SE
 }
 
 function settingsFor(entry: ProviderOptions): Settings {
-  const { name: _, keepOnDevice: __, convolutions: ___, keepFloat32: ____, deviceId, ...changes } = entry;
+  const { name, keepOnDevice, computeOnRead, convolutions, keepFloat32, deviceId, ...changes } = entry;
   const chosen = settingsWith(changes);
   const shared = Object.keys(changes).find((name) => !SESSION_SETTINGS.some((own) => own === name));
   if (shared) throw new SinterError('INVALID_SETTING', `${shared} is a setting of the whole process: use configure`);
@@ -91,7 +93,7 @@ function createBackend(ort: OnnxRuntime): Backend {
     const [given = 'sinter'] = options.executionProviders ?? [];
     const entry = (typeof given === 'string' ? { name: given } : given) as ProviderOptions;
     const chosen = settingsFor(entry);
-    const locations = new OutputLocations(options.preferredOutputLocation, entry.keepOnDevice);
+    const locations = new OutputLocations(options.preferredOutputLocation, entry.keepOnDevice, entry.computeOnRead);
     const engines = enginesOf(entry.convolutions);
     const kept = keptNodesOf(entry.keepFloat32);
     const choices = { settings: chosen, engines, kept, locations };
@@ -131,8 +133,13 @@ export function register(ort: OnnxRuntime): void {
 }
 
 /** InferenceSession has no public way to reach its handler. */
-export function handlerOf(op: string, session: InferenceSession): Handler {
+export function findHandler(session: InferenceSession | undefined): Handler | undefined {
   const handler = (session as unknown as { handler: Handler } | undefined)?.handler;
-  if (handler && handlers.has(handler)) return handler;
+  return handler && handlers.has(handler) ? handler : undefined;
+}
+
+export function handlerOf(op: string, session: InferenceSession | undefined): Handler {
+  const handler = findHandler(session);
+  if (handler) return handler;
   throw new SinterError('INVALID_ARGUMENT', `${op}: the session was not created with 'sinter' as its first provider`);
 }

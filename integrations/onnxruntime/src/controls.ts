@@ -2,10 +2,19 @@ import { invalid } from '@sinter/core';
 import { findRuntime, type Profile, type RuntimeStats, referenceRuntime } from '@sinter/runtime';
 import type { InferenceSession } from 'onnxruntime-node';
 import { handlerOf } from './backend.js';
+import { generateReportOf, mainSessionOf, modelOf } from './generation/accelerate.js';
 import type { Explanation } from './handler.js';
 
-/** Says where each node of a session runs, why any was left to the CPU provider, and what ran each step. */
-export const explain = (session: InferenceSession): Explanation => handlerOf('explain', session).explain();
+/**
+ * Says where each node of a session runs, why any was left to the CPU provider, and what ran each step. Given a pipeline
+ * or a model of transformers.js, it explains the decoder's session, or the only one.
+ */
+export function explain(session: InferenceSession | { readonly sessions: object } | { readonly model: object }): Explanation {
+  const model = modelOf(session);
+  const handler = handlerOf('explain', model ? mainSessionOf(model) : (session as InferenceSession));
+  const generate = generateReportOf(handler);
+  return { ...handler.explain(), ...(generate && { generate }) };
+}
 
 /**
  * Runs the session once on `feeds`, timing each step on its own, and gives their rates against the device's peak. Other

@@ -1,20 +1,16 @@
-import { invalid, precisionOn, SinterError, withPrintableMessage } from '@sinter/core';
-import {
-  type OrtFeed,
-  type OrtModel,
-  type OrtRunOptions,
-  OrtSession,
-  type OrtTensor,
-  type OrtValueInfo,
-} from '@sinter/native';
-import type { Profile, Runtime, Settings } from '@sinter/runtime';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { type DType, invalid, precisionOn, SinterError, Value, withPrintableMessage } from '@sinter/core';
+import { type OrtModel, type OrtRunOptions, OrtSession, type OrtTensor, type OrtValueInfo } from '@sinter/native';
+import type { GraphPrograms, Profile, Runtime, Settings, TracedGraph } from '@sinter/runtime';
 import { collectingWhenFull } from '@sinter/runtime';
 import type { InferenceSession, OnnxValue, SessionHandler, Tensor } from 'onnxruntime-node';
-import { dtypeOf, elementsOf, typeCodeOf, typeNameOf } from './element-types.js';
+import { DeferredOutputs } from './deferred-outputs.js';
+import { dtypeOf, elementsOf, typeNameOf } from './element-types.js';
+import { Executor, type Outcome, type Output, releaseAll } from './executor.js';
 import { Gate } from './gate.js';
 import { type GpuBuffer, gpuBufferOf, holdAs } from './gpu-tensors.js';
-import type { Explanation, Handler, OnnxRuntime } from './handler.js';
-import { checkAttached, describeTensor } from './host-tensors.js';
+import type { DeviceSession, Explanation, Handler, OnnxRuntime } from './handler.js';
+import { describeTensor } from './host-tensors.js';
 import { labelOf } from './lower/rules.js';
 import {
   checkEngines,
@@ -28,7 +24,8 @@ import { type Fetch, OutputReader } from './outputs.js';
 import type { NodeReport } from './placement.js';
 import type { Target } from './programs/lowering.js';
 import { Provider } from './provider.js';
-import { Shortcut } from './shortcut.js';
+import { type Want, Wants } from './selection.js';
+import { type Feed, Shortcut } from './shortcut.js';
 import { hooksAwaiting } from './waiting-hooks.js';
 
 /** A run holds its inputs and outputs on the device, so further runs of a session wait on the host. */
@@ -71,8 +68,12 @@ export async function createDeviceHandler(
     session.release();
     throw error;
   });
+  const sampling = provider.runtime.newPrograms('The sampling of tokens', settings);
+  let shortcut: Shortcut | undefined;
   const free = (): void => {
     session.release();
+    shortcut?.dispose();
+    sampling.dispose();
     provider.dispose();
   };
   try {
@@ -84,13 +85,20 @@ export async function createDeviceHandler(
     }
     checkEngines(engines, nodes);
     checkKeptNodes(kept, nodes);
-    const reader = new OutputReader(ort.Tensor, provider, locations.among(model.outputs.map(({ name }) => name)));
+    const { runtime } = provider;
     // A profile is of ONNX Runtime's own runs.
-    const isAllOurs = nodes.every((node) => node.provider === 'sinter' && node.op !== 'If');
-    const shortcut =
-      isAllOurs && sessionOptions.profilePrefix === undefined ? Shortcut.for(provider, model) : undefined;
-    provider.anticipate();
-    return new DeviceHandler({ session, provider, model, nodes, reader, shortcut, free });
+    const mayBypass = nodes.every((node) => node.provider === 'sinter') && sessionOptions.profilePrefix === undefined;
+    const ways = mayBypass ? provider.waysThrough(model) : undefined;
+    shortcut = ways && new Shortcut(runtime, model.inputs, ways);
+    const { outputs } = model;
+    const executor = new Executor(session, provider, model, shortcut);
+    const stays = outputs.map(({ name }) => locations.stays(name));
+    const reader = new OutputReader(ort.Tensor, runtime, outputs, stays);
+    const waits = outputs.map(({ name, type }) => locations.isDeferred(name) && dtypeOf(type) !== 'bfloat16');
+    const deferred = new DeferredOutputs(new Set([...waits.keys()].filter((i) => waits[i])), runtime, executor, shortcut);
+    if (shortcut) shortcut.anticipate(new Wants(waits.map((waiting) => (waiting ? 'shape' : 'all'))));
+    else provider.anticipate();
+    return new DeviceHandler({ session, provider, model, nodes, executor, reader, deferred, sampling, free });
   } catch (error) {
     free();
     throw withPrintableMessage(provider.placement.explainFailure(error));
@@ -103,22 +111,37 @@ interface Loaded {
   readonly model: OrtModel;
   readonly nodes: readonly NodeReport[];
   readonly reader: OutputReader;
-  readonly shortcut: Shortcut | undefined;
+  readonly executor: Executor;
+  readonly deferred: DeferredOutputs;
+  readonly sampling: GraphPrograms<TracedGraph>;
   readonly free: () => void;
 }
 
-class DeviceHandler implements Handler {
+const DEFAULT_RUN = runOptionsOf({});
+
+class DeviceHandler implements Handler, DeviceSession {
   readonly runtime: Runtime;
+  readonly settings: Settings;
+  readonly samplingPrograms: GraphPrograms<TracedGraph>;
+  readonly onDevice: DeviceSession = this;
   readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly InferenceSession.ValueMetadata[];
   readonly outputMetadata: readonly InferenceSession.ValueMetadata[];
+  /** For each input, its name in errors and its type. */
+  private readonly ports: readonly { readonly label: string; readonly type: string | undefined }[];
+  /** For each output, the fetch of it into a new tensor. */
+  private readonly plainFetches: ReadonlyMap<string, Fetch>;
   private readonly gate = new Gate(MOST_RUNS);
   private released: Promise<void> | undefined;
 
   constructor(private readonly loaded: Loaded) {
     const { inputs, outputs } = loaded.model;
     this.runtime = loaded.provider.runtime;
+    this.settings = loaded.provider.target.settings;
+    this.samplingPrograms = loaded.sampling;
+    this.ports = inputs.map(({ name, type }) => ({ label: `input '${name}'`, type: type === undefined ? type : typeNameOf(type) }));
+    this.plainFetches = new Map(outputs.map(({ name }, position) => [name, { name, position, target: null }]));
     this.inputNames = inputs.map(({ name }) => name);
     this.outputNames = outputs.map(({ name }) => name);
     this.inputMetadata = inputs.map(metadataOf);
@@ -133,18 +156,52 @@ class DeviceHandler implements Handler {
   ): Promise<SessionHandler.ReturnType> {
     this.checkAlive();
     const runOptions = runOptionsOf(options);
-    const wanted = Object.entries(fetches).map(([name, target]) => this.fetchOf(name, target));
-    const given: OrtFeed[] = [];
+    const wanted: Fetch[] = [];
+    const each = new Array<Want>(this.outputNames.length).fill('none');
+    for (const name in fetches) {
+      const fetch = this.fetchOf(name, fetches[name]);
+      wanted.push(fetch);
+      each[fetch.position] = !fetch.target && this.loaded.deferred.positions.has(fetch.position) ? 'shape' : 'all';
+    }
+    const given: Feed[] = [];
     try {
       // Feeds on the device are held at once, so that the user may dispose of them while the run waits.
-      for (const input of this.loaded.model.inputs) given.push(this.feedOf(input, feeds[input.name]));
-      const execute = () => this.execute(given, wanted, runOptions);
-      return await this.gate.run(() => this.loaded.provider.limited(() => collectingWhenFull(this.runtime, execute)));
+      for (let i = 0; i < this.ports.length; i++) given.push(this.feedOf(i, feeds[this.inputNames[i]]));
+      const result = this.execute(given, new Wants(each), runOptions, (outcome) => this.read(wanted, outcome));
+      // A loop of runs that wait for nothing else must still let the event loop turn, and the device is busy by then.
+      await Promise.allSettled([result, nextTurn()]);
+      return await result;
     } catch (error) {
       throw withPrintableMessage(error);
     } finally {
-      for (const { tensor } of given) if (tensor.token) this.loaded.provider.move(tensor.token, 0);
+      releaseAll(this.runtime, given);
     }
+  }
+
+  hold(feeds: SessionHandler.FeedsType): Value[] {
+    const held: Value[] = [];
+    try {
+      for (const [i, name] of this.inputNames.entries()) held.push(this.valueOf(this.feedOf(i, feeds[name])));
+      return held;
+    } catch (error) {
+      releaseAll(this.runtime, held);
+      throw withPrintableMessage(error);
+    }
+  }
+
+  async queue(inputs: readonly Value[], wants: Wants): Promise<(Value | undefined)[]> {
+    this.checkAlive();
+    const onDevice = (output: Output | undefined): Value | undefined => output && this.valueOf(output as Feed);
+    try {
+      return await this.execute(inputs, wants, DEFAULT_RUN, ({ outputs }) => outputs.map(onDevice));
+    } catch (error) {
+      throw withPrintableMessage(error);
+    }
+  }
+
+  tensorsOf(outputs: readonly (Value | undefined)[]): Promise<Record<string, OnnxValue>> {
+    const fetches = [...this.plainFetches.values()].filter(({ position }) => outputs[position]);
+    return this.read(fetches, { outputs });
   }
 
   async warmup(feeds: SessionHandler.FeedsType): Promise<void> {
@@ -161,20 +218,21 @@ class DeviceHandler implements Handler {
   }
 
   explain(): Explanation {
-    const { provider, nodes } = this.loaded;
+    const { provider, nodes, executor } = this.loaded;
     const { runtime, settings } = provider.target;
     return {
       device: runtime.device.description,
       precision: precisionOn(runtime.device, settings.precision),
       nodes: structuredClone(nodes),
-      steps: provider.steps(),
+      steps: executor.steps(),
     };
   }
 
   /** Runs that were begun before this still give their results. */
   dispose(): Promise<void> {
     forgotten.unregister(this);
-    this.released ??= this.gate.drained().then(this.loaded.free);
+    const { deferred, free } = this.loaded;
+    this.released ??= this.gate.drained().then(() => deferred.settle()).finally(free);
     return this.released;
   }
 
@@ -195,28 +253,31 @@ class DeviceHandler implements Handler {
     if (this.released) throw new SinterError('DISPOSED', 'the session has been released');
   }
 
-  /**
-   * What only Sinter reads or writes enters and leaves ONNX Runtime as tokens. So a model that is wholly ours costs one
-   * call back into JavaScript, and no copy beyond the upload and the download.
-   */
-  private async execute(
-    given: readonly OrtFeed[],
-    wanted: readonly Fetch[],
+  private execute<Result>(
+    feeds: readonly Feed[],
+    wants: Wants,
     options: OrtRunOptions,
-  ): Promise<SessionHandler.ReturnType> {
-    const { session, provider, reader, shortcut } = this.loaded;
-    const feeds: OrtFeed[] = [];
-    try {
-      for (const feed of given) feeds.push(feed.tensor.data ? await this.placed(feed) : feed);
-      const read = (outputs: readonly OrtTensor[]) => provider.limited(() => reader.readAll(wanted, outputs));
-      const names = wanted.map(({ name }) => name);
-      if (shortcut?.takes(feeds)) return await shortcut.run(feeds, names, read);
-      const fetches = names.map((name) => ({ name, onDevice: provider.placement.endsOnDevice(name) }));
-      for (const feed of feeds) checkAttached(feed);
-      return await session.run(feeds, fetches, options, read);
-    } finally {
-      for (const [i, feed] of feeds.entries()) if (feed !== given[i]) provider.move(feed.tensor.token ?? 0, 0);
-    }
+    take: (outcome: Outcome) => Result | Promise<Result>,
+  ): Promise<Result> {
+    const { provider, executor } = this.loaded;
+    const run = (): Promise<Result> => executor.run(feeds, wants, options, take);
+    return this.gate.run(() => provider.limited(() => collectingWhenFull(this.runtime, run)));
+  }
+
+  private read(fetches: readonly Fetch[], outcome: Outcome): Promise<SessionHandler.ReturnType> {
+    const { provider, reader, deferred } = this.loaded;
+    const { outputs } = outcome;
+    const isPartial = outputs.some((output) => output && !(output instanceof Value) && 'uncomputed' in output);
+    const defer = isPartial ? deferred.tensorsOf(reader.TensorClass, this, outcome) : undefined;
+    return provider.limited(() => reader.readAll(fetches, outputs, defer));
+  }
+
+  /** It takes over a value's hold, and uploads anything else. */
+  private valueOf(tensor: Value | OrtTensor<ArrayBuffer | ArrayBufferView>): Value {
+    if (tensor instanceof Value) return tensor;
+    const dtype = dtypeOf(tensor.type) as DType;
+    const data = elementsOf(tensor.data as ArrayBuffer, dtype);
+    return this.loaded.provider.limited(() => this.runtime.fromHost(data, tensor.shape, dtype));
   }
 
   private bufferOf(label: string, tensor: OnnxValue): GpuBuffer | undefined {
@@ -228,35 +289,20 @@ class DeviceHandler implements Handler {
   }
 
   private fetchOf(name: string, target: OnnxValue | null): Fetch {
-    if (!target) return { name, target };
+    const plain = this.plainFetches.get(name) as Fetch;
+    if (!target) return plain;
     const label = `the preallocated output '${name}'`;
     const buffer = this.bufferOf(label, target);
     if (!buffer) describeTensor(label, target);
-    return { name, target, buffer };
+    return { ...plain, target, buffer };
   }
 
-  /** A feed that is on the device gets a token, which the caller frees. */
-  private feedOf({ name, type }: OrtValueInfo, value: OnnxValue): OrtFeed {
-    const label = `input '${name}'`;
+  /** A feed that is on the device gets a hold, which the caller releases. */
+  private feedOf(input: number, value: OnnxValue): Feed {
+    const { label, type } = this.ports[input];
     const buffer = this.bufferOf(label, value);
     const onHost = buffer ? undefined : describeTensor(label, value);
-    const code = typeCodeOf(value.type);
-    if (type !== undefined && type !== code) invalid('run', `${label} must be ${typeNameOf(type)}, not ${value.type}`);
-    if (onHost) return { name, tensor: onHost };
-    const held = holdAs(buffer as GpuBuffer, value);
-    return { name, tensor: { type: code, shape: held.shape, token: this.loaded.provider.tensors.add(held) } };
-  }
-
-  /** Uploads a feed from the host if only Sinter reads it. */
-  private async placed(feed: OrtFeed): Promise<OrtFeed> {
-    const { name, tensor } = feed;
-    const { provider } = this.loaded;
-    const { placement, runtime, tensors } = provider;
-    const dtype = dtypeOf(tensor.type);
-    if (!dtype || !tensor.data || !placement.feedsDevice(name)) return feed;
-    checkAttached(feed);
-    const data = elementsOf(tensor.data, dtype);
-    const token = tensors.add(await provider.limited(() => runtime.fromHostAsync(data, tensor.shape, dtype)));
-    return { name, tensor: { type: tensor.type, shape: tensor.shape, token } };
+    if (type !== undefined && type !== value.type) invalid('run', `${label} must be ${type}, not ${value.type}`);
+    return onHost ?? holdAs(buffer as GpuBuffer, value);
   }
 }

@@ -60,17 +60,10 @@ export class DeviceTensors {
     return this.runtime.hold(value);
   }
 
-  /** Begins to download at once, so the token may be freed as soon as this returns. */
-  read(tensor: OrtTensor): Promise<HostArray> {
-    return this.using(tensor, (value) => this.runtime.readAsync(value));
-  }
-
-  readInto(tensor: OrtTensor, into: Uint8Array): Promise<void> {
-    return this.using(tensor, (value) => this.runtime.readInto(value, into));
-  }
-
   copy(from: OrtTensor, to: OrtTensor): Promise<void> | undefined {
-    if (to.data) return this.readInto(from, new Uint8Array(to.data));
+    const into = to.data && new Uint8Array(to.data);
+    // The download begins at once, so the token may be freed as soon as this returns.
+    if (into) return this.using(from, (value) => this.runtime.readInto(value, into));
     const dtype = deviceDtypeOf(from);
     const copy = from.data ? this.upload(elementsOf(from.data, dtype), to.shape, dtype) : this.add(this.hold(from));
     this.move(copy, to.token ?? 0);

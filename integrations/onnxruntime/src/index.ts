@@ -3,6 +3,7 @@ export type { Peak, Profile, ProfiledStep, RuntimeStats, SettingChanges, Setting
 export { configure, memory, resetPeakMemory, trim } from '@sinter/runtime';
 export { type ProviderOptions, register } from './backend.js';
 export { explain, profile, stats } from './controls.js';
+export { accelerate } from './generation/accelerate.js';
 export { fromShared, share } from './gpu-tensors.js';
 export type { Explanation } from './handler.js';
 export * from './parallel.js';

@@ -79,7 +79,9 @@ export class OutputLocations {
   constructor(
     preferred: InferenceSession.SessionOptions['preferredOutputLocation'],
     private readonly pattern: RegExp | undefined,
+    private readonly deferred: RegExp | undefined,
   ) {
+    if (deferred !== undefined && !types.isRegExp(deferred)) wrong('computeOnRead', 'a regular expression', deferred);
     if (pattern !== undefined && !types.isRegExp(pattern)) wrong('keepOnDevice', 'a regular expression', pattern);
     const stays = (location: unknown): boolean =>
       choice('preferredOutputLocation', location as string, LOCATIONS) === 1;
@@ -87,11 +89,14 @@ export class OutputLocations {
     else if (preferred !== undefined) this.all = stays(preferred);
   }
 
-  /** Those of a model's outputs that stay. */
-  among(outputs: readonly string[]): Set<string> {
-    // A name that the model lacks is passed over, since transformers.js lists every cache that it might have.
-    const matches = (name: string): boolean => this.pattern !== undefined && name.search(this.pattern) >= 0;
-    return new Set(outputs.filter((name) => this.byName.get(name) ?? this.all ?? matches(name)));
+  /** Whether an output stays. A name that the model lacks is never asked for: transformers.js lists every possible cache. */
+  stays(name: string): boolean {
+    return this.byName.get(name) ?? this.all ?? (this.pattern !== undefined && name.search(this.pattern) >= 0);
+  }
+
+  /** Whether an output is computed only when it is read. */
+  isDeferred(name: string): boolean {
+    return this.deferred !== undefined && name.search(this.deferred) >= 0 && !this.stays(name);
   }
 }
 

@@ -1,17 +1,19 @@
-import type { DType, HostArray, StepReport, Value } from '@sinter/core';
-import type { OrtClaim, OrtGraph, OrtHooks, OrtTensor } from '@sinter/native';
+import type { HostArray, StepReport, Value } from '@sinter/core';
+import type { OrtClaim, OrtGraph, OrtHooks, OrtModel, OrtTensor } from '@sinter/native';
 import type { Runtime } from '@sinter/runtime';
 import { branchesOf } from './branches.js';
 import { claim } from './claim.js';
 import { DeviceTensors } from './device-tensors.js';
-import { dtypeOf } from './element-types.js';
 import { withExternalConstants } from './external-constants.js';
 import { Placement } from './placement.js';
 import { Constants } from './programs/constants.js';
 import type { Target } from './programs/lowering.js';
 import { Partition } from './programs/partition.js';
+import { type Compiled, compiledOf, type Fork, type Route, type Sketch, sketchOf, waysThrough } from './routes.js';
 
-type Results = { token: number; shape: readonly number[]; dtype: DType }[];
+export type Eventually<Result> = Result | Promise<Result>;
+
+type Results = { token: number; shape: readonly number[] }[];
 
 /** The execution provider of one session: it answers what ONNX Runtime asks. */
 export class Provider implements OrtHooks {
@@ -21,7 +23,9 @@ export class Provider implements OrtHooks {
   /** While above 0, each program is tuned before it runs. */
   warmups = 0;
   private readonly constants: Constants;
-  private readonly partitions: Partition[] = [];
+  private readonly partitions: Compiled[] = [];
+  /** Of the graph that was offered last, which in the end is the main one. */
+  private sketch: Sketch | undefined;
 
   constructor(readonly target: Target) {
     this.runtime = target.runtime;
@@ -29,19 +33,20 @@ export class Provider implements OrtHooks {
     this.constants = new Constants(target);
   }
 
-  /** The names of its inputs and outputs, if the model has just one partition. */
-  get onlyPartition(): Pick<OrtGraph, 'inputs' | 'outputs'> | undefined {
-    return this.partitions.length === 1 ? this.partitions[0] : undefined;
+  /** How to run the loaded model without ONNX Runtime, if all its nodes are claimed. */
+  waysThrough(model: OrtModel): Route | Fork | undefined {
+    return waysThrough(model, this.sketch, this.partitions);
   }
 
   /** Starts compiling a model that is one partition, whose inputs are the model's own. */
   anticipate(): void {
-    if (this.partitions.length === 1) this.partitions[0].anticipate();
+    if (this.partitions.length === 1) this.partitions[0].partition.anticipate();
   }
 
   claim(graph: OrtGraph): OrtClaim {
     const { groups, refusals } = claim(withExternalConstants(graph));
     const branches = branchesOf(graph);
+    this.sketch = branches.size > 0 ? sketchOf(graph) : undefined;
     this.placement.noteRefusals(refusals.filter(({ node }) => !branches.has(node)));
     for (const node of branches) this.placement.noteBranch(node);
     return { groups, singles: [...branches].map((node) => graph.nodes.indexOf(node)) };
@@ -49,17 +54,43 @@ export class Provider implements OrtHooks {
 
   async compile(graph: OrtGraph): Promise<number> {
     this.placement.notePartition(graph);
-    return this.partitions.push(await Partition.load(this.target, withExternalConstants(graph), this.constants)) - 1;
+    const partition = await Partition.load(this.target, withExternalConstants(graph), this.constants);
+    return this.partitions.push(compiledOf(partition, graph)) - 1;
   }
 
-  compute({ partition: id, inputs }: { partition: number; inputs: OrtTensor[] }): Results | Promise<Results> {
-    const partition = this.partitions[id];
-    const peek = (input: OrtTensor) => this.holding([input], ([value]) => this.runtime.peek(value));
-    const peeked = inputs.map((input, i) => (partition.isHostInput[i] ? peek(input) : undefined));
-    const isMissing = (i: number): boolean => partition.isHostInput[i] && !peeked[i];
+  compute({ partition, inputs }: { partition: number; inputs: OrtTensor[] }): Eventually<Results> {
+    const { runtime, tensors } = this;
+    const values: Value[] = [];
+    const release = (): void => {
+      for (const value of values) runtime.release(value);
+    };
+    const named = (results: Value[]): Results =>
+      results.map((value) => ({ token: tensors.add(value), shape: value.shape }));
+    let results: Eventually<Value[]> | undefined;
+    try {
+      for (const tensor of inputs) values.push(tensors.hold(tensor));
+      results = this.queue(this.partitions[partition].partition, values);
+      return results instanceof Promise ? results.finally(release).then(named) : named(results);
+    } finally {
+      if (!(results instanceof Promise)) release();
+    }
+  }
+
+  /** Runs a partition, and gives held results. It is a promise only if something must be downloaded or compiled first. */
+  queue(partition: Partition, inputs: readonly Value[]): Eventually<Value[]> {
+    const { runtime } = this;
+    const { isHostInput } = partition;
+    const peeked = inputs.map((input, i) => (isHostInput[i] ? runtime.peek(input) : undefined));
+    const isMissing = (i: number): boolean => isHostInput[i] && !peeked[i];
     if (!inputs.some((_, i) => isMissing(i))) return this.run(partition, inputs, peeked);
-    const fetched = Promise.all(inputs.map(async (input, i) => (isMissing(i) ? this.tensors.read(input) : peeked[i])));
+    const fetched = Promise.all(inputs.map(async (input, i) => (isMissing(i) ? runtime.readAsync(input) : peeked[i])));
     return fetched.then((elements) => this.run(partition, inputs, elements));
+  }
+
+  /** As `queue`, but it blocks instead. */
+  queueNow(partition: Partition, inputs: readonly Value[]): Value[] {
+    const elements = inputs.map((input, i) => (partition.isHostInput[i] ? this.runtime.read(input) : undefined));
+    return this.limited(() => partition.run(partition.callOf(inputs, elements), inputs));
   }
 
   copy({ from, to }: { from: OrtTensor; to: OrtTensor }): Promise<void> | undefined {
@@ -76,37 +107,19 @@ export class Provider implements OrtHooks {
   }
 
   steps(): StepReport[] {
-    return this.partitions.flatMap((partition) => partition.explain());
+    return this.partitions.flatMap(({ partition }) => partition.explain());
   }
 
   dispose(): void {
-    for (const partition of this.partitions.splice(0)) partition.dispose();
+    for (const { partition } of this.partitions.splice(0)) partition.dispose();
     this.constants.dispose();
     this.tensors.clear();
   }
 
-  private run(
-    partition: Partition,
-    inputs: OrtTensor[],
-    elements: (HostArray | undefined)[],
-  ): Results | Promise<Results> {
-    const types = inputs.map(({ shape, type }) => ({ shape, dtype: dtypeOf(type) as DType }));
-    const call = partition.callOf(types, elements);
-    const queue = (): Results => {
-      const results = this.holding(inputs, (values) => this.limited(() => partition.run(call, values)));
-      return results.map((value) => ({ token: this.tensors.add(value), shape: value.shape, dtype: value.dtype }));
-    };
+  private run(partition: Partition, inputs: readonly Value[], elements: (HostArray | undefined)[]): Eventually<Value[]> {
+    const call = partition.callOf(inputs, elements);
+    const queue = (): Value[] => this.limited(() => partition.run(call, inputs));
     const tune = this.warmups > 0;
     return !tune && partition.find(call) ? queue() : partition.prepare(call, tune).then(queue);
-  }
-
-  private holding<T>(tensors: readonly OrtTensor[], use: (values: Value[]) => T): T {
-    const values: Value[] = [];
-    try {
-      for (const tensor of tensors) values.push(this.tensors.hold(tensor));
-      return use(values);
-    } finally {
-      for (const value of values) this.runtime.release(value);
-    }
   }
 }

@@ -1,12 +1,17 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { OrtFeed, OrtGraph, OrtModel, OrtTensor, OrtValueInfo } from '@sinter/native';
-import { typeCodeOf } from './element-types.js';
-import type { Provider } from './provider.js';
+import { type Shape, Value } from '@sinter/core';
+import type { OrtTensor, OrtValueInfo } from '@sinter/native';
+import type { Runtime } from '@sinter/runtime';
+import type { Fork, Route } from './routes.js';
+import { Selection, Wants } from './selection.js';
 
-type Use<Result> = (outputs: OrtTensor[]) => Result;
+/** An input of a run: a held value, or a tensor on the host. */
+export type Feed = Value | OrtTensor<ArrayBufferView>;
+
+/** Each has programs of its own. Beyond this many, a new choice of outputs gets all of them computed. */
+const MAX_SELECTIONS = 16;
 
 /** Whether a feed has the rank and the fixed sizes that the model declares. */
-function fits({ shape }: OrtTensor<unknown>, { shape: declared }: OrtValueInfo): boolean {
+function fits(shape: Shape, declared: OrtValueInfo['shape']): boolean {
   if (!declared) return true;
   for (let axis = 0; axis < declared.length; axis++) {
     if (typeof declared[axis] === 'number' && declared[axis] !== shape[axis]) return false;
@@ -15,54 +20,49 @@ function fits({ shape }: OrtTensor<unknown>, { shape: declared }: OrtValueInfo):
 }
 
 /**
- * Runs a model that is one partition without ONNX Runtime, whose only part would be to check the feeds' shapes and call
- * back. That saves two hand-overs between threads. Feeds that do not fit are left to it, for its error.
+ * Chooses how to run a model without ONNX Runtime, whose only part would be to check the feeds' shapes, take a branch and
+ * call back. That saves two hand-overs between threads. Feeds that do not fit are left to it, for its error.
  */
 export class Shortcut {
-  /** Where each of the partition's inputs is among the model's, and each of the model's outputs among its own. */
-  private readonly sources: readonly number[];
-  private readonly places: ReadonlyMap<string, number>;
+  private readonly selections = new Map<Route, Map<string, Selection>>();
 
-  private constructor(
-    private readonly provider: Provider,
+  constructor(
+    private readonly runtime: Runtime,
     private readonly inputs: readonly OrtValueInfo[],
-    partition: Pick<OrtGraph, 'inputs' | 'outputs'>,
-  ) {
-    const positions = new Map(inputs.map(({ name }, i) => [name, i]));
-    this.sources = partition.inputs.map((name) => positions.get(name) ?? -1);
-    this.places = new Map(partition.outputs.map((name, i) => [name, i]));
-  }
+    private readonly ways: Route | Fork,
+  ) {}
 
-  static for(provider: Provider, { inputs, outputs }: OrtModel): Shortcut | undefined {
-    const partition = provider.onlyPartition;
-    const shortcut = partition && new Shortcut(provider, inputs, partition);
-    const isWhole = !shortcut?.sources.includes(-1) && outputs.every(({ name }) => shortcut?.places.has(name));
-    return isWhole ? shortcut : undefined;
-  }
-
-  /** `feeds` are in the order of the model's inputs. */
-  takes(feeds: readonly OrtFeed[]): boolean {
-    const areOnDevice = this.sources.every((i) => feeds[i].tensor.token !== undefined);
-    return areOnDevice && feeds.every(({ tensor }, i) => fits(tensor, this.inputs[i]));
-  }
-
-  /** As a session's `run`: the outputs' tokens are freed as soon as `use` returns. */
-  async run<Result>(feeds: readonly OrtFeed[], names: readonly string[], use: Use<Result>): Promise<Result> {
-    const result = this.queue(feeds, names, use);
-    // A loop of runs that wait for nothing else must still let the event loop turn, and the device is busy by now.
-    await Promise.allSettled([result, nextTurn()]);
-    return result;
-  }
-
-  private async queue<Result>(feeds: readonly OrtFeed[], names: readonly string[], use: Use<Result>): Promise<Result> {
-    const { provider, sources, places } = this;
-    const inputs = sources.map((i) => feeds[i].tensor).map(({ type, shape, token }) => ({ type, shape, token }));
-    const results = await provider.compute({ partition: 0, inputs });
-    try {
-      const wanted = names.map((name) => results[places.get(name) as number]);
-      return use(wanted.map(({ token, shape, dtype }) => ({ type: typeCodeOf(dtype), shape, token })));
-    } finally {
-      for (const { token } of results) provider.move(token, 0);
+  /** `feeds` are in the order of the model's inputs. The selection may give more than is wanted. */
+  selectionFor(feeds: readonly Feed[], wants: Wants): Selection | undefined {
+    for (let i = 0; i < feeds.length; i++) if (!fits(feeds[i].shape, this.inputs[i].shape)) return undefined;
+    let way = this.ways;
+    while ('condition' in way) {
+      const feed = feeds[way.condition];
+      const flags = (feed instanceof Value ? this.runtime.peek(feed) : feed.data) as Uint8Array | undefined;
+      if (flags?.length !== 1) return undefined;
+      way = way.ways[flags[0] === 0 ? 0 : 1];
     }
+    const known = this.selections.get(way);
+    const isFull = known && known.size >= MAX_SELECTIONS && !known.has(wants.key);
+    return this.selectionOf(way, isFull ? new Wants(wants.each.map(() => 'all')) : wants);
+  }
+
+  selectionOf(route: Route, wants: Wants): Selection {
+    const known = this.selections.get(route) ?? new Map<string, Selection>();
+    const found = known.get(wants.key);
+    if (found) return found;
+    const selection = new Selection(route, wants);
+    this.selections.set(route, known.set(wants.key, selection));
+    return selection;
+  }
+
+  /** Starts compiling a model that has no branches. */
+  anticipate(wants: Wants): void {
+    if (!('condition' in this.ways)) this.selectionOf(this.ways, wants).partition?.anticipate();
+  }
+
+  dispose(): void {
+    for (const known of this.selections.values()) for (const selection of known.values()) selection.dispose();
+    this.selections.clear();
   }
 }

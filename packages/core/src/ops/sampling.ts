@@ -165,10 +165,13 @@ function checkSampling(logits: Value, { temperature, topK, topP, repetitionPenal
   if ((repetitionPenalty ?? 1) !== 1 && !seen) refuse('a repetitionPenalty needs the tokens that were seen');
 }
 
-function penalised(logits: Value, { repetitionPenalty: penalty = 1, seen, suppressed }: SamplingOptions): Value {
-  let x = cast(logits, 'float32');
-  if (seen && penalty !== 1)
-    x = where(broadcastTo(seen, x.dims), where(less(x, 0), mul(x, penalty), div(x, penalty)), x);
+/** Divides the positive logits of the tokens that are `seen` by `penalty`, and multiplies their negative ones. */
+export const withPenalty = (logits: Value, seen: Value, penalty: Value | number): Value =>
+  where(broadcastTo(seen, logits.dims), where(less(logits, 0), mul(logits, penalty), div(logits, penalty)), logits);
+
+function penalised(logits: Value, { repetitionPenalty = 1, seen, suppressed }: SamplingOptions): Value {
+  const wide = cast(logits, 'float32');
+  const x = seen && repetitionPenalty !== 1 ? withPenalty(wide, seen, repetitionPenalty) : wide;
   return suppressed ? where(broadcastTo(suppressed, x.dims), -Infinity, x) : x;
 }
 

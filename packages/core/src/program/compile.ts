@@ -8,6 +8,7 @@ import { decomposeUnless } from '../passes/decompose-fused.js';
 import { fuseEpilogues } from '../passes/epilogues.js';
 import { evenFilterPads } from '../passes/even-pads.js';
 import { foldBatchNorm } from '../passes/fold-batch-norm.js';
+import { hoistSlices } from '../passes/hoist-slices.js';
 import { type Hoisted, hoistWeights } from '../passes/hoist-weights.js';
 import { mergeProducts } from '../passes/merge-products.js';
 import { narrowIntegerProducts } from '../passes/narrow-integers.js';
@@ -105,6 +106,7 @@ const PASSES: readonly Pass[] = [
   { run: propagateChannelsLast, needs: ['transpose'] },
   { run: simplify },
   { run: mergeCommonSubexpressions },
+  { run: hoistSlices, needs: ['slice'], fuses: true },
   { run: (graph, { precision }) => choosePrecision(graph, precision), needs: [...PRODUCTS, 'lstm'] },
   { run: roundResiduals, needs: PRODUCTS },
   { run: (graph, _, __, assumptions) => foldBatchNorm(graph, assumptions), needs: PRODUCTS, fuses: true },
