@@ -25,10 +25,17 @@ it.for([11, 16, 21, 25])('runs an If of opset %i with nothing passing through th
   expect([uploads.mock.calls.length, reads.mock.calls.length]).toEqual([1, 1]);
 });
 
-it("takes the branches of a model that is one If without ONNX Runtime, and uploads only what they read", async () => {
-  const passing = choice('other', 'c', branch(node('Identity', 'x', 'same')), branch(node('Identity', 'small', 'fixed')));
+it('takes the branches of a model that is one If without ONNX Runtime, and uploads only what they read', async () => {
+  const passing = choice(
+    'other',
+    'c',
+    branch(node('Identity', 'x', 'same')),
+    branch(node('Identity', 'small', 'fixed')),
+  );
   const nodes = [choice('which', 'y', branch(passing), branch(node('Neg', 'z', 'minus')))];
-  const feedSets = [0, 1].flatMap((other) => turns().map((feeds) => ({ ...feeds, z: noise([40, 50]), other: tensor('bool', [other], []) })));
+  const feedSets = [0, 1].flatMap((other) =>
+    turns().map((feeds) => ({ ...feeds, z: noise([40, 50]), other: tensor('bool', [other], []) })),
+  );
   const graph = model({ inputs: feedSets[0], constants: { small: noise([2, 3]) }, nodes });
   const [throughOrt, uploads] = [vi.spyOn(OrtSession.prototype, 'run'), vi.spyOn(findRuntime().device, 'upload')];
   onTestFinished(() => vi.restoreAllMocks());

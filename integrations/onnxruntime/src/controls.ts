@@ -9,7 +9,9 @@ import type { Explanation } from './handler.js';
  * Says where each node of a session runs, why any was left to the CPU provider, and what ran each step. Given a pipeline
  * or a model of transformers.js, it explains the decoder's session, or the only one.
  */
-export function explain(session: InferenceSession | { readonly sessions: object } | { readonly model: object }): Explanation {
+export function explain(
+  session: InferenceSession | { readonly sessions: object } | { readonly model: object },
+): Explanation {
   const model = modelOf(session);
   const handler = handlerOf('explain', model ? mainSessionOf(model) : (session as InferenceSession));
   const generate = generateReportOf(handler);

@@ -136,6 +136,7 @@ export class DeferredOutputs {
   }
 
   private free(remainder: Remainder): void {
-    if (this.remainders.delete(remainder)) releaseAll(this.runtime, [...remainder.inputs, ...(remainder.outputs ?? [])]);
+    if (this.remainders.delete(remainder))
+      releaseAll(this.runtime, [...remainder.inputs, ...(remainder.outputs ?? [])]);
   }
 }

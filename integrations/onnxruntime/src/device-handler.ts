@@ -95,7 +95,12 @@ export async function createDeviceHandler(
     const stays = outputs.map(({ name }) => locations.stays(name));
     const reader = new OutputReader(ort.Tensor, runtime, outputs, stays);
     const waits = outputs.map(({ name, type }) => locations.isDeferred(name) && dtypeOf(type) !== 'bfloat16');
-    const deferred = new DeferredOutputs(new Set([...waits.keys()].filter((i) => waits[i])), runtime, executor, shortcut);
+    const deferred = new DeferredOutputs(
+      new Set([...waits.keys()].filter((i) => waits[i])),
+      runtime,
+      executor,
+      shortcut,
+    );
     if (shortcut) shortcut.anticipate(new Wants(waits.map((waiting) => (waiting ? 'shape' : 'all'))));
     else provider.anticipate();
     return new DeviceHandler({ session, provider, model, nodes, executor, reader, deferred, sampling, free });
@@ -140,7 +145,10 @@ class DeviceHandler implements Handler, DeviceSession {
     this.runtime = loaded.provider.runtime;
     this.settings = loaded.provider.target.settings;
     this.samplingPrograms = loaded.sampling;
-    this.ports = inputs.map(({ name, type }) => ({ label: `input '${name}'`, type: type === undefined ? type : typeNameOf(type) }));
+    this.ports = inputs.map(({ name, type }) => ({
+      label: `input '${name}'`,
+      type: type === undefined ? type : typeNameOf(type),
+    }));
     this.plainFetches = new Map(outputs.map(({ name }, position) => [name, { name, position, target: null }]));
     this.inputNames = inputs.map(({ name }) => name);
     this.outputNames = outputs.map(({ name }) => name);
@@ -232,7 +240,10 @@ class DeviceHandler implements Handler, DeviceSession {
   dispose(): Promise<void> {
     forgotten.unregister(this);
     const { deferred, free } = this.loaded;
-    this.released ??= this.gate.drained().then(() => deferred.settle()).finally(free);
+    this.released ??= this.gate
+      .drained()
+      .then(() => deferred.settle())
+      .finally(free);
     return this.released;
   }
 

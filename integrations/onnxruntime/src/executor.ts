@@ -123,15 +123,21 @@ export class Executor {
     const feeds = placed.map((feed, i): OrtFeed => {
       const { name } = model.inputs[i];
       if (!(feed instanceof Value)) return { name, tensor: feed };
-      return { name, tensor: { type: typeCodeOf(feed.dtype), shape: feed.shape, token: tensors.add(runtime.hold(feed)) } };
+      return {
+        name,
+        tensor: { type: typeCodeOf(feed.dtype), shape: feed.shape, token: tensors.add(runtime.hold(feed)) },
+      };
     });
     const wanted = [...model.outputs.keys()].filter((i) => wants.each[i] !== 'none');
-    const fetches = wanted.map((i) => model.outputs[i]).map(({ name }) => ({ name, onDevice: placement.endsOnDevice(name) }));
+    const fetches = wanted
+      .map((i) => model.outputs[i])
+      .map(({ name }) => ({ name, onDevice: placement.endsOnDevice(name) }));
     try {
       for (const feed of feeds) checkAttached(feed);
       return await this.session.run(feeds, fetches, options, (results) => {
         const outputs = new Array<Output | undefined>(model.outputs.length).fill(undefined);
-        for (const [i, result] of results.entries()) outputs[wanted[i]] = result.token === undefined ? result : tensors.hold(result);
+        for (const [i, result] of results.entries())
+          outputs[wanted[i]] = result.token === undefined ? result : tensors.hold(result);
         return this.trimmed(outputs, undefined, wants);
       });
     } finally {

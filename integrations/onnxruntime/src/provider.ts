@@ -116,7 +116,11 @@ export class Provider implements OrtHooks {
     this.tensors.clear();
   }
 
-  private run(partition: Partition, inputs: readonly Value[], elements: (HostArray | undefined)[]): Eventually<Value[]> {
+  private run(
+    partition: Partition,
+    inputs: readonly Value[],
+    elements: (HostArray | undefined)[],
+  ): Eventually<Value[]> {
     const call = partition.callOf(inputs, elements);
     const queue = (): Value[] => this.limited(() => partition.run(call, inputs));
     const tune = this.warmups > 0;

@@ -110,7 +110,9 @@ export function waysThrough(
     const condition = constants.has(node.inputs[0]) ? undefined : positions.get(node.inputs[0]);
     const [no, yes] = branches.map((branch) => {
       const inner = new Map(node.outputs.map((name, i) => [name, branch.outputs[i]]));
-      const inBranch = wanted.map((name) => (typeof name === 'string' ? (inner.get(name) ?? positions.get(name)) : name));
+      const inBranch = wanted.map((name) =>
+        typeof name === 'string' ? (inner.get(name) ?? positions.get(name)) : name,
+      );
       return follow(branch, inBranch);
     });
     return condition !== undefined && no && yes ? { condition, ways: [no, yes] } : undefined;

@@ -4,7 +4,15 @@ import { findHandler } from './backend.js';
 import { explain, stats } from './index.js';
 import { Wants } from './selection.js';
 import { model, node, noise } from './testing/models.js';
-import { AS_WRITTEN, compilesSince, expectNumbers, expectOutputs, numbersOf, onCpu, onSinter } from './testing/sessions.js';
+import {
+  AS_WRITTEN,
+  compilesSince,
+  expectNumbers,
+  expectOutputs,
+  numbersOf,
+  onCpu,
+  onSinter,
+} from './testing/sessions.js';
 
 afterEach(() => vi.restoreAllMocks());
 
@@ -14,13 +22,19 @@ const graph = model({
   nodes: [node('MatMul', ['x', 'w'], 'y'), node('Exp', 'x', 'extra'), node('Identity', 'x', 'same')],
   outputs: ['y', 'extra', 'same'],
 });
-const opsIn = (session) => explain(session).steps.map(({ ops }) => ops).join();
+const opsIn = (session) =>
+  explain(session)
+    .steps.map(({ ops }) => ops)
+    .join();
 const feeds = (length = 3) => ({ x: noise([2, length, 400]) });
 const LAZY = { computeOnRead: /extra/ };
 
 it('computes only what is fetched, and passes an input on without a copy', async () => {
   const [session, reference, given] = [await onSinter(graph, {}, AS_WRITTEN), await onCpu(graph), feeds()];
-  for (const [name, ops] of [['y', /^(?!.*exp).*matmul/], ['extra', /^exp$/]]) {
+  for (const [name, ops] of [
+    ['y', /^(?!.*exp).*matmul/],
+    ['extra', /^exp$/],
+  ]) {
     expectOutputs(await session.run(given, [name]), await reference.run(given, [name]));
     expect(opsIn(session)).toMatch(ops);
   }
@@ -33,7 +47,8 @@ it('multiplies only the last position when that is all that is wanted, at any le
   const [session, reference] = [await onSinter(graph), await onCpu(graph)];
   const { onDevice } = findHandler(session);
   const { runtime } = onDevice;
-  let compiled;
+  await session.run(feeds());
+  const compiled = compilesSince(session);
   for (const length of [3, 7, 1]) {
     const given = feeds(length);
     const inputs = onDevice.hold(given);
@@ -41,9 +56,8 @@ it('multiplies only the last position when that is all that is wanted, at any le
     const all = numbersOf((await reference.run(given)).y);
     expectNumbers([...runtime.read(last)], [...all.slice(3 * length - 3, 3 * length), ...all.slice(-3)]);
     for (const value of [last, ...inputs]) runtime.release(value);
-    compiled ??= compilesSince(session);
   }
-  expect(compiled()).toBe(0);
+  expect(compiled()).toBe(1);
   expect(explain(session).steps.find(({ ops }) => ops.includes('matmul')).shapes).not.toContain('length');
 });
 

@@ -18,6 +18,11 @@ const ATTENTION_OUTPUTS = /^(?:encoder|decoder|cross)_attentions\./;
 export function forTransformers(options: Omit<ProviderOptions, 'name'> = {}): InferenceSession.SessionOptions {
   // transformers.js loads it the same way, so this is the very module that it uses.
   register(createRequire(import.meta.url)('onnxruntime-node'));
-  const provider: ProviderOptions = { keepOnDevice: CACHE_OUTPUTS, computeOnRead: ATTENTION_OUTPUTS, ...options, name: 'sinter' };
+  const provider: ProviderOptions = {
+    keepOnDevice: CACHE_OUTPUTS,
+    computeOnRead: ATTENTION_OUTPUTS,
+    ...options,
+    name: 'sinter',
+  };
   return { executionProviders: [provider] };
 }

@@ -14,7 +14,8 @@ afterEach(() => vi.restoreAllMocks());
 
 const [stock, fast] = [await loadDecoder(), accelerate(await loadDecoder(sinter()))];
 const prompt = promptOf([3, 14, 15, 9]);
-const tokensOf = async (model, options) => (await model.generate({ ...prompt, max_new_tokens: 8, ...options })).tolist();
+const tokensOf = async (model, options) =>
+  (await model.generate({ ...prompt, max_new_tokens: 8, ...options })).tolist();
 const [plain] = await tokensOf(stock);
 
 it.for([
@@ -69,8 +70,17 @@ it('returns the cache without the step that ran ahead, and goes on from it', asy
 
 it('repeats its draws for a seed of its own or of the library', async () => {
   const draw = (options) => tokensOf(fast, { do_sample: true, temperature: 5, top_k: 20, top_p: 0.95, ...options });
-  const seeded = () => (random.seed(4), draw());
-  const [a, b, c, d, e] = [await draw({ seed: 1 }), await draw({ seed: 1 }), await seeded(), await seeded(), await draw()];
+  const seeded = () => {
+    random.seed(4);
+    return draw();
+  };
+  const [a, b, c, d, e] = [
+    await draw({ seed: 1 }),
+    await draw({ seed: 1 }),
+    await seeded(),
+    await seeded(),
+    await draw(),
+  ];
   expect([b, d]).toEqual([a, c]);
   expect(new Set([a, c, e].map(String)).size).toBe(3);
   expect(await draw({ top_p: 1e-3 })).toEqual([plain]);
@@ -83,7 +93,9 @@ it('can be interrupted from the event loop, and frees all when a streamer or the
   const { used } = stats().memory;
   const interrupt = new InterruptableStoppingCriteria();
   const put = ([{ length }]) => length === 1 && setImmediate(() => interrupt.interrupt());
-  expect((await tokensOf(fast, { stopping_criteria: interrupt, streamer: { put, end() {} } }))[0].length).toBeLessThan(8);
+  expect((await tokensOf(fast, { stopping_criteria: interrupt, streamer: { put, end() {} } }))[0].length).toBeLessThan(
+    8,
+  );
   const fail = ([{ length }]) => expect(length, 'stop here').not.toBe(1);
   await expect(tokensOf(fast, { streamer: { put: fail } })).rejects.toThrow('stop here');
   await expect(tokensOf(fast, promptOf([3, 14, 15, 99]))).rejects.toMatchObject({ code: 'INDEX_OUT_OF_RANGE' });
@@ -110,7 +122,10 @@ it.for([
 });
 
 it('generates on a model that has a node on the CPU provider', async () => {
-  const [own, reference] = [accelerate(await loadDecoder(sinter({ strict: false }), 'mixed')), await loadDecoder({}, 'mixed')];
+  const [own, reference] = [
+    accelerate(await loadDecoder(sinter({ strict: false }), 'mixed')),
+    await loadDecoder({}, 'mixed'),
+  ];
   expect(await tokensOf(own)).toEqual(await tokensOf(reference));
   expect(explain(own).generate).toEqual({ loop: 'device' });
 });

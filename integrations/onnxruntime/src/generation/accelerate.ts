@@ -75,7 +75,8 @@ function patch(base: Model): void {
  */
 export function accelerate<Target extends object>(pipelineOrModel: Target): Target {
   const model = modelOf(pipelineOrModel);
-  if (!model) invalid('accelerate', `it takes a pipeline or a model of transformers.js, not ${kindOf(pipelineOrModel)}`);
+  if (!model)
+    invalid('accelerate', `it takes a pipeline or a model of transformers.js, not ${kindOf(pipelineOrModel)}`);
   const base = model.can_generate && !accelerated.has(model) ? basePrototypeOf(model) : undefined;
   if (!base) return pipelineOrModel;
   const support = supportFor(model, base);

@@ -22,7 +22,9 @@ function cacheOf({ inputNames, outputNames }: Handler): CacheEntry[] {
   const places = new Map(inputNames.map((name, i) => [name, i]));
   return outputNames.flatMap((name, output) => {
     const [input] = ['past_key_values', 'past'].flatMap((past) => places.get(name.replace(/^present/, past)) ?? []);
-    return name.startsWith('present') && input !== undefined ? { input, output, isFixed: name.includes('encoder') } : [];
+    return name.startsWith('present') && input !== undefined
+      ? { input, output, isFixed: name.includes('encoder') }
+      : [];
   });
 }
 
@@ -36,7 +38,9 @@ const rowsOf = ({ data, dims }: SessionHandler.FeedsType[string]): BigInt64Array
 function nextPositionsOf({ attention_mask, position_ids }: SessionHandler.FeedsType): bigint[] | undefined {
   const [masks, positions] = [rowsOf(attention_mask), rowsOf(position_ids)];
   const counts = masks.map((mask) => mask.reduce((a, b) => a + b, 0n));
-  const starts = new Set(masks.flatMap((mask, row) => (mask.at(-1) ? (positions[row].at(-1) as bigint) + 1n - counts[row] : [])));
+  const starts = new Set(
+    masks.flatMap((mask, row) => (mask.at(-1) ? (positions[row].at(-1) as bigint) + 1n - counts[row] : [])),
+  );
   const [start] = starts;
   return starts.size === 1 && (start === 0n || start === 1n) ? counts.map((count) => count + start) : undefined;
 }
@@ -130,7 +134,8 @@ export class Decoder {
         this.entries.filter(({ isFixed }) => !isFixed),
         'all',
       );
-      if (this.places.has('use_cache_branch')) this.feed('use_cache_branch', runtime.fromHost(Uint8Array.of(1), [1], 'bool'));
+      if (this.places.has('use_cache_branch'))
+        this.feed('use_cache_branch', runtime.fromHost(Uint8Array.of(1), [1], 'bool'));
     }
     this.feed('input_ids', runtime.hold(tokens));
     if (positions) {

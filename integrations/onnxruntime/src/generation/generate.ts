@@ -28,7 +28,8 @@ export function generateOnDevice(request: Request, start: Start): Promise<unknow
   const { config, feeds, processors, sequences } = start;
   if (!config || !processors || !sequences) return 'its loop is not the one that Sinter knows';
   if (config.num_beams > 1) return 'num_beams is above 1';
-  if (config.output_attentions && config.return_dict_in_generate) return 'the attentions of each step are to be returned';
+  if (config.output_attentions && config.return_dict_in_generate)
+    return 'the attentions of each step are to be returned';
   const rules = LogitsRules.of(library, processors);
   if (typeof rules === 'string') return rules;
   return refusalOf(handler, feeds, model.config.is_encoder_decoder === true) ?? run(request, start, rules);

@@ -45,7 +45,9 @@ export interface Library {
   readonly [name: string]: unknown;
   readonly Tensor: new (...given: [Tensor] | [type: string, data: ArrayLike<unknown>, dims: number[]]) => object;
   /** These two came with version 4. */
-  readonly DynamicCache?: new (entries: Record<string, object>) => object;
+  readonly DynamicCache?: new (
+    entries: Record<string, object>,
+  ) => object;
   readonly random?: { random(): number };
 }
 

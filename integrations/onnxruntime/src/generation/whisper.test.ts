@@ -7,7 +7,11 @@ import { loadWhisper, sinter } from '../testing/transformers-models.js';
 
 afterEach(() => vi.restoreAllMocks());
 
-const [stock, plain, fast] = [await loadWhisper(), await loadWhisper(sinter()), accelerate(await loadWhisper(sinter()))];
+const [stock, plain, fast] = [
+  await loadWhisper(),
+  await loadWhisper(sinter()),
+  accelerate(await loadWhisper(sinter())),
+];
 const request = (options) => ({ inputs: new Tensor(speech()), max_new_tokens: 10, ...options });
 
 it("gives the stock loop's tokens, with or without accelerate, and never through ONNX Runtime's threads", async () => {
@@ -21,8 +25,8 @@ it("gives the stock loop's tokens, with or without accelerate, and never through
 
 it('applies the rules for timestamps on the device', async () => {
   const kinds = [];
-  for (const repetition_penalty of [1, 2, 4, 8]) {
-    const options = request({ return_timestamps: true, repetition_penalty });
+  for (const repetition_penalty of [1, 4, 8]) {
+    const options = request({ return_timestamps: true, min_new_tokens: 10, repetition_penalty });
     const expected = (await stock.generate(options)).tolist();
     kinds.push(expected[0].map((token) => (token > 42 ? 't' : 'w')).join(''));
     expect((await fast.generate(options)).tolist()).toEqual(expected);

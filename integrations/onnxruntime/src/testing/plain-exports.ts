@@ -8,7 +8,10 @@ const square = () => noise([WIDTH, WIDTH], { low: -0.5, high: 0.5 });
 const cache = (length) => ({ type: 'float32', dims: ['batch_size', 1, length, WIDTH] });
 const list = (length) => ({ type: 'int64', dims: ['batch_size', length] });
 
-const projected = (from, weight, to) => [node('MatMul', [from, weight], `${to} flat`), node('Unsqueeze', [`${to} flat`, 'second'], to)];
+const projected = (from, weight, to) => [
+  node('MatMul', [from, weight], `${to} flat`),
+  node('Unsqueeze', [`${to} flat`, 'second'], to),
+];
 
 /** `${to}` is `x` plus what it attends to, and `weights` has the attention's matrix. */
 const attention = (x, keys, values, to, weights, bias) => [

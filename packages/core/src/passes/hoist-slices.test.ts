@@ -9,7 +9,9 @@ const normed = (y) => s.mul(s.mul(y, s.rsqrt(s.mean(s.square(y), [-1], true))), 
 
 /** How many rows each matmul has after the pass. */
 const rowsIn = (...outputs) =>
-  s.inOrder(checked(hoistSlices, graphFor(...outputs)).outputs).flatMap(({ op, dims }) => (op.kind === 'matmul' ? dims[1] : []));
+  s
+    .inOrder(checked(hoistSlices, graphFor(...outputs)).outputs)
+    .flatMap(({ op, dims }) => (op.kind === 'matmul' ? dims[1] : []));
 
 test('takes a slice through a head, a norm and a gated block with its residual', () => {
   const both = s.matmul(normed(x), weight([4, 6]));
