@@ -12,9 +12,9 @@ import { type KeyRange, keyRangeOf, rowsAs } from './key-ranges.js';
 import type { Precision } from './precision.js';
 import { isLiteral } from './simplify.js';
 
-/** The kernel takes 16 elements of depth at a time, and keeps a row of results in registers. */
-const TILE = 16;
-const MAX_HEAD_DIMENSION = 128;
+/** The kernel takes 8 elements of a head at a time, and keeps a row of results in registers. */
+const TILE = 8;
+const MAX_HEAD_DIMENSION = 256;
 
 const operandsOf = (value: Value | undefined, name: ElementwiseName): readonly (Value | undefined)[] =>
   value?.op.kind === 'elementwise' && value.op.name === name ? value.inputs : [];

@@ -3,7 +3,7 @@ import { type Case, caseOf, input } from './case.js';
 
 const WIDE = { from: -2, to: 2 };
 
-function operands(batch, heads, queries, keys, depth, width = depth, dtype = 'float32', groups = heads) {
+export function operands(batch, heads, queries, keys, depth, width = depth, dtype = 'float32', groups = heads) {
   const shapes = [
     [batch, heads, queries, depth],
     [batch, groups, keys, depth],

@@ -8,6 +8,7 @@ import {
   broadcastTo,
   byteLengthOf,
   cast,
+  dim,
   type Graph,
   less,
   narrow,
@@ -42,17 +43,19 @@ function stagedBias({ bias, biasType, tensors }: AttentionForm): Value | undefin
   return cast(where(ordinary, where(less(rows, MASKED), -Infinity, rows), Number.NaN), biasType);
 }
 
-/** Kernels that compute the step again if a row of its result is NaN. Their flags lie in the scratch. */
-function repairKernels(body: Graph, specialised: boolean): Kernel[] {
+/** Kernels that compute the step again if a row of its result is NaN. The scratch has their flags, then their own. */
+function repairKernels(body: Graph, specialised: boolean): { kernels: Kernel[]; bytes: number } {
   const result = parameter(body.outputs[0]);
   const firsts = reshape(narrow(result, 3, 0, 1), [-1]);
   const broken = pad(cast(notEqual(firsts, firsts), 'uint8'), [[0, alignUp(firsts.size, FLAGS) - firsts.size]]);
   const flags = reduce('max', reshape(broken, [FLAGS, -1]), [1]);
   const [output, scratch] = [body.parameters.length, body.parameters.length + 1];
-  return [
+  const again = kernelsFor(body, specialised);
+  const kernels = [
     ...kernelsOver([result], flags, [output, scratch], specialised),
-    ...kernelsFor(body, specialised).kernels.map((kernel) => conditionalKernel(kernel, scratch)),
+    ...again.kernels.map((kernel) => conditionalKernel(kernel, scratch)),
   ];
+  return { kernels, bytes: FLAGS + dim.pin(again.scratch) };
 }
 
 export function suitsCudnnAttention({ outputs: [attend] }: Graph): boolean {
@@ -75,14 +78,15 @@ function planAttention({ addon, handle }: Gpu, body: Graph, specialised: boolean
     heuristics: ['quick'],
   });
   const [output, scratch] = [parameters.length, parameters.length + 1];
-  const repairs = bias !== undefined || (outputs[0].op as OpOf<'attend'>).zeroRows !== 'none';
+  const mayBreak = bias !== undefined || (outputs[0].op as OpOf<'attend'>).zeroRows !== 'none';
+  const repair = mayBreak ? repairKernels(body, specialised) : { kernels: [], bytes: 0 };
   return {
     choices,
     slots: [...operands.map(({ source }) => parameters.indexOf(source)), ...(bias ? [scratch] : []), output],
     offsets: operands.map(({ offset }) => 2 * offset),
     before: bias && kernelsOver(parameters, bias, [...parameters.keys(), scratch], specialised),
-    after: repairs ? repairKernels(body, specialised) : [],
-    staged: Math.max(bias ? byteLengthOf(bias) : 0, repairs ? FLAGS : 0),
+    after: repair.kernels,
+    staged: Math.max(bias ? byteLengthOf(bias) : 0, repair.bytes),
     scratch,
   };
 }

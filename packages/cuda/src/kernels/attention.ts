@@ -1,141 +1,243 @@
-// Attention in one kernel. A block's warps either share the keys and take different queries, or, when that would leave
-// most of the GPU idle, share the queries and take different keys.
+// Attention for many queries: include/attention.cuh, with the loads, the score function and the stores of one step.
+// Where few tiles of queries meet many keys, several blocks share a tile's keys, and a second kernel joins their results.
 
-import type { Graph, Value } from '@sinter/core';
-import { dim } from '@sinter/core';
-import { AttentionWarp, type TileReader, WARP_ROWS } from './attention-warp.js';
+import {
+  type AttendOperands,
+  alignUp,
+  axesUpTo,
+  bytesPer,
+  type Dim,
+  dim,
+  type Graph,
+  type OpOf,
+  operandsOfAttend,
+  stridesOf,
+  type Value,
+} from '@sinter/core';
 import { Emitter } from './emitter.js';
 import { extentsOf, indexTypeFor } from './fused.js';
-import { variable, weighted } from './indices.js';
+import { counter, type Index, scaled, shifted, weighted } from './indices.js';
+import { ELEMENTS, writeLoader } from './tile-loads.js';
 import { type Kernel, THREADS, Writer } from './writer.js';
 
-const WARPS = THREADS / 32;
-/** With fewer blocks than this, or so few queries that most warps would have none, the warps share the queries. */
-const MIN_BLOCKS = 64;
-const FEW_QUERIES = 2 * WARP_ROWS;
+const WARPS = 4;
+/** Two blocks for each multiprocessor of a large GPU. */
+const WANTED_BLOCKS = 264;
+/** A block with fewer keys than this would spend more on its queries and its results than it saves. */
+const MIN_SPLIT_KEYS = 256;
+const MAX_SPLITS = 32;
+/** All that compute capability 7.5 has. Only TF32 ever needs more, and every card with that has 99 KB. */
+const MAX_SHARED_BYTES = 64 << 10;
+/** Blocks that run together take the tiles of this many heads, whose keys then stay in the cache. */
+const NEIGHBOURS = 16;
+/** After each row of a split's results come its highest score and its total, and padding. */
+const TRAILER = 4;
 
-/** Declares a tile in shared memory, whose rows are padded so that loads spread over all banks, and reads it. */
-function sharedTile({ writer, emitter }: AttentionWarp, name: string, rows: number, pitch: number): TileReader {
-  writer.line(`__shared__ Pack<u32, 4> ${name}[${rows}][${pitch / 4}];`);
-  return (key, first, count) => {
-    const address = `(const u32*)${name}[${key}] + ${emitter.indices.code(first)}`;
-    const pack = writer.variable(`const Pack<u32, ${count}>`, `*(const Pack<u32, ${count}>*)(${address})`);
-    return Array.from({ length: count }, (_, i) => `${pack}.at[${i}]`);
-  };
+export interface AttentionTiling {
+  /** How many fragments of 16 queries a warp takes. With two, each load of a key serves twice the work. */
+  readonly stacked: 1 | 2;
+  /** The keys in a tile. */
+  readonly keys: number;
+  /** How many blocks share the keys of one tile of queries. */
+  readonly splits: Dim;
 }
 
-function fillTile(warp: AttentionWarp, name: string, rows: number, matrices: Value): void {
-  const { writer } = warp;
-  const quarters = matrices.shape[2] / 4;
-  warp.unrolled('turn', Math.ceil((rows * quarters) / THREADS), () => {
-    writer.line(
-      `const Int item = turn * ${THREADS} + threadIdx.x, key = item / ${quarters}, quarter = item % ${quarters};`,
-    );
-    writer.block((rows * quarters) % THREADS === 0 ? '' : `if (key < ${rows})`, () => {
-      const first = weighted([variable('quarter', 0, quarters - 1)], [4]);
-      writer.line(`${name}[key][quarter] = {{${warp.read(matrices, 'start + key', first, 4)}}};`);
-    });
-  });
+const rowsOf = (stacked: number): number => 16 * stacked * WARPS;
+
+/** The head dimensions as attention.cuh pads them. */
+function paddedOf(attend: Value): { depth: number; width: number } {
+  const { keys, values } = operandsOfAttend(attend);
+  const isWide = (attend.op as OpOf<'attend'>).precision === 'tf32';
+  const [depth, width] = [keys, values].map(({ dims }) => dim.pin(dims[2]));
+  return { depth: alignUp(depth, isWide ? 8 : 16), width: alignUp(width, isWide ? 32 : 16) };
 }
 
-function shareKeys(warp: AttentionWarp, pointer: string): void {
-  const { writer, depth, width, run } = warp;
-  const isSmall = depth + width <= 128;
-  // With few enough registers for two blocks, one computes while the other waits for its tile.
-  if (isSmall) writer.residentBlocks = 2;
-  // A tile's keys and values must fit in 48 KB.
-  const tile = isSmall ? 64 : 32;
-  const keys = sharedTile(warp, 'keyTile', tile, depth + (depth % 32 === 0 ? 16 : 0));
-  const values = sharedTile(warp, 'valueTile', tile, width + 4);
-  warp.loadQueries();
-  writer.block(`for (Int start = 0; start < keys; start += ${tile})`, () => {
-    writer.line('if (start > 0) __syncthreads();');
-    fillTile(warp, 'keyTile', tile, warp.keys);
-    fillTile(warp, 'valueTile', tile, warp.values);
-    writer.line('__syncthreads();');
-    warp.takeTile(tile, keys, values);
-  });
-  warp.joinTotals();
-  warp.unrolled('e', width / (8 * run), (e) => {
-    const column = weighted([e, variable('t', 0, 3)], [8 * run, 2 * run]);
-    for (const h of [0, 1]) warp.store(pointer, `g + ${8 * h}`, column, warp.mixedIn(h), `total[${h}]`);
-  });
+function sharedBytesOf(attend: Value, stacked: number, keys: number): number {
+  const { depth, width } = paddedOf(attend);
+  const { dtype } = ELEMENTS[(attend.op as OpOf<'attend'>).precision];
+  return bytesPer(dtype) * (rowsOf(stacked) * depth + keys * (depth + width));
 }
 
-function shareQueries(warp: AttentionWarp, pointer: string): void {
-  const { writer, width, run } = warp;
-  const tile = 16;
-  const direct =
-    (matrices: Value): TileReader =>
-    (key, first, count) =>
-      warp.read(matrices, `start + ${key}`, first, count);
-  warp.loadQueries();
-  writer.block(`for (Int round = 0; round < keys; round += ${WARPS * tile})`, () => {
-    writer.line(`const Int start = round + warp * ${tile};`);
-    warp.takeTile(tile, direct(warp.keys), direct(warp.values));
-  });
-  warp.joinTotals();
-
-  // The warps' sums meet in shared memory, a group of columns at a time. Each thread finishes two of them.
-  const [group, pairs] = [8 * run, 4 * run];
-  writer.line(`__shared__ float tops[${WARPS}][${WARP_ROWS}], totals[${WARPS}][${WARP_ROWS}];
-  __shared__ Pack<float, ${2 * run}> parts[${WARPS}][${WARP_ROWS}][4];
-  if (t == 0) for (int h = 0; h < 2; ++h) tops[warp][g + 8 * h] = top[h], totals[warp][g + 8 * h] = total[h];
-  __syncthreads();
-  const Int row = threadIdx.x / ${pairs} % ${WARP_ROWS}, pair = threadIdx.x % ${pairs};
-  float highest = -INFINITE, shares[${WARPS}], whole = 0;`);
-  warp.unrolled('w', WARPS, () => writer.line('highest = fmaxf(highest, tops[w][row]);'));
-  warp.unrolled('w', WARPS, () =>
-    writer.line(`shares[w] = quick_exp(tops[w][row] - (highest == -INFINITE ? 0 : highest));
-    whole += shares[w] * totals[w][row];`),
-  );
-  warp.unrolled('e', width / group, (e) => {
-    writer.line('if (e > 0) __syncthreads();');
-    for (const h of [0, 1]) writer.line(`parts[warp][g + ${8 * h}][t] = {{${warp.mixedIn(h)}}};`);
-    writer.line(`__syncthreads();
-    float sums[2] = {};`);
-    warp.unrolled('w', WARPS, () =>
-      writer.line(`for (int i = 0; i < 2; ++i) sums[i] += shares[w] * ((const float*)parts[w][row])[2 * pair + i];`),
-    );
-    writer.block(`if (threadIdx.x < ${WARP_ROWS * pairs})`, () =>
-      warp.store(
-        pointer,
-        'row',
-        weighted([e, variable('pair', 0, pairs - 1)], [group, 2]),
-        ['sums[0]', 'sums[1]'],
-        'whole',
-      ),
-    );
-  });
+/**
+ * The rows are tiled a segment at a time. Under bounds, a long head is a segment by itself, since a tile with the last
+ * queries of one head and the first of the next would see every key.
+ */
+function segmentsOf(attend: Value, stacked: number): { length: Dim; count: Dim; tiles: Dim } {
+  const { products, firstKey, lastKey } = operandsOfAttend(attend);
+  const [[batches, rows], queries, tile] = [products.dims, attend.dims[1], rowsOf(stacked)];
+  const choose = (all: number, own: number): number => (own >= 2 * tile ? own : all);
+  const mayDiffer = (firstKey ?? lastKey) && rows !== queries;
+  const length = mayDiffer ? dim.derive(`attentionSegment${tile}`, choose, [rows, queries], 1) : rows;
+  const inBatch = mayDiffer ? dim.derive('attentionSegments', (all, each) => all / each, [rows, length], 1) : 1;
+  return { length, count: dim.mul(batches, inBatch), tiles: dim.ceilDiv(length, tile) };
 }
 
-const fillsGpu = (batches: number, queries: number): boolean =>
-  queries > FEW_QUERIES && batches * Math.ceil(queries / (WARPS * WARP_ROWS)) >= MIN_BLOCKS;
+const splitsFor = (tiles: number, keys: number): number =>
+  Math.max(1, Math.floor(Math.min(WANTED_BLOCKS / Math.max(tiles, 1), keys / MIN_SPLIT_KEYS, MAX_SPLITS)));
 
-/** One kernel for a step whose output is an `attend`. Its buffers are the parameters, then that. */
-export function attentionKernel(graph: Graph, specialised: boolean, sharesKeys: boolean): Kernel {
-  const { parameters, outputs } = graph;
-  const [attend] = outputs;
-  const [batches, queries] = attend.inputs[0].dims;
-  const rows = sharesKeys ? WARPS * WARP_ROWS : WARP_ROWS;
+/** The tiling that suits a step. `stacked` is taken only if registers and shared memory allow it. */
+export function attentionTiling(attend: Value, wanted?: 1 | 2): AttentionTiling {
+  const [batches, rows, keyCount] = attend.inputs[0].dims;
+  const work = dim.mul(dim.mul(batches, dim.ceilDiv(rows, rowsOf(2))), dim.ceilDiv(keyCount, 2 * MIN_SPLIT_KEYS));
+  const isSmall = dim.provesAtMost(rows, rowsOf(1)) || dim.provesLess(work, WANTED_BLOCKS / 2);
+  const canStack = paddedOf(attend).width <= 128 && sharedBytesOf(attend, 2, 32) <= MAX_SHARED_BYTES;
+  const stacked = canStack ? (wanted ?? (isSmall ? 1 : 2)) : 1;
+  const keys = [64, 32].find((count) => sharedBytesOf(attend, stacked, count) <= MAX_SHARED_BYTES) ?? 16;
+  const { count, tiles } = segmentsOf(attend, stacked);
+  const isShort = dim.provesLess(keyCount, 2 * MIN_SPLIT_KEYS);
+  const splits = isShort ? 1 : dim.derive('attentionSplits', splitsFor, [dim.mul(count, tiles), keyCount], 1);
+  return { stacked, keys, splits };
+}
+
+function emitterFor(graph: Graph, specialised: boolean): Emitter {
   const writer = new Writer(specialised, indexTypeFor(extentsOf(graph)));
-  (sharesKeys ? shareKeys : shareQueries)(
-    new AttentionWarp(new Emitter(writer, parameters), attend, rows),
-    `p${parameters.length}`,
-  );
-  const dtypes = [...parameters, attend].map(({ dtype }) => dtype);
-  return writer.finish(dtypes, dim.mul(batches, dim.ceilDiv(queries, rows)));
+  writer.include('mma');
+  writer.include('attention');
+  writer.line(`typedef ${writer.indexType} Int;`);
+  return new Emitter(writer, graph.parameters);
 }
 
-/** The kernel that suits the step's sizes. If those are symbolic it is both, and each run gives one of them no blocks. */
-export function attentionKernels(graph: Graph, specialised: boolean): Kernel[] {
-  const [batches, queries] = graph.outputs[0].inputs[0].dims;
-  const fills = dim.provesAtMost(queries, FEW_QUERIES)
-    ? 0
-    : dim.derive('fillsGpu', (a, b) => Number(fillsGpu(a, b)), [batches, queries]);
-  if (typeof fills === 'number') return [attentionKernel(graph, specialised, fills > 0)];
-  return [true, false].map((sharesKeys) => {
-    const kernel = attentionKernel(graph, specialised, sharesKeys);
-    return { ...kernel, blocks: dim.mul(kernel.blocks, sharesKeys ? fills : dim.sub(1, fills)) };
+/** Stores `count` of the `sums`, divided by `total`, from `column` on. `row` counts the rows of all the matrices. */
+function storeResults(emitter: Emitter, pointer: string, attend: Value, row: Index, column: Index, count: number): void {
+  const [samples, queries, heads] = attend.dims;
+  const isZero = { none: 'false', empty: 'total == 0', nan: '!(total > 0)' }[(attend.op as OpOf<'attend'>).zeroRows];
+  const [sample, head, query] = emitter.indices.coordinates(row, [samples, heads, queries]);
+  const first = weighted([sample, query, head, column], stridesOf(attend.dims));
+  const scale = emitter.writer.variable('const float', '1 / total');
+  const results = axesUpTo(count).map((i) => emitter.result(`${isZero} ? 0 : sums[${i}] * ${scale}`, attend.dtype));
+  emitter.store(pointer, attend, [first], results);
+}
+
+/** Gives each block its `batch`, its rows and its `split`. The last tiles go first, since causal ones take longest. */
+function writePlace(writer: Writer, attend: Value, { stacked, splits }: AttentionTiling): Dim {
+  const [batches, rows, keys] = attend.inputs[0].dims;
+  const { length, count, tiles } = segmentsOf(attend, stacked);
+  const own = (size: Dim): string => writer.ownSize(size);
+  writer.line(`const Int rows = ${own(rows)}, keys = ${own(keys)}, splits = ${splits === 1 ? 1 : own(splits)};
+  const u32 length = ${own(length)}, segments = ${own(count)}, tiles = ${own(tiles)};
+  const u32 split = block % (u32)splits, item = block / (u32)splits, within = item % (${NEIGHBOURS} * tiles);
+  const u32 before = item / (${NEIGHBOURS} * tiles) * ${NEIGHBOURS}, beside = minimum(segments - before, ${NEIGHBOURS}u);
+  const u32 segment = before + within % beside, inBatch = ${count === batches ? 1 : '(u32)rows / length'};
+  const Int batch = segment / inBatch, endRow = (segment % inBatch + 1) * length;
+  const Int firstRow = endRow - length + (tiles - 1 - within / beside) * ${rowsOf(stacked)};`);
+  return dim.product([count, tiles, splits]);
+}
+
+function writeRowOperands(emitter: Emitter, operands: AttendOperands, batch: Index): void {
+  const { writer } = emitter;
+  const rows = operands.products.dims[1];
+  writer.block('UNROLLED(h, attention.kHeld)', () => {
+    const row = emitter.indices.declare('attention.row(h)', 0, dim.sub(rows, 1));
+    const [first, last, sink] = [operands.firstKey, operands.lastKey, operands.sink].map(
+      (value) => value && emitter.emit(value, [weighted([batch, row], [rows, 1])]),
+    );
+    if (first) writer.line(`attention.firstKey[h] = minimum<Int>(maximum<Int>(${first}, 0), keys);`);
+    if (last) writer.line(`attention.lastKey[h] = minimum<Int>(maximum<Int>(${last}, -1), keys - 1);`);
+    if (sink) writer.line(`if (split == 0) attention.add_sink(h, ${sink});`);
   });
+}
+
+/** A key beyond the last repeats it. An even number of keys are clamped in pairs, so that one load serves a mask. */
+function pairOfKeys({ writer, indices }: Emitter, keys: Dim): Index[] {
+  const pairs = dim.exactDiv(keys, 2);
+  if (!writer.specialised || typeof pairs !== 'number')
+    return [0, 1].map((i) => indices.declare(`minimum<Int>(key + ${i}, keys - 1)`, 0, dim.sub(keys, 1)));
+  const pair = indices.declare(`minimum<Int>(key >> 1, ${pairs - 1})`, 0, pairs - 1);
+  return [0, 1].map((i) => shifted(scaled(pair, 2), i));
+}
+
+function writeScore(emitter: Emitter, { products, scores }: AttendOperands, batch: Index): void {
+  const { writer } = emitter;
+  const [, rows, keys] = products.dims;
+  writer.block('const auto score = [&](float* pair, Int row, Int key) INLINED', () => {
+    const positions = pairOfKeys(emitter, keys).map((key) =>
+      weighted([batch, counter('row', rows), key], stridesOf(products.dims)),
+    );
+    // Clamped positions may coincide, but only where the second is not used. The products keep all their bits.
+    const names = [1, 0].map((i) => writer.variable('const float', `pair[${i}]`));
+    emitter.bind(products, positions.toReversed(), names);
+    for (const [i, name] of emitter.emit(scores, positions).entries()) writer.line(`pair[${i}] = ${name};`);
+  });
+  writer.line(';');
+}
+
+function writeStores(emitter: Emitter, attend: Value, batch: Index, splits: Dim): void {
+  const { writer } = emitter;
+  const [[batches, rows], width, output] = [attend.inputs[0].dims, dim.pin(attend.dims[3]), emitter.parameters.length];
+  const run = (attend.op as OpOf<'attend'>).precision === 'tf32' ? 4 : 2;
+  const row = weighted([batch, counter('row', rows)], [rows, 1]);
+  const eachRun = (condition: string, body: () => void): void => {
+    const lambda = `[&](float (&sums)[${run}], Int row, Int column, float top, float total) INLINED`;
+    writer.block(`if (${condition}) attention.each_run(${lambda}`, body);
+    writer.line(');');
+  };
+  if (!dim.provesLess(1, splits)) {
+    eachRun('splits == 1', () => {
+      const column = scaled(emitter.indices.declare(`(u32)column / ${run}`, 0, width / run - 1), run);
+      storeResults(emitter, `p${output}`, attend, row, column, run);
+    });
+  }
+  if (splits === 1) return;
+  eachRun('splits > 1', () => {
+    const place = `(Int)split * ${writer.ownSize(dim.mul(batches, rows))} + ${emitter.indices.code(row)}`;
+    writer.line(`float* const part = p${output + 1} + (${place}) * ${width + TRAILER};
+    *(Pack<float, ${run}>*)(part + column) = {{${axesUpTo(run).map((i) => `sums[${i}]`)}}};
+    if (column == 0) *(Pack<float, 2>*)(part + ${width}) = {{top, total}};`);
+  });
+}
+
+function tilesKernel(graph: Graph, specialised: boolean, tiling: AttentionTiling): Kernel {
+  const [attend] = graph.outputs;
+  const { precision } = attend.op as OpOf<'attend'>;
+  const operands = operandsOfAttend(attend);
+  const { queries, keys, values, firstKey, lastKey } = operands;
+  const emitter = emitterFor(graph, specialised);
+  const { writer } = emitter;
+  writer.threads = 32 * WARPS;
+  const blocks = writePlace(writer, attend, tiling);
+  const batch = counter('batch', keys.dims[0]);
+  const sizes = [WARPS, tiling.stacked, tiling.keys, dim.pin(keys.dims[2]), dim.pin(values.dims[2])];
+  const shared = writer.shared(sharedBytesOf(attend, tiling.stacked, tiling.keys));
+  writer.line(`Attention<${ELEMENTS[precision].type}, Int, ${sizes}> attention(${shared}, firstRow, endRow, keys);`);
+  writeRowOperands(emitter, operands, batch);
+  for (const [name, matrices] of Object.entries({ q: queries, k: keys, v: values }))
+    writeLoader(emitter, name, matrices, batch, precision);
+  writeScore(emitter, operands, batch);
+  writer.line(`attention.attend<${Boolean(firstKey ?? lastKey)}>(split, splits, q, k, v, score);`);
+  writeStores(emitter, attend, batch, tiling.splits);
+  const buffers = [...graph.parameters, attend].map(({ dtype }) => dtype);
+  return { ...writer.finish(tiling.splits === 1 ? buffers : [...buffers, 'float32'], blocks), reversible: false };
+}
+
+/** A thread joins four columns of a row. `rows` is 0 in a run whose keys are not split. */
+function joinKernel(graph: Graph, specialised: boolean, splits: Dim, rows: Dim): Kernel {
+  const [attend] = graph.outputs;
+  const [[batches, inBatch], width, output] = [attend.inputs[0].dims, dim.pin(attend.dims[3]), graph.parameters.length];
+  const emitter = emitterFor(graph, specialised);
+  const { writer } = emitter;
+  const [quarters, pitch] = [width / 4, width + TRAILER];
+  writer.line(`const Int thread = (Int)block * ${THREADS} + threadIdx.x, rows = ${writer.ownSize(rows)};
+  const Int row = thread / ${quarters}, quarter = thread % ${quarters};
+  if (row >= rows) return;
+  float sums[4] = {};
+  const float total = join_splits<${width}, Int>(sums, p1 + row * ${pitch}, 4 * quarter, ${writer.ownSize(splits)}, rows * ${pitch});`);
+  const row = counter('row', dim.mul(batches, inBatch));
+  storeResults(emitter, 'p0', attend, row, scaled(counter('quarter', quarters), 4), 4);
+  return writer.finish([attend.dtype, 'float32'], dim.ceilDiv(dim.mul(rows, quarters), THREADS), [output, output + 1]);
+}
+
+/** Kernels for a step whose output is an `attend`, and the bytes of scratch that they need. */
+export function attentionKernels(
+  graph: Graph,
+  specialised: boolean,
+  tiling = attentionTiling(graph.outputs[0]),
+): { kernels: Kernel[]; scratch: Dim } {
+  const [attend] = graph.outputs;
+  const { splits } = tiling;
+  const first = tilesKernel(graph, specialised, tiling);
+  if (splits === 1) return { kernels: [first], scratch: 0 };
+  const [batches, inBatch] = attend.inputs[0].dims;
+  const rows = dim.product([batches, inBatch, dim.derive('isSplit', (count) => Number(count > 1), [splits])]);
+  const scratch = dim.product([splits, rows, 4 * (dim.pin(attend.dims[3]) + TRAILER)]);
+  return { kernels: [first, joinKernel(graph, specialised, splits, rows)], scratch };
 }

@@ -33,7 +33,7 @@ export class Emitter {
 
   constructor(
     readonly writer: Writer,
-    private readonly parameters: readonly Value[],
+    readonly parameters: readonly Value[],
   ) {
     this.indices = new Indices(writer);
   }
@@ -62,6 +62,13 @@ export class Emitter {
     const stored = names.map((name) => this.bits.get(name) ?? toStorage(name, value.dtype));
     const type = `Pack<${storageType(value.dtype)}, ${names.length}>`;
     this.writer.line(`*(${type}*)(${pointer} + (${this.indices.code(positions[0])})) = {{${stored.join(', ')}}};`);
+  }
+
+  /** Code for the address of an element of a parameter. */
+  address(value: Value, position: Index): string {
+    const at = this.parameters.indexOf(value);
+    const late = this.guards > 0 && this.parameters.length > MOST_RESOLVED;
+    return `${late ? `resolve<${storageType(value.dtype)}>(a${at})` : `p${at}`} + (${this.indices.code(position)})`;
   }
 
   /** Runs `body` for each index below `count`. */
@@ -106,7 +113,8 @@ export class Emitter {
     return `${value.serial} at ${keyOfIndex(position)}`;
   }
 
-  private unpack(stored: string, dtype: DType): string {
+  /** Names an element, given code for it as memory holds it. */
+  unpack(stored: string, dtype: DType): string {
     const name = this.writer.constant(computeType(dtype), fromStorage(stored, dtype));
     if (isHalf(dtype)) this.bits.set(name, stored);
     return name;
@@ -121,10 +129,7 @@ export class Emitter {
       return [...this.load(value, positions.slice(0, half)), ...this.load(value, positions.slice(half))];
     }
     const type = `Pack<${storageType(value.dtype)}, ${count}>`;
-    const at = this.parameters.indexOf(value);
-    const late = this.guards > 0 && this.parameters.length > MOST_RESOLVED;
-    const address = `${late ? `resolve<${storageType(value.dtype)}>(a${at})` : `p${at}`} + (${this.indices.code(first)})`;
-    const pack = this.writer.constant(type, `*(const ${type}*)(${address})`);
+    const pack = this.writer.constant(type, `*(const ${type}*)(${this.address(value, first)})`);
     return positions.map((_, lane) => this.unpack(`${pack}.at[${lane}]`, value.dtype));
   }
 

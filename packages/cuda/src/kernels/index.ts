@@ -42,7 +42,7 @@ export function kernelsFor(body: Graph, specialised: boolean): { kernels: Kernel
   const [value] = body.outputs;
   const { op } = value;
   if (op.kind === 'argsort') return { kernels: argsortKernels(op, value), scratch: byteCountOf(value) };
-  if (op.kind === 'attend') return { kernels: attentionKernels(body, specialised), scratch: 0 };
+  if (op.kind === 'attend') return attentionKernels(body, specialised);
   if (op.kind === 'kernel') return { kernels: customKernels(op, value), scratch: 0 };
   if (op.kind === 'scan') return { kernels: [scanKernel(op, value)], scratch: 0 };
   if (op.kind === 'scatter') return { kernels: [copyKernel(value, 0, 3), scatterKernel(op, value)], scratch: 0 };

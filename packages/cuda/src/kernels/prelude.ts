@@ -39,18 +39,6 @@ FN float erf_sum(float x, float slope, bool halved) {
   const float tail = quick_exp2(p * t - halved);
   return x < 0 ? tail : 2 - halved - tail;
 }
-#if __CUDA_ARCH__ >= 800
-FN u32 to_tf32(float x) { u32 bits; asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x)); return bits; }
-// Each adds the product of a warp's tiles of 16×8 and 8×8 words to its 16×8 sums. The whole warp must call it.
-#define MULTIPLY(name, shape, type) FN void name(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) { \\
-  asm volatile("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32 " \\
-      "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \\
-      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3]) : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1)); \\
-}
-MULTIPLY(multiply_tiles, "m16n8k8", "tf32")
-MULTIPLY(multiply_tiles_f16, "m16n8k16", "f16")
-MULTIPLY(multiply_tiles_bf16, "m16n8k16", "bf16")
-#endif
 #define INFINITE __uint_as_float(0x7f800000u)
 FN float from_bf16(u16 bits) { return __uint_as_float((u32)bits << 16); }
 FN u16 to_bf16(float x) {

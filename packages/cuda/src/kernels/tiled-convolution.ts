@@ -31,6 +31,7 @@ import { indexTypeFor } from './fused.js';
 import { fixed, plus, scaled, shifted, variable, weighted } from './indices.js';
 import { storeSums } from './product-results.js';
 import { storageType } from './scalars.js';
+import { ELEMENTS } from './tile-loads.js';
 import { type Kernel, THREADS, Writer } from './writer.js';
 
 const WARPS = THREADS / 32;
@@ -151,7 +152,7 @@ class ConvolutionWriter {
   const Int t = threadIdx.x % 4, g = threadIdx.x % 32 / 4, rows = ${writer.size(this.rowCount)};
   const Int left = block % ${across} * ${tile.columns}, group = block / ${across} % ${plain.groups};
   const Int top = ((Int)(block / ${across * plain.groups}) * ${WARPS} + threadIdx.x / 32) * ${tile.rows} + g;
-  float sums[${tile.rows / 16}][${tile.columns / 8}][4] = {};`);
+  Accumulator sums[${tile.rows / 16}][${tile.columns / 8}] = {};`);
   }
 
   write(): void {
@@ -242,24 +243,23 @@ class ConvolutionWriter {
 
   private multiply(): void {
     const { writer, tile, words, x } = this;
-    const suffix = x.dtype === 'float16' ? '_f16' : x.dtype === 'bfloat16' ? '_bf16' : '';
+    const type = Object.values(ELEMENTS).find(({ dtype }) => dtype === x.dtype)?.type;
     const word = (h: string, i: string): string =>
-      suffix ? `pixels[s][${h}].at[${i}]` : `to_tf32(__uint_as_float(pixels[s][${h}].at[${i}]))`;
+      isHalf(x.dtype) ? `pixels[s][${h}].at[${i}]` : `to_tf32(__uint_as_float(pixels[s][${h}].at[${i}]))`;
     const operands = ['i', 'i + 1'].flatMap((i) => [word('2 * m', i), word('2 * m + 1', i)]);
     writer.line(`#pragma unroll
     for (int s = 0; s < ${this.steps}; ++s) {
-      u32 a[${tile.rows / 16}][${words / 2}][4];
+      LeftFragment<${type}> a[${tile.rows / 16}][${words / 2}];
 #pragma unroll
       for (int k = 0, m = 0, i = 0; k < ${(tile.rows * words) / 32}; ++k, m = k / ${words / 2}, i = 2 * k % ${words})
-        ${operands.map((operand, j) => `a[m][i / 2][${j}] = ${operand}`).join(', ')};
+        a[m][i / 2] = {{${operands.join(', ')}}};
 #pragma unroll
       for (int n = 0; n < ${tile.columns / 8}; ++n) {
         const Unit b = filters[8 * n + g][4 * s + t];
 #pragma unroll
         for (int k = 0; k < ${(tile.rows * words) / 32}; ++k) {
           const int m = k % ${tile.rows / 16}, i = k / ${tile.rows / 16};
-          const u32(&from)[4] = a[m][i];
-          multiply_tiles${suffix}(sums[m][n], from[0], from[1], from[2], from[3], b.at[2 * i], b.at[2 * i + 1]);
+          mma(sums[m][n], a[m][i], RightFragment<${type}>{{b.at[2 * i], b.at[2 * i + 1]}});
         }
       }
     }`);
@@ -297,6 +297,7 @@ export function tiledConvolutionKernel(product: Value, tile: WarpTile, specialis
   const buffers = [...product.inputs, product];
   const writer = new Writer(specialised, indexTypeFor(buffers.map(({ numel }) => numel)));
   const convolution = new ConvolutionWriter(new Emitter(writer, product.inputs), product, tile);
+  writer.include('mma');
   convolution.write();
   writer.residentBlocks = 2;
   return writer.finish(

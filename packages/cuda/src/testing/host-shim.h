@@ -76,32 +76,55 @@ extern "C" float exp2f(float);
 
 static inline unsigned to_tf32(float x) { return x != x ? 0x7fffe000u : (__float_as_uint(x) + 0x1000) & ~0x1fffu; }
 
-// PTX's m16n8k8 layout: thread 4g + t has a(g or g + 8, t or t + 4), b(t or t + 4, g) and c(g or g + 8, 2t or 2t + 1).
-// m16n8k16 is the same in words, each of which holds two neighbours along the inner axis.
-template <float (*multiply)(unsigned, unsigned)>
-static void multiply_words(float (&c)[4], unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0,
-                           unsigned b1) {
-  static unsigned cells[2][1024][6], turns[1024];
-  auto* warp = cells[turns[threadIdx.x]++ % 2] + threadIdx.x / 32 * 32;
-  const unsigned lane = threadIdx.x % 32, own[] = {a0, a1, a2, a3, b0, b1};
-  for (int i = 0; i < 6; ++i) warp[lane][i] = own[i];
+// What a warp's threads bring to one instruction. Two sets take turns, as for a shuffle.
+template <class T>
+static const T* gather_warp(const T& own) {
+  static T cells[2][1024];
+  static unsigned turns[1024];
+  T* set = cells[turns[threadIdx.x]++ % 2];
+  set[threadIdx.x] = own;
   __syncwarp();
+  return set + threadIdx.x / 32 * 32;
+}
+
+// The layouts are PTX's, as include/mma.cuh describes them. `element` gives one of the two that a word may hold.
+template <float (*element)(unsigned, int)>
+__attribute__((optimize("O2"))) static void mma_words(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+  struct Words {
+    float at[6][2];
+  } own;
+  for (int i = 0; i < 12; ++i) own.at[i / 2][i % 2] = element(i < 8 ? a[i / 2] : b[i / 2 - 4], i % 2);
+  const Words* warp = gather_warp(own);
+  const unsigned lane = threadIdx.x % 32;
   for (int i = 0; i < 4; ++i) {
     for (int k = 0; k < 8; ++k) {
-      unsigned a = warp[lane / 4 * 4 + k % 4][k / 4 * 2 + i / 2],
-               b = warp[(lane % 4 * 2 + i % 2) * 4 + k % 4][4 + k / 4];
-      c[i] += multiply(a, b);
+      const float* left = warp[lane / 4 * 4 + k % 4].at[k / 4 * 2 + i / 2];
+      const float* right = warp[(lane % 4 * 2 + i % 2) * 4 + k % 4].at[4 + k / 4];
+      c[i] += left[0] * right[0] + left[1] * right[1];
     }
   }
 }
 
-static float dot_tf32(unsigned a, unsigned b) { return __uint_as_float(a) * __uint_as_float(b); }
-static float dot_f16(unsigned a, unsigned b) {
-  return from_f16(a) * from_f16(b) + from_f16(a >> 16) * from_f16(b >> 16);
+static float tf32_in(unsigned word, int half) { return half ? 0 : __uint_as_float(word & ~0x1fffu); }
+static float f16_in(unsigned word, int half) { return from_f16(word >> 16 * half); }
+static float bf16_in(unsigned word, int half) { return __uint_as_float(word >> 16 * half << 16); }
+#define mma_tf32 mma_words<tf32_in>
+#define mma_f16 mma_words<f16_in>
+#define mma_bf16 mma_words<bf16_in>
+
+// Thread 4g + t gets halves 2t and 2t + 1 of row g of each matrix, or of its column g.
+template <bool Transposed, class Chunk>
+static Chunk load_halves(const Chunk* row) {
+  const Chunk* rows = gather_warp(*row);
+  const unsigned g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+  Chunk result = {};
+  for (int i = 0; i < 4; ++i) {
+    for (unsigned half = 0; half < 2; ++half) {
+      const unsigned down = Transposed ? 2 * t + half : g, across = Transposed ? g : 2 * t + half;
+      result.at[i] |= (rows[8 * i + down].at[across / 2] >> across % 2 * 16 & 0xffff) << 16 * half;
+    }
+  }
+  return result;
 }
-static float dot_bf16(unsigned a, unsigned b) {
-  return dot_tf32(a << 16, b << 16) + dot_tf32(a & ~0xffffu, b & ~0xffffu);
-}
-#define multiply_tiles multiply_words<dot_tf32>
-#define multiply_tiles_f16 multiply_words<dot_f16>
-#define multiply_tiles_bf16 multiply_words<dot_bf16>
+#define load_matrices load_halves<false>
+#define load_transposed_matrices load_halves<true>

@@ -7,6 +7,7 @@ import {
   cast,
   decode,
   decomposeProduct,
+  dim,
   type Graph,
   gather,
   type HostArray,
@@ -69,7 +70,7 @@ function noiseKernels(value: Value, slot: number): Kernel[] {
   return kernelsAt([], cast(noise, value.dtype), [slot]);
 }
 
-/** The slots are the step's inputs and its output, then the positions, then where samples go. */
+/** The slots are the step's inputs and its output, then the positions, then where samples go, then scratch. */
 interface ProbeKernels {
   /** Fill the inputs, and sample the right result. */
   readonly start: readonly Kernel[];
@@ -77,7 +78,7 @@ interface ProbeKernels {
   readonly sample: readonly Kernel[];
 }
 
-function* kernelsOf(body: Graph): Coroutine<ProbeKernels> {
+function* kernelsOf(body: Graph): Coroutine<[ProbeKernels, scratch: number]> {
   const { parameters, outputs } = body;
   const [[value], output] = [outputs, parameters.length];
   const positions = parameter({ shape: [SAMPLES], dtype: 'int64' });
@@ -92,10 +93,14 @@ function* kernelsOf(body: Graph): Coroutine<ProbeKernels> {
   const [scramble, sample] = [noiseKernels(value, output), sampling(result, [result], [output])];
   yield;
   // Single elements of attention would each go through their whole row of scores again and again.
-  if (value.op.kind === 'attend') start.push(...kernelsFor(body, false).kernels, ...sample);
-  else
-    start.push(...sampling(isProduct(value.op) ? decomposeProduct(value) : value, parameters, [...parameters.keys()]));
-  return { start, scramble, sample };
+  if (value.op.kind === 'attend') {
+    const { kernels, scratch } = kernelsFor(body, false);
+    const moved = (operand: number): number => (operand > output ? output + 3 : operand);
+    start.push(...kernels.map((kernel) => ({ ...kernel, operands: kernel.operands.map(moved) })), ...sample);
+    return [{ start, scramble, sample }, dim.pin(scratch)];
+  }
+  start.push(...sampling(isProduct(value.op) ? decomposeProduct(value) : value, parameters, [...parameters.keys()]));
+  return [{ start, scramble, sample }, 0];
 }
 
 /**
@@ -112,19 +117,20 @@ export class Probe {
     private readonly body: Graph,
     private readonly kernels: ProbeKernels,
     private readonly candidates: number,
+    private readonly scratch: number,
   ) {
     let end = 0;
     for (const value of [...body.parameters, ...body.outputs]) {
       end += alignUp(byteLengthOf(value));
       this.offsets.push(end);
     }
-    this.bytes = end + (2 + candidates) * SAMPLE_BYTES;
+    this.bytes = end + (2 + candidates) * SAMPLE_BYTES + scratch;
   }
 
   static *prepare(resources: Resources, body: Graph, candidates: number): Coroutine<Probe> {
-    const kernels = yield* kernelsOf(body);
+    const [kernels, scratch] = yield* kernelsOf(body);
     yield* resources.kernels.prepare(Object.values(kernels).flat());
-    return new Probe(resources, body, kernels, candidates);
+    return new Probe(resources, body, kernels, candidates, scratch);
   }
 
   /** The addresses of the step's inputs and its output. */
@@ -185,7 +191,8 @@ export class Probe {
   private launch(kernels: readonly Kernel[], base: number, set: number): void {
     const launches = kernels.map((kernel) => this.resources.kernels.launchOf(kernel));
     const positions = this.positionsAt(base);
-    const addresses = [...this.operands(base), positions, positions + (1 + set) * SAMPLE_BYTES];
+    const [samples, scratch] = [positions + (1 + set) * SAMPLE_BYTES, base + this.bytes - this.scratch];
+    const addresses = [...this.operands(base), positions, samples, scratch];
     new PackedLaunches(this.resources.gpu, launches).run(addresses);
   }
 }
