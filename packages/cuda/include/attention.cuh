@@ -202,7 +202,8 @@ struct Attention {
       // The columns are permuted too: a thread's chunk has its column of four fragments.
       const u32 g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
       UNROLLED(n, Keys / 8) {
-        UNROLLED(m, Stacked) UNROLLED(i, 4) a[m].at[i] = pack(T(), weights[m][n][i % 2 * 2 + i / 2]);
+        // Adding half of the last place rounds a weight. That loses a NaN, which the row's total keeps.
+        UNROLLED(m, Stacked) UNROLLED(i, 4) a[m].at[i] = __float_as_uint(weights[m][n][i % 2 * 2 + i / 2]) + 0x1000;
         UNROLLED(e, kEighths / 4) {
           const Chunk even = *values.at(2 * t, g, 8 * n, 8 * e), odd = *values.at(2 * t + 1, g, 8 * n, 8 * e);
           UNROLLED(i, 4) UNROLLED(m, Stacked) mma(mixed[m][4 * e + i], a[m], RightFragment<T>{{even.at[i], odd.at[i]}});

@@ -33,8 +33,14 @@ const CASES = [
   [caseOf('heads of 24 and 8, rounded to float16', operands(1, 2, 33, 70, 24, 8), plain), 'fp16'],
   [caseOf('more heads than run together', operands(1, 19, 3, 9, 8), plain)],
   [
-    caseOf('keys that are stored by columns', [[1, 1, 20, 16], [1, 1, 16, 70], [1, 1, 70, 16]].map((shape) => input(shape, 'float16')), (q, k, v) =>
-      plain(q, s.transpose(k, [0, 1, 3, 2]), v),
+    caseOf(
+      'keys that are stored by columns',
+      [
+        [1, 1, 20, 16],
+        [1, 1, 16, 70],
+        [1, 1, 70, 16],
+      ].map((shape) => input(shape, 'float16')),
+      (q, k, v) => plain(q, s.transpose(k, [0, 1, 3, 2]), v),
     ),
   ],
   [
@@ -103,7 +109,9 @@ test('keys and values are copied asynchronously through the views of a cache', (
 test('few queries split their keys, and many do not', () => {
   const splitsOf = (heads, queries, keys) => {
     const parameters = [queries, keys, keys].map((n) => s.parameter({ shape: [1, heads, n, 64], dtype: 'float16' }));
-    const { main } = s.complete(s.compileGraph({ parameters, outputs: [plain(...parameters)] }, 'tf32', ['scores', 'attend']));
+    const { main } = s.complete(
+      s.compileGraph({ parameters, outputs: [plain(...parameters)] }, 'tf32', ['scores', 'attend']),
+    );
     return attentionTiling(s.inflate(main.program.steps.at(-1).body).outputs[0]).splits;
   };
   expect([splitsOf(8, 64, 8192), splitsOf(8, 64, 300), splitsOf(32, 2048, 2048)]).toEqual([32, 1, 1]);
@@ -115,7 +123,10 @@ test.each([
   [120, 'attention: a window and sinks', 99],
 ])('on sm_%i, %s compiles and fits in %i KB', { timeout: 120_000 }, (architecture, name, limit) => {
   const { kernels } = candidateOf(runs.find((run) => run.name === name).step, { ...FORMS[0], splits: 2 });
-  const results = compileWithNvrtc(kernels.map(({ source }) => PRELUDE + source), architecture);
+  const results = compileWithNvrtc(
+    kernels.map(({ source }) => PRELUDE + source),
+    architecture,
+  );
   expect(results.filter((result) => typeof result === 'string')).toEqual([]);
   expect(kernels[0].sharedBytes).toBeLessThanOrEqual(limit << 10);
 });

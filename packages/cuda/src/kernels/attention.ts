@@ -98,7 +98,14 @@ function emitterFor(graph: Graph, specialised: boolean): Emitter {
 }
 
 /** Stores `count` of the `sums`, divided by `total`, from `column` on. `row` counts the rows of all the matrices. */
-function storeResults(emitter: Emitter, pointer: string, attend: Value, row: Index, column: Index, count: number): void {
+function storeResults(
+  emitter: Emitter,
+  pointer: string,
+  attend: Value,
+  row: Index,
+  column: Index,
+  count: number,
+): void {
   const [samples, queries, heads] = attend.dims;
   const isZero = { none: 'false', empty: 'total == 0', nan: '!(total > 0)' }[(attend.op as OpOf<'attend'>).zeroRows];
   const [sample, head, query] = emitter.indices.coordinates(row, [samples, heads, queries]);

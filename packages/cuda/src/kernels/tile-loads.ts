@@ -35,7 +35,9 @@ function chainOf(value: Value): Value[] {
 
 /** The positions in the chain's last value from which those in its first come. */
 const positionsBehind = (emitter: Emitter, chain: readonly Value[], positions: readonly Index[]): readonly Index[] =>
-  chain.slice(0, -1).reduce((at, value) => (isView(value.op) ? viewPositions(emitter, value.op, value, at) : at), positions);
+  chain
+    .slice(0, -1)
+    .reduce((at, value) => (isView(value.op) ? viewPositions(emitter, value.op, value, at) : at), positions);
 
 /** Writes the copy of a chunk of a value that only moves elements. It gives false if the chunk is not whole. */
 function writeCopy(emitter: Emitter, value: Value, positions: readonly Index[]): boolean {
@@ -91,7 +93,8 @@ export function writeLoader(
     const names = emitter.emit(matrices, positions);
     const inWord = lanes.length / 4;
     const words = axesUpTo(4).map((i) => `pack(${type}(), ${names.slice(i * inWord, (i + 1) * inWord)})`);
-    writer.line(`*chunk = inside ? Chunk{{${words.join(', ')}}} : Chunk{};`);
+    // A branch here would keep a thread's loads from overlapping.
+    writer.line(`*chunk = {{${words.map((word) => `${word} & opaque(-(i32)inside)`).join(', ')}}};`);
   };
   const header = '[&](Chunk* chunk, Int row, Int column, bool inside) INLINED';
   writer.block(`const auto ${name} = loader(${header}`, () => (isCopied ? copyWith(emitter) : compute()));
