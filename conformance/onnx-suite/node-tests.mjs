@@ -7,6 +7,7 @@ import { fromBinary, toBinary } from '@bufbuild/protobuf';
 import { ALL_DTYPES, arrayTypeOf, decode, isBig, isFloat, sameShape, show } from '@sinter/core';
 import { TensorProto_DataType as DataType, ModelProtoSchema, TensorProtoSchema } from 'onnx-buf';
 import { Tensor } from 'onnxruntime-node';
+import { redrawingOf } from './draws.mjs';
 
 export const FOLDER = fileURLToPath(new URL('../../.cache/onnx-node-tests', import.meta.url));
 
@@ -34,6 +35,7 @@ const TYPES = new Map([
  * @property {Record<string, Tensor>} feeds
  * @property {Record<string, Tensor>} expected
  * @property {number} absolute The absolute tolerance.
+ * @property {(outputs: Record<string, Tensor>) => Record<string, Tensor>} [redrawn] See `redrawingOf`.
  */
 
 /** @returns {string[]} */
@@ -73,7 +75,8 @@ export function readTest(name) {
     Object.fromEntries(
       values.map((value, i) => [value.name, readTensor(path.join(FOLDER, name, `test_data_set_0/${prefix}_${i}.pb`))]),
     );
-  return { model, feeds: read(input, 'input'), expected: read(output, 'output'), absolute: absoluteToleranceOf(name) };
+  const [feeds, expected] = [read(input, 'input'), read(output, 'output')];
+  return { model, feeds, expected, absolute: absoluteToleranceOf(name), redrawn: redrawingOf(name, feeds, expected) };
 }
 
 /**
@@ -108,8 +111,8 @@ function elementsOf({ type, data }) {
  * @param {NodeTest} test
  * @returns {string | undefined} The first difference. Only floats have a tolerance.
  */
-export function differenceOf(outputs, { expected, absolute }) {
-  for (const [name, tensor] of Object.entries(expected)) {
+export function differenceOf(outputs, { expected, absolute, redrawn }) {
+  for (const [name, tensor] of Object.entries(redrawn?.(outputs) ?? expected)) {
     const { type, dims } = outputs[name];
     if (type !== tensor.type || !sameShape(dims, tensor.dims)) {
       return `'${name}' is ${type}${show(dims)}, not ${tensor.type}${show(tensor.dims)}`;

@@ -51,7 +51,6 @@ it.for([
     ['y'],
     /integers/,
   ],
-  ['Dropout', [noise([3]), floats([0], []), tensor('bool', [1], [])], {}, ['y'], /training/],
 ])('refuses a %s that it would get wrong', async ([op, operands, attributes, outputs, reason]) => {
   const { model, feeds } = single(op, operands, attributes, { outputs });
   const session = await expectParity(model, feeds, {});

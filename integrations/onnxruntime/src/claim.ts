@@ -1,10 +1,10 @@
 // Chooses the nodes that Sinter takes, and groups them.
 
 import { ORT_PROVIDER, type OrtGraph, type OrtNode, type OrtValueInfo } from '@sinter/native';
-import { dtypeOf, typeNameOf } from './element-types.js';
+import { dtypeOf, nibblesOf, typeNameOf } from './element-types.js';
 import { refuseUnknown } from './lower/contrib-signatures.js';
 import { OfferedNode } from './lower/node.js';
-import { hostInputsOf, NEWEST_OPSET, operatorOf, ruleFor } from './lower/rules.js';
+import { hostInputsOf, isRandom, NEWEST_OPSET, operatorOf, ruleFor } from './lower/rules.js';
 
 export interface Refusal {
   readonly node: OrtNode;
@@ -20,8 +20,9 @@ export interface Claim {
 type Values = ReadonlyMap<string, OrtValueInfo>;
 
 function refuseTypes(node: OrtNode, values: Values): string | false {
-  for (const name of [...node.inputs, ...node.outputs].filter(Boolean)) {
-    const type = values.get(name)?.type;
+  for (const [index, name] of [...node.inputs, ...node.outputs].entries()) {
+    const { type, constant } = values.get(name) ?? {};
+    if (!name || (constant && nibblesOf(constant) && ruleFor(node)?.nibbleInputs?.includes(index))) continue;
     if (type === undefined) return `'${name}' is not known to be a tensor`;
     if (!dtypeOf(type)) return `'${name}' has the type ${typeNameOf(type)}`;
   }
@@ -101,7 +102,7 @@ export function claim(graph: OrtGraph): Claim {
       refusals.push({ node, reason });
       return false;
     }
-    const onHost = ruleFor(node)?.shapeOnly === true || node.inputs.every(isOnHost);
+    const onHost = ruleFor(node)?.shapeOnly === true || (!isRandom(node) && node.inputs.every(isOnHost));
     for (const name of node.outputs.filter(Boolean)) computedOnHost.set(name, onHost);
     return true;
   });

@@ -1,4 +1,13 @@
-import { ALL_DTYPES, arrayTypeOf, bytesPer, type DType, type HostArray } from '@sinter/core';
+import {
+  ALL_DTYPES,
+  arrayTypeOf,
+  bytesPer,
+  type DType,
+  type HostArray,
+  type Shape,
+  sizeOf,
+  type TensorType,
+} from '@sinter/core';
 
 /** ONNX's element types, by code, under onnxruntime-node's names where it has one. */
 const NAMES = [
@@ -36,6 +45,23 @@ export const typeCodeOf = (name: string): number => NAMES.indexOf(name);
 
 /** Sinter's dtype for an element type, if it has one. */
 export const dtypeOf = (code: number | undefined): DType | undefined => DTYPES.get(code ?? 0);
+
+/** A constant of 4-bit integers. The device holds its bytes, as a list of uint8. */
+export interface Nibbles {
+  readonly shape: Shape;
+  readonly signed: boolean;
+}
+
+export function nibblesOf({ type, shape }: { type: number; shape: Shape }): Nibbles | undefined {
+  return NAMES[type] === 'int4' || NAMES[type] === 'uint4' ? { shape, signed: NAMES[type] === 'int4' } : undefined;
+}
+
+/** How the device holds a constant, if it can. */
+export function storedTypeOf(constant: { type: number; shape: Shape }): TensorType | undefined {
+  if (nibblesOf(constant)) return { dtype: 'uint8', shape: [Math.ceil(sizeOf(constant.shape) / 2)] };
+  const dtype = dtypeOf(constant.type);
+  return dtype && { dtype, shape: constant.shape };
+}
 
 /** Sees memory as elements, without copying it. */
 export function elementsOf(memory: ArrayBuffer | ArrayBufferView, dtype: DType): HostArray {

@@ -6,7 +6,7 @@ import { dirname, join } from 'node:path';
 import { bytesOf, bytesPer, hostArrayOf, invalid, messageOf, type Shape, show, sizeOf } from '@sinter/core';
 import type { OrtExternalData, OrtGraph, OrtTensor, OrtValueInfo } from '@sinter/native';
 import { pathWithin } from '@sinter/runtime';
-import { dtypeOf } from './element-types.js';
+import { storedTypeOf, typeNameOf } from './element-types.js';
 
 /** Node cannot read 2 GiB in one call. */
 const MAX_READ_BYTES = 2 ** 30;
@@ -49,13 +49,14 @@ class ExternalConstant implements OrtTensor {
   /** The file's path and room for the elements, once the file is known to hold them. */
   private prepare(): { path: string; bytes: Uint8Array } {
     const { model, file, offset, bytes } = this.place;
-    const dtype = dtypeOf(this.type) ?? this.reject('Sinter does not have its type');
-    const needed = sizeOf(this.shape) * bytesPer(dtype);
-    if (bytes !== 0 && bytes !== needed) this.reject(`a ${dtype}${show(this.shape)} is not ${bytes} bytes long`);
+    const { dtype, shape } = storedTypeOf(this) ?? this.reject('Sinter does not have its type');
+    const needed = sizeOf(shape) * bytesPer(dtype);
+    if (bytes !== 0 && bytes !== needed)
+      this.reject(`a ${typeNameOf(this.type)}${show(this.shape)} is not ${bytes} bytes long`);
     const folder = dirname(model);
     const path = join(folder, pathWithin(folder, file) ?? this.reject("that is outside the model's folder"));
     if (offset < 0 || offset + needed > this.lengthOf(path)) this.reject(`it ends before byte ${offset + needed}`);
-    return { path, bytes: bytesOf(hostArrayOf(dtype, sizeOf(this.shape))) };
+    return { path, bytes: bytesOf(hostArrayOf(dtype, sizeOf(shape))) };
   }
 
   private lengthOf(path: string): number {

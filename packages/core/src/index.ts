@@ -35,6 +35,7 @@ export * from './ops/indexing.js';
 export * from './ops/interpolation.js';
 export * from './ops/layout.js';
 export * from './ops/likelihood.js';
+export * from './ops/linear-attention.js';
 export * from './ops/matmul.js';
 export * from './ops/noise.js';
 export * from './ops/normalization.js';
@@ -61,7 +62,14 @@ export * from './primitives/decompose.js';
 export * from './primitives/elementwise.js';
 export * from './primitives/float8.js';
 export * from './primitives/indexing.js';
+
+
 export * from './primitives/kernel.js';
+
+export { scanSizesOf } from './primitives/linear-attention.js';
+
+export * from './ops/experts.js';
+export * from './ops/packed-weights.js';
 export * from './primitives/products.js';
 export * from './primitives/reductions.js';
 export { full, iota, literal, random, scalarOf } from './primitives/sources.js';

@@ -80,6 +80,7 @@ export type Op =
   | { readonly kind: 'check'; readonly message: string; readonly code?: ErrorCode }
   | { readonly kind: 'call'; readonly body: FlatGraph }
   | { readonly kind: 'lstm'; readonly math: MathMode }
+  | { readonly kind: 'stateScan'; readonly gated: boolean; readonly delta: boolean }
   | { readonly kind: 'scores' }
   | {
       readonly kind: 'attend';

@@ -16,6 +16,7 @@ import {
 } from '@sinter/core';
 import { argsort, cast, elementwise, reduce, scan, scatter } from './arithmetic.js';
 import { dequantize } from './dequantize.js';
+import { stateScan } from './linear-attention.js';
 import { concat, filled, gather, pad, slice, transpose, view } from './movement.js';
 import { product } from './products.js';
 import { uniform } from './random.js';
@@ -79,6 +80,8 @@ export function compute(value: Value, data: readonly HostArray[]): HostArray {
       return reduce(op, value, x);
     case 'scan':
       return scan(op, value, x);
+    case 'stateScan':
+      return stateScan(op, value, data);
     case 'argsort':
       return argsort(op, value, x);
     case 'gather':

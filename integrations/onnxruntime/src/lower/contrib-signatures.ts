@@ -17,6 +17,11 @@ const signature = (inputs: number, outputs: number, ...attributes: string[]): Si
 
 const MASKED_ATTENTION = ['mask_filter_value', 'num_heads', 'scale', 'unidirectional'];
 
+const MIXTURE = [
+  ...['k', 'normalize_routing_weights', 'use_sparse_mixer'],
+  ...['activation_type', 'activation_alpha', 'activation_beta', 'swiglu_fusion', 'swiglu_limit'],
+];
+
 /** By the keys of `RULES`. */
 export const CONTRIB_SIGNATURES: ReadonlyMap<string, Signature> = new Map([
   ['SimplifiedLayerNormalization', signature(2, 2, 'axis', 'epsilon', 'stash_type')],
@@ -31,11 +36,19 @@ export const CONTRIB_SIGNATURES: ReadonlyMap<string, Signature> = new Map([
       'rotary_embedding_dim',
     ),
     BiasGelu: signature(2, 1),
+    CausalConvWithState: signature(4, 2, 'activation', 'channels_last', 'dilation', 'ndim', 'state_window'),
     DequantizeLinear: signature(3, 1, 'axis'),
+    DynamicQuantizeLSTM: signature(
+      12,
+      3,
+      ...['activations', 'activation_alpha', 'activation_beta'],
+      ...['clip', 'direction', 'hidden_size', 'input_forget'],
+    ),
     DynamicQuantizeMatMul: signature(5, 1),
     EmbedLayerNormalization: signature(9, 3, 'epsilon', 'mask_index_type'),
     FastGelu: signature(2, 1),
     FusedMatMul: signature(2, 1, 'alpha', 'transA', 'transB', 'transBatchA', 'transBatchB'),
+    GatherBlockQuantized: signature(4, 1, 'bits', 'block_size', 'gather_axis', 'quantize_axis'),
     Gelu: signature(1, 1),
     GroupQueryAttention: signature(
       16,
@@ -54,8 +67,20 @@ export const CONTRIB_SIGNATURES: ReadonlyMap<string, Signature> = new Map([
       ...['k_quant_type', 'kv_cache_bit_width', 'sliding_window_cache', 'v_quant_type'],
       'qk_norm_epsilon',
     ),
+    LinearAttention: signature(
+      6,
+      2,
+      'chunk_size',
+      'kv_num_heads',
+      'q_num_heads',
+      'scale',
+      'state_window',
+      'update_rule',
+    ),
+    MatMulBnb4: signature(3, 1, 'K', 'N', 'block_size', 'quant_type', 'training_mode', 'transB'),
     MatMulIntegerToFloat: signature(7, 1),
     MatMulNBits: signature(6, 1, 'K', 'N', 'accuracy_level', 'bits', 'block_size', 'weight_prepacked'),
+    MoE: signature(8, 1, ...MIXTURE),
     MultiHeadAttention: signature(8, 3, ...MASKED_ATTENTION),
     QGemm: signature(9, 1, 'alpha', 'transA', 'transB'),
     QLinearAdd: signature(8, 1),
@@ -64,6 +89,7 @@ export const CONTRIB_SIGNATURES: ReadonlyMap<string, Signature> = new Map([
     QLinearLeakyRelu: signature(5, 1, 'alpha'),
     QLinearMul: signature(8, 1),
     QLinearSigmoid: signature(5, 1),
+    QMoE: signature(15, 1, ...MIXTURE, 'block_size', 'expert_weight_bits', 'quant_type', 'weights_prepacked'),
     QuantizeLinear: signature(3, 1, 'axis'),
     QuickGelu: signature(1, 1, 'alpha'),
     RotaryEmbedding: signature(4, 1, 'interleaved', 'is_packed_batching', 'num_heads', 'rotary_embedding_dim', 'scale'),

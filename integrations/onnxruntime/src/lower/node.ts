@@ -14,7 +14,7 @@ import {
 } from '@sinter/core';
 import type { OrtAttribute, OrtNode, OrtTensor, OrtValueInfo } from '@sinter/native';
 import type { Element } from '@sinter/runtime';
-import { dtypeOf, elementsOf } from '../element-types.js';
+import { dtypeOf, elementsOf, type Nibbles, storedTypeOf } from '../element-types.js';
 
 /** How one operator becomes Sinter's ops. */
 export interface Rule {
@@ -23,6 +23,8 @@ export interface Rule {
   /** The inputs whose elements decide the program, such as Reshape's shape. Only these may be read on the host. */
   readonly hostInputs?: readonly number[];
 
+  /** The inputs that may be constants of 4-bit integers. */
+  readonly nibbleInputs?: readonly number[];
   /** It looks at nothing but its input's shape. */
   readonly shapeOnly?: true;
   /**
@@ -31,6 +33,8 @@ export interface Rule {
   readonly except?: string;
   /** For the manual: the sizes that it takes as plain numbers, so that each of their values needs a program. */
   readonly pins?: string;
+  /** Whether a node may draw random numbers, and so call `randomKey`. */
+  isRandom?(node: OrtNode): boolean;
   /** Why this node must be left to the CPU provider, if it must. */
   refuse?(node: OfferedNode): string | false;
   lower(node: LoweredNode): Value | Value[];
@@ -40,9 +44,9 @@ export interface Rule {
 export type Rules = Readonly<Record<string, Rule>>;
 
 /** The numbers in a tensor whose data is on the host. */
-export function scalarsOf({ type, data }: OrtTensor): Scalar[] {
-  const dtype = dtypeOf(type) as DType;
-  return [...decode(elementsOf(data as ArrayBuffer, dtype), dtype)];
+export function scalarsOf(tensor: OrtTensor): Scalar[] {
+  const dtype = storedTypeOf(tensor)?.dtype as DType;
+  return [...decode(elementsOf(tensor.data as ArrayBuffer, dtype), dtype)];
 }
 
 /** A node's attributes. ONNX Runtime has checked their types against the operator's schema. */
@@ -120,6 +124,8 @@ export class OfferedNode extends NodeAttributes {
 
 /** What lowering needs from the runtime. */
 export interface HostValues {
+  /** What the bytes of a constant stand for, if it has 4-bit integers. */
+  nibblesOf(name: string): Nibbles | undefined;
   /** The elements of a value that depends only on constants and shapes. Some may be symbolic sizes. */
   read(value: Value): readonly Element[];
   /** Whether an element is a whole number at every size, as one of floats need not be. */
@@ -136,6 +142,8 @@ export class LoweredNode extends NodeAttributes {
     readonly host: HostValues,
     /** The settings that the user has given for this node alone. */
     readonly engine: Partial<EnginePolicy> | undefined,
+    /** A key for `random` that is this node's own, and new at each run. */
+    readonly randomKey: () => Value,
   ) {
     super(node);
   }
@@ -147,6 +155,16 @@ export class LoweredNode extends NodeAttributes {
 
   optional(index: number): Value | undefined {
     return this.operands[index];
+  }
+
+  /** If one of the rule's `nibbleInputs` has 4-bit integers, its operand is their bytes, and this describes them. */
+  nibbles(index: number): Nibbles | undefined {
+    return this.host.nibblesOf(this.node.inputs[index]);
+  }
+
+  /** The same node on other inputs. */
+  withInputs(operands: readonly (Value | undefined)[]): LoweredNode {
+    return new LoweredNode(this.node, operands, this.outputDtype, this.host, this.engine, this.randomKey);
   }
 
   /** The elements of one of the rule's `hostInputs`. */

@@ -32,6 +32,7 @@ import {
   where,
 } from '@sinter/core';
 import type { LoweredNode, Rule, Rules } from './node.js';
+import { dequantizePacked, staysPacked } from './packed-weights.js';
 
 /** Whether a scale or a zero point is one number for the whole tensor. */
 export const isSingle = ({ numel }: Value): boolean => dim.hint(numel) === 1 && dim.equal(numel, 1);
@@ -75,8 +76,14 @@ const QUANTIZE: Rule = {
 };
 
 const DEQUANTIZE: Rule = {
-  lower: (node) =>
-    cast(dequantize({ data: node.inputs[0], zero: spread(node, 2) }, spread(node, 1) as Value), node.outputDtype),
+  nibbleInputs: [0, 2],
+  lower(node) {
+    if (staysPacked(node)) return cast(dequantizePacked(node), node.outputDtype);
+    return cast(
+      dequantize({ data: node.inputs[0], zero: spread(node, 2) }, spread(node, 1) as Value),
+      node.outputDtype,
+    );
+  },
 };
 
 /** The floats that the inputs from `index` on stand for: data, scale and zero point. */

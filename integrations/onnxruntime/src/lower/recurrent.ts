@@ -7,6 +7,7 @@ import {
   check,
   concat,
   type Dims,
+  dequantize,
   dim,
   div,
   elu,
@@ -27,6 +28,7 @@ import {
   recurrent,
   recurrentVariant,
   relu,
+  reshape,
   reverse,
   type Squash,
   show,
@@ -40,6 +42,7 @@ import {
   where,
 } from '@sinter/core';
 import type { LoweredNode, NodeAttributes, Rule, Rules } from './node.js';
+import { quantizeDynamically } from './quantization.js';
 
 interface Activation {
   /** Its name in core's cells, if they have it. */
@@ -209,8 +212,38 @@ const layer = (kind: Kind): Rule => ({
   lower: (node) => lowerLayer(node, kind),
 });
 
+const LSTM: Kind = { cell: 'lstm', gates: [0, 2, 3, 1], activations: ['Sigmoid', 'Tanh', 'Tanh'] };
+
+/** A quantised LSTM's weights, [directions, inputs, gates], as a float one's. Their scale and zero point are from `index` on. */
+function floatWeights(node: LoweredNode, data: Value, index: number): Value {
+  if (data.rank !== 3) invalid('lstm', 'X, W and R must have three axes');
+  const [directions, , width] = data.dims;
+  const [scale, zero] = node.inputs.slice(index, index + 2).map((given) => {
+    if (!equalDims(given.dims, given.rank === 1 ? [directions] : [directions, width]))
+      invalid(
+        'lstm',
+        `a scale or zero point must be ${show([directions])} or ${show([directions, width])}, not ${show(given.dims)}`,
+      );
+    return reshape(given, [directions, 1, given.dims[1] ?? 1]);
+  });
+  return transpose(dequantize({ data, zero }, scale), [0, 2, 1]);
+}
+
+/** The input is rounded to 8 bits, as on the CPU provider. The hidden state is not, so that cuDNN can run the layer. */
+function quantizedLstm(node: LoweredNode): Value[] {
+  const [x, kernels, recurrentKernels] = node.inputs;
+  const [data, scale, zero] = quantizeDynamically(x);
+  const floats = [
+    dequantize({ data, zero }, scale),
+    floatWeights(node, kernels, 8),
+    floatWeights(node, recurrentKernels, 10),
+  ];
+  return lowerLayer(node.withInputs([...floats, ...node.inputs.slice(3, 8)]), LSTM);
+}
+
 export const RECURRENT: Rules = {
-  LSTM: layer({ cell: 'lstm', gates: [0, 2, 3, 1], activations: ['Sigmoid', 'Tanh', 'Tanh'] }),
+  LSTM: layer(LSTM),
+  'com.microsoft.DynamicQuantizeLSTM': { ...layer(LSTM), since: 1, lower: quantizedLstm },
   GRU: layer({ cell: 'gru', gates: [0, 1, 2], activations: ['Sigmoid', 'Tanh'] }),
   RNN: layer({ cell: 'simple', gates: [0], activations: ['Tanh'] }),
 };

@@ -4,18 +4,22 @@ import { ARITHMETIC } from './arithmetic.js';
 import { ATTENTION } from './attention.js';
 import { BLOCKS } from './blocks.js';
 import { CONVOLUTION } from './convolution.js';
+import { EXPERTS } from './experts.js';
 import { FUSED_LAYERS } from './fused-layers.js';
 import { GROUP_QUERY_ATTENTION } from './group-query-attention.js';
 import { INDEXING } from './indexing.js';
+import { LINEAR_ATTENTION } from './linear-attention.js';
 import { LOSSES } from './losses.js';
 import { MULTI_HEAD_ATTENTION } from './multi-head-attention.js';
 import type { Rule, Rules } from './node.js';
 import { NORMALIZATION } from './normalization.js';
+import { PACKED_WEIGHTS } from './packed-weights.js';
 import { PATTERNS } from './patterns.js';
 import { POOLING } from './pooling.js';
 import { PRODUCTS } from './products.js';
 import { QUANTIZATION } from './quantization.js';
 import { QUANTIZED_PRODUCTS } from './quantized-products.js';
+import { RANDOM } from './random.js';
 import { RECURRENT } from './recurrent.js';
 import { REDUCTIONS } from './reductions.js';
 import { RESIZING } from './resize.js';
@@ -48,8 +52,11 @@ export const SUBJECTS: Readonly<Record<string, Rules>> = {
   Signals: SIGNALS,
   Losses: LOSSES,
   Attention: { ...ATTENTION, ...MULTI_HEAD_ATTENTION, ...GROUP_QUERY_ATTENTION, ...ROTARY },
+  'Linear attention': LINEAR_ATTENTION,
+  Random: RANDOM,
+  'Mixtures of experts': EXPERTS,
   'Fused layers': FUSED_LAYERS,
-  Quantisation: { ...QUANTIZATION, ...QUANTIZED_PRODUCTS },
+  Quantisation: { ...QUANTIZATION, ...QUANTIZED_PRODUCTS, ...PACKED_WEIGHTS },
 };
 
 export const RULES: ReadonlyMap<string, Rule> = new Map(Object.values(SUBJECTS).flatMap(Object.entries));
@@ -58,6 +65,8 @@ export const RULES: ReadonlyMap<string, Rule> = new Map(Object.values(SUBJECTS).
 export const operatorOf = ({ domain, op }: OrtNode): string => (domain ? `${domain}.${op}` : op);
 
 export const ruleFor = (node: OrtNode): Rule | undefined => RULES.get(operatorOf(node));
+
+export const isRandom = (node: OrtNode): boolean => ruleFor(node)?.isRandom?.(node) ?? false;
 
 /** The names of the values that a node's rule reads on the host. */
 export const hostInputsOf = (node: OrtNode): string[] =>

@@ -38,16 +38,6 @@ function reshaped(node: LoweredNode): Value {
 
 export const SHAPES: Rules = {
   Identity: { lower: ({ inputs: [x] }) => x },
-  Dropout: {
-    since: 7,
-    except: 'in training mode',
-    refuse(node) {
-      const isOff = !node.input(2) || node.constant(2)?.[0] === 0;
-      return !isOff && 'it may be in training mode';
-    },
-    // Before opset 10, the mask has the input's type.
-    lower: ({ inputs: [x], since }) => [x, full(x.dims, 1, since < 10 ? x.dtype : 'bool')],
-  },
   Shape: {
     shapeOnly: true,
     lower(node) {

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { bytesOf, type DType, full, sameShape, sizeOf, type Value } from '@sinter/core';
+import { bytesOf, full, sameShape, sizeOf, type TensorType, type Value } from '@sinter/core';
 import type { OrtTensor } from '@sinter/native';
-import { dtypeOf, elementsOf } from '../element-types.js';
+import { elementsOf, storedTypeOf } from '../element-types.js';
 import { memoryOf } from '../external-constants.js';
 import { scalarsOf } from '../lower/node.js';
 import type { Target } from './lowering.js';
@@ -45,8 +45,7 @@ export class Constants {
 
   private async valueOf({ name, constant, transposed }: Constant): Promise<Value> {
     const { runtime, settings } = this.target;
-    const { shape } = constant;
-    const dtype = dtypeOf(constant.type) as DType;
+    const { shape, dtype } = storedTypeOf(constant) as TensorType;
     // As a literal, a single number is seen by the passes: Clip from 0 to 6 becomes a convolution's epilogue.
     if (sizeOf(shape) === 1) return full(shape, scalarsOf(constant)[0], dtype);
     const data = elementsOf(await memoryOf(constant), dtype);

@@ -25,8 +25,10 @@ import {
 import type { OrtNode, OrtValueInfo } from '@sinter/native';
 import type { Runtime, Settings } from '@sinter/runtime';
 import { type Element, SizeEvaluator } from '@sinter/runtime';
+import type { Nibbles } from '../element-types.js';
 import { type HostValues, LoweredNode, type Rule } from '../lower/node.js';
 import { hostInputsOf, labelOf, ruleFor } from '../lower/rules.js';
+import { keyFor } from './draws.js';
 import { type NodeFilter, NodePrecision } from './node-precision.js';
 
 /** What all the programs of a session are made with. */
@@ -45,10 +47,14 @@ export interface Source extends Target {
   readonly outputs: readonly string[];
   readonly dtypes: ReadonlyMap<string, DType | undefined>;
   readonly constants: ReadonlyMap<string, Value>;
+  /** Those of the constants that have 4-bit integers. */
+  readonly nibbles: ReadonlyMap<string, Nibbles | undefined>;
   /** The shapes that the model gives its values, where it does. */
   readonly declared: ReadonlyMap<string, OrtValueInfo['shape']>;
   /** Whether the model leaves any size of the inputs open. */
   readonly isOpen: boolean;
+  /** If its nodes draw random numbers, its programs take one more input, whose elements this gives for each run. */
+  readonly nextDraws?: () => Uint32Array;
 }
 
 /** The values whose elements some rule reads while lowering, directly or through other nodes. */
@@ -87,16 +93,19 @@ export class Lowering implements HostValues {
     );
   }
 
-  *lower(): Coroutine<void> {
+  /** `draws` is the input from which random numbers follow, if the source has one. */
+  *lower(draws?: Value): Coroutine<void> {
     const { nodes, dtypes, engines, settings, keepsFloat32, outputs } = this.source;
     const precision = new NodePrecision(settings, keepsFloat32, outputs);
-    for (const node of nodes) {
+    for (const [position, node] of nodes.entries()) {
       const operands = node.inputs.map((name) => this.valueOf(name));
       const dtype = dtypes.get(node.outputs[0]) as DType;
       if (this.env) this.env.origin = labelOf(node);
       try {
         const lowered = (ruleFor(node) as Rule).lower(
-          new LoweredNode(node, operands, dtype, this, engines.get(node.name)),
+          new LoweredNode(node, operands, dtype, this, engines.get(node.name), () =>
+            keyFor(draws as Value, node, position),
+          ),
         );
         const isOnSizes = operands.some((operand) => this.sizeLists.has(operand));
         const results = isOnSizes ? [lowered].flat() : precision.apply(node, operands, [lowered].flat());
@@ -153,6 +162,10 @@ export class Lowering implements HostValues {
         ),
       );
     return this.evaluator.elementsOf(pinned) ?? read();
+  }
+
+  nibblesOf(name: string): Nibbles | undefined {
+    return this.source.nibbles.get(name);
   }
 
   isWhole(element: Element): boolean {

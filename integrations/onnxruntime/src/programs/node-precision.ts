@@ -11,7 +11,9 @@ export type NodeFilter = (name: string) => boolean;
 
 /** Like a contraction, each of these reads and writes the model's own type. */
 const SELF_CONTAINED: ReadonlySet<Rule | undefined> = new Set(
-  [SUBJECTS.Attention, SUBJECTS.Quantisation].flatMap((rules) => Object.values(rules)),
+  [SUBJECTS.Attention, SUBJECTS['Mixtures of experts'], SUBJECTS['Linear attention'], SUBJECTS.Quantisation].flatMap(
+    (rules) => Object.values(rules),
+  ),
 );
 
 /** One lowering's float32 forms of a 16-bit model's values. */

@@ -14,6 +14,7 @@ import {
   type Value,
 } from '@sinter/core';
 import type { Call, Element, TracedGraph } from '@sinter/runtime';
+import { DRAWS } from './draws.js';
 import { Lowering, type Source } from './lowering.js';
 
 /** What a program needs to give the partition's outputs. */
@@ -69,7 +70,7 @@ export class PartitionCall implements Call<TracedPartition> {
         for (const [i, { dims, elements }] of given.entries()) {
           lowering.define(source.inputs[i], found.add({ dims, dtype: types[i].dtype }, 'input'), elements);
         }
-        yield* lowering.lower();
+        yield* lowering.lower(source.nextDraws && found.add(DRAWS, 'scalar'));
         const results = source.outputs.map((name) => lowering.valueOf(name) as Value);
         outputs = results.map((value) => ({
           dims: value.dims,

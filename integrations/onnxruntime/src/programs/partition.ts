@@ -16,9 +16,10 @@ import {
 } from '@sinter/core';
 import type { OrtGraph, OrtNode } from '@sinter/native';
 import type { Element, GraphPrograms, Served } from '@sinter/runtime';
-import { dtypeOf } from '../element-types.js';
-import { labelOf } from '../lower/rules.js';
+import { dtypeOf, nibblesOf } from '../element-types.js';
+import { isRandom, labelOf } from '../lower/rules.js';
 import type { Constants } from './constants.js';
+import { countDraws, DRAWS } from './draws.js';
 import { hostValuesOf, type Source, type Target } from './lowering.js';
 import { PartitionCall, type TracedPartition } from './partition-call.js';
 import { turnedNamesIn, turningBack } from './turned-constants.js';
@@ -59,9 +60,14 @@ export class Partition {
         constant ? { name: keptAs(name), constant, transposed: turned.has(name) } : [],
       ),
     );
+    const nibbles = new Map(values.map(({ name, constant }) => [name, constant && nibblesOf(constant)]));
     const declared = new Map(values.map(({ name, shape }) => [name, shape]));
     const isOpen = inputs.some((name) => declared.get(name)?.some((size) => typeof size !== 'number') ?? true);
-    return new Partition({ ...target, nodes, inputs, outputs, dtypes, constants, declared, isOpen }, readOnHost);
+    const nextDraws = nodes.some(isRandom) ? countDraws() : undefined;
+    return new Partition(
+      { ...target, nodes, inputs, outputs, dtypes, constants, nibbles, declared, isOpen, nextDraws },
+      readOnHost,
+    );
   }
 
   /** The same inputs and constants, with `added` after its nodes, and other outputs. It has programs of its own. */
@@ -105,7 +111,13 @@ export class Partition {
   /** Queues a run, and gives held results. */
   run(call: PartitionCall, inputs: readonly Value[]): Value[] {
     this.latest = call;
-    return this.programs.withProgram(call, (served) => this.runOn(served, call, inputs));
+    const { runtime, nextDraws } = this.source;
+    const draws = nextDraws && runtime.fromHost(nextDraws(), DRAWS.shape, DRAWS.dtype);
+    try {
+      return this.programs.withProgram(call, (served) => this.runOn(served, call, draws ? [...inputs, draws] : inputs));
+    } finally {
+      if (draws) runtime.release(draws);
+    }
   }
 
   private runOn(served: Served<TracedPartition>, call: PartitionCall, inputs: readonly Value[]): Value[] {

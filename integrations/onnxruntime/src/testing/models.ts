@@ -30,6 +30,10 @@ const FLOAT_ATTRIBUTES = [
   'beta',
   'bias',
   'epsilon',
+  'high',
+  'low',
+  'mean',
+  'swiglu_limit',
   'qk_norm_epsilon',
   'gamma',
   'max',
@@ -60,7 +64,7 @@ function attributeProto([name, value]) {
   if (Array.isArray(value)) return { name, type: Kind.INTS, ints: value.map(BigInt) };
   if (value instanceof Tensor) return { name, type: Kind.TENSOR, t: tensorProto(name, value) };
   if (typeof value === 'object') return { name, type: Kind.GRAPH, g: graphProto(value, name) };
-  return FLOAT_ATTRIBUTES.includes(name)
+  return FLOAT_ATTRIBUTES.includes(name) || !Number.isInteger(value)
     ? { name, type: Kind.FLOAT, f: value }
     : { name, type: Kind.INT, i: BigInt(value) };
 }

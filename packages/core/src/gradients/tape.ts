@@ -1,4 +1,5 @@
 import { isFloat } from '../dtype.js';
+import { SinterError } from '../errors.js';
 import { inflate, traverse } from '../graph.js';
 import type { Op, OpOf } from '../op.js';
 import { type DecomposedKind, decomposeFused } from '../passes/decompose-fused.js';
@@ -17,7 +18,7 @@ import type { Gradients, Recorded, Rule, Rules } from './rule.js';
 type ConstantKind = 'parameter' | 'literal' | 'size' | 'iota' | 'random' | 'argsort';
 
 // A user's kernel is always behind a foreign step.
-const RULES: Rules<Exclude<Op['kind'], ConstantKind | DecomposedKind | 'kernel' | 'call' | 'pick'>> = {
+const RULES: Rules<Exclude<Op['kind'], ConstantKind | DecomposedKind | 'kernel' | 'stateScan' | 'call' | 'pick'>> = {
   ...ELEMENTWISE_RULES,
   ...MOVEMENT_RULES,
   ...REDUCTION_RULES,
@@ -115,6 +116,8 @@ export class Tape {
       } else if (step.op.kind in RULES) {
         const rule = RULES[step.op.kind as keyof typeof RULES] as Rule<Op['kind']>;
         for (let i = 0; i < inputs.length; i++) if (this.followed.has(inputs[i])) credit(inputs[i], rule(dy, step, i));
+      } else if (step.op.kind === 'stateScan') {
+        throw new SinterError('UNSUPPORTED', 'linearAttention has no gradient');
       } else {
         const decomposed = (given: readonly Value[]): Value[] => [
           decomposeFused(new Value(step.op, given, y.shape, y.dtype)),

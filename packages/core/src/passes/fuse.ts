@@ -39,6 +39,7 @@ export const standsAlone = (op: Op): boolean =>
   op.kind === 'argsort' ||
   op.kind === 'scatter' ||
   op.kind === 'kernel' ||
+  op.kind === 'stateScan' ||
   op.kind === 'lstm';
 
 /** The step that ends in one of these has no other output. */

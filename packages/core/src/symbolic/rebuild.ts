@@ -8,6 +8,7 @@ import { type Convolution, hasSymbolicAttributes, isProduct, type MathMode, type
 import { dequantizeBlocks } from '../primitives/block-quantized.js';
 import { cast, elementwise } from '../primitives/elementwise.js';
 import { check, gather, scatter } from '../primitives/indexing.js';
+import { stateScan } from '../primitives/linear-attention.js';
 import { batchedMatmul, type ConvOptions, conv, convData, convFilter } from '../primitives/products.js';
 import { argsort, reduce, scan } from '../primitives/reductions.js';
 import { full, iota, literal, random, scalarOf } from '../primitives/sources.js';
@@ -91,6 +92,8 @@ export function rebuilt(op: Op, dtype: DType, inputs: readonly Value[], dims: Di
       return reduce(op.reducer, x, op.axes);
     case 'scan':
       return scan(op.combiner, x, op.axis);
+    case 'stateScan':
+      return stateScan(inputs, op);
     case 'argsort':
       return argsort(x, op.descending);
     case 'gather':

@@ -2,6 +2,7 @@ import type { Case } from './case.js';
 import { ELEMENTWISE_CASES } from './elementwise-cases.js';
 import { FUSION_CASES } from './fusion-cases.js';
 import { INDEXING_CASES } from './indexing-cases.js';
+import { LINEAR_ATTENTION_CASES } from './linear-attention-cases.js';
 import { PRODUCT_CASES } from './product-cases.js';
 import { QUANTIZED_CASES } from './quantized-cases.js';
 import { REDUCTION_CASES } from './reduction-cases.js';
@@ -23,4 +24,5 @@ export const CASES: readonly Case[] = [
   ...FUSION_CASES,
   ...ROW_CASES,
   ...QUANTIZED_CASES,
+  ...LINEAR_ATTENTION_CASES,
 ];

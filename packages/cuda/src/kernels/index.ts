@@ -14,6 +14,7 @@ import {
 import { attentionKernels } from './attention.js';
 import { customKernels } from './custom.js';
 import { fusedKernel } from './fused.js';
+import { stateScanKernel } from './linear-attention.js';
 import { rowKernel } from './rows.js';
 import { argsortKernels, scanKernel, scatterKernel } from './standalone.js';
 import type { Kernel } from './writer.js';
@@ -45,6 +46,7 @@ export function kernelsFor(body: Graph, specialised: boolean): { kernels: Kernel
   if (op.kind === 'attend') return attentionKernels(body, specialised);
   if (op.kind === 'kernel') return { kernels: customKernels(op, value), scratch: 0 };
   if (op.kind === 'scan') return { kernels: [scanKernel(op, value)], scratch: 0 };
+  if (op.kind === 'stateScan') return { kernels: [stateScanKernel(op, value)], scratch: 0 };
   if (op.kind === 'scatter') return { kernels: [copyKernel(value, 0, 3), scatterKernel(op, value)], scratch: 0 };
   const rows = rowsOf(body);
   if (rows) return { kernels: [rowKernel(body, rows, specialised)], scratch: 0 };

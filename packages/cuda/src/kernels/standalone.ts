@@ -17,7 +17,7 @@ interface Template {
   readonly body: string;
 }
 
-function instantiate({ buffers, operands, threads, sizes, body }: Template, extent: Dim): Kernel {
+export function instantiate({ buffers, operands, threads, sizes, body }: Template, extent: Dim): Kernel {
   const writer = new Writer(false, indexTypeFor([extent, threads]));
   writer.line(`typedef ${writer.indexType} Int;`);
   writer.line(`const Int thread = (Int)block * ${THREADS} + threadIdx.x;`);

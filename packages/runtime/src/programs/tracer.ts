@@ -29,7 +29,7 @@ import { GraphFamily, RecordedGraph } from './recorded-graphs.js';
 /** Lets traced work take inputs that it finds only as it goes, such as a face's variables. */
 export interface FoundInputs {
   /** A placeholder for one more input, after all earlier ones. A `weight` keeps its transforms until it changes. */
-  add(type: TensorType | SymbolicType, role: 'input' | 'weight'): Value;
+  add(type: TensorType | SymbolicType, role: Role): Value;
   /**
    * Says that the output at this index replaces `input`, which is then no weight. A run may overwrite that input if the
    * caller's one handle is all that can reach it, so the caller must release the handle straight after the run.
