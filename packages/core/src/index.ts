@@ -29,6 +29,7 @@ export * from './ops/cumulative.js';
 export * from './ops/determinant.js';
 export * from './ops/einsum.js';
 export * from './ops/einsum-notation.js';
+export * from './ops/experts.js';
 export * from './ops/fourier.js';
 export * from './ops/gathers.js';
 export * from './ops/indexing.js';
@@ -39,6 +40,7 @@ export * from './ops/linear-attention.js';
 export * from './ops/matmul.js';
 export * from './ops/noise.js';
 export * from './ops/normalization.js';
+export * from './ops/packed-weights.js';
 export * from './ops/padding.js';
 export * from './ops/pool-gradients.js';
 export * from './ops/pool-variants.js';
@@ -62,14 +64,8 @@ export * from './primitives/decompose.js';
 export * from './primitives/elementwise.js';
 export * from './primitives/float8.js';
 export * from './primitives/indexing.js';
-
-
 export * from './primitives/kernel.js';
-
 export { scanSizesOf } from './primitives/linear-attention.js';
-
-export * from './ops/experts.js';
-export * from './ops/packed-weights.js';
 export * from './primitives/products.js';
 export * from './primitives/reductions.js';
 export { full, iota, literal, random, scalarOf } from './primitives/sources.js';

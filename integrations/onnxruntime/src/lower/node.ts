@@ -124,6 +124,7 @@ export class OfferedNode extends NodeAttributes {
 
 /** What lowering needs from the runtime. */
 export interface HostValues {
+  isConstant(name: string): boolean;
   /** What the bytes of a constant stand for, if it has 4-bit integers. */
   nibblesOf(name: string): Nibbles | undefined;
   /** The elements of a value that depends only on constants and shapes. Some may be symbolic sizes. */
@@ -155,6 +156,11 @@ export class LoweredNode extends NodeAttributes {
 
   optional(index: number): Value | undefined {
     return this.operands[index];
+  }
+
+  /** Whether an input is a constant of the model. */
+  isConstant(index: number): boolean {
+    return this.host.isConstant(this.node.inputs[index]);
   }
 
   /** If one of the rule's `nibbleInputs` has 4-bit integers, its operand is their bytes, and this describes them. */

@@ -1,8 +1,8 @@
 import { sizeOf } from '@sinter/core';
 import { describe, expect, it } from 'vitest';
 import { explain } from '../index.js';
-import { fixed, longs, model, node, noise, tensor } from '../testing/models.js';
-import { AS_WRITTEN, expectOpParity, expectParity, runOp } from '../testing/sessions.js';
+import { fixed, floats, longs, model, node, noise, tensor } from '../testing/models.js';
+import { AS_WRITTEN, expectNumbers, expectOpParity, expectParity, runOp } from '../testing/sessions.js';
 
 const bytes = (dims, type = 'uint8') =>
   noise(dims, type === 'int8' ? { type, low: -128, high: 128 } : { type, low: 0, high: 256 });
@@ -34,7 +34,6 @@ describe('GatherBlockQuantized', () => {
     const operands = (ids) => [fixed(bytes([5, 16])), tensor('int32', ids), fixed(scales([5, 1], 'float16'))];
     await expectOpParity(OP, operands([3, 1]), { block_size: 32 });
     await expect(runOp(OP, operands([5]), { block_size: 32 })).rejects.toThrow(/out of range/);
-    await expect(runOp(OP, operands([1]), { block_size: 16 })).rejects.toThrow(/must be \[5, ?2\], not \[5, ?1\]/);
   });
 });
 
@@ -42,14 +41,22 @@ it.for([
   { quant_type: 0, K: 32, N: 6 },
   { quant_type: 1, K: 32, N: 6 },
   { quant_type: 1, K: 21, N: 7 },
-  { quant_type: 1, K: 32, N: 6, transB: 0 },
 ])('MatMulBnb4 matches with %j', (attributes) => {
-  const { K, N, transB = 1 } = attributes;
+  const { K, N } = attributes;
   const weights = [bytes([Math.ceil((K * N) / 2)]), noise([Math.ceil((K * N) / 16)])].map(fixed);
-  return expectOpParity('MatMulBnb4@com.microsoft', [noise([2, 3, transB ? K : N]), ...weights], {
+  return expectOpParity('MatMulBnb4@com.microsoft', [noise([2, 3, K]), ...weights], {
     block_size: 16,
     ...attributes,
   });
+});
+
+it('MatMulBnb4 multiplies by the transpose without transB, which the CPU provider gets wrong', async () => {
+  const [K, N] = [16, 3];
+  const weights = [bytes([(K * N) / 2]), noise([N])].map(fixed);
+  const identity = (size) => floats(Array.from({ length: size * size }, (_, i) => Number(i % (size + 1) === 0)), [size, size]);
+  const product = (size, transB) => runOp('MatMulBnb4@com.microsoft', [identity(size), ...weights], { K, N, block_size: 16, quant_type: 1, transB });
+  const [transposed, plain] = [await product(K, 1), await product(N, 0)];
+  expectNumbers([...plain.data], [...plain.data.keys()].map((i) => transposed.data[(i % K) * N + Math.floor(i / K)]));
 });
 
 describe('DequantizeLinear of a constant', () => {

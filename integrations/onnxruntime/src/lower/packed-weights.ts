@@ -37,9 +37,9 @@ function integersAt(node: LoweredNode, index: number): PackedIntegers {
 
 /** Whether a DequantizeLinear's input is to stay packed: a constant of 4 bits, or one of 8 bits in blocks. */
 export function staysPacked(node: LoweredNode): boolean {
-  const [{ dtype, invariant, rank }] = node.inputs;
+  const [{ dtype, rank }] = node.inputs;
   const isBlocked =
-    invariant && rank > 0 && (dtype === 'uint8' || dtype === 'int8') && node.number('block_size', 0) > 0;
+    node.isConstant(0) && rank > 0 && (dtype === 'uint8' || dtype === 'int8') && node.number('block_size', 0) > 0;
   return node.nibbles(0) !== undefined || isBlocked;
 }
 

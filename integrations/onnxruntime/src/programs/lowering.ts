@@ -164,6 +164,10 @@ export class Lowering implements HostValues {
     return this.evaluator.elementsOf(pinned) ?? read();
   }
 
+  isConstant(name: string): boolean {
+    return this.source.constants.has(name);
+  }
+
   nibblesOf(name: string): Nibbles | undefined {
     return this.source.nibbles.get(name);
   }

@@ -3,7 +3,7 @@ import * as s from '../index.js';
 
 const [EXPERTS, WIDTH] = [32, 4096];
 
-/** The arena of a layer of 4-bit experts, which would take 2 GiB in 16 bits. */
+/** The MiB of arena for a layer of 4-bit experts, which would take 2 GiB in 16 bits. */
 function arenaFor(tokens) {
   const parameters = [];
   const given = (shape, dtype, role) => parameters[parameters.push(s.parameter({ shape, dtype }, role)) - 1];
@@ -21,5 +21,6 @@ function arenaFor(tokens) {
 }
 
 it('unpacks a bounded share of the experts at a time, however many tokens there are', () => {
-  console.log(arenaFor(1), arenaFor(16), arenaFor(17), arenaFor(512), arenaFor(2048));
+  // 2²⁷ weights take 256 MiB, and a token's four routes take a few rows of 8 KiB each.
+  for (const tokens of [17, 2048]) expect(arenaFor(tokens)).toBeLessThan(260 + tokens / 8);
 });

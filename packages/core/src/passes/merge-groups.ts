@@ -45,8 +45,10 @@ export function mergeGroups(groups: readonly Group[]): Group[] {
   groups.forEach((group, position) => {
     const sources = [...group.reads.keys()];
     const needs = sources.flatMap((value) => producers.get(value) ?? []);
+    // Steps that each copy a part of a weight share no loads, and joined they would hold all the parts at once.
+    const isCopied = (value: Value): boolean => value.invariant && !group.reduction && !group.reads.get(value);
     const siblings = sources.flatMap((value) =>
-      value.numel !== 1 && dim.hint(value.numel) >= dim.hint(group.stored[0].numel)
+      value.numel !== 1 && !isCopied(value) && dim.hint(value.numel) >= dim.hint(group.stored[0].numel)
         ? (lastReaders.get(originOf(value)) ?? [])
         : [],
     );
