@@ -53,10 +53,18 @@ it.for([
 it('MatMulBnb4 multiplies by the transpose without transB, which the CPU provider gets wrong', async () => {
   const [K, N] = [16, 3];
   const weights = [bytes([(K * N) / 2]), noise([N])].map(fixed);
-  const identity = (size) => floats(Array.from({ length: size * size }, (_, i) => Number(i % (size + 1) === 0)), [size, size]);
-  const product = (size, transB) => runOp('MatMulBnb4@com.microsoft', [identity(size), ...weights], { K, N, block_size: 16, quant_type: 1, transB });
+  const identity = (size) =>
+    floats(
+      Array.from({ length: size * size }, (_, i) => Number(i % (size + 1) === 0)),
+      [size, size],
+    );
+  const product = (size, transB) =>
+    runOp('MatMulBnb4@com.microsoft', [identity(size), ...weights], { K, N, block_size: 16, quant_type: 1, transB });
   const [transposed, plain] = [await product(K, 1), await product(N, 0)];
-  expectNumbers([...plain.data], [...plain.data.keys()].map((i) => transposed.data[(i % K) * N + Math.floor(i / K)]));
+  expectNumbers(
+    [...plain.data],
+    [...plain.data.keys()].map((i) => transposed.data[(i % K) * N + Math.floor(i / K)]),
+  );
 });
 
 describe('DequantizeLinear of a constant', () => {
