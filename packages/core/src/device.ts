@@ -94,6 +94,10 @@ export interface Device {
   download(buffer: DeviceBuffer, into: Uint8Array, offset?: number): void;
   /** Waits off the JavaScript thread. Up to `QUEUED_DOWNLOAD_BYTES`, the buffer may be freed or changed as soon as this returns. */
   downloadAsync(buffer: DeviceBuffer, into: Uint8Array): Promise<void>;
+  /** Queues a copy of the first `bytes` of one buffer to another. */
+  copy(to: DeviceBuffer, from: DeviceBuffer, bytes: number): void;
+  /** The part of a buffer from `offset` on, as a run's output. It is not freed. */
+  tailOf(buffer: DeviceBuffer, offset: number): DeviceBuffer;
   load(program: Program): Coroutine<Executable>;
   /** `example` has the sizes of its first run, for which it must be ready. */
   loadGeneral(program: GeneralProgram, example: Binding): Coroutine<Executable>;

@@ -81,6 +81,7 @@ export type Op =
   | { readonly kind: 'call'; readonly body: FlatGraph }
   | { readonly kind: 'lstm'; readonly math: MathMode }
   | { readonly kind: 'stateScan'; readonly gated: boolean; readonly delta: boolean }
+  | { readonly kind: 'matvec' }
   | { readonly kind: 'scores' }
   | {
       readonly kind: 'attend';

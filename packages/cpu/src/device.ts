@@ -145,6 +145,14 @@ export class ReferenceDevice implements Device {
     this.download(buffer, into);
   }
 
+  copy(to: DeviceBuffer, from: DeviceBuffer, bytes: number): void {
+    memoryOf(to).set(memoryOf(from).subarray(0, bytes));
+  }
+
+  tailOf(buffer: DeviceBuffer, offset: number): HostBuffer {
+    return { capacity: buffer.capacity - offset, bytes: memoryOf(buffer).subarray(offset) };
+  }
+
   *load(program: Program): Coroutine<Executable> {
     yield;
     return new ReferenceExecutable(program, this.budget);

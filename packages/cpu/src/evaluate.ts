@@ -86,6 +86,7 @@ export function compute(value: Value, data: readonly HostArray[]): HostArray {
       return argsort(op, value, x);
     case 'gather':
       return gather(op, value, data);
+    case 'matvec':
     case 'lstm':
     case 'scores':
     case 'attend':

@@ -1,4 +1,13 @@
-import { type Coroutine, Hazards, inflate, isSealed, keyOf, type Program } from '@sinter/core';
+import {
+  type Coroutine,
+  type GeneralProgram,
+  Hazards,
+  inflate,
+  isSealed,
+  keyOf,
+  type Program,
+  type Step,
+} from '@sinter/core';
 import type { Candidate } from './candidates/candidate.js';
 import { generatedCandidate } from './candidates/families.js';
 import { batchCapacity, batchKernel, type Kernel, workOf } from './kernels/index.js';
@@ -15,12 +24,15 @@ export interface Batch {
   readonly members: readonly Candidate[];
 }
 
+const isBatchable = ({ body: { nodes, outputs } }: Step): boolean =>
+  !isSealed(nodes[outputs[0]].op) && !nodes.some(({ op }) => op.kind === 'matvec');
+
 /** The runs of neighbouring fused steps in which none writes what another touches, so that any order serves. */
 function* independentRuns(program: Program): Coroutine<number[][]> {
   const hazards = new Hazards(program);
   const runs: number[][] = [[]];
   for (const [index, step] of program.steps.entries()) {
-    const alone = isSealed(step.body.nodes[step.body.outputs[0]].op);
+    const alone = !isBatchable(step);
     if (alone || runs[runs.length - 1].some((other) => hazards.between(program.steps[other], step))) runs.push([]);
     if (!alone) runs[runs.length - 1].push(index);
     yield;
@@ -31,12 +43,25 @@ function* independentRuns(program: Program): Coroutine<number[][]> {
 /** Joins many small, alike and independent steps, such as an optimiser's update of each weight, into few launches. */
 export function* batchesOf(program: Program): Coroutine<Batch[]> {
   if (program.steps.length < MIN_STEPS || !program.policy.fusion) return [];
+  return yield* batchesWithin(program.steps, yield* independentRuns(program));
+}
+
+/** As `batchesOf`, for the last steps of a general program that only write its outputs, as appends to a cache do. */
+export function* lastBatchesOf({ steps, inputCount, outerBytes, updates, policy }: GeneralProgram): Coroutine<Batch[]> {
+  const read = new Set([...steps.flatMap(({ inputs }) => inputs), ...updates.map(({ output }) => inputCount + output)]);
+  const isLeaf = (step: Step): boolean =>
+    isBatchable(step) && step.outputs.every((id) => id < outerBytes.length && !read.has(id));
+  const run = [...steps.keys()].slice(steps.findLastIndex((step) => !isLeaf(step)) + 1);
+  return run.length < MIN_STEPS || !policy.fusion ? [] : yield* batchesWithin(steps, [run]);
+}
+
+function* batchesWithin(steps: readonly Step[], runs: readonly (readonly number[])[]): Coroutine<Batch[]> {
   const batches: Batch[] = [];
   const written = new Map<string, Candidate>();
-  for (const run of yield* independentRuns(program)) {
+  for (const run of runs) {
     const alike = new Map<string, { step: number; kernel: Kernel; candidate: Candidate }[]>();
     for (const step of run) {
-      const { body, inputs, outputs } = program.steps[step];
+      const { body, inputs, outputs } = steps[step];
       const graph = inflate(body);
       if (workOf(graph) > MAX_ELEMENTS) continue;
       const key = keyOf(body);

@@ -113,6 +113,15 @@ export class CudaDevice implements Device {
     return downloadAsync(this.context.gpu, addressOf(buffer), into, () => this.finished());
   }
 
+  copy(to: DeviceBuffer, from: DeviceBuffer, bytes: number): void {
+    const { addon, handle } = this.context.gpu;
+    addon.copy(handle, addressOf(to), handle, addressOf(from), bytes);
+  }
+
+  tailOf(buffer: DeviceBuffer, offset: number): GpuBuffer {
+    return { capacity: buffer.capacity - offset, address: addressOf(buffer) + offset };
+  }
+
   *load(program: Program): Coroutine<Executable> {
     this.health.check();
     this.warnOfSlowTypes(program.steps);

@@ -1,9 +1,10 @@
 import { ALIGNMENT, type Argument, alignUp, bytesOf, type HostArray, type Step, standsAlone } from '@sinter/core';
 import type { Gpu } from './gpu.js';
+import { SIZE_IN_MEMORY } from './kernels/size-table.js';
 import type { GpuBuffer, Pool } from './pool.js';
 
 /**
- * The little data that changes between runs of a program: its scalars, and where its inputs and outputs are. It has a
+ * The little data that changes between runs of a program: its scalars, where its inputs and outputs are, and any sizes. It has a
  * fixed address, and is uploaded in one copy when any of it has changed.
  */
 export class RunBlock {
@@ -36,11 +37,16 @@ export class RunBlock {
     this.stale = this.scalarOffsets.size > 0;
   }
 
-  /** The block for a program's steps, and for arguments like `given`, which are its inputs and then its outputs. */
-  static for(gpu: Gpu, pool: Pool, steps: readonly Step[], given: readonly Argument[]): RunBlock {
+  /** The block for a program's steps, for arguments like `given`, its inputs and then its outputs, and for some `sizes`. */
+  static for(gpu: Gpu, pool: Pool, steps: readonly Step[], given: readonly Argument[], sizes = 0): RunBlock {
     const scalarBytes = given.map((argument) => (ArrayBuffer.isView(argument) ? argument.byteLength : 0));
     const alone = steps.filter(({ body }) => standsAlone(body.nodes[body.outputs[0]].op));
-    return new RunBlock(gpu, pool, scalarBytes, new Set(alone.flatMap((step) => step.inputs)));
+    return new RunBlock(
+      gpu,
+      pool,
+      [...scalarBytes, ...new Array<number>(sizes).fill(0)],
+      new Set(alone.flatMap((step) => step.inputs)),
+    );
   }
 
   /** Stores a scalar, and gives its address. */
@@ -54,9 +60,10 @@ export class RunBlock {
     return this.buffer.address + offset;
   }
 
-  setAddress(index: number, address: number): void {
-    const low = address >>> 0;
-    const high = Math.floor(address / 2 ** 32);
+  /** Stores an address or a size. */
+  setWord(index: number, word: number): void {
+    const low = word >>> 0;
+    const high = Math.floor(word / 2 ** 32) >>> 0;
     this.stale ||= this.words[2 * index] !== low || this.words[2 * index + 1] !== high;
     this.words[2 * index] = low;
     this.words[2 * index + 1] = high;
@@ -65,6 +72,11 @@ export class RunBlock {
   /** What a generated kernel takes in place of an address, to look it up here when it runs. */
   referenceTo(index: number): number {
     return this.buffer.address + 8 * index + 1;
+  }
+
+  /** The same in place of a size, for a kernel that takes its sizes so. */
+  sizeAt(index: number): number {
+    return SIZE_IN_MEMORY + this.buffer.address + 8 * index;
   }
 
   upload(): void {

@@ -94,8 +94,10 @@ export function placeInArena(
 /** A schedule's launches, with all of `first` done before them and all of `last` after them. */
 export function between(first: readonly Launch[], { launches }: Schedule, last: readonly Launch[]): Launch[] {
   const positions = (count: number, from: number): number[] => Array.from({ length: count }, (_, i) => from + i);
-  const middle = launches.map(({ after = [], ...launch }) => ({
+  const middle = launches.map(({ after = [], grid, ...launch }) => ({
     ...launch,
+    // A kernel that starts early may read the program's inputs at once, and `first` may write those.
+    grid: grid && after.length === 0 && first.length > 0 ? { ...grid, early: false } : grid,
     after: after.length > 0 ? after.map((earlier) => first.length + earlier) : positions(first.length, 0),
   }));
   const awaited = new Set(middle.flatMap(({ after }) => after));

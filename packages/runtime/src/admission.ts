@@ -16,7 +16,7 @@ import {
   sizeOf,
   type TensorType,
   traverse,
-  type Value,
+  Value,
 } from '@sinter/core';
 import { compute, evaluate } from '@sinter/cpu';
 import { Cell, cellOf, type Ledger, type Site } from './ledger.js';
@@ -127,6 +127,20 @@ export class Admission {
     value.record = cell;
     this.ledger.addHandle(value);
     return value;
+  }
+
+  /** A held value whose elements are those of `storage`, a `type`, transposed. They are moved only if they are read. */
+  wrapTransposed(type: TensorType, storage: Storage, order: readonly number[]): Value {
+    const stored = parameter(type);
+    const [source, cell] = [new Cell(this.ledger), new Cell(this.ledger)];
+    source.storage = storage;
+    stored.record = source;
+    const shape = order.map((axis) => type.shape[axis]);
+    const view = new Value({ kind: 'transpose', order }, [stored], shape, type.dtype);
+    cell.isView = true;
+    view.record = cell;
+    this.ledger.addHandle(view);
+    return view;
   }
 
   /** Adds a handle to `value`, first taking in whatever is new on the way to it. */

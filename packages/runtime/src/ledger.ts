@@ -17,6 +17,8 @@ export class Cell {
   site: Site = 'device';
   trace: Trace | undefined;
   weight = false;
+  /** It is a view of computed values, which a flush leaves alone. */
+  isView = false;
   /** A read has computed this once without keeping it. */
   covered = false;
 
@@ -72,7 +74,7 @@ export class Ledger {
     if (!cell.alive) this.spread(value, 1);
     else if (cell.handles === 0 && cell.storage) this.pendingBytes -= cell.storage.bytes;
     cell.handles++;
-    if (!cell.storage && !cell.trace) this.pending.add(value);
+    if (!cell.storage && !cell.trace && !cell.isView) this.pending.add(value);
   }
 
   dropHandle(value: Value): void {

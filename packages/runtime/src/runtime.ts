@@ -52,6 +52,8 @@ export interface RuntimeStats {
   readonly hotPrograms: number;
   /** How often work has been sent to the device. */
   readonly programsRun: number;
+  /** How often a KV cache was copied to be appended to: it was full, or a longer version of it was still held. */
+  readonly cacheCopies: number;
   /** Values that are recorded and not yet sent. */
   readonly pendingNodes: number;
   /** How often each op has left the device for the host's CPU path. */
@@ -105,9 +107,9 @@ export class Runtime {
     return this.evaluator.resolve(values);
   }
 
-  /** A new held value whose elements are `storage`. */
-  wrap(type: TensorType, storage: Storage): Value {
-    return this.admission.wrap(type, storage);
+  /** A new held value whose elements are `storage`. With an `order`, it is their transpose, computed only if it is read. */
+  wrap(type: TensorType, storage: Storage, order?: readonly number[]): Value {
+    return order ? this.admission.wrapTransposed(type, storage, order) : this.admission.wrap(type, storage);
   }
 
   owns(value: Value): boolean {
@@ -354,6 +356,7 @@ export class Runtime {
       programsCompiled: this.context.compiled,
       hotPrograms: this.context.hot,
       programsRun: this.context.runs,
+      cacheCopies: this.context.cacheCopies,
       pendingNodes: this.ledger.pendingNodes,
       fallbacks: Object.fromEntries(this.fallbacks),
       memory: this.device.memory(),

@@ -1,4 +1,5 @@
 import { bytesOf, type Device, type DeviceBuffer, type HostArray, type Role } from '@sinter/core';
+import type { GrowingBuffer } from './growing-buffer.js';
 import type { StatusLink } from './status.js';
 
 /** Data up to this size travels with a run instead of having a buffer. */
@@ -12,6 +13,8 @@ export class Storage {
   readonly serial = created++;
   host: HostArray | undefined;
   buffer: DeviceBuffer | undefined;
+  /** Set if `buffer` is shared with other versions of a cache, of which this has the first `bytes`. */
+  growing: GrowingBuffer | undefined;
   /** The elements of a weight that has given up its buffer: see `park`. */
   parked: Uint8Array | undefined;
   /** Set if the program that was to compute this failed. */
@@ -42,7 +45,7 @@ export class Storage {
 
   /** Whether nothing refers to it but its owner and the one run that has retained it. */
   get isSolelyLent(): boolean {
-    return this.references === 2;
+    return this.references === 2 && !this.growing;
   }
 
   /** The device's copy, uploaded first if there is none. From then on it is never parked. */
@@ -62,7 +65,7 @@ export class Storage {
 
   /** Whether it has a buffer that has only been borrowed, and has not been parked before. */
   get canPark(): boolean {
-    return this.buffer !== undefined && !this.staysOnDevice && this.bytes >= LEAST_PARKED;
+    return this.buffer !== undefined && !this.staysOnDevice && !this.growing && this.bytes >= LEAST_PARKED;
   }
 
   /**
@@ -104,7 +107,9 @@ export class Storage {
 
   release(): void {
     if (--this.references > 0) return;
-    if (this.buffer) this.device.free(this.buffer);
+    if (this.growing) this.growing.release(this.bytes);
+    else if (this.buffer) this.device.free(this.buffer);
+    this.growing = undefined;
     this.buffer = undefined;
     this.status = undefined;
     this.leaving = undefined;

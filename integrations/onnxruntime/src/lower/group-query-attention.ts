@@ -31,9 +31,10 @@ import {
   type Value,
   where,
 } from '@sinter/core';
-import { HEAD_SIZES, joinHeads, normaliseHeads, scaleOf, splitHeads } from './heads.js';
+import { afterPast, HEAD_SIZES, joinHeads, normaliseHeads, scaleOf, splitHeads } from './heads.js';
 import type { LoweredNode, OfferedNode, Rules } from './node.js';
 import { positionsOf } from './rotary.js';
+import { uniformSizeOf } from './uniform.js';
 
 const INPUTS = { pastKey: 3, pastValue: 4, lastKeys: 5, total: 6, cos: 7, sin: 8, positions: 9, bias: 10, sink: 11 };
 /** The inputs that hold the gains of the queries' norm and of the keys'. */
@@ -60,11 +61,14 @@ interface Lengths {
   readonly total: Dim;
   readonly room: Dim;
   readonly isFirstPrompt: boolean;
+  /** Every sequence fills the past, and has no padding among its new tokens. */
+  readonly isFull: boolean;
 }
 
 /** For each sequence, [batch, 1], how many keys it has before the new ones. A first prompt is padded at its end. */
-function startsOf(node: LoweredNode, lastKeys: Value, { length, total, room, isFirstPrompt }: Lengths): Value {
-  if (isFirstPrompt) return full(lastKeys.dims, 0, 'int32');
+function startsOf(node: LoweredNode, lastKeys: Value, lengths: Lengths): Value {
+  const { length, total, room, isFirstPrompt, isFull } = lengths;
+  if (isFirstPrompt || isFull) return full(lastKeys.dims, isFull ? room : 0, 'int32');
   const starts = sub(lastKeys, dim.sub(length, 1));
   const limit = dim.min(room, dim.sub(total, length));
   // As a literal, the limit would be part of a kernel, which would be compiled again for each token.
@@ -132,7 +136,9 @@ function lower(node: LoweredNode): Value[] {
   const [pastKey, pastValue] = [node.optional(INPUTS.pastKey), node.optional(INPUTS.pastValue)];
   const room = pastKey?.dims[2] ?? 0;
   const lastKeys = reshape(given, [batch, 1]);
-  const lengths = { length, total, room, isFirstPrompt: dim.equal(length, total) };
+  const last = uniformSizeOf(given);
+  const isFull = last !== undefined && equalDims([dim.add(last, 1), dim.add(room, length)], [total, total]);
+  const lengths = { length, total, room, isFull, isFirstPrompt: isFull ? room === 0 : dim.equal(length, total) };
   const starts = startsOf(node, lastKeys, lengths);
   const places = length === 1 ? starts : add(starts, iota(length));
 
@@ -140,19 +146,21 @@ function lower(node: LoweredNode): Value[] {
   const turn = (x: Value): Value => (cos ? rotate(x, cos, sin, node.flag('rotary_interleaved')) : x);
   // A model's cache either grows with each run or has room to spare, so one program need not serve both.
   const capacity = dim.less(room, total) ? total : room;
+  const cacheAfter = (past: Value | undefined, fresh: Value): Value =>
+    isFull ? afterPast(past, fresh) : cacheOf(past, fresh, starts, capacity);
   const isShared = dim.isZero(key.dims[2]) && !dim.isZero(length);
   if (!isShared && !equalDims([key.dims[2], value.dims[2]], [length, length])) {
     invalid('attention', 'the keys and the values must be as long as the queries, or empty');
   }
   const caches = isShared
     ? [pastKey, pastValue].map((past) => sharedCacheOf(past, lastKeys, lengths))
-    : [cacheOf(pastKey, turn(key), starts, capacity), cacheOf(pastValue, value, starts, capacity)];
-  const [k, v] = caches.map((cache) => narrow(cache, 2, 0, total));
+    : [cacheAfter(pastKey, turn(key)), cacheAfter(pastValue, value)];
+  const [k, v] = caches.map((cache) => (isFull && !isShared ? cache : narrow(cache, 2, 0, total)));
 
   const window = node.number('local_window_size', -1);
   const masks: Value[] = [];
   // In all but a first prompt, the causal mask already ends where the sequence does.
-  if (lengths.isFirstPrompt) masks.push(lessEqual(iota(total), reshape(lastKeys, [batch, 1, 1, 1])));
+  if (lengths.isFirstPrompt && !isFull) masks.push(lessEqual(iota(total), reshape(lastKeys, [batch, 1, 1, 1])));
   if (window >= 0) masks.push(less(sub(reshape(places, [batch, 1, length, 1]), iota(total)), window));
   const bias = node.optional(INPUTS.bias);
   const y = attention(turn(query), k, v, {
@@ -161,7 +169,7 @@ function lower(node: LoweredNode): Value[] {
     bias: bias && narrow(bias, -1, 0, total),
     mask: masks.length > 1 ? and(masks[0], masks[1]) : masks[0],
     causal: true,
-    offset: reshape(starts, [batch, 1, 1, 1]),
+    offset: isFull ? room : reshape(starts, [batch, 1, 1, 1]),
     sink: sinkOf(node),
     emptyRows: 'zero',
   });

@@ -28,6 +28,7 @@ import { type Element, SizeEvaluator } from '@sinter/runtime';
 import type { Nibbles } from '../element-types.js';
 import { type HostValues, LoweredNode, type Rule } from '../lower/node.js';
 import { hostInputsOf, labelOf, ruleFor } from '../lower/rules.js';
+import type { Decoder } from './decoding.js';
 import { keyFor } from './draws.js';
 import { type NodeFilter, NodePrecision } from './node-precision.js';
 
@@ -55,6 +56,8 @@ export interface Source extends Target {
   readonly isOpen: boolean;
   /** If its nodes draw random numbers, its programs take one more input, whose elements this gives for each run. */
   readonly nextDraws?: () => Uint32Array;
+  /** Set if it has a KV cache. */
+  readonly decoder?: Decoder;
 }
 
 /** The values whose elements some rule reads while lowering, directly or through other nodes. */

@@ -4,6 +4,7 @@ import {
   type Coroutine,
   type Dim,
   decode,
+  full,
   type HostArray,
   isFloat,
   keyOf,
@@ -11,16 +12,25 @@ import {
   type Scalar,
   type SymbolicType,
   type TensorType,
+  transpose,
   type Value,
 } from '@sinter/core';
 import type { Call, Element, TracedGraph } from '@sinter/runtime';
+import { appended, modelOrderOf, storedDimsOf } from './caches.js';
+import type { Decoder } from './decoding.js';
 import { DRAWS } from './draws.js';
 import { Lowering, type Source } from './lowering.js';
+
+interface TracedOutput extends SymbolicType {
+  readonly elements?: HostArray | readonly Element[];
+  /** The program gives a cache length-major, in this type. The output is that in this order. */
+  readonly order?: readonly number[];
+}
 
 /** What a program needs to give the partition's outputs. */
 export interface TracedPartition extends TracedGraph {
   /** An output that sizes and constants alone decide has its elements here. The program gives the others, in order. */
-  readonly outputs: readonly (SymbolicType & { readonly elements?: HostArray | readonly Element[] })[];
+  readonly outputs: readonly TracedOutput[];
 }
 
 /** A larger number in a list of sizes or offsets means "no limit", and stays as it is. */
@@ -32,9 +42,16 @@ const MAX_VARIABLES_IN_LIST = 64;
 const lostDigitsOf = (element: Scalar): number =>
   typeof element === 'bigint' ? Number(element - BigInt(Number(element))) : 0;
 
+function resultOf(name: string, lowering: Lowering, decoder: Decoder | undefined) {
+  const value = lowering.valueOf(name) as Value;
+  const cache = decoder?.caches.find((each) => each?.output === name);
+  const stored = cache && appended(cache, lowering.valueOf(cache.input) as Value, value);
+  return stored ? { value: stored, order: modelOrderOf(cache) } : { value, elements: lowering.hostElementsOf(value) };
+}
+
 export class PartitionCall implements Call<TracedPartition> {
   readonly key: string;
-  /** For each input, its rank, its sizes, and for a host input two for each element. */
+  /** A decoder's traits, and then for each input its rank, its sizes, and for a host input two for each element. */
   readonly numbers: number[] = [];
   readonly isOpen: boolean;
   private readonly types: readonly TensorType[];
@@ -44,9 +61,11 @@ export class PartitionCall implements Call<TracedPartition> {
   constructor(
     private readonly source: Source,
     inputs: readonly TensorType[],
-    elements: readonly (HostArray | undefined)[],
+    private readonly elements: readonly (HostArray | undefined)[],
+    readonly traits = source.decoder?.traitsOf(inputs),
   ) {
     const { numbers } = this;
+    if (traits) numbers.push(+traits.isStep + 2 * +traits.isLengthMajor + 4 * +traits.isUnpadded);
     this.types = inputs.map(({ shape, dtype }) => ({ shape, dtype }));
     this.lists = elements.map((data, i) => data && Array.from<Scalar>(decode(data, inputs[i].dtype)));
     for (const [i, { shape }] of inputs.entries()) {
@@ -57,8 +76,14 @@ export class PartitionCall implements Call<TracedPartition> {
     this.isOpen = source.isOpen;
   }
 
+  withTraitsOf(inputs: readonly Value[]): PartitionCall {
+    return new PartitionCall(this.source, inputs, this.elements);
+  }
+
   *trace(pattern?: Pattern): Coroutine<TracedPartition> {
-    const { source, types } = this;
+    const { source, types, traits } = this;
+    const { decoder } = source;
+    if (traits) pattern?.expect(this.numbers[0]);
     const lowering = new Lowering(source, pattern?.env);
     const variables = new Map<string, Dim>();
     const given = types.map((type, i) =>
@@ -68,16 +93,17 @@ export class PartitionCall implements Call<TracedPartition> {
     try {
       const traced = yield* source.runtime.graphOf(function* (_, found) {
         for (const [i, { dims, elements }] of given.entries()) {
-          lowering.define(source.inputs[i], found.add({ dims, dtype: types[i].dtype }, 'input'), elements);
+          const { dtype } = types[i];
+          const cache = traits?.isLengthMajor ? decoder?.caches[i] : undefined;
+          const added = found.add({ dims: cache ? storedDimsOf(cache, dims) : dims, dtype }, 'input');
+          const input = cache ? transpose(added, modelOrderOf(cache)) : added;
+          const isOnes = traits?.isUnpadded && decoder?.isMask[i];
+          lowering.define(source.inputs[i], isOnes ? full(dims, 1, dtype) : input, elements);
         }
         yield* lowering.lower(source.nextDraws && found.add(DRAWS, 'scalar'));
-        const results = source.outputs.map((name) => lowering.valueOf(name) as Value);
-        outputs = results.map((value) => ({
-          dims: value.dims,
-          dtype: value.dtype,
-          elements: lowering.hostElementsOf(value),
-        }));
-        return results.filter((_, i) => !outputs[i].elements);
+        const results = source.outputs.map((name) => resultOf(name, lowering, decoder));
+        outputs = results.map(({ value: { dims, dtype }, ...rest }) => ({ dims, dtype, ...rest }));
+        return results.flatMap(({ value, elements }) => (elements ? [] : value));
       });
       return { ...traced, outputs };
     } finally {
@@ -93,7 +119,8 @@ export class PartitionCall implements Call<TracedPartition> {
     pattern.expect(shape.length);
     const dims = shape.map((size, axis): Dim => {
       const label = declared?.[axis];
-      const isFixed = label === size && pattern.variation() === undefined;
+      const isOfStep = this.traits?.isStep && this.source.decoder?.fixes(index, shape, axis, size);
+      const isFixed = isOfStep || (label === size && pattern.variation() === undefined);
       if (list || size === 0 || isFixed) return pattern.expect(size);
       const own = typeof label === 'string' && label !== '' ? label : `${name}_${axis}`;
       const key = `${size} ${pattern.variation()} ${own === label ? label : [index, axis]}`;

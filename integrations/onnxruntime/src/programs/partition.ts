@@ -18,7 +18,9 @@ import type { OrtGraph, OrtNode } from '@sinter/native';
 import type { Element, GraphPrograms, Served } from '@sinter/runtime';
 import { dtypeOf, nibblesOf } from '../element-types.js';
 import { isRandom, labelOf } from '../lower/rules.js';
+import { cachesOf, storedBehind } from './caches.js';
 import type { Constants } from './constants.js';
+import { Decoder } from './decoding.js';
 import { countDraws, DRAWS } from './draws.js';
 import { hostValuesOf, type Source, type Target } from './lowering.js';
 import { PartitionCall, type TracedPartition } from './partition-call.js';
@@ -48,7 +50,12 @@ export class Partition {
   /** The graph's constants must stay as they are until this settles. */
   static async load(target: Target, graph: OrtGraph, shared: Constants): Promise<Partition> {
     const { inputs, outputs, values } = graph;
-    const turned = turnedNamesIn(graph, precisionOn(target.runtime.device, target.settings.precision));
+    const caches = cachesOf(graph);
+    const turned = turnedNamesIn(
+      graph,
+      precisionOn(target.runtime.device, target.settings.precision),
+      caches.length > 0,
+    );
     const nodes = [...[...turned].map(turningBack), ...graph.nodes];
     const readOnHost = hostValuesOf(nodes);
     const keptAs = (name: string): string => turned.get(name) ?? name;
@@ -64,10 +71,9 @@ export class Partition {
     const declared = new Map(values.map(({ name, shape }) => [name, shape]));
     const isOpen = inputs.some((name) => declared.get(name)?.some((size) => typeof size !== 'number') ?? true);
     const nextDraws = nodes.some(isRandom) ? countDraws() : undefined;
-    return new Partition(
-      { ...target, nodes, inputs, outputs, dtypes, constants, nibbles, declared, isOpen, nextDraws },
-      readOnHost,
-    );
+    const source = { ...target, nodes, inputs, outputs, dtypes, constants, nibbles, declared, isOpen, nextDraws };
+    const decoder = caches.length > 0 ? new Decoder(source, caches, readOnHost) : undefined;
+    return new Partition({ ...source, decoder }, readOnHost);
   }
 
   /** The same inputs and constants, with `added` after its nodes, and other outputs. It has programs of its own. */
@@ -79,15 +85,20 @@ export class Partition {
 
   /** Starts compiling in the background, if the shapes that the model declares say enough. */
   anticipate(): void {
-    const { inputs, declared, dtypes } = this.source;
-    const types = inputs.flatMap((name) => {
-      const shape = declared
-        .get(name)
-        ?.map((size, axis, all) => (typeof size === 'number' ? size : guessFor(axis, all.length)));
-      return shape ? { shape, dtype: dtypes.get(name) as DType } : [];
+    const { source } = this;
+    const shapes = source.inputs.map((name) => source.declared.get(name));
+    if (!shapes.every((shape) => shape !== undefined) || this.isHostInput.includes(true)) return;
+    const guesses = source.decoder?.guesses() ?? [
+      { traits: undefined, sizeOf: (input: number, axis: number) => guessFor(axis, shapes[input].length) },
+    ];
+    const calls = guesses.map(({ traits, sizeOf }) => {
+      const types = shapes.map((shape, input) => ({
+        shape: shape.map((size, axis) => (typeof size === 'number' ? size : sizeOf(input, axis))),
+        dtype: source.dtypes.get(source.inputs[input]) as DType,
+      }));
+      return new PartitionCall(source, types, [], traits);
     });
-    if (types.length < inputs.length || this.isHostInput.includes(true)) return;
-    this.programs.anticipate(this.callOf(types, []));
+    this.programs.anticipate(...calls);
   }
 
   /** `elements` has those of each host input, in its place. */
@@ -110,14 +121,25 @@ export class Partition {
 
   /** Queues a run, and gives held results. */
   run(call: PartitionCall, inputs: readonly Value[]): Value[] {
-    this.latest = call;
+    // Reading a cache since the call was made has put it into the model's layout.
+    const isOutdated = call.traits?.isLengthMajor && this.asStored(call, inputs).includes(undefined);
+    const current = isOutdated ? call.withTraitsOf(inputs) : call;
+    this.latest = current;
     const { runtime, nextDraws } = this.source;
     const draws = nextDraws && runtime.fromHost(nextDraws(), DRAWS.shape, DRAWS.dtype);
     try {
-      return this.programs.withProgram(call, (served) => this.runOn(served, call, draws ? [...inputs, draws] : inputs));
+      return this.programs.withProgram(current, (served) =>
+        this.runOn(served, current, draws ? [...inputs, draws] : inputs),
+      );
     } finally {
       if (draws) runtime.release(draws);
     }
+  }
+
+  /** The inputs as the call's program takes them. */
+  private asStored({ traits }: PartitionCall, inputs: readonly Value[]): readonly (Value | undefined)[] {
+    const caches = traits?.isLengthMajor ? this.source.decoder?.caches : undefined;
+    return caches ? inputs.map((input, i) => (caches[i] ? storedBehind(caches[i], input) : input)) : inputs;
   }
 
   private runOn(served: Served<TracedPartition>, call: PartitionCall, inputs: readonly Value[]): Value[] {
@@ -126,11 +148,13 @@ export class Partition {
     const numberOf = (element: Element): Scalar =>
       dim.isSymbolic(element) ? (binding as Binding).of(element) : element;
     const needsRun = traced.outputs.some(({ elements }) => !elements);
-    const results = needsRun ? this.programs.run(call, served, runtime.resolve(inputs)) : [];
+    const results = needsRun
+      ? this.programs.run(call, served, runtime.resolve(this.asStored(call, inputs) as Value[]))
+      : [];
     let next = 0;
-    return traced.outputs.map(({ dims, dtype, elements }) => {
+    return traced.outputs.map(({ dims, dtype, elements, order }) => {
       const shape = binding ? binding.shapeOf(dims) : (dims as Shape);
-      if (!elements) return runtime.wrap({ shape, dtype }, results[next++]);
+      if (!elements) return runtime.wrap({ shape, dtype }, results[next++], order);
       return runtime.fromHost(
         ArrayBuffer.isView(elements) ? elements : encode(elements.map(numberOf), dtype),
         shape,

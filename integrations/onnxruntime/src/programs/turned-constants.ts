@@ -1,7 +1,7 @@
-// The compiler turns the weights of TF32 products, and must keep the originals. A session alone owns its constants, so it
+// The compiler transposes the weights of TF32 matmuls and of decoders, and must keep the originals. A session alone owns its constants, so it
 // keeps only the turned form, and gives the nodes a Transpose of that, which the compiler takes into the product.
 
-import { gainsByTurning, type Precision, sizeOf } from '@sinter/core';
+import { type DType, gainsByTurning, isFloat, type Precision, sizeOf } from '@sinter/core';
 import type { OrtGraph, OrtNode } from '@sinter/native';
 import { dtypeOf } from '../element-types.js';
 import { NodeAttributes } from '../lower/node.js';
@@ -12,16 +12,21 @@ const isRightOperand = (node: OrtNode, input: number): boolean =>
   (node.op === 'MatMul' || (node.op === 'Gemm' && !new NodeAttributes(node).flag('transB')));
 
 /** For each constant that is better kept turned, a name for that form which the graph does not use. */
-export function turnedNamesIn({ nodes, outputs, values }: OrtGraph, precision: Precision): Map<string, string> {
+export function turnedNamesIn(
+  { nodes, outputs, values }: OrtGraph,
+  precision: Precision,
+  decodes: boolean,
+): Map<string, string> {
   const needed = new Set([
     ...outputs,
     ...nodes.flatMap((node) => node.inputs.filter((_, i) => !isRightOperand(node, i))),
   ]);
   const taken = new Set(values.map(({ name }) => name));
   const turned = new Map<string, string>();
-  for (const { name, constant } of precision === 'tf32' ? values : []) {
-    const isMatrix = constant?.shape.length === 2 && dtypeOf(constant.type) === 'float32';
-    if (!isMatrix || needed.has(name) || !gainsByTurning(sizeOf(constant.shape))) continue;
+  for (const { name, constant } of precision === 'tf32' || decodes ? values : []) {
+    if (constant?.shape.length !== 2 || needed.has(name)) continue;
+    const [dtype, size] = [dtypeOf(constant.type) as DType, sizeOf(constant.shape)];
+    if (decodes ? !isFloat(dtype) || size <= 1 : dtype !== 'float32' || !gainsByTurning(size)) continue;
     let other = `${name}'`;
     while (taken.has(other)) other += "'";
     taken.add(other);

@@ -3,10 +3,11 @@ import type { FusedKind } from '../op.js';
 import { decomposeLstm } from '../ops/recurrent.js';
 import { decomposeAttend, decomposeScores } from '../primitives/attention.js';
 import { decomposeDequantize } from '../primitives/block-quantized.js';
+import { decomposeMatvec } from '../primitives/matvec.js';
 import type { Value } from '../value.js';
 
 /** The primitives that stand for simple ones. Every device runs those that are no `FusedKind`. */
-export type DecomposedKind = FusedKind | 'dequantize';
+export type DecomposedKind = FusedKind | 'dequantize' | 'matvec';
 
 const OPTIONAL: readonly FusedKind[] = ['lstm', 'scores', 'attend'];
 
@@ -15,6 +16,7 @@ const DECOMPOSITIONS: Readonly<Record<DecomposedKind, (value: Value) => Value>> 
   scores: decomposeScores,
   attend: decomposeAttend,
   dequantize: decomposeDequantize,
+  matvec: decomposeMatvec,
 };
 
 /** A fused primitive in simple ones: its meaning, and its fallback. */

@@ -3,6 +3,9 @@ import { behindReshapes, inOrder } from '../graph.js';
 import { isProduct, type Op } from '../op.js';
 import { scoresPathOf } from '../primitives/attention.js';
 import { ELEMENTWISE } from '../primitives/elementwise.js';
+import { hasFewQueries } from '../primitives/few-queries.js';
+import { chunkOf, matrixOf } from '../primitives/matvec.js';
+import { sameShape } from '../shape.js';
 import * as dim from '../symbolic/dim.js';
 import type { Value } from '../value.js';
 import { costOf, MAX_KERNEL_COST } from './kernel-cost.js';
@@ -15,6 +18,10 @@ export interface Group {
   readonly reads: Map<Value, boolean>;
   /** A group may hold reductions of one shape, each with elementwise work before and after it. */
   reduction?: Value;
+  /** Or matvecs of one shape and with the same vectors, and the elementwise work after them. */
+  matvec?: Value;
+  /** Set if it is to share a step with no other group. */
+  isApart?: boolean;
   cost: number;
 }
 
@@ -44,6 +51,38 @@ export const standsAlone = (op: Op): boolean =>
 
 /** The step that ends in one of these has no other output. */
 export const isSealed = (op: Op): boolean => standsAlone(op) || op.kind === 'attend';
+
+export const isClosed = ({ stored, matvec, isApart }: Group): boolean =>
+  isSealed(stored[0].op) || matvec !== undefined || isApart === true;
+
+/** Attention for a few queries reads each operand about once, and a launch costs it more than light work does. */
+const POINTWISE: readonly Op['kind'][] = ['elementwise', 'cast', 'reshape'];
+
+/** The views, casts and cheap ops, but for those that finish a reduction, and so have a step to share already. */
+function lightValues(order: readonly Value[]): Set<Value> {
+  const [light, reduced] = [new Set<Value>(), new Set<Value>()];
+  for (const value of order) {
+    const { op, inputs } = value;
+    const finishes = POINTWISE.includes(op.kind) && inputs.some((input) => reduced.has(input));
+    const isCheap = op.kind === 'cast' || (op.kind === 'elementwise' && ELEMENTWISE[op.name].cheap);
+    if (finishes || op.kind === 'reduce') reduced.add(value);
+    else if (isCheap || VIEWS.includes(op.kind)) light.add(value);
+  }
+  return light;
+}
+
+const isViewOfInput = ({ op, inputs }: Value): boolean =>
+  op.kind === 'parameter' ||
+  ((op.kind === 'cast' || VIEWS.includes(op.kind)) && inputs.length === 1 && isViewOfInput(inputs[0]));
+
+function takesMatvec({ group, path }: Access, value: Value): boolean {
+  const [vectors, matrix] = value.inputs;
+  const [otherVectors, otherMatrix] = group.matvec?.inputs ?? [];
+  if (path !== 0 || group.reduction) return false;
+  if (!otherVectors) return true;
+  const isAlike = sameShape(matrix.dims, otherMatrix.dims) && behindReshapes(vectors) === behindReshapes(otherVectors);
+  return isAlike && chunkOf(matrixOf(group.matvec as Value).format) === chunkOf(matrixOf(value).format);
+}
 
 const widens = ({ op, inputs, dtype }: Value): boolean =>
   op.kind === 'cast' && bytesPer(dtype) > bytesPer(inputs[0].dtype);
@@ -86,6 +125,13 @@ function readsRepeatedly({ op, numel }: Value, input: Value): boolean {
   return dim.hint(input.numel) <= dim.hint(numel);
 }
 
+/** What a value's step reads for it. A matvec sees through the views of its matrix by itself. */
+function operandsOf(value: Value): readonly Value[] {
+  if (value.op.kind !== 'matvec') return value.inputs;
+  const { sources, indices } = matrixOf(value);
+  return [value.inputs[0], ...sources, ...indices];
+}
+
 function canInline(
   value: Value,
   accesses: readonly Access[],
@@ -97,6 +143,7 @@ function canInline(
   if (op.kind === 'literal' || op.kind === 'size' || op.kind === 'iota') return true;
   if (accesses.some(({ group }) => group.cost > MAX_KERNEL_COST)) return false;
   if (VIEWS.includes(op.kind) || op.kind === 'dequantize') return true;
+  if (op.kind === 'matvec') return accesses.length === 1 && takesMatvec(accesses[0], value);
   const mostReaders = dim.hint(value.numel) < MIN_UNCACHED ? MAX_RECOMPUTES : 2 * MAX_RECOMPUTES;
   if (cheap.has(value) && (accesses.length <= mostReaders || isNearlyFree(value))) return true;
   if (accesses.length > 1) {
@@ -104,7 +151,7 @@ function canInline(
     return plain && recomputation.pays(value, accesses.length);
   }
   const [{ group, path, repeats }] = accesses;
-  if (op.kind === 'reduce') return path === 0 && group.reduction === undefined;
+  if (op.kind === 'reduce') return path === 0 && !group.reduction && !group.matvec;
   return !repeats || (value.numel === 1 && op.kind !== 'fold');
 }
 
@@ -112,16 +159,21 @@ function canInline(
  * Decides which values reach memory, and gives a group for each, in an order that can run. Working back from the
  * outputs, a value joins the groups of its users unless that would repeat real work. A reshape is never stored: it
  * shares the memory of its input. Without `joins`, every op but a view is a group.
+ *
+ * A token's attention and its `tails`, the rows that it adds to a cache, are so small that a launch costs more than any
+ * light work. They compute that for themselves, whoever else needs it.
  */
-export function fuse(outputs: readonly Value[], joins = true): Group[] {
+export function fuse(outputs: readonly Value[], joins = true, tails: ReadonlySet<Value> = new Set()): Group[] {
   const required = new Set(outputs.map(behindReshapes));
   // Every group has a path 0, and any other path belongs to one group, so either tells an access from the others.
   const accessesOf = new Map<Value, Map<Group | number, Access>>();
   const groups: Group[] = [];
   const order = inOrder(outputs);
   const cheap = cheapValues(order);
-  for (const { op, inputs } of order)
-    if (standsAlone(op)) for (const input of inputs) required.add(behindReshapes(input));
+  for (const { op, inputs } of order) {
+    const whole = standsAlone(op) ? inputs : op.kind === 'matvec' ? inputs.slice(0, 1) : [];
+    for (const input of whole) required.add(behindReshapes(input));
+  }
   if (!joins) for (const value of order) if (COMPUTING.includes(value.op.kind)) required.add(value);
   const isStored = (value: Value): boolean =>
     value.op.kind === 'parameter' || isSealed(value.op) || required.has(value);
@@ -130,6 +182,10 @@ export function fuse(outputs: readonly Value[], joins = true): Group[] {
   const scores = new Set(order.flatMap((value) => (value.op.kind === 'attend' ? scoresPathOf(value) : [])));
   const isTiled = ({ op }: Value, input: Value): boolean =>
     op.kind === 'scores' || (op.kind === 'attend' && !scores.has(input));
+  const small = new Set([...tails, ...order.filter(hasFewQueries)]);
+  const light = joins && small.size > 0 ? lightValues(order) : undefined;
+  const recomputes = ({ stored, cost }: Group, value: Value): boolean =>
+    light?.has(value) === true && small.has(stored[0]) && (cost <= MAX_KERNEL_COST || isViewOfInput(value));
   let paths = 0;
 
   const passOn = (value: Value, access: Access): void => {
@@ -137,9 +193,12 @@ export function fuse(outputs: readonly Value[], joins = true): Group[] {
     const pointwise = kind === 'elementwise' || kind === 'cast' || kind === 'reshape';
     access.group.cost += costOf(value);
     if (kind === 'reduce') access.group.reduction = value;
-    for (const input of value.inputs) {
+    if (kind === 'matvec') access.group.matvec = value;
+    // Steps that unpack weights must not meet, or all their results would be in memory at once.
+    if (kind === 'dequantize' && dim.hint(access.group.stored[0].numel) >= MIN_UNCACHED) access.group.isApart = true;
+    for (const input of operandsOf(value)) {
       const path = pointwise && input.numel === value.numel ? access.path : ++paths;
-      const repeats = access.repeats || isTiled(value, input) || readsRepeatedly(value, input);
+      const repeats = access.repeats || kind === 'matvec' || isTiled(value, input) || readsRepeatedly(value, input);
       if (input.op.kind === 'literal') continue;
       const known = accessesOf.get(input) ?? new Map<Group | number, Access>();
       accessesOf.set(input, known.set(path === 0 ? access.group : path, { group: access.group, path, repeats }));
@@ -147,8 +206,13 @@ export function fuse(outputs: readonly Value[], joins = true): Group[] {
   };
 
   for (const value of order.reverse()) {
-    const accesses = [...(accessesOf.get(value)?.values() ?? [])];
+    const accesses: Access[] = [];
+    for (const access of accessesOf.get(value)?.values() ?? []) {
+      if (recomputes(access.group, value)) passOn(value, access);
+      else accesses.push(access);
+    }
     accessesOf.delete(value);
+    if (accesses.length === 0 && !required.has(value)) continue;
     const isParameter = value.op.kind === 'parameter';
     if (
       !isParameter &&

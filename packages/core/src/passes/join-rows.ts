@@ -1,7 +1,7 @@
 import { type Rows, readAcrossRows, rowsReducedBy, sameRows, spansRows } from '../program/rows.js';
 import * as dim from '../symbolic/dim.js';
 import type { Value } from '../value.js';
-import { type Group, isSealed } from './fuse.js';
+import { type Group, isClosed } from './fuse.js';
 import { MAX_KERNEL_COST } from './kernel-cost.js';
 import { absorb } from './merge-groups.js';
 
@@ -9,9 +9,10 @@ import { absorb } from './merge-groups.js';
 const LONG_ROW = 1 << 14;
 const FEW_ROWS = 256;
 
-function suits({ stored: [first], reduction }: Group, rows: Rows): boolean {
-  if (isSealed(first.op)) return false;
-  return reduction ? sameRows(rows, rowsReducedBy(reduction)) : spansRows(first, rows);
+function suits(group: Group, rows: Rows): boolean {
+  const { stored, reduction } = group;
+  if (isClosed(group)) return false;
+  return reduction ? sameRows(rows, rowsReducedBy(reduction)) : spansRows(stored[0], rows);
 }
 
 function shareRows(earlier: Group, later: Group): boolean {

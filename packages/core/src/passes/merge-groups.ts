@@ -2,7 +2,7 @@ import { type OpOf, sameData } from '../op.js';
 import { sameShape } from '../shape.js';
 import * as dim from '../symbolic/dim.js';
 import type { Value } from '../value.js';
-import { type Group, isSealed } from './fuse.js';
+import { type Group, isClosed } from './fuse.js';
 import { MAX_KERNEL_COST } from './kernel-cost.js';
 
 /** How many of the latest readers of an input are tried as partners. */
@@ -15,7 +15,7 @@ function sameReduction(a: Value, b: Value): boolean {
 
 function fitTogether(earlier: Group, later: Group): boolean {
   const [a, b] = [earlier.stored[0], later.stored[0]];
-  if (isSealed(a.op) || isSealed(b.op) || a.numel !== b.numel || earlier.cost + later.cost > MAX_KERNEL_COST)
+  if (isClosed(earlier) || isClosed(later) || a.numel !== b.numel || earlier.cost + later.cost > MAX_KERNEL_COST)
     return false;
   if (earlier.reduction && later.reduction && !sameReduction(earlier.reduction, later.reduction)) return false;
   return earlier.stored.every((value) => later.reads.get(value) !== false);
@@ -63,7 +63,7 @@ export function mergeGroups(groups: readonly Group[]): Group[] {
     if (partner) absorb(partner, group);
     for (const need of needs) if (need !== home) consumed.add(need);
     for (const value of group.stored) producers.set(value, home);
-    if (isSealed(group.stored[0].op)) return;
+    if (isClosed(group)) return;
     for (const origin of sources.map(originOf)) {
       const others = lastReaders.get(origin)?.filter((reader) => reader !== home) ?? [];
       lastReaders.set(origin, [home, ...others].slice(0, MOST_SIBLINGS));

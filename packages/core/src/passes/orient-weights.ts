@@ -1,3 +1,4 @@
+import { isFloat } from '../dtype.js';
 import { behindReshapes, type Graph, rewrite, traverse } from '../graph.js';
 import type { OpOf } from '../op.js';
 import { transpose } from '../primitives/views.js';
@@ -6,19 +7,20 @@ import { Value } from '../value.js';
 /** A smaller product is only a launch, in either form. */
 export const gainsByTurning = (elements: number): boolean => elements >= 1 << 16;
 
-const mayGain = ({ op, invariant, inputs }: Value): boolean =>
+const suits = ({ op, invariant, inputs, dtype }: Value, decodes: boolean): boolean =>
   op.kind === 'matmul' &&
-  op.math === 'tf32' &&
+  (op.math === 'tf32' || (decodes && isFloat(dtype))) &&
   !op.transposeB &&
   !invariant &&
   inputs[1].invariant &&
-  gainsByTurning(inputs[1].size);
+  (decodes || gainsByTurning(inputs[1].size));
 
 /**
- * Gives a TF32 product its weights with the inner axis last, the one form that Hopper's Tensor Cores read directly. A
- * weight that is also read as it stands is left, since the device would have to keep both forms.
+ * Gives a TF32 product its weights with the inner axis last, the one form that Hopper's Tensor Cores read directly. So
+ * does a matvec, which any matmul may become in a graph that `decodes`. A weight that is also read as it stands is left, since the device would have to keep both forms.
  */
-export function orientWeights(graph: Graph): Graph {
+export function orientWeights(graph: Graph, decodes = false): Graph {
+  const mayGain = (value: Value): boolean => suits(value, decodes);
   const values = traverse(graph.outputs);
   if (!values.some(mayGain)) return graph;
   const otherReads = values.flatMap((value) => {

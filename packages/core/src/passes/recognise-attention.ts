@@ -10,6 +10,7 @@ import type { Dim } from '../symbolic/shape-env.js';
 import { Value } from '../value.js';
 import { type KeyRange, keyRangeOf, rowsAs } from './key-ranges.js';
 import type { Precision } from './precision.js';
+import { halfTypeOf } from './precision.js';
 import { isLiteral } from './simplify.js';
 
 /** The kernel takes 8 elements of a head at a time, and keeps a row of results in registers. */
@@ -86,7 +87,9 @@ function matchAttention(second: Value, uses: ReadonlyMap<Value, number>, precisi
   const [batch, , keys] = first.dims;
   const depths = [first.inputs[0].dims[(first.op as OpOf<'matmul'>).transposeA ? 1 : 2], second.dims[2]];
   const tiled = depths.every((depth) => typeof depth === 'number' && depth % TILE === 0 && depth <= MAX_HEAD_DIMENSION);
-  const roundsOnly = after.every(({ op, dtype }) => op.kind !== 'cast' || dtype === second.dtype);
+  // The weights may be rounded on the way, but only as the second matmul would round them.
+  const ownTypes = [second.dtype, halfTypeOf(second)];
+  const roundsOnly = after.every(({ op, dtype }) => op.kind !== 'cast' || ownTypes.includes(dtype));
   const alone = [...after, ...before.slice(1)].every((value) => uses.get(value) === 1);
   const closed = softmax.parts.every(([value, count]) => uses.get(value) === count);
   const aligned = second.dims[0] === batch && softmax.scores.dims.at(-1) === keys;

@@ -10,6 +10,7 @@ import { evenFilterPads } from '../passes/even-pads.js';
 import { foldBatchNorm } from '../passes/fold-batch-norm.js';
 import { hoistSlices } from '../passes/hoist-slices.js';
 import { type Hoisted, hoistWeights } from '../passes/hoist-weights.js';
+import { chooseMatvecs } from '../passes/matrix-vectors.js';
 import { mergeProducts } from '../passes/merge-products.js';
 import { narrowIntegerProducts } from '../passes/narrow-integers.js';
 import { orderScatters } from '../passes/order-scatters.js';
@@ -18,6 +19,7 @@ import { padChannels } from '../passes/pad-channels.js';
 import { choosePrecision, narrowContractions, type Precision } from '../passes/precision.js';
 import { recogniseAttention } from '../passes/recognise-attention.js';
 import { roundResiduals } from '../passes/round-residuals.js';
+import { type Append, separateAppends, withTailsApart } from '../passes/separate-appends.js';
 import { separateChecks } from '../passes/separate-checks.js';
 import { simplify } from '../passes/simplify.js';
 import { splitReductions } from '../passes/split-reductions.js';
@@ -30,7 +32,7 @@ import type { ShapeEnv } from '../symbolic/shape-env.js';
 import { byteLengthOf, parameter, type Value } from '../value.js';
 import type { Program, Update } from './format.js';
 import type { GeneralProgram } from './general.js';
-import { type Stage, schedule, scheduleGeneral } from './schedule.js';
+import { type Aliases, type Stage, schedule, scheduleGeneral } from './schedule.js';
 
 /** A graph that computes one value from weights, and the positions of the weights that are its parameters. */
 interface Recipe {
@@ -77,10 +79,20 @@ export interface Compilation<Kind = Program> {
   /** Its inputs index the graph's parameters followed by the outputs of `prepare`. */
   readonly main: Stage<Kind>;
   readonly assumptions: readonly Assumption[];
+  /** For these, `main` writes only what follows the input. */
+  readonly appends: readonly Append[];
+}
+
+/** What the passes know of a graph beside its policy. */
+interface Context {
+  readonly whole: readonly FusedKind[];
+  readonly assumptions: Assumptions;
+  /** The graph appends to a cache, so it is a decoder's, for a prompt or for a token. Both must use the same weights. */
+  readonly decodes: boolean;
 }
 
 interface Pass {
-  run(graph: Graph, policy: Policy, whole: readonly FusedKind[], assumptions: Assumptions): Graph;
+  run(graph: Graph, policy: Policy, context: Context): Graph;
   /** It changes nothing in a graph that has none of these. */
   readonly needs?: readonly Op['kind'][];
   readonly fuses?: boolean;
@@ -89,17 +101,15 @@ interface Pass {
 const PRODUCTS = ['matmul', 'conv', 'convData', 'convFilter'] as const;
 
 const PASSES: readonly Pass[] = [
-  { run: separateChecks, needs: ['check'] },
-  { run: inlineCalls, needs: ['call'] },
   {
     // cuDNN runs the LSTM, and does not promise the same bits each time.
-    run: (graph, { cudnn, deterministic }, whole) =>
+    run: (graph, { cudnn, deterministic }, { whole }) =>
       decomposeUnless(graph, cudnn && !deterministic ? whole : whole.filter((kind) => kind !== 'lstm')),
     needs: ['lstm', 'attend'],
   },
   { run: (graph, { deterministic }) => (deterministic ? orderScatters(graph) : graph), needs: ['scatter'] },
   {
-    run: (graph, { precision }, whole) => (whole.includes('attend') ? recogniseAttention(graph, precision) : graph),
+    run: (graph, { precision }, { whole }) => (whole.includes('attend') ? recogniseAttention(graph, precision) : graph),
     needs: ['matmul'],
     fuses: true,
   },
@@ -109,38 +119,54 @@ const PASSES: readonly Pass[] = [
   { run: hoistSlices, needs: ['slice'], fuses: true },
   { run: (graph, { precision }) => choosePrecision(graph, precision), needs: [...PRODUCTS, 'lstm'] },
   { run: roundResiduals, needs: PRODUCTS },
-  { run: (graph, _, __, assumptions) => foldBatchNorm(graph, assumptions), needs: PRODUCTS, fuses: true },
-  { run: (graph, _, __, assumptions) => fuseEpilogues(graph, assumptions), needs: PRODUCTS, fuses: true },
-  { run: mergeProducts, needs: ['matmul'], fuses: true },
+  { run: (graph, _, { assumptions }) => foldBatchNorm(graph, assumptions), needs: PRODUCTS, fuses: true },
+  { run: (graph, _, { assumptions }) => fuseEpilogues(graph, assumptions), needs: PRODUCTS, fuses: true },
+  // A matvec reads several matrices where they lie, so a decoder has no use for a merged copy.
+  { run: (graph, _, { decodes }) => (decodes ? graph : mergeProducts(graph)), needs: ['matmul'], fuses: true },
   { run: narrowContractions, needs: PRODUCTS },
   { run: padChannels, needs: ['conv', 'convFilter'] },
   { run: splitReductions, needs: ['reduce'] },
   { run: simplify },
   // The next three add views that `simplify` would move back into the products.
-  { run: orientWeights, needs: ['matmul'], fuses: true },
+  { run: (graph, _, { decodes }) => orientWeights(graph, decodes), needs: ['matmul'], fuses: true },
   { run: evenFilterPads, needs: ['convFilter'] },
   { run: narrowIntegerProducts, needs: ['matmul'] },
   { run: mergeCommonSubexpressions },
 ];
+
+const kindsIn = ({ outputs }: Graph): ReadonlySet<Op['kind']> => new Set(traverse(outputs).map(({ op }) => op.kind));
 
 function* applyPasses(
   given: Graph,
   policy: Policy,
   whole: readonly FusedKind[],
   refused?: Refusals,
-): Coroutine<Hoisted & Pick<Compilation, 'assumptions'>> {
-  const assumptions = new Assumptions(refused);
-  let graph = given;
+): Coroutine<Hoisted & Pick<Compilation, 'assumptions' | 'appends'>> {
+  const first = kindsIn(given);
+  const checked = first.has('check') ? separateChecks(given) : given;
+  yield;
+  const { graph: inlined, appends } = separateAppends(first.has('call') ? inlineCalls(checked) : checked);
+  const context = { whole, assumptions: new Assumptions(refused), decodes: appends.length > 0 };
+  let graph = inlined;
   let kinds: ReadonlySet<Op['kind']> | undefined;
   for (const { run, needs, fuses } of PASSES) {
     if (fuses && !policy.fusion) continue;
-    if (needs) kinds ??= new Set(traverse(graph.outputs).map(({ op }) => op.kind));
+    if (needs) kinds ??= kindsIn(graph);
     if (needs && !needs.some((kind) => kinds?.has(kind))) continue;
-    [graph, kinds] = [run(graph, policy, whole, assumptions), undefined];
+    [graph, kinds] = [run(graph, policy, context), undefined];
     yield;
   }
-  return { ...hoistWeights(graph), assumptions: assumptionsOf(assumptions, graph) };
+  const { prepare, main } = hoistWeights(graph);
+  yield;
+  const last = withTailsApart(chooseMatvecs(main, context.decodes, policy.fusion), appends);
+  return { prepare, main: last, appends, assumptions: assumptionsOf(context.assumptions, graph) };
 }
+
+/** A cache is appended to where it lies, so it is never overwritten. */
+const aliasesOf = (updates: readonly Update[], appends: readonly Append[]): Aliases => ({
+  updates: updates.filter(({ output }) => !appends.some((append) => append.output === output)),
+  appends,
+});
 
 /**
  * Turns a graph into programs, for a device that runs the fused primitives in `whole`. If the graph has checks, `main`
@@ -154,8 +180,9 @@ export function* compileGraph(
   refused?: Refusals,
 ): Coroutine<Compilation> {
   const policy = policyOf(given);
-  const { prepare, main, assumptions } = yield* applyPasses(graph, policy, whole, refused);
-  return { prepare: yield* preparationOf(prepare, policy), main: yield* schedule(main, policy, updates), assumptions };
+  const { prepare, main, ...rest } = yield* applyPasses(graph, policy, whole, refused);
+  const aliases = aliasesOf(updates, rest.appends);
+  return { ...rest, prepare: yield* preparationOf(prepare, policy), main: yield* schedule(main, policy, aliases) };
 }
 
 /** As `compileGraph`, for a graph whose sizes are of `env`. The program serves every size that passes its guards. */
@@ -169,15 +196,10 @@ export function* compileGeneral(
 ): Coroutine<Compilation<GeneralProgram>> {
   env.origin = 'the compiler';
   // Early values were made before later ones showed which sizes are equal.
-  const { prepare, main, assumptions } = yield* applyPasses(
-    yield* withDims(graph, dim.simplified),
-    policy,
-    whole,
-    refused,
-  );
+  const { prepare, main, ...rest } = yield* applyPasses(yield* withDims(graph, dim.simplified), policy, whole, refused);
   return {
     prepare: yield* preparationOf(prepare, policy),
-    main: yield* scheduleGeneral(main, env, policy, updates),
-    assumptions,
+    main: yield* scheduleGeneral(main, env, policy, aliasesOf(updates, rest.appends)),
+    ...rest,
   };
 }

@@ -13,6 +13,8 @@ export interface GeneralProgram extends Pick<Program, 'steps' | 'updates' | 'pol
   readonly inputCount: number;
   /** Its other buffers, which lie in the arena. */
   readonly blocks: readonly Block[];
+  /** It takes one step of decoding, so it will run again and again, with only a cache's length changing. */
+  readonly decodes: boolean;
 }
 
 /** The exact program that a general one amounts to in one run. */

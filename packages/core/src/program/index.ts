@@ -4,6 +4,7 @@ export { isSealed, standsAlone } from '../passes/fuse.js';
 export { gainsByTurning } from '../passes/orient-weights.js';
 export { ArenaPlanner, lowestGap } from '../passes/plan-memory.js';
 export { isShallow, PRECISIONS, type Precision } from '../passes/precision.js';
+export type { Append } from '../passes/separate-appends.js';
 export * from './compile.js';
 export * from './describe.js';
 export * from './format.js';

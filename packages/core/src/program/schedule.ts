@@ -1,10 +1,14 @@
 import type { Coroutine } from '../coroutine.js';
 import { behindReshapes, type Graph } from '../graph.js';
-import { fuse } from '../passes/fuse.js';
+import { fuse, type Group } from '../passes/fuse.js';
+import { joinPrologues } from '../passes/join-prologues.js';
 import { joinRows } from '../passes/join-rows.js';
 import { mergeGroups } from '../passes/merge-groups.js';
 import { type Job, LANES, lengthOf, overlap, type Slot, soonestFirst } from '../passes/overlap.js';
+import type { Append } from '../passes/separate-appends.js';
 import { DEFAULT_POLICY, type Policy } from '../policy.js';
+import { hasFewQueries } from '../primitives/few-queries.js';
+import * as dim from '../symbolic/dim.js';
 import type { ShapeEnv } from '../symbolic/shape-env.js';
 import { byteCountOf, byteLengthOf, Value } from '../value.js';
 import { type Arena, blocksOf, planArena } from './arena.js';
@@ -25,6 +29,25 @@ const LEAST_GAIN = 0.04;
 const MOST_GROWTH = 1.1;
 const FREE_GROWTH = 64 << 20;
 const LEAST_OVERLAPPED = 8;
+
+/** The outputs that may share memory with inputs, by their positions among the graph's outputs and parameters. */
+export interface Aliases {
+  readonly updates?: readonly Update[];
+  readonly appends?: readonly Append[];
+}
+
+/** The rows that one token adds to a cache are about this few. */
+const MAX_SHORT_TAIL = 1 << 14;
+
+/** Nothing waits for what is appended to a cache, so those steps go last, where one launch can take many of them. */
+const isShortTail = ({ op, numel }: Value): boolean =>
+  op.kind === 'broadcast' && dim.provesAtMost(numel, MAX_SHORT_TAIL);
+
+/** Nothing waits for what is appended to a cache, so those steps go last, where one launch can take many of them. */
+function withTailsLast(groups: Group[], tails: ReadonlySet<Value>): Group[] {
+  const last = groups.filter(({ stored }) => tails.has(stored[0])).map((group) => ({ ...group, isApart: true }));
+  return [...groups.filter(({ stored }) => !tails.has(stored[0])), ...last];
+}
 
 /** Each output needs memory of its own, so one that is a parameter or a repeat becomes a copy. */
 function distinctOutputs(outputs: readonly Value[]): Value[] {
@@ -63,13 +86,14 @@ function* arrange({ tasks, jobs, outside }: Tasks): Coroutine<Arena> {
 }
 
 /** `wanted` has positions among the graph's parameters and outputs. Those that can be done in place are kept. */
-function* tasksOf(graph: Graph, policy: Policy, wanted: readonly Update[]): Coroutine<Tasks> {
+function* tasksOf(graph: Graph, policy: Policy, { updates: wanted = [], appends = [] }: Aliases): Coroutine<Tasks> {
   const outputs = distinctOutputs(graph.outputs);
   const roots = outputs.filter(({ numel }) => numel !== 0);
-  let groups = fuse(roots, policy.fusion);
-  for (const join of policy.fusion ? [mergeGroups, joinRows] : []) {
+  const tails = new Set(appends.map(({ output }) => outputs[output]).filter(isShortTail));
+  let groups = withTailsLast(fuse(roots, policy.fusion, tails), tails);
+  for (const join of policy.fusion ? [mergeGroups, joinRows, joinPrologues] : []) {
     yield;
-    groups = join(groups);
+    groups = join(groups, outputs);
   }
   const needed = new Set([...outputs, ...groups.flatMap(({ reads }) => [...reads.keys()])]);
   const tasks: Task[] = [];
@@ -106,8 +130,8 @@ function stepsOf({ tasks, outside }: Tasks, slots: readonly Slot[], homes: Reado
 }
 
 /** Fuses a graph into steps, and gives every value that reaches memory a place. */
-export function* schedule(graph: Graph, policy = DEFAULT_POLICY, wanted: readonly Update[] = []): Coroutine<Stage> {
-  const all = yield* tasksOf(graph, policy, wanted);
+export function* schedule(graph: Graph, policy = DEFAULT_POLICY, aliases: Aliases = {}): Coroutine<Stage> {
+  const all = yield* tasksOf(graph, policy, aliases);
   const { inputs, outside, updates } = all;
   const arena = yield* arrange(all);
   const buffers = [...outerBuffers([...outside.keys()].map(byteLengthOf), inputs.length), ...arena.buffers];
@@ -120,13 +144,14 @@ export function* scheduleGeneral(
   graph: Graph,
   env: ShapeEnv,
   policy: Policy,
-  wanted: readonly Update[],
+  aliases: Aliases,
 ): Coroutine<Stage<GeneralProgram>> {
-  const all = yield* tasksOf(graph, policy, wanted);
+  const all = yield* tasksOf(graph, policy, aliases);
   const { inputs, outside, updates } = all;
   const slots = overlap(all.jobs, 1);
   const { blocks, homes } = blocksOf(all.tasks, slots, outside);
   const outerBytes = [...outside.keys()].map(byteCountOf);
   const steps = stepsOf(all, slots, homes);
-  return { program: { env, outerBytes, inputCount: inputs.length, blocks, steps, updates, policy }, inputs };
+  const decodes = all.tasks.some(({ outputs }) => hasFewQueries(outputs[0])) && (aliases.appends?.length ?? 0) > 0;
+  return { program: { env, outerBytes, inputCount: inputs.length, blocks, steps, updates, policy, decodes }, inputs };
 }

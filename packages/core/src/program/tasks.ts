@@ -1,6 +1,7 @@
 import { bytesPer } from '../dtype.js';
 import { behindReshapes, extract, type FlatGraph, flatten } from '../graph.js';
 import { type Group, isSealed, standsAlone } from '../passes/fuse.js';
+import { hasFewQueries } from '../primitives/few-queries.js';
 import { parameter, Value } from '../value.js';
 import { rowsOf } from './rows.js';
 
@@ -23,8 +24,12 @@ export function taskOf(group: Group, needed: ReadonlySet<Value>): Task {
   }
   const inputs = [...group.reads.keys()];
   const outputs = group.stored.filter((value) => needed.has(value));
-  const graph = extract(inputs, outputs, (input) => parameter(input));
-  const plain = !isSealed(first.op) && !(group.reduction && rowsOf(graph));
+  // No step writes the program's own inputs, so a kernel may read those before the step ahead of it has ended.
+  const readsAhead = group.matvec !== undefined || hasFewQueries(first);
+  const graph = extract(inputs, outputs, (input) =>
+    parameter(input, readsAhead && input.op.kind === 'parameter' ? 'weight' : 'input'),
+  );
+  const plain = !isSealed(first.op) && !group.matvec && !(group.reduction && rowsOf(graph));
   return { body: flatten(graph), inputs, outputs, inStep: plain ? inputs.filter((x) => group.reads.get(x)) : [] };
 }
 

@@ -23,6 +23,8 @@ function multiplicationsIn({ op, inputs, dims }: FlatNode, nodes: readonly FlatN
       return sizeOf(a) * sizeOf(b.slice(1));
     case 'convFilter':
       return sizeOf(b) * sizeOf(shape.slice(1));
+    case 'matvec':
+      return sizeOf(shape) * a[1];
     case 'scores':
       return sizeOf(shape) * a[2];
     case 'attend':

@@ -28,6 +28,7 @@ import {
 import type { DeviceContext } from '../device-context.js';
 import { depthwiseKernel, depthwiseTilings } from '../kernels/depthwise.js';
 import { kernelsFor } from '../kernels/index.js';
+import { withSizesInMemory } from '../kernels/size-table.js';
 import { tiledConvolutionKernel, warpTiles } from '../kernels/tiled-convolution.js';
 import type { Kernel } from '../kernels/writer.js';
 import { ruleFor } from '../tuning/engine-rule.js';
@@ -76,6 +77,8 @@ export class GeneralChooser {
     private readonly context: DeviceContext,
     private readonly policy: Policy,
     private readonly example: Binding,
+    /** Whether its kernels may be part of a CUDA graph. */
+    private readonly isReplayed: boolean,
   ) {}
 
   /** A choice whose kernels are loaded. `specialised` ones have the step's plain sizes in their sources. */
@@ -94,7 +97,8 @@ export class GeneralChooser {
       const { kernels, scratch } = kernelsFor(body, specialised);
       return generated(specialised ? 'specialised' : 'general', kernels, scratch);
     };
-    const choice = (isLibraryProduct(value) && (yield* this.forContraction(value, specialised))) || ownKernels();
+    const plain = (isLibraryProduct(value) && (yield* this.forContraction(value, specialised))) || ownKernels();
+    const choice = this.isReplayed ? { ...plain, kernels: plain.kernels.map(withSizesInMemory) } : plain;
     yield* this.context.kernels.prepare(choice.kernels);
     this.known.set(key, choice);
     return choice;

@@ -20,16 +20,22 @@ import {
   type StepReport,
   together,
 } from '@sinter/core';
+import { type Batch, lastBatchesOf } from '../batches.js';
 import type { DeviceContext } from '../device-context.js';
+import { withSizesInMemory } from '../kernels/size-table.js';
+import type { Kernel } from '../kernels/writer.js';
 import type { GpuBuffer } from '../pool.js';
 import { RunBlock } from '../run-block.js';
 import { errorAt, forStep, warnOfNoTuning } from '../step-errors.js';
 import type { Chosen } from '../tuning/chooser.js';
 import { type GeneralChoice, GeneralChooser } from './choices.js';
 import { type GeneralLaunch, GeneralLaunches } from './launch-list.js';
+import { GeneralReplays } from './replays.js';
 
 /** At this run its kernels are compiled again with their plain sizes, and its plain steps are tuned, in the background. */
 const TUNE_FROM = 8;
+/** A decoder's kernels have their sizes from the start, and a step is too short to share the GPU with the tuner so soon. */
+const TUNE_DECODER_FROM = 2048;
 
 /** A step whose sizes are all plain is chosen for and tuned as in an exact program. */
 type StepChoice = Chosen | GeneralChoice;
@@ -40,6 +46,7 @@ interface Implementation {
   readonly launches: GeneralLaunches;
   /** The distinct sizes that steps need at the start of the scratch. */
   readonly staged: Dims;
+  readonly replays?: GeneralReplays;
 }
 
 const isPlain = ({ body }: Step): boolean =>
@@ -47,7 +54,7 @@ const isPlain = ({ body }: Step): boolean =>
 
 /**
  * A general program on the GPU. Each run places its intermediates, evaluates its sizes and queues its launches, which
- * takes about as long as launching a CUDA graph that had to be updated would.
+ * takes about as long as launching a CUDA graph that had to be updated would. A decoder's step is replayed instead.
  */
 export class GeneralExecutable implements Executable {
   /** Set by `load`. */
@@ -61,6 +68,7 @@ export class GeneralExecutable implements Executable {
   private readonly tuning = new SharedWork<'tuning', void>();
   private background: Background<void> | undefined;
   private block: RunBlock | undefined;
+  private isScalar: readonly boolean[] = [];
   private tuned = false;
   private runs = 0;
 
@@ -68,39 +76,45 @@ export class GeneralExecutable implements Executable {
     private readonly context: DeviceContext,
     private readonly program: GeneralProgram,
     example: Binding,
+    /** For each step that shares a launch, its batch. */
+    private readonly batches: ReadonlyMap<number, Batch>,
   ) {
-    this.chooser = new GeneralChooser(context, program.policy, example);
-    this.plain = boundProgram({ ...program, steps: program.steps.filter(isPlain) }, example);
+    this.chooser = new GeneralChooser(context, program.policy, example, program.decodes);
+    const steps = program.steps.filter((step, i) => isPlain(step) && !batches.has(i));
+    this.plain = boundProgram({ ...program, steps }, example);
     this.planner = new ArenaPlanner(program.blocks);
     this.addresses = new Float64Array(this.plain.buffers.length + 2);
   }
 
   static *load(context: DeviceContext, program: GeneralProgram, example: Binding): Coroutine<Executable> {
-    const executable = new GeneralExecutable(context, program, example);
-    yield* executable.adopt(yield* together(program.steps.map((step) => forStep(step, executable.guess(step)))));
+    const batches = (program.decodes ? yield* lastBatchesOf(program) : []).flatMap(({ kernel, ...rest }) => {
+      const batch = { ...rest, kernel: withSizesInMemory(kernel) };
+      return batch.steps.map((step) => [step, batch] as const);
+    });
+    const executable = new GeneralExecutable(context, program, example, new Map(batches));
+    yield* executable.adopt(yield* together(program.steps.map((step, i) => forStep(step, executable.guess(i)))));
     return executable;
   }
 
-  run(inputs: readonly Argument[], outputs: readonly DeviceBuffer[], binding?: Binding): void {
-    const { addon, nvtx } = this.context.gpu;
-    this.context.pool.budget.retryOnOutOfMemory(() => this.bind(inputs, outputs, binding as Binding));
-    if (nvtx) addon.pushRange(`Sinter program of ${this.program.steps.length} steps`);
+  run(inputs: readonly Argument[], outputs: readonly DeviceBuffer[], given?: Binding): void {
+    const { gpu, pool } = this.context;
+    const { replays } = this.implementation;
+    const binding = given as Binding;
+    if (gpu.nvtx) gpu.addon.pushRange(`Sinter program of ${this.program.steps.length} steps`);
     try {
-      this.implementation.launches.run(this.addresses);
-    } catch (error) {
-      // The run's results are lost anyway, and going through the steps one by one finds the one to name.
-      this.forEachStep(binding as Binding, (launches) => launches.run(this.addresses));
-      throw error;
+      const block = pool.budget.retryOnOutOfMemory(() => this.bindArguments(inputs, outputs));
+      const isQueued = replays && pool.budget.retryOnOutOfMemory(() => replays.run(binding, block, this.isScalar));
+      if (!isQueued) this.runDirectly(block, binding);
     } finally {
-      if (nvtx) addon.popRange();
+      if (gpu.nvtx) gpu.addon.popRange();
     }
-    if (++this.runs < TUNE_FROM || this.tuned) return;
+    if (++this.runs < (this.program.decodes ? TUNE_DECODER_FROM : TUNE_FROM) || this.tuned) return;
     this.background ??= new Background(this.optimise(), (error) => warnOfNoTuning(this.context, error));
   }
 
   profile(inputs: readonly Argument[], outputs: readonly DeviceBuffer[], binding?: Binding): number[] {
     const { pool, tuner } = this.context;
-    pool.budget.retryOnOutOfMemory(() => this.bind(inputs, outputs, binding as Binding));
+    pool.budget.retryOnOutOfMemory(() => this.place(this.bindArguments(inputs, outputs), binding as Binding));
     const times = this.forEachStep(binding as Binding, (launches) =>
       complete(tuner.time(launches.bound, this.addresses)),
     );
@@ -128,12 +142,20 @@ export class GeneralExecutable implements Executable {
 
   dispose(): void {
     this.background?.cancel();
+    this.implementation.replays?.dispose();
     this.chooser.dispose();
     this.block?.dispose();
   }
 
-  private *guess(step: Step): Coroutine<StepChoice> {
-    if (!isPlain(step)) return yield* this.chooser.choose(step.body, false);
+  private *guess(index: number): Coroutine<StepChoice> {
+    const [step, batch] = [this.program.steps[index], this.batches.get(index)];
+    if (batch) {
+      const place = batch.steps.indexOf(index);
+      const { name, kernels } = batch.members[place];
+      yield* this.context.kernels.prepare([batch.kernel]);
+      return { name: `${name}, ${place + 1} of ${batch.steps.length} in one launch`, kernels, staged: 0 };
+    }
+    if (!isPlain(step)) return yield* this.chooser.choose(step.body, this.program.decodes);
     const chosen = yield* this.context.chooser.guess(step, this.plain);
     yield* this.context.kernels.prepare(chosen.candidate.kernels);
     return chosen;
@@ -143,23 +165,41 @@ export class GeneralExecutable implements Executable {
     if (this.tuned) return;
     const { steps } = this.program;
     const { choices } = this.implementation;
-    const symbolic = steps.filter((step) => !isPlain(step));
+    const symbolic = steps.filter((step, i) => !isPlain(step) && !this.batches.has(i));
     const specialised = yield* together(symbolic.map(({ body }) => this.chooser.choose(body, true)));
     const guesses = choices.filter((choice) => 'candidate' in choice);
     const tuned = [...(yield* this.context.chooser.improve(this.plain, guesses, room))];
-    yield* this.adopt(choices.map((choice) => ('candidate' in choice ? tuned : specialised).shift() as StepChoice));
+    const improved = (choice: StepChoice): StepChoice =>
+      ('candidate' in choice ? tuned : specialised).shift() as StepChoice;
+    yield* this.adopt(choices.map((choice, i) => (this.batches.has(i) ? choice : improved(choice))));
     this.tuned = true;
   }
 
   private *adopt(choices: readonly StepChoice[]): Coroutine<void> {
+    const { context, program } = this;
     const launches: GeneralLaunch[] = [];
     for (const [i, choice] of choices.entries()) {
-      yield* this.context.kernels.prepare(('candidate' in choice ? choice.candidate : choice).kernels);
-      launches.push(...this.launchesOf(this.program.steps[i], choice));
+      const batch = this.batches.get(i);
+      yield* context.kernels.prepare(
+        batch ? [batch.kernel] : ('candidate' in choice ? choice.candidate : choice).kernels,
+      );
+      if (!batch) launches.push(...this.launchesOf(program.steps[i], choice));
+      else if (batch.steps[0] === i) launches.push(this.launchOf(batch.kernel));
       yield;
     }
-    const staged = new Set(choices.map((choice) => ('candidate' in choice ? choice.candidate.scratch : choice.staged)));
-    this.implementation = { choices, launches: new GeneralLaunches(this.context.gpu, launches), staged: [...staged] };
+    const staged = [...new Set(choices.map((each) => ('candidate' in each ? each.candidate.scratch : each.staged)))];
+    // cuBLASLt's launches inside a graph cannot be given other sizes.
+    const isReplayed = program.decodes && program.policy.replay && !launches.some(({ matmul }) => matmul);
+    const replays = isReplayed ? new GeneralReplays(context, program, launches, staged, this.addresses) : undefined;
+    this.implementation?.replays?.dispose();
+    this.block?.dispose();
+    this.block = undefined;
+    this.implementation = { choices, launches: new GeneralLaunches(context.gpu, launches), staged, replays };
+  }
+
+  private launchOf(kernel: Kernel): GeneralLaunch {
+    const { task, slots, grid } = this.context.kernels.launchOf(kernel);
+    return { task, slots, sizes: kernel.sizes, blocks: kernel.blocks, threads: kernel.threads, early: grid?.early };
   }
 
   private launchesOf({ body, inputs, outputs }: Step, choice: StepChoice): GeneralLaunch[] {
@@ -168,13 +208,10 @@ export class GeneralExecutable implements Executable {
     const own: GeneralLaunch[] = [];
     if ('candidate' in choice) {
       for (const { grid, sizes = [], ...launch } of kernels.launchesOf(choice.candidate)) {
-        own.push({ ...launch, sizes, blocks: grid?.blocks ?? 0, threads: grid?.threads ?? 0 });
+        own.push({ ...launch, sizes, blocks: grid?.blocks ?? 0, threads: grid?.threads ?? 0, early: grid?.early });
       }
     } else {
-      for (const kernel of choice.kernels) {
-        const { task, slots } = kernels.launchOf(kernel);
-        own.push({ task, slots, sizes: kernel.sizes, blocks: kernel.blocks, threads: kernel.threads });
-      }
+      own.push(...choice.kernels.map((kernel) => this.launchOf(kernel)));
       const { call } = choice;
       const workspace = inputs.length + outputs.length + 1;
       if (call) own.splice(call.at, 0, call.matmul.launchOn([...call.slots, workspace]));
@@ -198,23 +235,44 @@ export class GeneralExecutable implements Executable {
   }
 
   /** Sets the run's sizes and addresses. If there is no room, it throws before anything is launched. */
-  private bind(inputs: readonly Argument[], outputs: readonly DeviceBuffer[], binding: Binding): void {
-    const { addresses, program } = this;
-    const { gpu, pool } = this.context;
-    const { launches, staged } = this.implementation;
-    const given = [...inputs, ...outputs];
-    this.block ??= RunBlock.for(gpu, pool, program.steps, given);
-    for (const [id, argument] of given.entries()) {
-      addresses[id] = ArrayBuffer.isView(argument)
-        ? this.block.setScalar(id, argument)
-        : (argument as GpuBuffer).address;
+  private runDirectly(block: RunBlock, binding: Binding): void {
+    this.context.pool.budget.retryOnOutOfMemory(() => this.place(block, binding));
+    try {
+      this.implementation.launches.run(this.addresses);
+    } catch (error) {
+      // The run's results are lost anyway, and going through the steps one by one finds the one to name.
+      this.forEachStep(binding, (launches) => launches.run(this.addresses));
+      throw error;
     }
-    const { offsets, arenaBytes } = this.planner.place((block) => binding.of(program.blocks[block].bytes));
+  }
+
+  /** Notes where this run's inputs and outputs are. */
+  private bindArguments(inputs: readonly Argument[], outputs: readonly DeviceBuffer[]): RunBlock {
+    const { addresses, context } = this;
+    if (!this.block) {
+      const given = [...inputs, ...outputs];
+      const sizes = this.implementation.replays?.sizes.length;
+      this.block = RunBlock.for(context.gpu, context.pool, this.program.steps, given, sizes);
+      this.isScalar = given.map((argument) => ArrayBuffer.isView(argument) && argument.byteLength > 0);
+    }
+    for (let id = 0; id < inputs.length + outputs.length; id++) {
+      const given = id < inputs.length ? inputs[id] : outputs[id - inputs.length];
+      addresses[id] = ArrayBuffer.isView(given) ? this.block.setScalar(id, given) : (given as GpuBuffer).address;
+    }
+    return this.block;
+  }
+
+  /** Sets the run's sizes, and places its intermediates. If there is no room, it throws before anything is launched. */
+  private place(block: RunBlock, binding: Binding): void {
+    const { addresses, program } = this;
+    const { launches, staged } = this.implementation;
+    const { offsets, arenaBytes } = this.planner.place((each) => binding.of(program.blocks[each].bytes));
     const scratchBytes = alignUp(staged.reduce<number>((most, bytes) => Math.max(most, binding.of(bytes)), 0));
-    const arena = pool.arenaFor(arenaBytes + scratchBytes + launches.bind(binding));
-    for (let block = 0; block < offsets.length; block++) addresses[given.length + block] = arena + offsets[block];
+    const arena = this.context.pool.arenaFor(arenaBytes + scratchBytes + launches.bind(binding));
+    for (let each = 0; each < offsets.length; each++)
+      addresses[program.outerBytes.length + each] = arena + offsets[each];
     addresses[addresses.length - 2] = arena + arenaBytes;
     addresses[addresses.length - 1] = arena + arenaBytes + scratchBytes;
-    this.block.upload();
+    block.upload();
   }
 }

@@ -7,7 +7,9 @@ import type { GeneralMatmul } from './matmul.js';
 export interface GeneralLaunch extends Omit<Launch, 'sizes' | 'grid'> {
   readonly sizes: Dims;
   readonly blocks: Dim;
+  /** It is 0 for a library's call. */
   readonly threads: number;
+  readonly early?: boolean;
   /** For a matmul, whose task is chosen at each run. Its workspace's size follows `sizes`. */
   readonly matmul?: GeneralMatmul;
 }
@@ -24,10 +26,10 @@ export class GeneralLaunches {
     const { places, calls } = this;
     this.packed = new PackedLaunches(
       gpu,
-      launches.map(({ sizes, blocks, threads, matmul, ...launch }) => ({
+      launches.map(({ sizes, blocks, threads, early, matmul, ...launch }) => ({
         ...launch,
         sizes: [...sizes.map(dim.hint), ...(matmul ? [0] : [])],
-        grid: { blocks: dim.hint(blocks), threads },
+        grid: { blocks: dim.hint(blocks), threads, early },
       })),
     );
     const note = (size: Dim, word: number): void => {

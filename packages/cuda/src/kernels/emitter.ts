@@ -12,7 +12,15 @@ import {
   storageType,
   toStorage,
 } from './scalars.js';
-import { broadcastPositions, emitConcat, emitFold, emitGather, emitPad, emitUnfold, viewPositions } from './views.js';
+import {
+  broadcastPositions,
+  emitConcat,
+  emitFold,
+  emitPad,
+  emitUnfold,
+  gatherPositions,
+  viewPositions,
+} from './views.js';
 import type { Writer } from './writer.js';
 
 /** With more buffers, as in a long concatenation, a thread looks up only those that its own branch reads. */
@@ -59,9 +67,17 @@ export class Emitter {
 
   /** Stores elements of `value` at the neighbouring `positions`, the first of which is aligned. */
   store(pointer: string, value: Value, positions: readonly Index[], names: readonly string[]): void {
-    const stored = names.map((name) => this.bits.get(name) ?? toStorage(name, value.dtype));
     const type = `Pack<${storageType(value.dtype)}, ${names.length}>`;
-    this.writer.line(`*(${type}*)(${pointer} + (${this.indices.code(positions[0])})) = {{${stored.join(', ')}}};`);
+    this.writer.line(`*(${type}*)(${pointer} + (${this.indices.code(positions[0])})) = ${this.packed(value, names)};`);
+  }
+
+  /** What initialises a `Pack` with elements of `value`, as they are stored. */
+  packed({ dtype }: Value, names: readonly string[]): string {
+    return `{{${names.map((name) => this.bits.get(name) ?? toStorage(name, dtype)).join(', ')}}}`;
+  }
+
+  pointerTo(parameter: Value): string {
+    return `p${this.parameters.indexOf(parameter)}`;
   }
 
   /** Code for the address of an element of a parameter. */
@@ -193,7 +209,7 @@ export class Emitter {
       case 'fold':
         return emitFold(this, op, value, positions);
       case 'gather':
-        return emitGather(this, op, value, positions);
+        return this.emit(x, gatherPositions(this, op, value, positions));
       case 'reduce':
         return emitReductions(this, [value], positions)[0];
       default:

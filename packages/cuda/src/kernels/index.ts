@@ -4,6 +4,7 @@ import {
   type Dim,
   decomposeProduct,
   type Graph,
+  hasFewQueries,
   isProduct,
   parameter,
   rowsOf,
@@ -13,8 +14,10 @@ import {
 } from '@sinter/core';
 import { attentionKernels } from './attention.js';
 import { customKernels } from './custom.js';
+import { decodingKernels } from './decoding-attention.js';
 import { fusedKernel } from './fused.js';
 import { stateScanKernel } from './linear-attention.js';
+import { matvecKernel, matvecsIn } from './matvec.js';
 import { rowKernel } from './rows.js';
 import { argsortKernels, scanKernel, scatterKernel } from './standalone.js';
 import type { Kernel } from './writer.js';
@@ -43,11 +46,12 @@ export function kernelsFor(body: Graph, specialised: boolean): { kernels: Kernel
   const [value] = body.outputs;
   const { op } = value;
   if (op.kind === 'argsort') return { kernels: argsortKernels(op, value), scratch: byteCountOf(value) };
-  if (op.kind === 'attend') return attentionKernels(body, specialised);
+  if (op.kind === 'attend') return hasFewQueries(value) ? decodingKernels(body) : attentionKernels(body, specialised);
   if (op.kind === 'kernel') return { kernels: customKernels(op, value), scratch: 0 };
   if (op.kind === 'scan') return { kernels: [scanKernel(op, value)], scratch: 0 };
   if (op.kind === 'stateScan') return { kernels: [stateScanKernel(op, value)], scratch: 0 };
   if (op.kind === 'scatter') return { kernels: [copyKernel(value, 0, 3), scatterKernel(op, value)], scratch: 0 };
+  if (matvecsIn(body).length > 0) return { kernels: [matvecKernel(body)], scratch: 0 };
   const rows = rowsOf(body);
   if (rows) return { kernels: [rowKernel(body, rows, specialised)], scratch: 0 };
   const graph = isProduct(op) ? { parameters: body.parameters, outputs: [decomposeProduct(value)] } : body;

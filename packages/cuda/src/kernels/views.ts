@@ -166,12 +166,12 @@ export function emitFold(emitter: Emitter, op: OpOf<'fold'>, value: Value, posit
   return totals.map((total) => emitter.result(total, value.dtype));
 }
 
-export function emitGather(
+export function gatherPositions(
   emitter: Emitter,
   { axis }: OpOf<'gather'>,
   value: Value,
   positions: readonly Index[],
-): string[] {
+): Index[] {
   const [x, chosen] = value.inputs;
   const [outer, length, inner] = [
     dim.product(x.dims.slice(0, axis)),
@@ -184,7 +184,7 @@ export function emitGather(
     places.map((place) => place[1]),
   );
   const last = emitter.writer.size(dim.sub(length, 1));
-  const sources = places.map(([before, , after], lane) => {
+  return places.map(([before, , after], lane) => {
     const index = wanted[lane];
     const clamped = emitter.indices.declare(
       `${index} < 0 ? 0 : ${index} > ${last} ? ${last} : ${index}`,
@@ -193,5 +193,4 @@ export function emitGather(
     );
     return weighted([before, clamped, after], [dim.mul(length, inner), inner, 1]);
   });
-  return emitter.emit(x, sources);
 }

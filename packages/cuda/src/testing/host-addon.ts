@@ -129,6 +129,11 @@ export function hostAddon({ memory = 2 ** 30, latency = 0, card } = {}) {
       host.copy(address, data, 1);
       setImmediate(listener);
     },
+    copy(_, to, __, from, bytes) {
+      const staged = new Uint8Array(bytes);
+      host.copy(from, staged, 0);
+      host.copy(to, staged, 1);
+    },
     beginDownload(_, address, bytes) {
       const staged = new Uint8Array(bytes);
       host.copy(address, staged, 0);

@@ -16,6 +16,7 @@ import {
   Pattern,
   type Policy,
   SinterError,
+  together,
   type Update,
 } from '@sinter/core';
 import { Storage } from '../storage.js';
@@ -194,11 +195,11 @@ export class GraphPrograms<Traced extends TracedGraph> {
   }
 
   /**
-   * Starts on a program for a call that is only a guess at those to come. If the guess is invalid, or is far off,
+   * Starts on programs for calls that are only guesses at those to come. If a guess is invalid, or is far off,
    * nothing is lost but time that nobody waited for.
    */
-  anticipate(call: Call<Traced>): void {
-    this.compiling ??= new Background(this.compileGuess(call));
+  anticipate(...calls: readonly Call<Traced>[]): void {
+    this.compiling ??= new Background(together(calls.map((call) => this.compileGuess(call))));
   }
 
   dispose(): void {

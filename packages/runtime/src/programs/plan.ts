@@ -28,8 +28,10 @@ import {
   together,
   type Update,
 } from '@sinter/core';
+import type { GrowingBuffer } from '../growing-buffer.js';
 import { isInDoubt, RunStatus, StatusLog } from '../status.js';
 import { Storage } from '../storage.js';
+import { Appends } from './appends.js';
 import { policyOn } from './device-policy.js';
 import { countRun, type WeightTransform, WeightTransforms, withOutputs } from './prepared-weights.js';
 import { Verdicts } from './weight-assumptions.js';
@@ -52,6 +54,8 @@ export class PlanContext {
   /** How many of those were for hot shapes. */
   hot = 0;
   runs = 0;
+  /** How often a cache could not be appended to where it lay. */
+  cacheCopies = 0;
   private readonly warned = new Set<string>();
 
   constructor(readonly device: Device) {
@@ -181,7 +185,7 @@ export class Plan {
 
   private queue(inputs: readonly Storage[], { binding, isDonated, messages }: RunOptions): Storage[] {
     const { device, observer, statuses } = this.context;
-    const { prepare, main } = this.compilation;
+    const { prepare, main, appends } = this.compilation;
     statuses.makeRoom();
     const prepared = prepare && this.transform?.apply(inputs, prepare.inputs);
     this.context.transforms.inUse = prepared;
@@ -200,11 +204,23 @@ export class Plan {
       observer?.ran(this, observer.timed ? this.executable.profile(args, outputs, binding) : undefined, binding);
     };
     const sizes = binding ? binding.shapeOf(this.outputBytes) : (this.outputBytes as Shape);
-    const given = donors?.map(({ buffer }) => buffer);
-    const buffers = withOutputs(device, sizes, launch, given);
+    const appended = new Appends(device, sizes);
+    let buffers: DeviceBuffer[];
+    try {
+      appended.place(appends, inputs, binding);
+      const given = Object.assign(
+        appended.tails,
+        donors?.map(({ buffer }) => buffer),
+      );
+      buffers = withOutputs(device, sizes, launch, given);
+    } catch (error) {
+      appended.undo();
+      throw error;
+    }
     if (donors) for (const donor of donors) if (donor) donor.buffer = undefined;
     this.context.runs++;
-    return this.resultsIn(buffers, sizes, inputs, messages);
+    this.context.cacheCopies += appended.copied;
+    return this.resultsIn(buffers, appended.wholes, sizes, inputs, messages);
   }
 
   /** For each output that has one, the input whose buffer it takes over. */
@@ -220,6 +236,7 @@ export class Plan {
   /** A run's buffers as results, which are in doubt until its checks and those of its inputs are known to have passed. */
   private resultsIn(
     buffers: DeviceBuffer[],
+    growing: readonly (GrowingBuffer | undefined)[],
     sizes: Shape,
     inputs: readonly Storage[],
     messages?: readonly string[],
@@ -232,7 +249,8 @@ export class Plan {
     if (run) statuses.add(run);
     return buffers.map((buffer, output) => {
       const storage = new Storage(device, sizes[output]);
-      storage.buffer = buffer;
+      storage.growing = growing[output];
+      storage.buffer = storage.growing?.buffer ?? buffer;
       storage.status = run && { run, output };
       return storage;
     });
