@@ -25,6 +25,7 @@ export * from './ops/barrier.js';
 export * from './ops/batch-statistics.js';
 export * from './ops/blocks.js';
 export * from './ops/cross-entropy.js';
+export * from './ops/ctc.js';
 export * from './ops/cumulative.js';
 export * from './ops/determinant.js';
 export * from './ops/einsum.js';

@@ -23,5 +23,5 @@ export { type SaveOptions, saveSafetensors } from './safetensors/save.js';
 export { dispose, scope } from './scope.js';
 export { fromShared, share } from './sharing.js';
 export { type NestedNumbers, type NumberData, Tensor, type TensorData } from './tensor.js';
-export type { HasParameters } from './tree.js';
+export type { HasParameters, Plain } from './tree.js';
 export { Variable, variable } from './variable.js';

@@ -17,6 +17,7 @@ const NOT_METHODS = [
   'eye',
   'full',
   'grad',
+  'hannWindow',
   'linspace',
   'ones',
   'scaledMatmul',

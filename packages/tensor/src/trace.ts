@@ -105,6 +105,7 @@ export class Trace {
     const { runtime, released } = variable.own;
     if (released) return variable.own;
     if (runtime !== this.runtime) invalid('compile', 'its arguments and its variables must all be on one device');
+    this.consult(variable.revision);
     // A scalar such as a learning rate changes often, and each change of a weight makes all transforms run again.
     const standIn = (this.found as FoundInputs).add(variable, variable.shape.length === 0 ? 'input' : 'weight');
     const handle = { runtime, value: runtime.hold(standIn), released: false };

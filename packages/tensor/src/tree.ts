@@ -14,6 +14,13 @@ export function isRecord(item: unknown): item is Record<string, unknown> {
   return prototype === null || Object.getPrototypeOf(prototype) === null;
 }
 
+/** Tensors in arrays and plain objects, with a plain tensor in place of each variable. */
+export type Plain<Tree> = Tree extends Tensor
+  ? Tensor
+  : Tree extends object
+    ? { -readonly [Name in keyof Tree]: Plain<Tree[Name]> }
+    : Tree;
+
 /** A module, or anything else that lists its trainable variables by name. */
 export interface HasParameters {
   /** The variables that get gradients. */

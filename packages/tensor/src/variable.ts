@@ -12,6 +12,8 @@ let created = 0;
 export class Variable extends Tensor {
   /** @internal */
   readonly serial = created++;
+  /** @internal */
+  readonly revision = new Mode(0);
   private readonly learns = new Mode(true);
 
   /**
@@ -52,14 +54,23 @@ export class Variable extends Tensor {
   }
 
   /**
-   * Moves to the device of `copy`, which has the variable's elements.
+   * Takes the device and the dtype of `copy`, which has the variable's elements.
    * @internal
    */
-  relocate(copy: Tensor): void {
-    if (activeTrace()) invalid('to', 'a compiled function cannot move variables');
+  become(copy: Tensor): void {
     const { runtime, value } = handleOf('to', copy);
     rebind(handleOf('to', this), runtime.hold(value));
     this.own.runtime = runtime;
+    Object.assign(this, { dtype: value.dtype });
+    this.outdateTraces();
+  }
+
+  /**
+   * Has the compiled functions that use it traced again.
+   * @internal
+   */
+  outdateTraces(): void {
+    this.revision.outside++;
   }
 }
 

@@ -18,6 +18,7 @@ import {
   type Extension,
   equalDims,
   expandDims,
+  gridSample,
   type Interpolation,
   interpolateAt,
   invalid,
@@ -28,12 +29,10 @@ import {
   mean,
   mul,
   narrow,
-  type Operand,
   placesOf,
   positionsAlong,
   reshape,
   sampleImages,
-  scalarOf,
   show,
   showDims,
   sizeOf,
@@ -73,29 +72,12 @@ const widened = (x: Value): Value => cast(x, accumulatorOf(x.dtype));
 
 const column = (x: Value, axis: number, index: number): Value => squeeze(narrow(x, axis, index, 1), [axis]);
 
-function gridSample(node: LoweredNode): Value {
+function lowerGridSample(node: LoweredNode): Value {
   const [x, grid] = node.inputs;
-  const [batch, channels, ...spatial] = x.dims;
-  const places = grid.dims.slice(1, -1);
-  if (x.rank < 3 || grid.rank !== x.rank || !equalDims(grid.dims, [batch, ...places, spatial.length])) {
-    invalid('gridSample', "the grid must have the input's rank and batch, and a coordinate for each spatial axis");
-  }
-  const points = reshape(widened(grid), [batch, dim.product(places), spatial.length]);
-  const halfOf = (size: Dim): Operand => (dim.isSymbolic(size) ? mul(scalarOf(size, points.dtype), 0.5) : size / 2);
-  // A point lists its coordinates innermost first, each from −1 to 1.
-  const positions = spatial.map((length, axis) => {
-    const shifted = add(column(points, 2, spatial.length - 1 - axis), 1);
-    return node.flag('align_corners')
-      ? mul(shifted, halfOf(dim.sub(length, 1)))
-      : sub(mul(shifted, halfOf(length)), 0.5);
-  });
-  const y = sampleImages(
-    toChannelsLast(x),
-    positions,
-    interpolationOf(node) as Interpolation,
-    extensionOf(node) as Extension,
+  const [interpolation, extension] = [interpolationOf(node) as Interpolation, extensionOf(node) as Extension];
+  return toChannelsFirst(
+    gridSample(toChannelsLast(x), widened(grid), interpolation, extension, node.flag('align_corners')),
   );
-  return toChannelsFirst(reshape(y, [batch, ...places, channels]));
 }
 
 function affineGrid(node: LoweredNode): Value {
@@ -191,7 +173,7 @@ export const SAMPLING: Rules = {
       if (!extensionOf(node)) return `its padding_mode is '${node.text('padding_mode', '')}'`;
       return interpolationOf(node) !== 'nearest' && !isFloat(node.dtype) && 'it interpolates integers';
     },
-    lower: gridSample,
+    lower: lowerGridSample,
   },
   AffineGrid: { hostInputs: [1], lower: affineGrid },
   RoiAlign: {

@@ -1,16 +1,31 @@
 // Interpolation of any order, in any number of dimensions. The taps are an axis that is summed, so each is one kernel.
 
 import { accumulatorOf } from '../dtype.js';
-import { abs, add, cast, floor, lessEqual, minimum, mul, rem, round, sub, where } from '../primitives/elementwise.js';
+import { invalid } from '../errors.js';
+import {
+  abs,
+  add,
+  cast,
+  floor,
+  lessEqual,
+  minimum,
+  mul,
+  neg,
+  type Operand,
+  rem,
+  round,
+  sub,
+  where,
+} from '../primitives/elementwise.js';
 import { gather } from '../primitives/indexing.js';
-import { full, iota } from '../primitives/sources.js';
+import { full, iota, scalarOf } from '../primitives/sources.js';
 import { reshape } from '../primitives/views.js';
 import { spatialOf } from '../primitives/windows.js';
-import { axesUpTo, axisOf } from '../shape.js';
+import { axesUpTo, axisOf, equalDims } from '../shape.js';
 import * as dim from '../symbolic/dim.js';
 import type { Dim } from '../symbolic/shape-env.js';
 import type { Value } from '../value.js';
-import { expandDims } from './layout.js';
+import { expandDims, narrow, squeeze } from './layout.js';
 import { pixelsAt } from './resampling.js';
 import { inFullWidth, sum } from './statistics.js';
 
@@ -38,13 +53,19 @@ export function cubicWeights(distance: Value, a: number): Value {
   return where(lessEqual(distance, 1), near, polynomial(distance, [a, -5 * a, 8 * a, -4 * a]));
 }
 
+/** From a position to the taps that are `steps` past its floor. Unlike `abs`, it has a slope on a whole position too. */
+function distanceToTaps(centre: Value, steps: Value): Value {
+  const apart = sub(sub(centre, floor(centre)), steps);
+  return where(lessEqual(steps, 0), apart, neg(apart));
+}
+
 /** The whole positions that each position draws on, along a new last axis, and their weights. */
 function tapsOf(positions: Value, interpolation: Interpolation): { at: Value; weights?: Value } {
   const centre = expandDims(positions, -1);
   if (interpolation === 'nearest') return { at: round(centre) };
   const count = interpolation === 'linear' ? 2 : 4;
   const steps = cast(sub(iota(count), count / 2 - 1), positions.dtype);
-  const distance = abs(sub(sub(centre, floor(centre)), steps));
+  const distance = distanceToTaps(centre, steps);
   const at = add(floor(centre), steps);
   if (interpolation === 'linear') return { at, weights: sub(1, distance) };
   return { at, weights: cubicWeights(distance, -0.75) };
@@ -89,4 +110,29 @@ export function sampleImages(
   const dtype = accumulatorOf(images.dtype);
   const terms = mul(cast(values, dtype), cast(expandDims(weights, -1), dtype));
   return cast(sum(terms, axesUpTo(2 + spatial.length).slice(2)), images.dtype);
+}
+
+/**
+ * Samples [N, ...spatial, C] at `grid`, [N, ...places, axes], giving [N, ...places, C]. A point lists its coordinates
+ * innermost first, each from −1 to 1, in at least 32 bits.
+ */
+export function gridSample(
+  images: Value,
+  grid: Value,
+  interpolation: Interpolation,
+  extension: Extension,
+  alignCorners: boolean,
+): Value {
+  const [batch, spatial, places] = [images.dims[0], spatialOf(images.dims), grid.dims.slice(1, -1)];
+  if (images.rank < 3 || grid.rank !== images.rank || !equalDims(grid.dims, [batch, ...places, spatial.length])) {
+    invalid('gridSample', "the grid must have the input's rank and batch, and a coordinate for each spatial axis");
+  }
+  const points = reshape(grid, [batch, dim.product(places), spatial.length]);
+  const halfOf = (size: Dim): Operand => (dim.isSymbolic(size) ? mul(scalarOf(size, points.dtype), 0.5) : size / 2);
+  const positions = spatial.map((length, axis) => {
+    const shifted = add(squeeze(narrow(points, 2, spatial.length - 1 - axis, 1), [2]), 1);
+    return alignCorners ? mul(shifted, halfOf(dim.sub(length, 1))) : sub(mul(shifted, halfOf(length)), 0.5);
+  });
+  const y = sampleImages(images, positions, interpolation, extension);
+  return reshape(y, [batch, ...places, images.dims[images.rank - 1]]);
 }

@@ -71,6 +71,12 @@ export function stack(values: readonly Value[], axis: number): Value {
   return concat(parts, axis);
 }
 
+/** Each element of an axis, `count` times in a row. As a view, it fuses into whatever reads it. */
+export function repeatEach(x: Value, axis: number, count: Dim): Value {
+  const copies = broadcastTo(expandDims(x, axis + 1), x.dims.toSpliced(axis + 1, 0, count));
+  return reshape(copies, x.dims.with(axis, dim.mul(x.dims[axis], count)));
+}
+
 export function tile(x: Value, repeats: Dims): Value {
   if (repeats.length !== x.rank) invalid('tile', `${show(repeats)} needs one count for each axis of ${show(x.dims)}`);
   if (!repeats.every(isCount)) {

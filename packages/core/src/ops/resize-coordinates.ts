@@ -114,14 +114,14 @@ const TRANSFORMS = {
   },
 } satisfies Record<string, (at: Value, axis: AxisResize) => Value>;
 
-/** The float32 positions in the input of the result's elements at `indices`. Nothing moves if `isUnchanged` is true. */
+/** Where the result's elements at `indices` lie in the input, in the scale's dtype. Nothing moves if `isUnchanged` is true. */
 export function sourcePositions(
   indices: Value,
   axis: AxisResize,
   transform: CoordinateTransform,
   isUnchanged?: Value,
 ): Value {
-  const at = cast(indices, 'float32');
+  const at = cast(indices, axis.scale.device.dtype);
   const positions = TRANSFORMS[transform](at, axis);
   // Among the transforms that keep the whole axis, this one alone moves it at a scale of 1.
   const isUnscaled =

@@ -20,13 +20,13 @@ import {
 } from '../primitives/elementwise.js';
 import { gather } from '../primitives/indexing.js';
 import { iota, scalarOf } from '../primitives/sources.js';
-import { broadcastTo, reshape } from '../primitives/views.js';
+import { reshape } from '../primitives/views.js';
 import * as dim from '../symbolic/dim.js';
 import type { Value } from '../value.js';
 import { clamp } from './arithmetic.js';
 import { indexTypeFor } from './gathers.js';
 import { cubicWeights, filterAxis, type Interpolation } from './interpolation.js';
-import { expandDims, toChannelsFirst, toChannelsLast } from './layout.js';
+import { repeatEach, toChannelsFirst, toChannelsLast } from './layout.js';
 import {
   type AxisResize,
   type CoordinateTransform,
@@ -60,9 +60,7 @@ const asIndices = (positions: Value, { from }: AxisResize): Value => cast(positi
 const nearest: Pass = (x, along, axis, locate, { transform, rounding }) => {
   const repeats = repeatsOf(axis, transform, rounding);
   if (!repeats) return gather(x, asIndices(roundToNearest(locate(iota(axis.to), axis), axis, rounding), axis), along);
-  // As a view, the usual doubling of an image fuses into whatever reads it.
-  const copies = broadcastTo(expandDims(x, along + 1), x.dims.toSpliced(along + 1, 0, repeats));
-  return reshape(copies, x.dims.with(along, axis.to));
+  return repeatEach(x, along, repeats);
 };
 
 const filtered: Pass = (x, along, axis, locate, options) => {

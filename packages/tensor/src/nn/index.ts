@@ -9,5 +9,6 @@ export { buffer, Module } from './module.js';
 export * from './normalization.js';
 export * from './quantize-linears.js';
 export * from './quantized-linear.js';
+export * from './prelu.js';
 export * from './recurrent.js';
 export * from './sequential.js';

@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import { expect, test, vi } from 'vitest';
 import * as sn from '../index.js';
 import { list } from '../testing/values.js';
@@ -75,4 +76,67 @@ test('a state loads whole or not at all', () => {
   expect(values()).toEqual([2, 3, 4, 2, 5, 6]);
   model.dispose();
   expect(model.first.bias.disposed).toBe(true);
+});
+
+const { Linear, Module, Sequential } = sn.nn;
+
+test('to converts the floats in place, keeps ties, and has compiled functions traced again', () => {
+  const net = new Sequential(new Linear(2, 2), new sn.nn.BatchNorm(2), new Linear(2, 2));
+  net.layers[2].weight = net.layers[0].weight;
+  const twice = sn.compile(() => net.layers[0].weight.mul(2));
+  const before = list(twice());
+  expect(net.to('float64')).toBe(net);
+  expect(new Set(Object.values(net.state()).map(({ dtype }) => dtype))).toEqual(new Set(['float64', 'int64']));
+  expect(net.layers[2].weight).toBe(net.layers[0].weight);
+  expect([twice().dtype, list(twice())]).toEqual(['float64', before]);
+  expect(() => net.to('int8')).toThrow("a module's dtype must be a float");
+});
+
+test('submodules are walked and replaced wherever they are held, and compiled functions follow', () => {
+  const shared = new Linear(1, 1);
+  const net = Object.assign(new Module(), {
+    body: new Sequential(shared, sn.relu),
+    others: { byKey: new Map([['a', shared]]), set: new Set([new Linear(1, 1), 3]) },
+  });
+  expect(net.namedModules().map(([name]) => name)).toEqual(['', 'body', 'body.0', 'others.set.0']);
+  const forward = sn.compile((x) => net.body.forward(x));
+  forward(sn.ones([1]));
+  const widened = vi.fn((layer) => (layer instanceof Linear ? new Sequential(layer, new Linear(1, 3)) : undefined));
+  net.replaceModules(widened);
+  expect(widened.mock.calls.map(([, name]) => name)).toEqual(['body', 'body.0', 'others.set.0']);
+  expect(net.others.byKey.get('a')).toBe(net.body.layers[0]);
+  expect(Object.keys(net.state())).toContain('others.set.0.1.bias');
+  expect(forward(sn.ones([1])).shape).toEqual([3]);
+  expect(() => net.replaceModules(() => 1)).toThrow('"body" must become a module, not a number');
+});
+
+test('a module prints its layers and counts, with alike neighbours once', () => {
+  const block = () => new Sequential(new Linear(40, 30, { bias: false }).freeze(), new sn.nn.PReLU());
+  const net = Object.assign(new Module(), { blocks: [block(), block(), block()], drop: new sn.nn.Dropout() });
+  expect(inspect(net)).toBe(`Module: 3,603 parameters, 3 trainable
+  blocks.0-2: 3 × Sequential: 1,201 parameters, 1 trainable
+    0: Linear(weight float32[30,40]): 1,200 parameters, frozen
+    1: PReLU(weight float32[1]): 1 parameter
+  drop: Dropout`);
+});
+
+test('first weights are computed once, at their first use, and not at all if others are loaded', async () => {
+  sn.random.seed(0);
+  const tensors = { weight: sn.tensor([[1, 2]]), bias: sn.tensor([3]) };
+  sn.synchronize();
+  const runs = () => sn.stats().programsRun;
+  const before = runs();
+  const [loaded, used] = [new Linear(2, 1).to('float64').to('float32'), new Linear(2, 1)];
+  new sn.optim.AdamW(loaded);
+  await new Promise(setImmediate);
+  loaded.loadState(tensors);
+  sn.synchronize();
+  expect([runs() - before, list(loaded.weight)]).toEqual([0, [1, 2]]);
+  const opsOfForward = () =>
+    sn
+      .explain(() => used.forward(tensors.weight))
+      .map(({ ops }) => ops)
+      .join();
+  expect(opsOfForward()).toContain('random');
+  expect(opsOfForward()).not.toContain('random');
 });

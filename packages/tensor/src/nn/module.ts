@@ -1,13 +1,13 @@
-import { checkOptions, invalid, isFloat, kindOf } from '@sinter/core';
+import { checkOptions, type DType, invalid, isFloat, kindOf } from '@sinter/core';
+import type { DeviceName } from '@sinter/runtime';
 import { checkFlag } from '../arguments.js';
 import { assignState, type StateMismatch } from '../state.js';
 import type { Tensor } from '../tensor.js';
-import { Mode } from '../trace.js';
-import { isRecord } from '../tree.js';
+import { activeTrace, Mode } from '../trace.js';
 import { Variable, variable } from '../variable.js';
-
-/** A symbol, so that it cannot clash with the properties of a subclass. */
-export const MEMBERS = Symbol('members');
+import { convertVariables } from './conversion.js';
+import { MEMBERS, type Place, SET_MEMBER, setMember, walk } from './members.js';
+import { summaryOf } from './summary.js';
 
 const buffers = new WeakSet<Variable>();
 
@@ -20,25 +20,11 @@ export function buffer(initial: Tensor): Variable {
 
 const canLearn = (candidate: Variable): boolean => isFloat(candidate.dtype) && !buffers.has(candidate);
 
-/** What an object holds, with the part that each member adds to a name. */
-export function membersOf(item: object): Iterable<readonly [unknown, unknown]> {
-  if (item instanceof Module) return item[MEMBERS]();
-  if (item instanceof Map || Array.isArray(item)) return item.entries();
-  if (item instanceof Set) return [...item].entries();
-  return isRecord(item) ? Object.entries(item) : [];
-}
-
-/** Visits every object under `root` by each of its names, but never goes round a cycle. */
-export function walk(root: Module, visit: (item: object, name: string) => void): void {
-  const path = new Set<object>();
-  const enter = (item: unknown, name: string): void => {
-    if (typeof item !== 'object' || item === null || path.has(item)) return;
-    visit(item, name);
-    path.add(item);
-    for (const [part, member] of membersOf(item)) enter(member, item === root ? String(part) : `${name}.${part}`);
-    path.delete(item);
-  };
-  enter(root, '');
+/** A module and those in it, each by its first name. */
+function modulesIn(root: Module): Map<Module, string> {
+  const names = new Map([[root, '']]);
+  walk(root, (item, name) => item instanceof Module && !names.has(item) && names.set(item, name));
+  return names;
 }
 
 /**
@@ -66,7 +52,7 @@ export class Module implements Disposable {
   /** Sets `training` in this module and every module in it. */
   train(training = true): this {
     if (typeof training !== 'boolean') invalid('train', `it takes true or false, not ${kindOf(training)}`);
-    walk(this, (item) => item instanceof Module && item.#training.set(training));
+    for (const module of modulesIn(this).keys()) module.#training.set(training);
     return this;
   }
 
@@ -113,6 +99,58 @@ export class Module implements Disposable {
     return assignState('loadState', this.state(), tensors, { names: !strict, floats: true });
   }
 
+  /**
+   * Moves the module's variables to a device, or converts its floats to a dtype, in place. Ties are kept. Do it before
+   * making its optimiser.
+   */
+  to(target: DeviceName | DType): this {
+    convertVariables(this.state(), target);
+    return this;
+  }
+
+  /** This module, whose name is empty, and every module in it. A shared one has only its first name. */
+  namedModules(): [name: string, module: Module][] {
+    return [...modulesIn(this)].map(([module, name]) => [name, module]);
+  }
+
+  /**
+   * Shows `replace` each module in this one, outermost first, and puts what it gives in that module's places. It does not
+   * look inside one that is replaced, nor free it. Compiled functions that use this module's variables are traced again.
+   *
+   * @example
+   * model.replaceModules((layer) => (layer instanceof sn.nn.Linear ? new Adapted(layer) : undefined));
+   */
+  replaceModules(replace: (module: Module, name: string) => Module | undefined): this {
+    const op = 'replaceModules';
+    if (typeof replace !== 'function') invalid(op, `it takes a function, not ${kindOf(replace)}`);
+    if (activeTrace()) invalid(op, 'a compiled function cannot replace modules; do it before');
+    const answers = new Map<Module, Module>();
+    const changes: [Place, Module][] = [];
+    walk(this, (item, name, place) => {
+      if (!(item instanceof Module)) return undefined;
+      const answer = answers.get(item) ?? replace(item, name) ?? item;
+      if (!(answer instanceof Module))
+        invalid(op, `${JSON.stringify(name)} must become a module, not ${kindOf(answer)}`);
+      answers.set(item, answer);
+      if (answer === item) return undefined;
+      changes.push([place, answer]);
+      return 'skip';
+    });
+    if (changes.length > 0) for (const item of Object.values(this.state())) item.outdateTraces();
+    for (const [place, module] of changes) setMember(place, module);
+    return this;
+  }
+
+  /** A line for each module, with its own variables and its count of parameters. `console.log` prints this. */
+  toString(): string {
+    return summaryOf(this, (item) => (canLearn(item) ? (item.trainable ? 'trained' : 'frozen') : undefined));
+  }
+
+  /** @internal */
+  [Symbol.for('nodejs.util.inspect.custom')](): string {
+    return this.toString();
+  }
+
   /** Frees every variable. */
   dispose(): void {
     for (const item of Object.values(this.state())) item.dispose();
@@ -129,5 +167,10 @@ export class Module implements Disposable {
    */
   [MEMBERS](): Iterable<readonly [unknown, unknown]> {
     return Object.entries(this);
+  }
+
+  /** @internal */
+  [SET_MEMBER](key: unknown, member: unknown): void {
+    Object.assign(this, { [String(key)]: member });
   }
 }

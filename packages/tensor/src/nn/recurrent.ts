@@ -8,7 +8,8 @@ import { handleOf, type Tensor } from '../tensor.js';
 import type { Variable } from '../variable.js';
 import { dtypeIn, scaledByFanIn } from './initial.js';
 import type { LinearOptions } from './linear.js';
-import { MEMBERS, Module } from './module.js';
+import { MEMBERS } from './members.js';
+import { Module } from './module.js';
 
 /** The options of `LSTM` and `GRU`. */
 export interface RecurrentLayerOptions extends LinearOptions, Pick<ops.GruOptions, 'batchFirst' | 'bidirectional'> {

@@ -1,7 +1,8 @@
 import { invalid, kindOf } from '@sinter/core';
 import { innerScope } from '../scope.js';
 import { alias, type Tensor } from '../tensor.js';
-import { MEMBERS, Module } from './module.js';
+import { MEMBERS, SET_MEMBER } from './members.js';
+import { Module } from './module.js';
 
 /** A step of a `Sequential`: a module from one tensor to another, or a plain function such as `sn.relu`. */
 export type Layer = (Module & { forward(x: Tensor): Tensor }) | ((x: Tensor) => Tensor);
@@ -37,5 +38,10 @@ export class Sequential extends Module {
   /** @internal */
   override [MEMBERS](): Iterable<readonly [unknown, unknown]> {
     return [...this.layers.entries(), ...Object.entries(this).filter(([name]) => name !== 'layers')];
+  }
+
+  /** @internal */
+  override [SET_MEMBER](key: unknown, member: unknown): void {
+    Object.assign(typeof key === 'number' ? this.layers : this, { [String(key)]: member });
   }
 }

@@ -1,8 +1,9 @@
 import * as core from '@sinter/core';
-import { checkOptions, differentiable } from '@sinter/core';
+import { checkOptions, differentiable, invalid, show } from '@sinter/core';
 import { checkChoice, checkFloat } from '../arguments.js';
 import { record, recordOn } from '../record.js';
 import type { Tensor } from '../tensor.js';
+import { conversionsOf, type Layout } from './layout.js';
 
 /** max(x, 0). */
 export const relu = (x: Tensor): Tensor => recordOn('relu', x, differentiable.relu);
@@ -45,6 +46,26 @@ export const elu = (x: Tensor, alpha = 1): Tensor =>
 /** x where it is positive, and `slope` · x elsewhere. */
 export const leakyRelu = (x: Tensor, slope = 0.01): Tensor =>
   record('leakyRelu', [x], (from) => differentiable.leakyRelu(from.tensor(x), from.number(slope, x.dtype)));
+
+/** As `leakyRelu`, with the slopes in `weight`: one for all channels, or one for each. The result has the dtype of `x`. */
+export function prelu(x: Tensor, weight: Tensor, options: { readonly layout?: Layout } = {}): Tensor {
+  checkOptions('prelu', options, ['layout']);
+  const { enter, leave } = conversionsOf('prelu', options.layout);
+  return record('prelu', [x, weight], (from) => {
+    const [value, slopes] = [x, weight].map((given) => checkFloat('prelu', from.tensor(given)));
+    const image = value.rank < 2 ? value : enter(value);
+    const channels = value.rank < 2 ? 1 : image.shape[image.rank - 1];
+    if (slopes.rank > 1 || (slopes.size !== 1 && slopes.size !== channels)) {
+      invalid(
+        'prelu',
+        `the weight must have one slope, or one for each of ${channels} channels, not ${show(slopes.shape)}`,
+      );
+    }
+    const each = slopes.size === 1 ? core.reshape(slopes, []) : slopes;
+    const y = core.inFullWidth(image, (wide) => differentiable.leakyRelu(wide, core.cast(each, wide.dtype)));
+    return value.rank < 2 ? y : leave(y);
+  });
+}
 
 /** eˣ, scaled so that it sums to 1 along `axis`. */
 export const softmax = (x: Tensor, axis = -1): Tensor =>

@@ -169,3 +169,37 @@ export function lrn(x: Tensor, size: number, options: LrnOptions = {}): Tensor {
   const { leave } = conversionsOf('lrn', layout);
   return record('lrn', [x], (from) => leave(core.lrn(channelsLast('lrn', from.tensor(x), layout), settings)));
 }
+
+/** The options of `normalize`. */
+export interface NormalizeOptions {
+  /** The norm's exponent: 2 by default, or any from 1 to Infinity. */
+  readonly p?: number;
+  /** 1 by default, as in PyTorch. */
+  readonly axis?: number;
+  /** The least that it divides by, 1e-12 by default. */
+  readonly epsilon?: number;
+}
+
+function pNorm(x: Value, p: number, axis: number): Value {
+  if (p === Infinity) return core.max(core.abs(x), [axis], true);
+  if (p === 1) return core.sum(core.abs(x), [axis], true);
+  const total = core.sum(p === 2 ? core.square(x) : core.pow(core.abs(x), p), [axis], true);
+  // A root has no finite slope at 0.
+  const isZero = core.equal(total, 0);
+  const positive = core.where(isZero, 1, total);
+  return core.where(isZero, 0, p === 2 ? core.sqrt(positive) : core.pow(positive, 1 / p));
+}
+
+/** `x`, divided by its norm along an axis. */
+export function normalize(x: Tensor, options: NormalizeOptions = {}): Tensor {
+  const op = 'normalize';
+  checkOptions(op, options, ['p', 'axis', 'epsilon']);
+  const { p = 2, axis = 1, epsilon = 1e-12 } = options;
+  if (typeof p !== 'number' || !(p >= 1)) invalid(op, `p must be 1 or more, not ${core.quoted(p)}`);
+  checkNumber(op, 'epsilon', epsilon, 'zero or more');
+  return record(op, [x], (from) =>
+    core.inFullWidth(checkFloat(op, from.tensor(x)), (wide) =>
+      core.div(wide, core.maximum(pNorm(wide, p, core.axisOf(op, axis, wide.rank)), epsilon)),
+    ),
+  );
+}

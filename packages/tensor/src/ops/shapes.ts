@@ -1,6 +1,6 @@
 import * as core from '@sinter/core';
-import { axisOf, invalid, quoted, show, type Value } from '@sinter/core';
-import { type Axes, axesOf, checkCount, checkList, checkNumber, checkScalar, checkTensors } from '../arguments.js';
+import { axisOf, invalid, show, type Value } from '@sinter/core';
+import { type Axes, axesOf, checkCount, checkList, checkNumber, checkTensors } from '../arguments.js';
 import { record, recordMany, recordOn } from '../record.js';
 import type { Tensor } from '../tensor.js';
 
@@ -100,15 +100,6 @@ export function slice(x: Tensor, axis: number, start: number, end?: number, step
     return core.narrow(value, along, place(start), length, step);
   });
 }
-
-/** Surrounds `x` with `fill`. `amounts` has one `[before, after]` pair for each axis, first axis first. */
-export const pad = (x: Tensor, amounts: readonly (readonly [number, number])[], fill: number | bigint = 0): Tensor =>
-  recordOn('pad', x, (value) => {
-    if (!Array.isArray(amounts))
-      invalid('pad', `it takes a [before, after] pair for each axis, not ${quoted(amounts)}`);
-    for (const pair of amounts) checkList('pad', 'amounts of an axis', pair);
-    return core.pad(value, amounts, checkScalar('pad', fill, value.dtype));
-  });
 
 const triangle = (op: 'tril' | 'triu', x: Tensor, diagonal: number): Tensor =>
   recordOn(op, x, (value) => {

@@ -1,6 +1,7 @@
 import { adamUpdate, checkOptions, div, expm1, invalid, literal, mul, neg, sqrt, sub, type Value } from '@sinter/core';
 import { checkBounds } from '../bounds.js';
-import { Optimizer, type OptimizerOptions, type Rule, type Trainable } from './optimizer.js';
+import type { Trainable } from './named.js';
+import { Optimizer, type OptimizerOptions, type Rule } from './optimizer.js';
 
 /** The options of `AdamW`. */
 export interface AdamWOptions extends OptimizerOptions {

@@ -5,13 +5,14 @@ import { add, concat, div, minimum, sqrt, sum } from '../ops/index.js';
 import { beside, onEachDevice } from '../placement.js';
 import { record, recordOn } from '../record.js';
 import { innerScope } from '../scope.js';
-import { namedTensors } from '../state.js';
 import type { Tensor } from '../tensor.js';
-import type { Gradients } from './optimizer.js';
+import type { Plain } from '../tree.js';
+import { mapTree } from '../tree.js';
+import { distinctGradients } from './named.js';
 
 /** A vector with one number for each gradient, on the device of the first. */
-export function measureEach(op: string, gradients: Gradients, measure: (gradient: Value) => Value): Tensor {
-  const all = namedTensors(op, gradients).map(([, gradient]) => gradient);
+export function measureEach(op: string, gradients: object, measure: (gradient: Value) => Value): Tensor {
+  const all = distinctGradients(op, gradients);
   if (all.length === 0) invalid(op, 'there are no gradients');
   return concat(
     all.map((each) =>
@@ -24,29 +25,30 @@ export function measureEach(op: string, gradients: Gradients, measure: (gradient
 }
 
 /** Each gradient times a scalar, which is applied in 32 bits or more. */
-export function scaleEach(op: string, gradients: Gradients, factor: Tensor): Record<string, Tensor> {
+export function scaleEach<Tree>(op: string, gradients: Tree, factor: Tensor): Tree {
   const factorFor = onEachDevice([factor]);
   const scaled = (gradient: Tensor, [by] = factorFor(gradient)): Tensor =>
     record(op, [gradient], (from) =>
       core.inFullWidth(from.tensor(gradient), (wide) => core.mul(wide, core.cast(from.tensor(by), wide.dtype))),
     );
-  return Object.fromEntries(namedTensors(op, gradients).map(([name, gradient]) => [name, scaled(gradient)]));
+  const results = new Map(distinctGradients(op, gradients).map((gradient) => [gradient, scaled(gradient)]));
+  return mapTree(gradients, (gradient) => results.get(gradient) as Tensor);
 }
 
-const normOf = (op: string, gradients: Gradients): Tensor =>
+const normOf = (op: string, gradients: object): Tensor =>
   sqrt(sum(measureEach(op, gradients, (gradient) => core.sum(core.square(core.cast(gradient, 'float32'))))));
 
 /** The Euclidean norm of all gradients taken together, as a float32 scalar. */
-export const globalNorm = (gradients: Gradients): Tensor => innerScope(() => normOf('globalNorm', gradients));
+export const globalNorm = (gradients: object): Tensor => innerScope(() => normOf('globalNorm', gradients));
 
 /**
  * The gradients, all scaled by one factor so that their `globalNorm` is at most `maxNorm`, as by PyTorch's
  * `clip_grad_norm_`. Gradients that are not finite stay so, and a `LossScaler` still sees them.
  */
-export function clipByNorm(gradients: Gradients, maxNorm: number): Record<string, Tensor> {
+export function clipByNorm<Tree extends object>(gradients: Tree, maxNorm: number): Plain<Tree> {
   checkBounds('clipByNorm', 'more than zero', { maxNorm });
   return innerScope(() => {
     const factor = minimum(div(maxNorm, add(normOf('clipByNorm', gradients), 1e-6)), 1);
-    return scaleEach('clipByNorm', gradients, factor);
+    return scaleEach('clipByNorm', gradients, factor) as Plain<Tree>;
   });
 }

@@ -1,7 +1,7 @@
 import * as core from '@sinter/core';
 import { checkOptions, invalid, kindOf } from '@sinter/core';
 import { checkBounds } from '../bounds.js';
-import { valueAndGrad } from '../grad.js';
+import { type Gradients, valueAndGrad } from '../grad.js';
 import * as ops from '../ops/index.js';
 import { beside } from '../placement.js';
 import { innerScope, scope } from '../scope.js';
@@ -9,7 +9,7 @@ import { handleOf, type Tensor } from '../tensor.js';
 import type { Variable } from '../variable.js';
 import { variable } from '../variable.js';
 import { measureEach, scaleEach } from './clipping.js';
-import { type Gradients, Optimizer, type Trainable } from './optimizer.js';
+import { Optimizer } from './optimizer.js';
 
 /** The options of `LossScaler`. */
 export interface LossScalerOptions {
@@ -51,12 +51,12 @@ export class LossScaler implements Disposable {
   }
 
   /**
-   * As `sn.valueAndGrad` for a module or variables by name, with the backward pass scaled. What it gives is not: the
+   * As `sn.valueAndGrad`, with the backward pass scaled. What it gives is not: the
    * loss and the gradients can be logged and clipped as they are.
    */
-  valueAndGrad<Parameters extends Trainable, Rest extends unknown[], Result extends Tensor | [Tensor, ...unknown[]]>(
+  valueAndGrad<Parameters, Rest extends unknown[], Result extends Tensor | [Tensor, ...unknown[]]>(
     lossOf: (parameters: Parameters, ...rest: Rest) => Result,
-  ): (parameters: Parameters, ...rest: Rest) => [Result, Record<string, Tensor>] {
+  ): (parameters: Parameters, ...rest: Rest) => [Result, Gradients<Parameters>] {
     if (typeof lossOf !== 'function') invalid('valueAndGrad', `it takes a function, not ${kindOf(lossOf)}`);
     const scaledOf = (parameters: Parameters, ...rest: Rest): [Tensor, Result] => {
       const result = lossOf(parameters, ...rest);
@@ -67,12 +67,12 @@ export class LossScaler implements Disposable {
     return (parameters, ...rest) =>
       innerScope(() => {
         const [[, result], gradients] = valueAndGrad(scaledOf)(parameters, ...rest);
-        return [result, scaleEach('valueAndGrad', gradients as Gradients, ops.div(1, this.scale))];
+        return [result, scaleEach('valueAndGrad', gradients, ops.div(1, this.scale))];
       });
   }
 
   /** `optimizer.step(gradients)` if they are all finite. Otherwise neither it nor its schedule moves. */
-  step(optimizer: Optimizer, gradients: Gradients): void {
+  step(optimizer: Optimizer, gradients: object): void {
     if (!(optimizer instanceof Optimizer)) invalid('step', `it takes an optimiser first, not ${kindOf(optimizer)}`);
     scope(() => {
       const each = measureEach('step', gradients, (gradient) => core.all(core.less(core.abs(gradient), Infinity)));

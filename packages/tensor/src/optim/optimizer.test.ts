@@ -3,7 +3,8 @@ import * as sn from '../index.js';
 import { PYTORCH, wave } from '../nn/testing/pytorch.js';
 import { compiledBy, expectClose, list } from '../testing/values.js';
 
-const { AdamW, SGD, LossScaler, cosineDecay, linearDecay, stepDecay, warmup } = sn.optim;
+const { Accumulator, AdamW, SGD, clipByNorm, globalNorm, LossScaler, cosineDecay, linearDecay, stepDecay, warmup } =
+  sn.optim;
 const learningRate = 0.125;
 
 const CASES = {
@@ -91,21 +92,76 @@ test('a step that is not finite changes only the scale, in one program and with 
   expect([scales, list(scaler.skipped)]).toEqual([[8, 4, 4, 8, 4, 2, 2], [3]]);
 });
 
+test('nested modules train, are clipped and are arguments of compile, with a tie counted once', () => {
+  const [first, second] = [0, 1].map(() => new sn.nn.Linear(1, 1, { bias: false }));
+  second.weight = first.weight;
+  first.weight.assign(sn.tensor([[2]]));
+  const params = { layers: [first, second], gain: sn.variable(sn.tensor(4)), name: 'a constant' };
+  const optimizer = new SGD(params, { learningRate: 1 });
+  const scaler = new LossScaler();
+  const lossOf = ({ layers, gain }, x) => layers[0].forward(x).add(layers[1].forward(x)).sum().add(gain.mul(4));
+  const step = sn.compile((given, x) => {
+    const [, gradients] = scaler.valueAndGrad(lossOf)(given, x);
+    scaler.step(optimizer, clipByNorm(gradients, 1));
+    return globalNorm(gradients);
+  });
+  expectClose(step(params, sn.tensor([[1.5]])), [5]);
+  expectClose(sn.concat([first.weight.flatten(), params.gain.flatten()]), [2 - 3 / 5, 4 - 4 / 5]);
+  expect(Object.keys(new AdamW(params).state())).toContain('exp_avg.layers.0.weight');
+});
+
+test('compile tells modules apart', () => {
+  const forward = sn.compile((layer, x) => layer.forward(x));
+  const x = sn.ones([1, 2]);
+  for (const layer of [0, 1].map(() => new sn.nn.Linear(2, 2))) expectClose(forward(layer, x), layer.forward(x));
+});
+
+test('each parameter may have its own rate, which keeps its proportion', () => {
+  const params = { body: sn.variable(sn.tensor(0)), head: [sn.variable(sn.tensor(0))] };
+  const optimizer = new SGD(params, { learningRate: (name) => (name === 'head.0' ? 2 : 0.5) });
+  const ones = { body: sn.tensor(1), head: [sn.tensor(1)] };
+  optimizer.step(ones);
+  optimizer.learningRate.assign(optimizer.learningRate.mul(10));
+  optimizer.step(ones);
+  expect([params.body, ...params.head].map(list)).toEqual([[-5.5], [-22]]);
+});
+
+test.each([(f) => f, sn.compile])('accumulated gradients are those of the whole batch, each time', (prepare) => {
+  const params = { layer: new sn.nn.Linear(3, 2) };
+  const x = wave([5, 3], 0).cast('float32');
+  const gradientsOf = sn.grad(({ layer }, rows) => layer.forward(rows).square().mean());
+  const accumulator = new Accumulator(params);
+  const [add, take] = [
+    (rows) => accumulator.add(gradientsOf(params, rows), rows.shape[0]),
+    () => accumulator.take(),
+  ].map(prepare);
+  for (const lengths of [
+    [2, 3],
+    [4, 1],
+  ]) {
+    for (const rows of x.split(lengths)) add(rows);
+    expectClose(take().layer.weight, gradientsOf(params, x).layer.weight);
+  }
+  expect(list(take().layer.bias)).toEqual([0, 0]);
+});
+
 const w = sn.variable(sn.ones([2]));
 
 test.each([
   [() => new SGD({}), 'SGD: there are no parameters to train'],
-  [() => new SGD([w]), 'not an Array'],
+  [() => new SGD(new Set([w])), 'not a Set'],
   [() => new SGD({ w: sn.ones([1]) }), 'is a plain tensor'],
-  [() => new SGD({ w, again: w }), '"again" is listed twice'],
+  [() => new SGD({ 'a.0': w, a: [w] }), 'two of the parameters have the name "a.0"'],
+  [() => new SGD({ w }, { learningRate: () => undefined }), 'learningRate for "w" must be a number'],
+  [() => new Accumulator({ w }).add({ w }, -1), 'add: the weight must be'],
   [() => new SGD({ w }, { lr: 1 }), "there is no option 'lr'; the options are learningRate"],
   [() => new SGD({ w }, { nesterov: true }), 'needs a momentum'],
-  [() => new AdamW({ w }, { learningRate: cosineDecay(1) }), 'learningRate must be a number, not a function'],
+  [() => new AdamW({ w }, { learningRate: cosineDecay(1) }), 'pass a schedule as `schedule`'],
   [() => new AdamW({ w }, { betas: [0.9, 1] }), 'betas[1] must be at least 0 and less than 1, not 1'],
   [() => new AdamW({ w }, { schedule: () => 1 }).step({ w }), 'the schedule must give a scalar tensor, not a number'],
   [() => new AdamW({ w }).step({ w, v: w }), 'the gradient "v" belongs to no parameter'],
   [() => new AdamW({ w }).step({ w: sn.ones([1]) }), 'must be floats of the shape [2], not a float32[1]'],
-  [() => new AdamW({ w }).step(), 'step: it takes a plain object of tensors by name, not undefined'],
+  [() => new AdamW({ w }).step(), 'step: the gradients must be tensors'],
 ])('bad arguments are named, and change nothing: %#', (call, message) => {
   expect(call).toThrow(message);
   expect(list(w)).toEqual([1, 1]);

@@ -1,30 +1,24 @@
 import * as core from '@sinter/core';
-import { type DType, invalid, kindOf, type Shape, show, type Value } from '@sinter/core';
-import { checkBounds } from '../bounds.js';
-import { Module } from '../nn/module.js';
+import { invalid, kindOf, show, type Value } from '@sinter/core';
+import { checkNumber } from '../arguments.js';
 import { add, cast, mul, where } from '../ops/index.js';
 import { onEachDevice } from '../placement.js';
 import { record } from '../record.js';
-import { innerScope, scope } from '../scope.js';
-import { namedTensors } from '../state.js';
+import { scope } from '../scope.js';
 import { handleOf, Tensor } from '../tensor.js';
-import { Variable, variable } from '../variable.js';
-import type { Schedule } from './schedules.js';
-
-/** What an optimiser trains: a module's parameters as they are now, or variables by name. */
-export type Trainable = Module | Readonly<Record<string, Variable>>;
-
-/** Gradients by the names of their parameters, as `grad` gives them. */
-export type Gradients = Readonly<Record<string, Tensor>>;
+import type { Variable } from '../variable.js';
+import type { Trainable } from './named.js';
+import { filledBeside, type Matched, TrainedNames } from './parameters.js';
+import { isSchedule, type Schedule } from './schedules.js';
 
 /** What every optimiser takes. */
 export interface OptimizerOptions {
-  /** 0.001 by default. */
-  readonly learningRate?: number;
+  /** One number, or one for each parameter. It is 0.001 by default. */
+  readonly learningRate?: PerParameter;
   /** Scales the learning rate at each step. */
   readonly schedule?: Schedule;
   /** One number, or one for each parameter. It is 0 for `SGD` and 0.01 for `AdamW` by default. */
-  readonly weightDecay?: number | ((name: string, parameter: Variable) => number);
+  readonly weightDecay?: PerParameter;
 }
 
 /** One parameter's part in a step. All its values have one dtype, of 32 bits or more. */
@@ -55,66 +49,68 @@ interface Trained {
   readonly parameter: Variable;
   readonly slots: readonly Variable[];
   readonly weightDecay: number;
+  /** Its rate, as a share of `learningRate`. */
+  readonly share: number;
 }
 
-/** A variable that is full of one number, on the device of `neighbour`. */
-export const filledBeside = (neighbour: Tensor, shape: Shape, value: number, dtype: DType): Variable =>
-  innerScope(() => variable(record('variable', [neighbour], () => core.full(shape, value, dtype))));
+/** One number for every parameter, or a function that gives each its own. */
+export type PerParameter = number | ((name: string, parameter: Variable) => number);
 
-/** Sorted by name, so that what a checkpoint holds by position does not depend on the order of the properties. */
-function parametersOf(op: string, trainable: Trainable): [string, Variable][] {
-  const entries = namedTensors(op, trainable instanceof Module ? trainable.parameters() : trainable);
-  if (entries.length === 0) invalid(op, 'there are no parameters to train');
-  const seen = new Set<Variable>();
-  for (const [name, parameter] of entries) {
-    const reject = (problem: string): never => invalid(op, `the parameter ${JSON.stringify(name)} ${problem}`);
-    if (!(parameter instanceof Variable)) reject('is a plain tensor; make it with variable(tensor)');
-    if (!core.isFloat(parameter.dtype)) reject(`must be a float, not ${parameter.dtype}`);
-    if (seen.size === seen.add(parameter).size) reject('is listed twice, under two names');
-  }
-  return entries.sort(([a], [b]) => (a < b ? -1 : 1));
+function numbersFor(op: string, option: string, given: PerParameter, entries: TrainedNames['entries']): number[] {
+  return entries.map(([name, parameter]) => {
+    if (typeof given !== 'function') return checkNumber(op, option, given, 'zero or more');
+    if (isSchedule(given))
+      invalid(op, `${option} must be a number, or a function of a parameter's name; pass a schedule as \`schedule\``);
+    return checkNumber(op, `${option} for ${JSON.stringify(name)}`, given(name, parameter), 'zero or more');
+  });
 }
 
 /** The base of `SGD` and `AdamW`. All of its state is variables, so its steps can be compiled. */
 export abstract class Optimizer implements Disposable {
-  /** A float32 scalar: the rate before the schedule. Assigning to it compiles nothing new. */
+  /**
+   * A float32 scalar: the rate before the schedule. Assigning to it compiles nothing new. If parameters have their own
+   * rates, it is the largest, and the others keep their proportion to it.
+   */
   readonly learningRate: Variable;
   /** An int32 scalar: how many steps were taken. */
   readonly steps: Variable;
   // These are hidden from `dispose(nested)`, which must not reach the model through its optimiser.
   readonly #rule: Rule;
   readonly #schedule: Schedule | undefined;
-  readonly #trained = new Map<string, Trained>();
+  readonly #names: TrainedNames;
+  readonly #trained = new Map<Variable, Trained>();
   /** How many updates each parameter has had. It is fewer than `steps` for one that was frozen for a while. */
   readonly #counts: Variable | undefined;
 
   /** @internal */
   constructor(trainable: Trainable, options: OptimizerOptions, rule: Rule) {
     const { learningRate = 0.001, schedule, weightDecay = rule.weightDecay } = options;
-    const parameters = parametersOf(rule.name, trainable);
-    checkBounds(rule.name, 'zero or more', { learningRate });
+    this.#names = new TrainedNames(rule.name, trainable);
+    const parameters = this.#names.entries;
+    const rates = numbersFor(rule.name, 'learningRate', learningRate, parameters);
+    const largest = rates.reduce((a, b) => Math.max(a, b));
     if (schedule !== undefined && typeof schedule !== 'function') {
       invalid(rule.name, `the schedule must be a function, not ${kindOf(schedule)}`);
     }
-    const decays = parameters.map((entry) => (typeof weightDecay === 'function' ? weightDecay(...entry) : weightDecay));
-    for (const decay of decays) checkBounds(rule.name, 'zero or more', { weightDecay: decay });
+    const decays = numbersFor(rule.name, 'weightDecay', weightDecay, parameters);
 
     const [, first] = parameters[0];
     this.#rule = rule;
     this.#schedule = schedule;
-    this.learningRate = filledBeside(first, [], learningRate, 'float32');
+    this.learningRate = filledBeside(first, [], largest, 'float32');
     this.steps = filledBeside(first, [], 0, 'int32');
     this.#counts = rule.corrections && filledBeside(first, [parameters.length], 0, 'int32');
-    for (const [place, [name, parameter]] of parameters.entries()) {
+    for (const [place, [, parameter]] of parameters.entries()) {
       const slots = rule.slots.map(() =>
         filledBeside(parameter, parameter.shape, 0, core.accumulatorOf(parameter.dtype)),
       );
-      this.#trained.set(name, { place, parameter, slots, weightDecay: decays[place] });
+      const share = largest > 0 ? rates[place] / largest : 1;
+      this.#trained.set(parameter, { place, parameter, slots, weightDecay: decays[place], share });
     }
   }
 
-  /** Updates each parameter that has a gradient and is not frozen. It borrows the gradients. */
-  step(gradients: Gradients): void {
+  /** Updates each parameter that has a gradient and is not frozen. It borrows the gradients, which are nested as `grad` gives them. */
+  step(gradients: object): void {
     this.stepIf(gradients, undefined);
   }
 
@@ -122,9 +118,10 @@ export abstract class Optimizer implements Disposable {
    * As `step`, but where the scalar `condition` is false on the device, nothing changes.
    * @internal
    */
-  stepIf(gradients: Gradients, condition: Tensor | undefined): void {
-    const active = namedTensors('step', gradients)
-      .map(([name, gradient]) => ({ ...this.#find(name, gradient), gradient }))
+  stepIf(gradients: object, condition: Tensor | undefined): void {
+    const active = this.#names
+      .match('step', gradients)
+      .map((matched) => ({ ...this.#find(matched), gradient: matched.gradient }))
       .filter(({ parameter }) => parameter.trainable);
     scope(() => {
       const changes: [Variable, Tensor][] = [[this.steps, add(this.steps, 1)]];
@@ -146,8 +143,8 @@ export abstract class Optimizer implements Disposable {
 
   /** The optimiser's own variables by name, for checkpoints. */
   state(): Record<string, Variable> {
-    const slots = [...this.#trained].flatMap(([name, trained]) =>
-      trained.slots.map((slot, i) => [`${this.#rule.slots[i]}.${name}`, slot]),
+    const slots = this.#names.entries.flatMap(([name, parameter]) =>
+      (this.#trained.get(parameter) as Trained).slots.map((slot, i) => [`${this.#rule.slots[i]}.${name}`, slot]),
     );
     const counts = this.#counts && { counts: this.#counts };
     return { learningRate: this.learningRate, steps: this.steps, ...counts, ...Object.fromEntries(slots) };
@@ -163,18 +160,11 @@ export abstract class Optimizer implements Disposable {
     this.dispose();
   }
 
-  #find(name: string, gradient: Tensor): Trained {
-    const reject = (problem: string): never => invalid('step', `the gradient ${JSON.stringify(name)} ${problem}`);
-    const trained =
-      this.#trained.get(name) ?? reject('belongs to no parameter that was trainable when the optimiser was made');
-    const { parameter, slots } = trained;
-    if (!core.sameShape(gradient.shape, parameter.shape) || !core.isFloat(gradient.dtype)) {
-      reject(`must be floats of the shape ${show(parameter.shape)}, not a ${gradient.dtype}${show(gradient.shape)}`);
-    }
-    if (slots.some(({ own }) => own.runtime !== parameter.own.runtime)) {
-      reject('belongs to a parameter that has moved to another device; make the optimiser after moving the model');
-    }
-    return trained;
+  #find({ name, parameter }: Matched): Trained {
+    const trained = this.#trained.get(parameter) as Trained;
+    if (trained.slots.every(({ own }) => own.runtime === parameter.own.runtime)) return trained;
+    const problem = 'has moved to another device; make the optimiser after moving the model';
+    return invalid('step', `the gradient ${JSON.stringify(name)} belongs to a parameter that ${problem}`);
   }
 
   #rate(): Tensor {
@@ -196,13 +186,13 @@ export abstract class Optimizer implements Disposable {
   }
 
   #update(trained: Trained, gradient: Tensor, [rate, ...corrections]: readonly Tensor[]): [Variable, Tensor][] {
-    const { place, parameter, slots, weightDecay } = trained;
+    const { place, parameter, slots, weightDecay, share } = trained;
     const wide = (x: Tensor): Value => core.cast(handleOf('step', x).value, core.accumulatorOf(parameter.dtype));
     const results = this.#rule.apply({
       weight: wide(parameter),
       gradient: wide(gradient),
       slots: slots.map(wide),
-      rate: wide(rate),
+      rate: share === 1 ? wide(rate) : core.mul(wide(rate), share),
       weightDecay,
       corrections: corrections.map((all) => core.reshape(core.narrow(wide(all), 0, place, 1), [])),
     });

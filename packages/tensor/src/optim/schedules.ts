@@ -21,14 +21,25 @@ export interface DecayOptions {
   readonly floor?: number;
 }
 
+const schedules = new WeakSet<object>();
+
+/** Whether one of these functions made it. Other libraries take a schedule as the learning rate, so it is an easy slip. */
+export const isSchedule = (given: object): boolean => schedules.has(given);
+
+function noted(schedule: Schedule): Schedule {
+  schedules.add(schedule);
+  return schedule;
+}
+
 /** `left` goes from 1 to 0 as the progress goes from 0 to 1. */
 function decay(op: string, steps: number, options: DecayOptions, left: (progress: Value) => Value): Schedule {
   checkOptions(op, options, ['floor']);
   const { floor = 0 } = options;
   checkBounds(op, 'a whole number, one or more', { steps });
   checkBounds(op, 'zero or more', { floor });
-  return (step) =>
-    recordOn(op, step, (taken) => core.add(core.mul(left(core.minimum(core.div(taken, steps), 1)), 1 - floor), floor));
+  return noted((step) =>
+    recordOn(op, step, (taken) => core.add(core.mul(left(core.minimum(core.div(taken, steps), 1)), 1 - floor), floor)),
+  );
 }
 
 /** Falls from 1 over `steps` steps, along half a cosine. */
@@ -44,7 +55,7 @@ export function stepDecay(steps: number, factor = 0.1): Schedule {
   checkBounds('stepDecay', 'a whole number, one or more', { steps });
   checkBounds('stepDecay', 'zero or more', { factor });
   const periods = (taken: Value): Value => core.cast(core.div(core.cast(taken, 'int64'), steps), taken.dtype);
-  return (step) => recordOn('stepDecay', step, (taken) => core.pow(factor, periods(taken)));
+  return noted((step) => recordOn('stepDecay', step, (taken) => core.pow(factor, periods(taken))));
 }
 
 /**
@@ -57,6 +68,7 @@ export function warmup(steps: number, after?: Schedule): Schedule {
   checkBounds('warmup', 'a whole number, zero or more', { steps });
   if (after !== undefined && typeof after !== 'function')
     invalid('warmup', `it takes a schedule, not ${kindOf(after)}`);
-  return (step) =>
-    innerScope(() => where(less(step, steps), div(add(step, 1), steps), after?.(maximum(sub(step, steps), 0)) ?? 1));
+  return noted((step) =>
+    innerScope(() => where(less(step, steps), div(add(step, 1), steps), after?.(maximum(sub(step, steps), 0)) ?? 1)),
+  );
 }

@@ -1,7 +1,8 @@
 import { add, checkOptions, invalid, literal, momentumUpdate, mul, sgdUpdate } from '@sinter/core';
 import { checkFlags } from '../arguments.js';
 import { checkBounds } from '../bounds.js';
-import { Optimizer, type OptimizerOptions, type Rule, type Trainable } from './optimizer.js';
+import type { Trainable } from './named.js';
+import { Optimizer, type OptimizerOptions, type Rule } from './optimizer.js';
 
 /** The options of `SGD`. */
 export interface SGDOptions extends OptimizerOptions {

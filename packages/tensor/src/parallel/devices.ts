@@ -1,35 +1,21 @@
 import { type DType, invalid, kindOf } from '@sinter/core';
-import { type DeviceName, type Runtime, runtimeNamed, unnest, withDevice } from '@sinter/runtime';
+import { type DeviceName, runtimeNamed, unnest, withDevice } from '@sinter/runtime';
+import { convertVariables } from '../nn/conversion.js';
 import { Module } from '../nn/module.js';
 import { cast } from '../ops/elementwise.js';
 import { checkSynchronous, innerScope } from '../scope.js';
 import type { Tensor } from '../tensor.js';
-import type { Variable } from '../variable.js';
+import type { Plain } from '../tree.js';
 import { FACE } from './face.js';
 import { isDtype, moved } from './moves.js';
 
-/** Tensors in arrays and plain objects, with a plain tensor in place of each variable. */
-export type Plain<Tree> = Tree extends Tensor
-  ? Tensor
-  : Tree extends object
-    ? { -readonly [Name in keyof Tree]: Plain<Tree[Name]> }
-    : Tree;
-
-/** All are copied before any is rebound, so that a module is never left on two devices for want of memory. */
-function relocate(variables: readonly Variable[], target: Runtime): void {
-  innerScope(() => {
-    const copies = variables.map((variable) => moved(variable, target));
-    for (const [i, variable] of variables.entries()) variable.relocate(copies[i]);
-  });
-}
-
 /**
- * Moves a module's variables to a device, and returns the module. Do it before making its optimiser.
+ * As the module's own `to`.
  *
  * @example
  * sn.to(model.head, 'cuda:1');
  */
-export function to<Moved extends Module>(module: Moved, device: DeviceName): Moved;
+export function to<Moved extends Module>(module: Moved, target: DeviceName | DType): Moved;
 /**
  * Copies a tensor, or tensors nested in arrays and plain objects, to a device or a dtype. Gradients flow back across
  * the copy. Between GPUs, the host waits for nothing.
@@ -40,7 +26,7 @@ export function to<Moved extends Module>(module: Moved, device: DeviceName): Mov
 export function to<Tree extends object>(tensors: Tree, target: DeviceName | DType): Plain<Tree>;
 export function to(given: object, target: DeviceName | DType): unknown {
   if (given instanceof Module) {
-    relocate([...new Set(Object.values(given.state()))], runtimeNamed(target));
+    convertVariables(given.state(), target);
     return given;
   }
   if (typeof given !== 'object' || given === null) invalid('to', `it takes tensors or a module, not ${kindOf(given)}`);

@@ -4,8 +4,8 @@ import { compile } from '../compile.js';
 import { dispose, innerScope } from '../scope.js';
 import { isTaping } from '../tapes.js';
 import { handleOf, Tensor } from '../tensor.js';
+import type { Plain } from '../tree.js';
 import type { Variable } from '../variable.js';
-import type { Plain } from './devices.js';
 import { FACE } from './face.js';
 
 /** A module, an optimiser, or anything else that keeps its state in variables. */

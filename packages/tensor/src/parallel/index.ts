@@ -8,6 +8,6 @@ export {
   type PrefetchOptions,
   type Uploaded,
 } from '@sinter/runtime';
-export { onDevice, type Plain, to } from './devices.js';
+export { onDevice, to } from './devices.js';
 export * as distributed from './distributed.js';
 export { batcher, prefetch } from './throughput.js';

@@ -30,6 +30,17 @@ def recurrent(kind, x, weights, states=None, lengths=None, **options):
     return (y, *final) if isinstance(final, tuple) else (y, final)
 
 
+def parts(z):
+    return z.real, z.imag
+
+
+def ctc(logs, targets, frames, counts, **options):
+    """Each sequence's loss. PyTorch's gradient is only right for normalised scores, so their totals are taken out."""
+    totals = logs.logsumexp(2) * (torch.arange(len(logs))[:, None] < frames)
+    losses = F.ctc_loss(logs.log_softmax(2), targets, frames, counts, reduction="none", **options)
+    return losses - totals.sum(0) * (losses > 0)
+
+
 def tensor_of(given):
     dtype = {"float": torch.float64, "constant": torch.float64, "bool": torch.bool}.get(given["dtype"], torch.int64)
     x = torch.tensor([float(text) for text in given["elements"]]).reshape(given["shape"]).to(dtype)

@@ -404,6 +404,138 @@ const RECURRENT = [
   ],
 ];
 
+const PROMOTIONS = [
+  ['mul', [flags(2, 3), x(3)], 'a * b'],
+  ['add', [x(4), below(9, [4], 'int64')], 'a + b'],
+  ['sub', [below(9, [4]), below(9, [4], 'int64')], 'a - b'],
+  ['mul', [natural(4), 0.5], 'a * 0.5', { gives: 'float32' }],
+  ['less', [natural(7), 3.5], 'a < 3.5'],
+  ['div', [signed(8), natural(8)], 'a / b', { gives: 'float32' }],
+  ['where', [flags(5), below(9, [5]), x(5)], 'torch.where(a, b, c)'],
+  ['concat', [[x(2), flags(3)]], 'torch.cat(inputs)'],
+  ['mean', [flags(2, 7), 1], 'a.double().mean(1)'],
+];
+
+const REARRANGING = [
+  ['pad', [x(2, 4, 3), pairs(0, 0, 3, 1, 1, 2), 'reflect'], "F.pad(a, (1, 2, 3, 1), 'reflect')"],
+  ['pad', [x(2, 3), pairs(0, 0, 5, 1), 'edge'], "F.pad(a, (5, 1), 'replicate')"],
+  ['pad', [x(1, 2, 3, 2), pairs(0, 0, 1, 2, 3, 0, 1, 1), 'circular'], "F.pad(a, (1, 1, 3, 0, 1, 2), 'circular')"],
+  ['roll', [x(3, 5), [-1, 7], [0, -1]], 'a.roll((-1, 7), (0, -1))'],
+  ['roll', [natural(2, 3), 2], 'a.roll(2)'],
+  ['roll', [x(2, 3), 3, 1], 'a.roll(3, 1)'],
+  ['repeatInterleave', [x(2, 3), 2, -2], 'a.repeat_interleave(2, -2)'],
+  ['repeatInterleave', [x(2, 2), [1, 0, 3, 2]], 'a.repeat_interleave(torch.tensor([1, 0, 3, 2]))'],
+  ['narrow', [x(2, 6), 1, -4, 3], 'a.narrow(1, -4, 3)'],
+  ['narrow', [x(2, 6), 1, int32(-4), 3], 'a.narrow(1, b, 3)'],
+  ['narrow', [natural(5, 2), 0, given(3, 'int64'), 2], 'a.narrow(0, b, 2)'],
+  ['sliceScatter', [x(2, 6), x(2, 2), 1, 4], 'a.slice_scatter(b, 1, 4)'],
+  ['sliceScatter', [x(2, 6, 2), x(2, 3, 2), -2, int32(2)], 'a.slice_scatter(b, 1, int(c), int(c) + 3)'],
+];
+
+const resized = (shape, options, more) => ['interpolate', [x(...shape), options], `F.interpolate(a, ${more})`];
+const sampled = (grid, options, more) => [
+  'gridSample',
+  [x(2, 2, 3, 4), grid, options],
+  `F.grid_sample(a, b, ${more})`,
+  ONCE,
+];
+
+const RESAMPLING = [
+  resized([2, 2, 3, 2], { scale: 2 }, 'scale_factor=2'),
+  resized([1, 2, 7], { size: 10 }, '10'),
+  resized([1, 1, 3, 7, 4], { scale: [1.7, 0.6, 1], mode: 'nearest-exact' }, "None, (1.7, 0.6, 1), 'nearest-exact'"),
+  resized([2, 2, 5], { scale: 1.7, mode: 'linear' }, "None, 1.7, 'linear'"),
+  resized([1, 2, 3, 7], { size: [7, 3], mode: 'bilinear' }, "(7, 3), None, 'bilinear'"),
+  resized([1, 2, 3, 4], { size: [1, 9], mode: 'bilinear', alignCorners: true }, "(1, 9), None, 'bilinear', True"),
+  resized([1, 2, 2, 3, 2], { scale: 2, mode: 'trilinear' }, "None, 2, 'trilinear'"),
+  resized([1, 2, 4, 5], { size: [7, 3], mode: 'bicubic' }, "(7, 3), None, 'bicubic'"),
+  [
+    'interpolate',
+    [x(1, 3, 2, 2), { size: 5, mode: 'linear', ...LAST }],
+    "last(F.interpolate(first(a), 5, None, 'bilinear'))",
+  ],
+  sampled(x(2, 3, 5, 2), {}, 'align_corners=False'),
+  sampled(x(2, 3, 5, 2), { padding: 'border', alignCorners: true }, "'bilinear', 'border', True"),
+  sampled(wide(2, 3, 5, 2), { padding: 'reflection' }, "'bilinear', 'reflection', False"),
+  sampled(
+    x(2, 3, 5, 2),
+    { mode: 'nearest', padding: 'reflection', alignCorners: true },
+    "'nearest', 'reflection', True",
+  ),
+  sampled(x(2, 3, 2, 2), { mode: 'bicubic' }, "'bicubic', 'zeros', False"),
+  // On a pixel itself, as an identity transform is.
+  sampled(given([[pairs(-0.25, 0)], [pairs(0.75, 0)]]), {}, 'align_corners=False'),
+  [
+    'gridSample',
+    [x(1, 3, 2, 4, 2), small(1, 2, 2, 3, 3), LAST],
+    'last(F.grid_sample(first(a), b, align_corners=False))',
+    ONCE,
+  ],
+];
+
+const complex = (...shape) => ({ real: x(...shape), imag: x(...shape) });
+const spectrum = (name, more = '', of = 'torch.complex(a, b)') => `parts(torch.fft.${name}(${of}, ${more}))`;
+const framed = (more) => `parts(torch.stft(a, ${more}, return_complex=True))`;
+
+const FOURIER = [
+  ['fft', [x(2, 6)], spectrum('fft', '', 'a')],
+  ['fft', [complex(5, 2), { n: 7, axis: 0, norm: 'ortho' }], spectrum('fft', "7, 0, 'ortho'")],
+  ['fft', [complex(132), { norm: 'forward' }], spectrum('fft', "norm='forward'"), ONCE],
+  ['ifft', [complex(2, 5), { n: 4 }], spectrum('ifft', '4')],
+  ['ifft', [complex(3), { norm: 'forward' }], spectrum('ifft', "norm='forward'")],
+  ['rfft', [x(2, 7)], spectrum('rfft', '', 'a')],
+  ['rfft', [x(131), { norm: 'ortho' }], spectrum('rfft', "norm='ortho'", 'a'), ONCE],
+  ['irfft', [complex(2, 4)], 'torch.fft.irfft(torch.complex(a, b))'],
+  ['irfft', [complex(4, 2), { n: 5, axis: 0, norm: 'ortho' }], "torch.fft.irfft(torch.complex(a, b), 5, 0, 'ortho')"],
+  ['stft', [x(2, 19), 8], framed('8, window=torch.ones(8)')],
+  [
+    'stft',
+    [x(14), 7, { hop: 3, window: given([0.5, 1, 0.75, 0.25], 'constant'), padding: 0, normalized: true }],
+    framed("7, 3, 4, b, True, 'constant', True"),
+  ],
+  [
+    'stft',
+    [x(11), 4, { window: x(4), center: false, onesided: false }],
+    framed('4, window=b, center=False, onesided=False'),
+  ],
+].map(([op, args, expression, options]) => [op, args, expression, { gives: 'wide', ...options }]);
+
+const LABELS = [
+  int32([
+    [1, 2, 2],
+    [3, 1, -1],
+    [0, 0, 0],
+  ]),
+  int32([6, 4, 3]),
+  int32([3, 2, 0]),
+];
+const CTC = { ...LOSS, ...ONCE };
+
+const OTHERS = [
+  ['hannWindow', [7], 'torch.hann_window(7)'],
+  ['hannWindow', [4, { periodic: false }], 'torch.hann_window(4, False)'],
+  ['hannWindow', [1], 'torch.hann_window(1)'],
+  ['normalize', [x(2, 5, 3)], 'F.normalize(a)'],
+  ['normalize', [given(pairs(0, 0, 3, 4)), { epsilon: 0.5 }], 'F.normalize(a, eps=0.5)', ONCE],
+  ...[1, 3, INF].map((p) => ['normalize', [x(4, 3), { p, axis: 0 }], `F.normalize(a, float('${p}'), 0)`]),
+  ['prelu', [x(2, 3, 4), x(3)], 'F.prelu(a, b)'],
+  ['prelu', [given([-2, 0, 1]), x(1)], 'F.prelu(a, b)', ONCE],
+  ['prelu', [x(2, 4, 3), x(3), LAST], 'last(F.prelu(first(a), b))'],
+  ['ctcLoss', [x(6, 3, 4), ...LABELS], '(ctc(a, b, c, d) / d.clamp(1)).mean()', CTC],
+  [
+    'ctcLoss',
+    [x(3, 2, 3), int32(pairs(0, 1, 1, 1)), [3, 2], [2, 2], { blank: 2, zeroInfinity: true, reduction: 'none' }],
+    'ctc(a, b, torch.tensor([3, 2]), torch.tensor([2, 2]), blank=2, zero_infinity=True)',
+    CTC,
+  ],
+  [
+    'ctcLoss',
+    [x(1, 1, 2), int32([[1, 1]]), [1], [2], { reduction: 'sum' }],
+    'F.ctc_loss(a, b, [1], [2])',
+    { ...LOSS, orders: 0 },
+  ],
+];
+
 export const CASES = [
   ...CREATION,
   ...ELEMENTWISE,
@@ -418,4 +550,9 @@ export const CASES = [
   ...LOSSES,
   ...ATTENTION,
   ...RECURRENT,
+  ...PROMOTIONS,
+  ...REARRANGING,
+  ...RESAMPLING,
+  ...FOURIER,
+  ...OTHERS,
 ];
