@@ -1,4 +1,5 @@
-// Trains a 3D U-Net in float16 to find a ball in a noisy volume, where a box of the same brightness distracts it.
+// Trains a 3D U-Net in float16 to find a ball in a noisy volume, where a box of the same brightness distracts it. Then
+// it segments a volume of twice the side, one overlapping window at a time.
 //
 //   node examples/dist/unet3d.js [--steps 300] [--side 32] [--batch 4] [--width 16] [--save FILE]
 
@@ -16,18 +17,19 @@ const { values: flags } = parseArgs({
 });
 const [steps, side, batch, width] = [flags.steps, flags.side, flags.batch, flags.width].map(Number);
 
-/** New volumes [batch, 1, side, side, side], made on the device, and for each voxel whether it is in the ball. */
-function draw(): { volumes: sn.Tensor; inBall: sn.Tensor } {
-  const line = sn.linspace(0, 1, side);
+/** New volumes [count, 1, size, size, size], made on the device, and for each voxel whether it is in the ball. */
+function draw(count: number, size: number): { volumes: sn.Tensor; inBall: sn.Tensor } {
+  // The shapes have the same number of voxels in a volume of any size.
+  const line = sn.arange(size).div(side - 1);
   const offsets = (): sn.Tensor[] =>
     [1, 2, 3].map((axis) => {
-      const centres = sn.random.uniform([batch, 1, 1, 1], { low: 0.2, high: 0.8 });
-      return sn.abs(sn.sub(sn.reshape(line, [1, 1, 1, 1].with(axis, side)), centres));
+      const centres = sn.random.uniform([count, 1, 1, 1], { low: 0.2, high: size / side - 0.2 });
+      return line.reshape([1, 1, 1, 1].with(axis, size)).sub(centres).abs();
     });
-  const inBall = sn.less(sn.sqrt(offsets().map(sn.square).reduce(sn.add)), 0.3);
-  const inBox = sn.less(offsets().reduce(sn.maximum), 0.12);
-  const clean = sn.cast(sn.maximum(inBall, inBox), 'float32');
-  return { volumes: sn.unsqueeze(sn.add(clean, sn.random.normal(clean.shape, { std: 0.5 })), 1), inBall };
+  const inBall = offsets().map(sn.square).reduce(sn.add).sqrt().less(0.3);
+  const inBox = offsets().reduce(sn.maximum).less(0.12);
+  const noise = sn.random.normal(inBall.shape, { std: 0.5 });
+  return { volumes: inBall.logicalOr(inBox).add(noise).unsqueeze(1), inBall };
 }
 
 const convolve = (inputs: number, outputs: number): sn.nn.Layer[] => [
@@ -50,7 +52,7 @@ class UNet3d extends sn.nn.Module {
     const descend = (x: sn.Tensor, level: number): sn.Tensor => {
       if (level === this.down.length) return this.bottom.forward(x);
       const skip = this.down[level].forward(x);
-      const coarse = descend(sn.maxPool3d(skip, 2), level + 1);
+      const coarse = descend(skip.maxPool3d(2), level + 1);
       return this.merge[level].forward(sn.concat([this.up[level].forward(coarse), skip], 1));
     };
     return this.head.forward(descend(volumes, 0));
@@ -63,10 +65,10 @@ const optimizer = new sn.optim.AdamW(model, { learningRate: 5e-3, schedule: sn.o
 const scaler = new sn.optim.LossScaler();
 
 const lossAndGradients = scaler.valueAndGrad((net: UNet3d, { volumes, inBall }: ReturnType<typeof draw>) =>
-  sn.autocast('fp16', () => sn.crossEntropy(net.forward(volumes), sn.cast(inBall, 'int32'))),
+  sn.autocast('fp16', () => net.forward(volumes).crossEntropy(inBall.cast('int32'))),
 );
 const step = sn.compile(() => {
-  const [loss, gradients] = lossAndGradients(model, draw());
+  const [loss, gradients] = lossAndGradients(model, draw(batch, side));
   scaler.step(optimizer, gradients);
   return loss;
 });
@@ -76,10 +78,40 @@ for (let i = 1; i <= steps; i++) {
   if (i === 1 || i === steps || i % 50 === 0) console.log(`step ${i}: loss ${(await loss.item()).toFixed(4)}`);
 }
 
-const dice = await sn.scope(() => {
-  const { volumes, inBall } = draw();
-  const [found, wanted] = [sn.argmax(model.eval().forward(volumes), 1), inBall].map((x) => sn.cast(x, 'float32'));
-  return sn.div(sn.mul(sn.sum(sn.mul(found, wanted)), 2), sn.sum(sn.add(found, wanted))).item();
+/** The stretch of `side` voxels from `corner` on, along each spatial axis. */
+const windowAt = (x: sn.Tensor, corner: sn.Tensor[]): sn.Tensor =>
+  corner.reduce((part, start, i) => part.narrow(2 + i, start, side), x);
+
+/** `x` with `patch` added from `corner` on. */
+function addAt(x: sn.Tensor, patch: sn.Tensor, [start, ...rest]: sn.Tensor[], axis = 2): sn.Tensor {
+  if (!start) return x.add(patch);
+  return x.sliceScatter(addAt(x.narrow(axis, start, side), patch, rest, axis + 1), axis, start);
+}
+
+// The corner is data, so one program serves every window. A window counts most at its centre, where it sees most.
+model.eval();
+const votes = sn.variable(sn.zeros([1, 2, 2 * side, 2 * side, 2 * side]));
+const voteOn = sn.compile((volume: sn.Tensor, corner: sn.Tensor) => {
+  const bell = sn.linspace(-2, 2, side).square().neg().exp();
+  const weights = sn.einsum('i,j,k->ijk', bell, bell, bell);
+  const starts = corner.unstack();
+  const scores = sn.autocast('fp16', () => model.forward(windowAt(volume, starts)));
+  votes.assign(addAt(votes, scores.cast('float32').softmax(1).mul(weights), starts));
 });
-console.log(`Dice score on new volumes: ${dice.toFixed(3)}; steps skipped: ${await scaler.skipped.item()}`);
+
+const dice = (found: sn.Tensor, wanted: sn.Tensor): sn.Tensor =>
+  found.logicalAnd(wanted).sum().mul(2).div(found.sum().add(wanted.sum()));
+
+const small = await sn.scope(() => {
+  const { volumes, inBall } = draw(batch, side);
+  return dice(model.forward(volumes).argmax(1).equal(1), inBall).item();
+});
+console.log(`Dice score on new volumes: ${small.toFixed(3)}; steps skipped: ${await scaler.skipped.item()}`);
+
+const large = sn.scope(() => draw(1, 2 * side));
+const starts = [0, side / 2, side];
+const corners = starts.flatMap((i) => starts.flatMap((j) => starts.map((k) => [i, j, k])));
+for (const corner of corners) sn.scope(() => voteOn(large.volumes, sn.tensor(corner, { dtype: 'int32' })));
+const score = await sn.scope(() => dice(votes.argmax(1).equal(1), large.inBall).item());
+console.log(`Dice score on a larger volume, in ${corners.length} windows: ${score.toFixed(3)}`);
 if (flags.save) await sn.saveSafetensors(flags.save, model.state());

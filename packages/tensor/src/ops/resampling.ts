@@ -80,7 +80,9 @@ export function interpolate(x: Tensor, options: InterpolateOptions): Tensor {
       );
     }
     const image = enter(value);
-    const changes = changesOf(op, image.shape.slice(1, -1), options).filter(({ from, to }) => from !== to);
+    const changes = changesOf(op, image.shape.slice(1, -1), options).filter(
+// As in PyTorch, a scale too small to change a length still moves the elements, unless the mode is linear.
+({ from, to, scale }) => scale !== 1 && (from !== to || !mode.endsWith('linear')));
     if (isNearest) return leave(changes.reduce((y, change) => nearestAlong(y, change, mode !== 'nearest'), image));
     const dtype = core.accumulatorOf(checkFloat(op, image).dtype);
     const scaled = changes.map((change) => ({
@@ -102,6 +104,12 @@ export function interpolate(x: Tensor, options: InterpolateOptions): Tensor {
 }
 
 const SAMPLINGS = { bilinear: 'linear', nearest: 'nearest', bicubic: 'cubic' } as const;
+
+/** Coordinates, mirrored into −1 … 1. */
+function reflected(points: Value): Value {
+  const phase = core.mod(core.add(points, 1), core.literal(4, points.dtype));
+  return core.where(core.lessEqual(core.abs(points), 1), points, core.sub(1, core.abs(core.sub(phase, 2))));
+}
 
 /** The options of `gridSample`. */
 export interface GridSampleOptions {
@@ -136,6 +144,8 @@ export function gridSample(x: Tensor, grid: Tensor, options: GridSampleOptions =
   return record(op, [x, grid], (from) => {
     const [images, points] = [x, grid].map((given) => checkFloat(op, from.tensor(given)));
     if (images.rank !== 4 && images.rank !== 5) invalid(op, `it takes images or volumes, not ${show(images.shape)}`);
-    return leave(core.gridSample(enter(images), core.widen(points), SAMPLINGS[mode], extension, alignCorners));
+    // Which way a tie is rounded depends on the side of the mirror that it is on.
+    const wide = mode === 'nearest' && padding === 'reflection' ? reflected(core.widen(points)) : core.widen(points);
+    return leave(core.gridSample(enter(images), wide, SAMPLINGS[mode], extension, alignCorners));
   });
 }

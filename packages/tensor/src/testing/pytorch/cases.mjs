@@ -443,6 +443,7 @@ const sampled = (grid, options, more) => [
 const RESAMPLING = [
   resized([2, 2, 3, 2], { scale: 2 }, 'scale_factor=2'),
   resized([1, 2, 7], { size: 10 }, '10'),
+  resized([1, 1, 4, 3], { scale: [1.5, 1.25], mode: 'bicubic' }, "None, (1.5, 1.25), 'bicubic'"),
   resized([1, 1, 3, 7, 4], { scale: [1.7, 0.6, 1], mode: 'nearest-exact' }, "None, (1.7, 0.6, 1), 'nearest-exact'"),
   resized([2, 2, 5], { scale: 1.7, mode: 'linear' }, "None, 1.7, 'linear'"),
   resized([1, 2, 3, 7], { size: [7, 3], mode: 'bilinear' }, "(7, 3), None, 'bilinear'"),
@@ -463,6 +464,7 @@ const RESAMPLING = [
     "'nearest', 'reflection', True",
   ),
   sampled(x(2, 3, 2, 2), { mode: 'bicubic' }, "'bicubic', 'zeros', False"),
+  sampled(given([[pairs(1.5, 0)], [pairs(-2, 0.25)]]), { mode: 'nearest', padding: 'reflection' }, "'nearest', 'reflection', False"),
   // On a pixel itself, as an identity transform is.
   sampled(given([[pairs(-0.25, 0)], [pairs(0.75, 0)]]), {}, 'align_corners=False'),
   [
