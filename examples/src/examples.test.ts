@@ -45,6 +45,7 @@ test("the U-Net's loss falls", async () => {
   const [first, last] = lossesIn(output);
   expect(last).toBeLessThan(first);
   expect(output).toMatch(/Dice score on new volumes: 0\.\d+; steps skipped: 0/);
+  expect(output).toMatch(/Dice score on a larger volume, in 27 windows: 0\.\d*[1-9]/);
 });
 
 test('the GPT learns a text by heart, and recites it with one program', async () => {

@@ -86,7 +86,10 @@ function nextBatch(): sn.Tensor {
     [...tokenizer.encode(lines[taken++ % lines.length]), model.config.eos_token_id].slice(0, maxLength + 1),
   );
   const length = Math.max(...rows.map((row) => row.length));
-  return sn.tensor(rows.map((row) => Array.from({ length }, (_, i) => row[i] ?? IGNORED)), { dtype: 'int32' });
+  return sn.tensor(
+    rows.map((row) => Array.from({ length }, (_, i) => row[i] ?? IGNORED)),
+    { dtype: 'int32' },
+  );
 }
 
 for (let i = 1; i <= steps; i++) {
@@ -96,7 +99,13 @@ for (let i = 1; i <= steps; i++) {
 }
 
 const adapter = Object.entries(model.parameters()).map(([name, weight]) => [`base_model.model.${name}`, weight]);
-const config = { peft_type: 'LORA', task_type: 'CAUSAL_LM', r: rank, lora_alpha: SCALE * rank, target_modules: TARGETS };
+const config = {
+  peft_type: 'LORA',
+  task_type: 'CAUSAL_LM',
+  r: rank,
+  lora_alpha: SCALE * rank,
+  target_modules: TARGETS,
+};
 await sn.saveSafetensors(join(flags.save, 'adapter_model.safetensors'), Object.fromEntries(adapter));
 await writeFile(join(flags.save, 'adapter_config.json'), JSON.stringify(config, null, 2));
 console.log(`Saved ${adapter.length} tensors in ${flags.save}.`);

@@ -2,7 +2,7 @@
 
 import type { DType } from '@sinter/core';
 import type { DeviceName } from '@sinter/runtime';
-import { rotary } from './language/rotary.js';
+import { rotary, sample, tokenMask } from './language/index.js';
 import * as ops from './ops/index.js';
 import { to } from './parallel/devices.js';
 import { dropout } from './random/dropout.js';
@@ -32,6 +32,10 @@ interface Others {
   dropout: typeof dropout;
   /** Rotary position embedding of queries or keys. */
   rotary: typeof rotary;
+  /** Draws a token from each row of logits. */
+  sample: typeof sample;
+  /** Which tokens of a vocabulary occur in each row. */
+  tokenMask: typeof tokenMask;
   /** A copy on another device, or in another dtype. Gradients flow back across it. */
   to(x: Tensor, target: DeviceName | DType): Tensor;
 }
@@ -46,7 +50,10 @@ export type Methods = {
 };
 
 const excluded = new Set<string>(NOT_METHODS);
-const TABLE = { ...ops, dropout, rotary, to } satisfies Record<keyof Table, (x: Tensor, ...rest: never[]) => unknown> &
+const TABLE = { ...ops, dropout, rotary, sample, tokenMask, to } satisfies Record<
+  keyof Table,
+  (x: Tensor, ...rest: never[]) => unknown
+> &
   Record<string, unknown>;
 
 for (const [name, op] of Object.entries(TABLE)) {

@@ -1,5 +1,6 @@
 import { checkOptions, invalid, kindOf } from '@sinter/core';
 import { Linear } from './linear.js';
+import { walk } from './members.js';
 import { Module } from './module.js';
 import { type QuantizationOptions, QuantizedLinear } from './quantized-linear.js';
 
@@ -25,13 +26,15 @@ export function quantizeLinears(module: Module, options: QuantizeLinearsOptions 
   const { filter = () => true, ...format } = options;
   if (typeof filter !== 'function') invalid(OP, `the filter must be a function, not ${kindOf(filter)}`);
   const names: string[] = [];
-  const before = Object.values(module.state());
-  module.replaceModules((layer, name) => {
+  const chosen = new Set<object>();
+  walk(module, (layer, name) => {
     // A subclass has a forward of its own.
-    if (!(layer instanceof Linear) || layer.constructor !== Linear || !filter(name)) return undefined;
+    if (layer.constructor !== Linear || !filter(name)) return;
     names.push(name);
-    return QuantizedLinear.from(layer, format);
+    chosen.add(layer);
   });
+  const before = Object.values(module.state());
+  module.replaceModules((layer) => (chosen.has(layer) ? QuantizedLinear.from(layer as Linear, format) : undefined));
   const kept = new Set(Object.values(module.state()));
   for (const old of before) if (!kept.has(old)) old.dispose();
   return names;

@@ -78,7 +78,7 @@ test('a whole module is quantised wherever it holds its layers, and is saved and
   const options = { bits: 8, filter: (name) => name !== 'kept' };
   const [model, tokens] = [new Model(), sn.arange(8)];
   const [exact, old] = [model.forward(tokens), model.again.weight];
-  const names = ['again', 'head', 'body.0', 'parts.list.0', 'parts.map.a', 'parts.set.0'];
+  const names = ['body.0', 'parts.list.0', 'parts.map.a', 'parts.set.0', 'again', 'head'];
   expect(quantizeLinears(model, options)).toEqual(names);
   for (const name of names) expect(model.state()[`${name}.weight`].dtype).toBe('uint8');
   expect([model.again === model.parts.list[0], old.disposed]).toEqual([true, true]);

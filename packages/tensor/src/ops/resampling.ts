@@ -51,7 +51,8 @@ function changesOf(op: string, spatial: readonly number[], { size, scale }: Inte
 
 /** Which element is nearest depends on how its position is rounded, so the arithmetic is PyTorch's, in float32. */
 function nearestAlong(x: Value, { axis, from, to, scale }: AxisChange, isExact: boolean): Value {
-  if (to === from * scale && Number.isInteger(scale)) return core.repeatEach(x, axis, scale);
+  const repeats = Number.isInteger(scale) || (!isExact && (to === from || to === 2 * from));
+  if (repeats) return core.repeatEach(x, axis, to / from);
   const at = core.cast(core.iota(to), 'float32');
   const sources = core.floor(core.mul(isExact ? core.add(at, 0.5) : at, 1 / scale));
   return core.gather(x, core.cast(sources, core.indexTypeFor(from)), axis);
@@ -81,8 +82,9 @@ export function interpolate(x: Tensor, options: InterpolateOptions): Tensor {
     }
     const image = enter(value);
     const changes = changesOf(op, image.shape.slice(1, -1), options).filter(
-// As in PyTorch, a scale too small to change a length still moves the elements, unless the mode is linear.
-({ from, to, scale }) => scale !== 1 && (from !== to || !mode.endsWith('linear')));
+      // As in PyTorch, a scale too small to change a length still moves the elements, in some modes.
+      ({ from, to, scale }) => scale !== 1 && (from !== to || !mode.endsWith('linear')),
+    );
     if (isNearest) return leave(changes.reduce((y, change) => nearestAlong(y, change, mode !== 'nearest'), image));
     const dtype = core.accumulatorOf(checkFloat(op, image).dtype);
     const scaled = changes.map((change) => ({

@@ -464,7 +464,11 @@ const RESAMPLING = [
     "'nearest', 'reflection', True",
   ),
   sampled(x(2, 3, 2, 2), { mode: 'bicubic' }, "'bicubic', 'zeros', False"),
-  sampled(given([[pairs(1.5, 0)], [pairs(-2, 0.25)]]), { mode: 'nearest', padding: 'reflection' }, "'nearest', 'reflection', False"),
+  sampled(
+    given([[pairs(1.5, 0)], [pairs(-2, 0.25)]]),
+    { mode: 'nearest', padding: 'reflection' },
+    "'nearest', 'reflection', False",
+  ),
   // On a pixel itself, as an identity transform is.
   sampled(given([[pairs(-0.25, 0)], [pairs(0.75, 0)]]), {}, 'align_corners=False'),
   [
