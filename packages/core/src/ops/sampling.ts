@@ -81,11 +81,11 @@ function firstLargest(x: Value): Value {
   return min(where(equal(best, max(best, [1], true)), positions, 2 ** 31 - 1), [1]);
 }
 
-/** Where the `k` largest of each row are, largest first. Of equals, the one with the lower id comes first. */
-function placesOfLargest(x: Value, ids: Value, k: number): Value {
+/** The ids of the `k` largest of each row, largest first. Of equals, the lower id comes first. */
+function idsOfLargest(x: Value, ids: Value, k: number): Value {
   const [mine, other] = [expandDims(x, 2), expandDims(x, 1)];
   const ranks = count(or(less(mine, other), and(equal(mine, other), less(expandDims(ids, 1), expandDims(ids, 2)))));
-  return sum(where(equal(expandDims(ranks, 1), expandDims(iota(k), 1)), iota(x.dims[1]), 0), [2]);
+  return sum(where(equal(expandDims(ranks, 1), expandDims(iota(k), 1)), expandDims(ids, 1), 0), [2]);
 }
 
 /** Each row's `k` largest elements and their positions. They lie in the `k` blocks whose own largest are largest. */
@@ -102,7 +102,7 @@ function largest(x: Value, k: number): { scores: Value; tokens: Value } {
     if (dim.atMost(starts.dims[1], k)) continue;
     const elements = size === BLOCK ? padded : gatherAlong(padded, spread(starts, size, 1), 1);
     const best = max(reshape(elements, [rows, -1, size]), [2]);
-    starts = gatherAlong(starts, placesOfLargest(best, starts, k), 1);
+    starts = idsOfLargest(best, starts, k);
   }
   return { scores: gatherAlong(padded, starts, 1), tokens: starts };
 }
