@@ -1,16 +1,15 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { type DType, invalid, precisionOn, SinterError, Value, withPrintableMessage } from '@sinter/core';
+import { type DType, invalid, isOutOfMemory, precisionOn, SinterError, Value, withPrintableMessage } from '@sinter/core';
 import { type OrtModel, type OrtRunOptions, OrtSession, type OrtTensor, type OrtValueInfo } from '@sinter/native';
 import type { GraphPrograms, Profile, Runtime, Settings, TracedGraph } from '@sinter/runtime';
 import { collectingWhenFull } from '@sinter/runtime';
 import type { InferenceSession, OnnxValue, SessionHandler, Tensor } from 'onnxruntime-node';
 import { DeferredOutputs } from './deferred-outputs.js';
 import { dtypeOf, elementsOf, typeNameOf } from './element-types.js';
+import type { Eventually } from './eventually.js';
 import { Executor, type Outcome, type Output, releaseAll } from './executor.js';
 import { Gate } from './gate.js';
-import { type GpuBuffer, gpuBufferOf, holdAs } from './gpu-tensors.js';
 import type { DeviceSession, Explanation, Handler, OnnxRuntime } from './handler.js';
-import { describeTensor } from './host-tensors.js';
 import { labelOf } from './lower/rules.js';
 import {
   checkEngines,
@@ -20,11 +19,12 @@ import {
   sessionOptionsOf,
   severityOf,
 } from './options.js';
-import { type Fetch, OutputReader } from './outputs.js';
+import { OutputReader } from './outputs.js';
 import type { NodeReport } from './placement.js';
+import { Ports, Request } from './ports.js';
 import type { Target } from './programs/lowering.js';
 import { Provider } from './provider.js';
-import { type Want, Wants } from './selection.js';
+import type { Wants } from './selection.js';
 import { type Feed, Shortcut } from './shortcut.js';
 import { hooksAwaiting } from './waiting-hooks.js';
 
@@ -94,16 +94,12 @@ export async function createDeviceHandler(
     const executor = new Executor(session, provider, model, shortcut);
     const stays = outputs.map(({ name }) => locations.stays(name));
     const reader = new OutputReader(ort.Tensor, runtime, outputs, stays);
-    const waits = outputs.map(({ name, type }) => locations.isDeferred(name) && dtypeOf(type) !== 'bfloat16');
-    const deferred = new DeferredOutputs(
-      new Set([...waits.keys()].filter((i) => waits[i])),
-      runtime,
-      executor,
-      shortcut,
-    );
-    if (shortcut) shortcut.anticipate(new Wants(waits.map((waiting) => (waiting ? 'shape' : 'all'))));
+    const waiting = outputs.flatMap(({ name, type }, i) => (locations.isDeferred(name) && dtypeOf(type) !== 'bfloat16' ? i : []));
+    const deferred = new DeferredOutputs(new Set(waiting), runtime, executor, shortcut);
+    const ports = new Ports(runtime, model, deferred.positions);
+    if (shortcut) shortcut.anticipate(ports.usual.wants);
     else provider.anticipate();
-    return new DeviceHandler({ session, provider, model, nodes, executor, reader, deferred, sampling, free });
+    return new DeviceHandler({ session, provider, model, nodes, ports, executor, reader, deferred, sampling, free });
   } catch (error) {
     free();
     throw withPrintableMessage(provider.placement.explainFailure(error));
@@ -115,6 +111,7 @@ interface Loaded {
   readonly provider: Provider;
   readonly model: OrtModel;
   readonly nodes: readonly NodeReport[];
+  readonly ports: Ports;
   readonly reader: OutputReader;
   readonly executor: Executor;
   readonly deferred: DeferredOutputs;
@@ -133,10 +130,6 @@ class DeviceHandler implements Handler, DeviceSession {
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly InferenceSession.ValueMetadata[];
   readonly outputMetadata: readonly InferenceSession.ValueMetadata[];
-  /** For each input, its name in errors and its type. */
-  private readonly ports: readonly { readonly label: string; readonly type: string | undefined }[];
-  /** For each output, the fetch of it into a new tensor. */
-  private readonly plainFetches: ReadonlyMap<string, Fetch>;
   private readonly gate = new Gate(MOST_RUNS);
   private released: Promise<void> | undefined;
 
@@ -145,11 +138,6 @@ class DeviceHandler implements Handler, DeviceSession {
     this.runtime = loaded.provider.runtime;
     this.settings = loaded.provider.target.settings;
     this.samplingPrograms = loaded.sampling;
-    this.ports = inputs.map(({ name, type }) => ({
-      label: `input '${name}'`,
-      type: type === undefined ? type : typeNameOf(type),
-    }));
-    this.plainFetches = new Map(outputs.map(({ name }, position) => [name, { name, position, target: null }]));
     this.inputNames = inputs.map(({ name }) => name);
     this.outputNames = outputs.map(({ name }) => name);
     this.inputMetadata = inputs.map(metadataOf);
@@ -164,18 +152,12 @@ class DeviceHandler implements Handler, DeviceSession {
   ): Promise<SessionHandler.ReturnType> {
     this.checkAlive();
     const runOptions = runOptionsOf(options);
-    const wanted: Fetch[] = [];
-    const each = new Array<Want>(this.outputNames.length).fill('none');
-    for (const name in fetches) {
-      const fetch = this.fetchOf(name, fetches[name]);
-      wanted.push(fetch);
-      each[fetch.position] = !fetch.target && this.loaded.deferred.positions.has(fetch.position) ? 'shape' : 'all';
-    }
-    const given: Feed[] = [];
+    const request = this.loaded.ports.requestOf(fetches);
+    let given: readonly Feed[] = [];
     try {
       // Feeds on the device are held at once, so that the user may dispose of them while the run waits.
-      for (let i = 0; i < this.ports.length; i++) given.push(this.feedOf(i, feeds[this.inputNames[i]]));
-      const result = this.execute(given, new Wants(each), runOptions, (outcome) => this.read(wanted, outcome));
+      given = this.loaded.ports.feedsOf(feeds);
+      const result = this.execute(given, request.wants, runOptions, (outcome) => this.read(request, outcome));
       // A loop of runs that wait for nothing else must still let the event loop turn, and the device is busy by then.
       await Promise.allSettled([result, nextTurn()]);
       return await result;
@@ -187,29 +169,32 @@ class DeviceHandler implements Handler, DeviceSession {
   }
 
   hold(feeds: SessionHandler.FeedsType): Value[] {
-    const held: Value[] = [];
+    const given = this.loaded.ports.feedsOf(feeds);
     try {
-      for (const [i, name] of this.inputNames.entries()) held.push(this.valueOf(this.feedOf(i, feeds[name])));
-      return held;
+      for (const [i, feed] of given.entries()) given[i] = this.valueOf(feed);
+      return given as Value[];
     } catch (error) {
-      releaseAll(this.runtime, held);
-      throw withPrintableMessage(error);
+      releaseAll(this.runtime, given);
+      throw error;
     }
   }
 
-  async queue(inputs: readonly Value[], wants: Wants): Promise<(Value | undefined)[]> {
+  queue(inputs: readonly Value[], wants: Wants): Eventually<readonly (Value | undefined)[]> {
     this.checkAlive();
-    const onDevice = (output: Output | undefined): Value | undefined => output && this.valueOf(output as Feed);
     try {
-      return await this.execute(inputs, wants, DEFAULT_RUN, ({ outputs }) => outputs.map(onDevice));
+      const outputs = this.loaded.executor.runIfReady(inputs, wants);
+      if (outputs) return outputs as readonly (Value | undefined)[];
     } catch (error) {
-      throw withPrintableMessage(error);
+      if (!isOutOfMemory(error)) throw withPrintableMessage(error);
     }
+    const onDevice = (output: Output | undefined): Value | undefined => output && this.valueOf(output as Feed);
+    const queued = this.execute(inputs, wants, DEFAULT_RUN, ({ outputs }) => outputs.map(onDevice));
+    return queued.catch((error) => Promise.reject(withPrintableMessage(error)));
   }
 
   tensorsOf(outputs: readonly (Value | undefined)[]): Promise<Record<string, OnnxValue>> {
-    const fetches = [...this.plainFetches.values()].filter(({ position }) => outputs[position]);
-    return this.read(fetches, { outputs });
+    const { plain } = this.loaded.ports;
+    return this.read(new Request(plain.filter(({ position }) => outputs[position]), plain.length), { outputs });
   }
 
   async warmup(feeds: SessionHandler.FeedsType): Promise<void> {
@@ -268,19 +253,19 @@ class DeviceHandler implements Handler, DeviceSession {
     feeds: readonly Feed[],
     wants: Wants,
     options: OrtRunOptions,
-    take: (outcome: Outcome) => Result | Promise<Result>,
+    take: (outcome: Outcome) => Eventually<Result>,
   ): Promise<Result> {
     const { provider, executor } = this.loaded;
     const run = (): Promise<Result> => executor.run(feeds, wants, options, take);
     return this.gate.run(() => provider.limited(() => collectingWhenFull(this.runtime, run)));
   }
 
-  private read(fetches: readonly Fetch[], outcome: Outcome): Promise<SessionHandler.ReturnType> {
+  private read(request: Request, outcome: Outcome): Promise<SessionHandler.ReturnType> {
     const { provider, reader, deferred } = this.loaded;
     const { outputs } = outcome;
     const isPartial = outputs.some((output) => output && !(output instanceof Value) && 'uncomputed' in output);
     const defer = isPartial ? deferred.tensorsOf(reader.TensorClass, this, outcome) : undefined;
-    return provider.limited(() => reader.readAll(fetches, outputs, defer));
+    return provider.limited(() => reader.readAll(request, outputs, defer));
   }
 
   /** It takes over a value's hold, and uploads anything else. */
@@ -289,31 +274,5 @@ class DeviceHandler implements Handler, DeviceSession {
     const dtype = dtypeOf(tensor.type) as DType;
     const data = elementsOf(tensor.data as ArrayBuffer, dtype);
     return this.loaded.provider.limited(() => this.runtime.fromHost(data, tensor.shape, dtype));
-  }
-
-  private bufferOf(label: string, tensor: OnnxValue): GpuBuffer | undefined {
-    const buffer = gpuBufferOf('run', label, tensor);
-    if (buffer && buffer.runtime !== this.loaded.provider.runtime) {
-      invalid('run', `${label} is on another device than the session: ${buffer.runtime.device.description}`);
-    }
-    return buffer;
-  }
-
-  private fetchOf(name: string, target: OnnxValue | null): Fetch {
-    const plain = this.plainFetches.get(name) as Fetch;
-    if (!target) return plain;
-    const label = `the preallocated output '${name}'`;
-    const buffer = this.bufferOf(label, target);
-    if (!buffer) describeTensor(label, target);
-    return { ...plain, target, buffer };
-  }
-
-  /** A feed that is on the device gets a hold, which the caller releases. */
-  private feedOf(input: number, value: OnnxValue): Feed {
-    const { label, type } = this.ports[input];
-    const buffer = this.bufferOf(label, value);
-    const onHost = buffer ? undefined : describeTensor(label, value);
-    if (type !== undefined && type !== value.type) invalid('run', `${label} must be ${type}, not ${value.type}`);
-    return onHost ?? holdAs(buffer as GpuBuffer, value);
   }
 }

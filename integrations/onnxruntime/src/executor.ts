@@ -2,9 +2,10 @@ import { type DType, narrow, type StepReport, Value } from '@sinter/core';
 import type { OrtFeed, OrtModel, OrtRunOptions, OrtSession, OrtTensor } from '@sinter/native';
 import type { Runtime } from '@sinter/runtime';
 import { dtypeOf, elementsOf, typeCodeOf } from './element-types.js';
+import { after, type Eventually } from './eventually.js';
 import { checkAttached } from './host-tensors.js';
 import type { Partition } from './programs/partition.js';
-import type { Eventually, Provider } from './provider.js';
+import type { Provider } from './provider.js';
 import type { Selection, ShapeOnly, Wants } from './selection.js';
 import type { Feed, Shortcut } from './shortcut.js';
 
@@ -61,23 +62,28 @@ export class Executor {
     }
   }
 
+  /** Queues a direct run and gives its outputs, unless anything would have to be awaited. */
+  runIfReady(inputs: readonly Value[], wants: Wants): Outputs | undefined {
+    const selection = this.shortcut?.selectionFor(inputs, wants);
+    if (!selection?.partition || selection.wants.key !== wants.key) return undefined;
+    const results = this.provider.queueIfReady(selection.partition, selection.operandsOf(inputs));
+    this.latest = selection.partition;
+    return results && selection.outputsOf(this.runtime, inputs, results);
+  }
+
   /** Queues a selection of a route. It is a promise only if something has to be compiled or downloaded first. */
-  direct(selection: Selection, inputs: readonly Value[]): Eventually<Outputs> {
-    const { partition, route } = selection;
+  private direct(selection: Selection, inputs: readonly Value[]): Eventually<Outputs> {
+    const { partition } = selection;
     const finish = (results: readonly Value[]): Outputs => selection.outputsOf(this.runtime, inputs, results);
     if (!partition) return finish([]);
     this.latest = partition;
-    const results = this.provider.queue(
-      partition,
-      route.sources.map((i) => inputs[i]),
-    );
-    return results instanceof Promise ? results.then(finish) : finish(results);
+    return after(this.provider.queue(partition, selection.operandsOf(inputs)), finish);
   }
 
   /** As `direct`, but it blocks to compile, and is not the latest run for `steps`. */
   directNow(selection: Selection, inputs: readonly Value[]): Outputs {
-    const { partition, route } = selection;
-    const operands = route.sources.map((i) => inputs[i]);
+    const { partition } = selection;
+    const operands = selection.operandsOf(inputs);
     return selection.outputsOf(this.runtime, inputs, partition ? this.provider.queueNow(partition, operands) : []);
   }
 

@@ -1,7 +1,7 @@
 // ONNX Runtime's tensors whose location is 'gpu-buffer': each is a hold on a value of the runtime's.
 
 import { invalid, reshape, SinterError, sameShape, show, type Value } from '@sinter/core';
-import { finaliseWith, type Handle, type Runtime, release, Shared } from '@sinter/runtime';
+import { finaliseSoon, type Handle, type Runtime, release, Shared } from '@sinter/runtime';
 import type { OnnxValue, Tensor } from 'onnxruntime-node';
 import type { OnnxRuntime } from './handler.js';
 
@@ -34,14 +34,15 @@ export function gpuTensorOf(TensorClass: typeof Tensor, runtime: Runtime, value:
   const buffer = new GpuBuffer(runtime, value);
   const tensor = TensorClass.fromGpuBuffer(buffer as unknown as Tensor.GpuBufferType, {
     dataType: 'uint8',
-    dims: [...shape],
+    dims: shape.slice(),
     // The constructor turns float16's bits into a Float16Array where Node.js has one.
     download: async () => new TensorClass(dtype, await runtime.readAsync(buffer.value), shape).data as Uint8Array,
     dispose: () => release(buffer),
   });
-  finaliseWith(tensor, buffer);
+  finaliseSoon(tensor, buffer);
   // `fromGpuBuffer` admits only the types that WebGPU has.
-  return Object.assign(tensor, { type: dtype });
+  (tensor as { type: string }).type = dtype;
+  return tensor;
 }
 
 /** The buffer of a tensor that is on the device, or undefined for anything else. `label` names it in errors. */

@@ -4,6 +4,7 @@ import type { Precision, StepReport, Value } from '@sinter/core';
 import type { GraphPrograms, Profile, Runtime, Settings, TracedGraph } from '@sinter/runtime';
 import type * as ort from 'onnxruntime-node';
 import type { NodeReport } from './placement.js';
+import type { Eventually } from './eventually.js';
 import type { Wants } from './selection.js';
 
 /** The parts of onnxruntime-node that Sinter uses. */
@@ -31,7 +32,7 @@ export interface DeviceSession {
   /** Held values of a run's feeds. */
   hold(feeds: ort.SessionHandler.FeedsType): Value[];
   /** Queues a run, and gives held results. The inputs must stay held until it settles. */
-  queue(inputs: readonly Value[], wants: Wants): Promise<(Value | undefined)[]>;
+  queue(inputs: readonly Value[], wants: Wants): Eventually<readonly (Value | undefined)[]>;
   /** The tensors that `run` would give for these results, by name. It releases them. */
   tensorsOf(outputs: readonly (Value | undefined)[]): Promise<Record<string, ort.OnnxValue>>;
 }

@@ -4,19 +4,9 @@ import type { Runtime } from '@sinter/runtime';
 import type { OnnxValue, Tensor } from 'onnxruntime-node';
 import { dtypeOf, elementsOf, typeNameOf } from './element-types.js';
 import { type Output, type Outputs, releaseAll } from './executor.js';
-import { type GpuBuffer, gpuTensorOf } from './gpu-tensors.js';
+import { gpuTensorOf } from './gpu-tensors.js';
 import { describeTensor } from './host-tensors.js';
-
-/** One output that a run asks for. */
-export interface Fetch {
-  readonly name: string;
-  /** Its place among the model's outputs. */
-  readonly position: number;
-  /** The preallocated tensor to fill, if there is one. */
-  readonly target: OnnxValue | null;
-  /** The target's buffer, if it is on the device. */
-  readonly buffer?: GpuBuffer;
-}
+import type { Fetch, Request } from './ports.js';
 
 /** Makes the tensor of an output that has not been computed. */
 type Defer = (position: number, dtype: DType, shape: Shape) => Tensor;
@@ -41,15 +31,15 @@ export class OutputReader {
   ) {}
 
   /** It releases `outputs`. Every download has begun by the time this returns. If one fails, the others are freed. */
-  async readAll(fetches: readonly Fetch[], outputs: Outputs, defer?: Defer): Promise<Record<string, OnnxValue>> {
-    const tensors: Record<string, OnnxValue | undefined> = Object.create(null);
+  async readAll({ fetches, blank }: Request, outputs: Outputs, defer?: Defer): Promise<Record<string, OnnxValue>> {
+    const tensors: Record<string, OnnxValue | undefined> = { ...blank };
     const downloads: Promise<unknown>[] = [];
     for (const fetch of fetches) {
       const { name, position } = fetch;
       try {
         const read = this.read(fetch, outputs[position] as Output, defer);
-        tensors[name] = read instanceof Promise ? undefined : read;
         if (read instanceof Promise) downloads.push(read.then((tensor) => Object.assign(tensors, { [name]: tensor })));
+        else tensors[name] = read;
       } catch (error) {
         downloads.push(Promise.reject(error));
       }

@@ -4,6 +4,7 @@ import type { Runtime } from '@sinter/runtime';
 import { branchesOf } from './branches.js';
 import { claim } from './claim.js';
 import { DeviceTensors } from './device-tensors.js';
+import type { Eventually } from './eventually.js';
 import { withExternalConstants } from './external-constants.js';
 import { Placement } from './placement.js';
 import { Constants } from './programs/constants.js';
@@ -11,7 +12,6 @@ import type { Target } from './programs/lowering.js';
 import { Partition } from './programs/partition.js';
 import { type Compiled, compiledOf, type Fork, type Route, type Sketch, sketchOf, waysThrough } from './routes.js';
 
-export type Eventually<Result> = Result | Promise<Result>;
 
 type Results = { token: number; shape: readonly number[] }[];
 
@@ -78,13 +78,19 @@ export class Provider implements OrtHooks {
 
   /** Runs a partition, and gives held results. It is a promise only if something must be downloaded or compiled first. */
   queue(partition: Partition, inputs: readonly Value[]): Eventually<Value[]> {
-    const { runtime } = this;
+    return this.queueIfReady(partition, inputs) ?? this.queueWhenReady(partition, inputs);
+  }
+
+  /** As `queue`, but it does nothing where that would be a promise. */
+  queueIfReady(partition: Partition, inputs: readonly Value[]): Value[] | undefined {
     const { isHostInput } = partition;
-    const peeked = inputs.map((input, i) => (isHostInput[i] ? runtime.peek(input) : undefined));
-    const isMissing = (i: number): boolean => isHostInput[i] && !peeked[i];
-    if (!inputs.some((_, i) => isMissing(i))) return this.run(partition, inputs, peeked);
-    const fetched = Promise.all(inputs.map(async (input, i) => (isMissing(i) ? runtime.readAsync(input) : peeked[i])));
-    return fetched.then((elements) => this.run(partition, inputs, elements));
+    const elements = new Array<HostArray | undefined>(inputs.length).fill(undefined);
+    for (let i = isHostInput.indexOf(true); i >= 0; i = isHostInput.indexOf(true, i + 1)) {
+      elements[i] = this.runtime.peek(inputs[i]);
+      if (!elements[i]) return undefined;
+    }
+    const call = partition.callOf(inputs, elements);
+    return this.warmups === 0 && partition.find(call) ? this.limited(() => partition.run(call, inputs)) : undefined;
   }
 
   /** As `queue`, but it blocks instead. */
@@ -116,14 +122,11 @@ export class Provider implements OrtHooks {
     this.tensors.clear();
   }
 
-  private run(
-    partition: Partition,
-    inputs: readonly Value[],
-    elements: (HostArray | undefined)[],
-  ): Eventually<Value[]> {
-    const call = partition.callOf(inputs, elements);
-    const queue = (): Value[] => this.limited(() => partition.run(call, inputs));
+  private async queueWhenReady(partition: Partition, inputs: readonly Value[]): Promise<Value[]> {
     const tune = this.warmups > 0;
-    return !tune && partition.find(call) ? queue() : partition.prepare(call, tune).then(queue);
+    const reads = inputs.map((input, i) => (partition.isHostInput[i] ? this.runtime.readAsync(input) : undefined));
+    const call = partition.callOf(inputs, await Promise.all(reads));
+    if (tune || !partition.find(call)) await partition.prepare(call, tune);
+    return this.limited(() => partition.run(call, inputs));
   }
 }

@@ -49,6 +49,8 @@ export class Selection {
   readonly reads: readonly number[];
   /** For each of the model's outputs, its place among the partition's. */
   private readonly places: readonly (number | undefined)[];
+  /** Whether the wanted outputs are the partition's results, each once. */
+  private readonly isPlain: boolean;
 
   constructor(
     readonly route: Route,
@@ -70,13 +72,21 @@ export class Selection {
     this.partition = isWhole ? whole : whole?.variant([...added.values()], outputs);
     const places = new Map(this.partition?.outputs.map((name, i) => [name, i]));
     this.places = names.map((name) => (name === undefined ? undefined : places.get(name)));
+    const wanted = wants.each.filter((want) => want !== 'none');
+    this.isPlain = wanted.length === outputs.length && !wanted.includes('shape');
     const passed = origins.filter((origin, i) => typeof origin === 'number' && wants.each[i] !== 'none') as number[];
     this.reads = [...new Set([...(whole ? sources : []), ...passed])];
   }
 
-  /** The model's outputs, held, from its inputs and from the partition's results, which it releases. */
+  /** The partition's inputs, from the model's. */
+  operandsOf(inputs: readonly Value[]): Value[] {
+    return this.route.sources.map((i) => inputs[i]);
+  }
+
+  /** The model's outputs, held, from its inputs and from the partition's results, which it takes over. */
   outputsOf(runtime: Runtime, inputs: readonly Value[], results: readonly Value[]): (Value | ShapeOnly | undefined)[] {
     const { places, wants } = this;
+    if (this.isPlain) return places.map((place) => (place === undefined ? undefined : results[place]));
     const outputs = this.route.origins.map((origin, i) => {
       if (wants.each[i] === 'none') return undefined;
       if (typeof origin === 'number') return runtime.hold(inputs[origin]);

@@ -10,12 +10,10 @@ export type Feed = Value | OrtTensor<ArrayBufferView>;
 /** Each has programs of its own. Beyond this many, a new choice of outputs gets all of them computed. */
 const MAX_SELECTIONS = 16;
 
-/** Whether a feed has the rank and the fixed sizes that the model declares. */
-function fits(shape: Shape, declared: OrtValueInfo['shape']): boolean {
+/** Whether a feed has the rank and the fixed sizes that the model declares. An open axis is given as −1. */
+function fits(shape: Shape, declared: Shape | undefined): boolean {
   if (!declared) return true;
-  for (let axis = 0; axis < declared.length; axis++) {
-    if (typeof declared[axis] === 'number' && declared[axis] !== shape[axis]) return false;
-  }
+  for (let axis = 0; axis < declared.length; axis++) if (declared[axis] >= 0 && declared[axis] !== shape[axis]) return false;
   return declared.length === shape.length;
 }
 
@@ -25,16 +23,19 @@ function fits(shape: Shape, declared: OrtValueInfo['shape']): boolean {
  */
 export class Shortcut {
   private readonly selections = new Map<Route, Map<string, Selection>>();
+  private readonly declared: readonly (Shape | undefined)[];
 
   constructor(
     private readonly runtime: Runtime,
-    private readonly inputs: readonly OrtValueInfo[],
+    inputs: readonly OrtValueInfo[],
     private readonly ways: Route | Fork,
-  ) {}
+  ) {
+    this.declared = inputs.map(({ shape }) => shape?.map((size) => (typeof size === 'number' ? size : -1)));
+  }
 
   /** `feeds` are in the order of the model's inputs. The selection may give more than is wanted. */
   selectionFor(feeds: readonly Feed[], wants: Wants): Selection | undefined {
-    for (let i = 0; i < feeds.length; i++) if (!fits(feeds[i].shape, this.inputs[i].shape)) return undefined;
+    for (let i = 0; i < feeds.length; i++) if (!fits(feeds[i].shape, this.declared[i])) return undefined;
     let way = this.ways;
     while ('condition' in way) {
       const feed = feeds[way.condition];

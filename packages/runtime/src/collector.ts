@@ -25,6 +25,8 @@ const [MIN_GROWTH, MAX_GROWTH] = [2 ** 22, 2 ** 32];
 /** How many weak references are made before their targets are let go. */
 const MAX_KEPT = 4096;
 
+const YOUNG_MILLISECONDS = 10;
+
 /** How long a finaliser is awaited, in turns of the event loop. */
 const MAX_TURNS = 100;
 
@@ -82,6 +84,7 @@ function endKeeping(): Context {
 }
 
 function collect(account: Account): void {
+  registerYoung();
   new Script('globalThis.gc?.()').runInContext(endKeeping());
   for (const [handle, owner] of watched) if (!owner.deref()) release(handle);
   account.lowest = account.bytes;
@@ -109,12 +112,29 @@ function isDue({ bytes, lowest }: Account, runtime: Runtime): boolean {
   return bytes - lowest > Math.min(runtime.device.budget.room / 2, MAX_GROWTH);
 }
 
+function charge(handle: Handle): void {
+  handle.charge = { account: accountOf(handle.runtime), bytes: Math.max(byteLengthOf(handle.value), MIN_BYTES) };
+  handle.charge.account.bytes += handle.charge.bytes;
+}
+
 /** Releases `handle` in a task after `owner` has become garbage, which `collectingWhenFull` brings about. */
-export function finaliseWith(owner: object, handle: Handle): void {
-  const charge = { account: accountOf(handle.runtime), bytes: Math.max(byteLengthOf(handle.value), MIN_BYTES) };
-  charge.account.bytes += charge.bytes;
-  handle.charge = charge;
+function finaliseWith(owner: object, handle: Handle): void {
+  charge(handle);
   finaliser.register(owner, handle, handle);
+}
+
+/** The owners and handles that `finaliseSoon` has not passed on yet. */
+let young: { readonly owner: object; readonly handle: Handle }[] = [];
+
+function registerYoung(): void {
+  for (const { owner, handle } of young) if (!handle.released) finaliser.register(owner, handle, handle);
+  young = [];
+}
+
+/** As `finaliseWith`, after a moment. A finaliser is costly, and most tensors are disposed of before they would get one. */
+export function finaliseSoon(owner: object, handle: Handle): void {
+  charge(handle);
+  if (young.push({ owner, handle }) === 1) setTimeout(registerYoung, YOUNG_MILLISECONDS).unref();
 }
 
 /**

@@ -1,4 +1,4 @@
-export { collectGarbage, collectingWhenFull, finaliseWith, type Handle, release, watch } from './collector.js';
+export { collectGarbage, collectingWhenFull, finaliseSoon, type Handle, release, watch } from './collector.js';
 export { memory, resetPeakMemory, trim } from './controls.js';
 export { clearAbandoned, draftIn, writeDraft, writerTag } from './files/drafts.js';
 export { linkTargetOf, pathWithin } from './files/paths.js';

@@ -3,6 +3,7 @@
 import type { Value } from '@sinter/core';
 import type { Runtime } from '@sinter/runtime';
 import type { SessionHandler } from 'onnxruntime-node';
+import { after, type Eventually } from '../eventually.js';
 import { releaseAll } from '../executor.js';
 import type { DeviceSession, Handler } from '../handler.js';
 import { type Want, Wants } from '../selection.js';
@@ -95,12 +96,12 @@ export class Decoder {
   }
 
   /** Queues a step on the prompt, or else on `tokens`. It gives the logits of the last position, held. */
-  async step(tokens?: Value): Promise<Value> {
+  step(tokens?: Value): Eventually<Value> {
     if (tokens) this.advance(tokens);
-    const { entries, wants } = this.plan;
-    const outputs = (await this.session.queue(this.inputs, wants)) as Value[];
-    for (const { input, output } of entries) this.replace(input, outputs[output]);
-    return outputs[this.logits];
+    return after(this.session.queue(this.inputs, this.plan.wants), (outputs) => {
+      for (const { input, output } of this.plan.entries) this.replace(input, outputs[output] as Value);
+      return outputs[this.logits] as Value;
+    });
   }
 
   /** The cache as the latest step left it, held, in the places of the model's outputs. */

@@ -48,7 +48,7 @@ async function run({ handler, library, options }: Request, start: Start, rules: 
     keepsCache: config.return_dict_in_generate || givenCache?.update !== undefined,
     take(tokens) {
       for (let row = 0; row < sequences.length; row++) sequences[row].push(tokens[row]);
-      streamer?.put(Array.from(tokens, (token) => [token]));
+      streamer?.put(sequences.map((_, row) => [tokens[row]]));
       return stops(sequences).every(Boolean);
     },
   }).finally(() => {

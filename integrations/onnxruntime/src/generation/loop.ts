@@ -33,10 +33,13 @@ export async function generateTokens(
   sampler: Sampler,
   { maxSteps, keepsCache, take }: LoopOptions,
 ): Promise<(Value | undefined)[]> {
-  async function queue(after?: Value): Promise<Step> {
-    const logits = await decoder.step(after);
+  async function queue(latest?: Value): Promise<Step> {
+    const stepped = decoder.step(latest);
+    const logits = stepped instanceof Promise ? await stepped : stepped;
     try {
-      const tokens = await sampler.next(logits);
+      const compiling = sampler.prepare(logits);
+      if (compiling) await compiling;
+      const tokens = sampler.next(logits);
       const read = runtime.readAsync(tokens) as Promise<BigInt64Array>;
       read.catch(ignore);
       return { tokens, read, cache: keepsCache ? decoder.cache() : [] };
@@ -53,9 +56,9 @@ export async function generateTokens(
       coming = steps < maxSteps ? queue(step.tokens) : undefined;
       coming?.catch(ignore);
       try {
-        // A read that needs no waiting would otherwise never let a timer or a request stop the loop.
-        const [tokens] = await Promise.all([step.read, nextTurn()]);
-        if (take(tokens) || !coming) return step.cache.splice(0);
+        // Only a GPU's reads wait on the event loop, and a timer or a request must be able to stop the loop.
+        if (runtime.device.kind !== 'cuda') await nextTurn();
+        if (take(await step.read) || !coming) return step.cache.splice(0);
       } finally {
         drop(step);
       }

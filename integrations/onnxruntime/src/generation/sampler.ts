@@ -1,5 +1,6 @@
 import { type DType, encode, type HostArray, keyOf, type Shape, type Value } from '@sinter/core';
 import type { Call, GraphPrograms, Runtime, TracedGraph } from '@sinter/runtime';
+import type { Eventually } from '../eventually.js';
 import { releaseAll } from '../executor.js';
 import type { DeviceSession } from '../handler.js';
 import type { GenerationConfig, Sequences } from './library.js';
@@ -33,14 +34,18 @@ export class Sampler {
     this.length = prompt[0].length;
   }
 
-  /** Queues the choice of the next tokens, and gives them held, as [rows, 1]. */
-  async next(logits: Value): Promise<Value> {
-    const { runtime, programs, state, rules, length } = this;
+  /** Compiles the program for such logits, unless it is there. */
+  prepare(logits: Value): Eventually<void> {
     this.call ??= this.begin(logits);
-    const { call } = this;
+    return this.programs.find(this.call) ? undefined : this.programs.prepare(this.call, true);
+  }
+
+  /** Queues the choice of the next tokens, and gives them held, as [rows, 1]. It comes after `prepare`. */
+  next(logits: Value): Value {
+    const { runtime, programs, state, rules, length } = this;
+    const call = this.call as Call<TracedGraph>;
     const { draw, hasOverrides, timestamps, tokenType } = this.form as SamplingForm;
     const [rows, , vocabulary] = logits.shape;
-    if (!programs.find(call)) await programs.prepare(call, true);
     if (draw) this.put('key', Uint32Array.of(this.seed, length), [2], 'uint32');
     const phase = hasOverrides ? rules.phaseAt(length) : undefined;
     if (phase !== this.phase) this.put('overrides', rules.overridesAt(length, vocabulary), [vocabulary], 'float32');
