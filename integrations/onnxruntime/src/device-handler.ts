@@ -1,5 +1,13 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { type DType, invalid, isOutOfMemory, precisionOn, SinterError, Value, withPrintableMessage } from '@sinter/core';
+import {
+  type DType,
+  invalid,
+  isOutOfMemory,
+  precisionOn,
+  SinterError,
+  Value,
+  withPrintableMessage,
+} from '@sinter/core';
 import { type OrtModel, type OrtRunOptions, OrtSession, type OrtTensor, type OrtValueInfo } from '@sinter/native';
 import type { GraphPrograms, Profile, Runtime, Settings, TracedGraph } from '@sinter/runtime';
 import { collectingWhenFull } from '@sinter/runtime';
@@ -94,7 +102,9 @@ export async function createDeviceHandler(
     const executor = new Executor(session, provider, model, shortcut);
     const stays = outputs.map(({ name }) => locations.stays(name));
     const reader = new OutputReader(ort.Tensor, runtime, outputs, stays);
-    const waiting = outputs.flatMap(({ name, type }, i) => (locations.isDeferred(name) && dtypeOf(type) !== 'bfloat16' ? i : []));
+    const waiting = outputs.flatMap(({ name, type }, i) =>
+      locations.isDeferred(name) && dtypeOf(type) !== 'bfloat16' ? i : [],
+    );
     const deferred = new DeferredOutputs(new Set(waiting), runtime, executor, shortcut);
     const ports = new Ports(runtime, model, deferred.positions);
     if (shortcut) shortcut.anticipate(ports.usual.wants);
@@ -194,7 +204,13 @@ class DeviceHandler implements Handler, DeviceSession {
 
   tensorsOf(outputs: readonly (Value | undefined)[]): Promise<Record<string, OnnxValue>> {
     const { plain } = this.loaded.ports;
-    return this.read(new Request(plain.filter(({ position }) => outputs[position]), plain.length), { outputs });
+    return this.read(
+      new Request(
+        plain.filter(({ position }) => outputs[position]),
+        plain.length,
+      ),
+      { outputs },
+    );
   }
 
   async warmup(feeds: SessionHandler.FeedsType): Promise<void> {

@@ -3,8 +3,8 @@
 import type { Precision, StepReport, Value } from '@sinter/core';
 import type { GraphPrograms, Profile, Runtime, Settings, TracedGraph } from '@sinter/runtime';
 import type * as ort from 'onnxruntime-node';
-import type { NodeReport } from './placement.js';
 import type { Eventually } from './eventually.js';
+import type { NodeReport } from './placement.js';
 import type { Wants } from './selection.js';
 
 /** The parts of onnxruntime-node that Sinter uses. */

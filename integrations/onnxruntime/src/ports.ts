@@ -72,7 +72,9 @@ export class Ports {
   requestOf(given: SessionHandler.FetchesType): Request {
     const { plain, deferred } = this;
     if (plain.every(({ name }) => given[name] === null)) return this.usual;
-    const fetches = plain.filter(({ name }) => Object.hasOwn(given, name)).map((fetch) => this.into(fetch, given[fetch.name]));
+    const fetches = plain
+      .filter(({ name }) => Object.hasOwn(given, name))
+      .map((fetch) => this.into(fetch, given[fetch.name]));
     return new Request(fetches, plain.length, deferred);
   }
 

@@ -12,7 +12,6 @@ import type { Target } from './programs/lowering.js';
 import { Partition } from './programs/partition.js';
 import { type Compiled, compiledOf, type Fork, type Route, type Sketch, sketchOf, waysThrough } from './routes.js';
 
-
 type Results = { token: number; shape: readonly number[] }[];
 
 /** The execution provider of one session: it answers what ONNX Runtime asks. */

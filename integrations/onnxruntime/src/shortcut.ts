@@ -13,7 +13,8 @@ const MAX_SELECTIONS = 16;
 /** Whether a feed has the rank and the fixed sizes that the model declares. An open axis is given as −1. */
 function fits(shape: Shape, declared: Shape | undefined): boolean {
   if (!declared) return true;
-  for (let axis = 0; axis < declared.length; axis++) if (declared[axis] >= 0 && declared[axis] !== shape[axis]) return false;
+  for (let axis = 0; axis < declared.length; axis++)
+    if (declared[axis] >= 0 && declared[axis] !== shape[axis]) return false;
   return declared.length === shape.length;
 }
 

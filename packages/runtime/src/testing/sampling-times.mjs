@@ -24,7 +24,9 @@ const logits = encode(
 
 function samplerOn(runtime, options) {
   const sampler = runtime.compile(([x, key]) => [sampleTokens(x, options && { ...options, key })], TYPES);
-  const inputs = [logits, Uint32Array.of(1, 2)].map((data, i) => runtime.fromHost(data, TYPES[i].shape, TYPES[i].dtype));
+  const inputs = [logits, Uint32Array.of(1, 2)].map((data, i) =>
+    runtime.fromHost(data, TYPES[i].shape, TYPES[i].dtype),
+  );
   return { sampler, run: () => sampler.run(inputs)[0] };
 }
 
@@ -41,7 +43,10 @@ for (const [name, options] of Object.entries(CASES)) {
     return (1000 * (performance.now() - start)) / count;
   };
   const time = Math.min(...Array.from({ length: ROUNDS }, () => timeOf(RUNS)));
-  const [[token], [expected]] = [runtime.read(run()), referenceRuntime().read(samplerOn(referenceRuntime(), options).run())];
+  const [[token], [expected]] = [
+    runtime.read(run()),
+    referenceRuntime().read(samplerOn(referenceRuntime(), options).run()),
+  ];
   if (token !== expected) process.exitCode = 1;
   const verdict = token === expected ? 'right' : `WRONG: ${token}, not ${expected}`;
   console.log(`${name}: ${time.toFixed(1)} µs with its launch, ${sampler.explain().length} steps, ${verdict}`);
