@@ -118,8 +118,8 @@ export type Op =
   | ({ readonly kind: 'convFilter' } & Convolution);
 
 export type OpOf<Kind extends Op['kind']> = Extract<Op, { kind: Kind }>;
-/** The primitives that stand for many simple ones. A device may run them whole. */
-export type FusedKind = 'lstm' | 'scores' | 'attend';
+/** The primitives that stand for many simple ones. A device may run them whole, or `attend` only in float16. */
+export type FusedKind = 'lstm' | 'scores' | 'attend' | 'attendInFloat16';
 export type ProductOp = OpOf<'matmul' | 'conv' | 'convData' | 'convFilter'>;
 
 export const isProduct = (op: Op): op is ProductOp =>

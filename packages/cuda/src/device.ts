@@ -81,8 +81,7 @@ export class CudaDevice implements Device {
 
   get fused(): readonly FusedKind[] {
     const { info, versions } = this.context.gpu;
-    // The attention kernel needs TF32 instructions, which came with compute capability 8.0.
-    const attention = info.architecture >= 80 ? (['scores', 'attend'] as const) : [];
+    const attention = ['scores', info.tf32 && info.bf16 ? 'attend' : 'attendInFloat16'] as const;
     return versions.cudnn === undefined ? attention : [...attention, 'lstm'];
   }
 

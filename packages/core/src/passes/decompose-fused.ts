@@ -7,7 +7,7 @@ import { decomposeMatvec } from '../primitives/matvec.js';
 import type { Value } from '../value.js';
 
 /** The primitives that stand for simple ones. Every device runs those that are no `FusedKind`. */
-export type DecomposedKind = FusedKind | 'dequantize' | 'matvec';
+export type DecomposedKind = Exclude<FusedKind, 'attendInFloat16'> | 'dequantize' | 'matvec';
 
 const OPTIONAL: readonly FusedKind[] = ['lstm', 'scores', 'attend'];
 

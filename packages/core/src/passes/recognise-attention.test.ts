@@ -1,6 +1,6 @@
 import { ReferenceDevice } from '@sinter/cpu';
 import { expect, test } from 'vitest';
-import { ATTENTION_CASES } from '../../../cpu/src/testing/attention-cases.js';
+import { ATTENTION_CASES, operands } from '../../../cpu/src/testing/attention-cases.js';
 import { caseOf, checkCase, graphOf, input } from '../../../cpu/src/testing/cases.js';
 import * as s from '../index.js';
 
@@ -28,6 +28,29 @@ test('fp32, and a device without the kernel, keep the products', () => {
   for (const steps of [stepsOf(ATTENTION_CASES[0], 'fp32'), stepsOf(ATTENTION_CASES[0], 'tf32', [])]) {
     expect(steps.filter((ops) => ops === 'matmul')).toHaveLength(2);
   }
+});
+
+test('a device with Tensor Cores for float16 alone fuses only that', () => {
+  const fuses = (dtype, precision) => {
+    const testCase = caseOf('', operands(1, 2, 20, 30, 16, 16, dtype), (q, k, v) => s.attention(q, k, v));
+    return stepsOf(testCase, precision, ['scores', 'attendInFloat16']).join().includes('attend');
+  };
+  expect([fuses('float16', 'fp32'), fuses('float32', 'fp16')]).toEqual([true, true]);
+  expect([fuses('bfloat16', 'fp32'), fuses('float32', 'tf32'), fuses('float32', 'bf16')]).toEqual([
+    false,
+    false,
+    false,
+  ]);
+});
+
+test.each([
+  [8, true],
+  [256, true],
+  [12, false],
+  [264, false],
+])('heads of %i are fused: %s', (depth, expected) => {
+  const testCase = caseOf('', operands(1, 1, 20, 30, depth), (q, k, v) => s.attention(q, k, v));
+  expect(stepsOf(testCase).join().includes('attend')).toBe(expected);
 });
 
 const square = [0, 1, 2].map(() => input([2, 16, 16]));

@@ -1,6 +1,6 @@
 import { isHalf } from '../dtype.js';
 import { behindReshapes, countUses, type Graph, rewrite } from '../graph.js';
-import type { OpOf, Reducer } from '../op.js';
+import type { FusedKind, OpOf, Reducer } from '../op.js';
 import { pointwisePath } from '../primitives/attention.js';
 import type { ElementwiseName } from '../primitives/elementwise.js';
 import { broadcastTo, reshape, transpose } from '../primitives/views.js';
@@ -68,6 +68,7 @@ function matchSoftmax(weights: Value): Softmax | undefined {
 interface Match {
   readonly softmax: Softmax;
   readonly first: Value;
+  readonly precision: OpOf<'attend'>['precision'];
 }
 
 /** The attention that ends in `second`, if nothing else needs any value that is as large as its scores. */
@@ -93,7 +94,9 @@ function matchAttention(second: Value, uses: ReadonlyMap<Value, number>, precisi
   const alone = [...after, ...before.slice(1)].every((value) => uses.get(value) === 1);
   const closed = softmax.parts.every(([value, count]) => uses.get(value) === count);
   const aligned = second.dims[0] === batch && softmax.scores.dims.at(-1) === keys;
-  return tiled && roundsOnly && alone && closed && aligned ? { softmax, first } : undefined;
+  if (!tiled || !roundsOnly || !alone || !closed || !aligned) return undefined;
+  const [own, other] = [first, second].map((matmul) => precisionOf(matmul, precision));
+  return { softmax, first, precision: own === other ? own : 'tf32' };
 }
 
 /** An operand of a product as [batch, rows, columns], transposed if `flip` is true. */
@@ -118,8 +121,8 @@ function precisionOf({ op, dtype }: Value, precision: Precision): OpOf<'attend'>
 }
 
 /** The `attend` that takes the place of the matmul `second`. `copyOf` gives what has taken another value's. */
-function attendFor(second: Value, match: Match, precision: Precision, copyOf: (value: Value) => Value): Value {
-  const { softmax, first } = match;
+function attendFor(second: Value, match: Match, copyOf: (value: Value) => Value): Value {
+  const { softmax, first, precision } = match;
   const [batch, rows, width] = second.dims;
   const given = copyOf(softmax.scores);
   const range = keyRangeOf(given);
@@ -133,11 +136,10 @@ function attendFor(second: Value, match: Match, precision: Precision, copyOf: (v
     matricesOf(second.inputs[1], batch, (second.op as OpOf<'matmul'>).transposeB),
     ...extras.map((name) => rowsAs(offered[name] as Value, given.dims, first.dims)),
   ];
-  const [before, after] = [first, second].map((matmul) => precisionOf(matmul, precision));
   const op = {
     kind: 'attend',
     zeroRows: softmax.zeroRows,
-    precision: before === after ? before : 'tf32',
+    precision,
     extras,
   } as const;
   const length = given.dims.at(-2) ?? rows;
@@ -148,17 +150,23 @@ function attendFor(second: Value, match: Match, precision: Precision, copyOf: (v
 
 /**
  * Finds softmax(f(Q · Kᵀ)) · V, for any elementwise f and with or without a sink, and writes it with `scores` and
- * `attend`.
+ * `attend`, if those are among what the device runs `whole`.
  */
-export function recogniseAttention(graph: Graph, precision: Precision): Graph {
+export function recogniseAttention(graph: Graph, precision: Precision, whole: readonly FusedKind[]): Graph {
+  if (whole.length === 0) return graph;
   const uses = countUses(graph);
-  const matches = new Map([...uses.keys()].map((value) => [value, matchAttention(value, uses, precision)]));
+  const matchOf = (value: Value): Match | undefined => {
+    const match = matchAttention(value, uses, precision);
+    const runs = whole.includes('attend') || (match?.precision === 'fp16' && whole.includes('attendInFloat16'));
+    return runs ? match : undefined;
+  };
+  const matches = new Map([...uses.keys()].map((value) => [value, matchOf(value)]));
   const firsts = new Set([...matches.values()].map((match) => match?.first));
   const copies = new Map<Value, Value>();
   const replace = (value: Value, original: Value): Value => {
     const { op, inputs, dims, dtype } = value;
     const match = matches.get(original);
-    if (match) return attendFor(value, match, precision, (old) => copies.get(old) ?? old);
+    if (match) return attendFor(value, match, (old) => copies.get(old) ?? old);
     if (op.kind === 'transpose') return withHeadsInside(value, op);
     if (op.kind !== 'matmul' || !firsts.has(original)) return value;
     const operands = [matricesOf(inputs[0], dims[0], op.transposeA), matricesOf(inputs[1], dims[0], !op.transposeB)];

@@ -109,7 +109,7 @@ const PASSES: readonly Pass[] = [
   },
   { run: (graph, { deterministic }) => (deterministic ? orderScatters(graph) : graph), needs: ['scatter'] },
   {
-    run: (graph, { precision }, { whole }) => (whole.includes('attend') ? recogniseAttention(graph, precision) : graph),
+    run: (graph, { precision }, { whole }) => recogniseAttention(graph, precision, whole),
     needs: ['matmul'],
     fuses: true,
   },

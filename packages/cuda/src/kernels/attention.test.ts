@@ -12,6 +12,7 @@ import { PRELUDE } from './index.js';
 const TOLERANCES = { tf32: 2e-3, fp16: 2e-3, bf16: 1.6e-2 };
 
 const plain = (q, k, v) => s.attention(q, k, v);
+const afterCache = (q, k, v) => s.attention(q, k, v, { causal: true, offset: s.dim.sub(k.dims[2], q.dims[2]) });
 const lengthMajor = (length) => input([length, 2, 1, 32], 'float16', { from: -2, to: 2 });
 const cacheOf = (past, fresh) => s.transpose(s.concat([past, fresh], 0), [1, 2, 0, 3]);
 const IN_A_CACHE = caseOf(
@@ -85,6 +86,40 @@ describe.each(DEVICES)('the attention kernels on the $where', ({ where, open }) 
   test.each(chosen)('$name', ({ step, candidates }) => {
     const tolerance = TOLERANCES[step.body.outputs[0].op.precision];
     for (const candidate of candidates) checkCandidate(device, step, candidate, tolerance);
+  });
+
+  test('the kernels of a general program serve other lengths, with and without a split', () => {
+    const caseAt = (queries, keys) => caseOf('', operands(1, 2, queries, keys, 8, 8, 'float16', 1), afterCache);
+    const env = new s.ShapeEnv();
+    const [queries, keys] = [env.variable('queries', 20), env.variable('keys', 30)];
+    const parameters = [
+      [1, 2, queries, 8],
+      [1, 1, keys, 8],
+      [1, 1, keys, 8],
+    ].map((dims) => s.parameter({ dims, dtype: 'float16' }));
+    const graph = { parameters, outputs: [afterCache(...parameters)] };
+    const { main } = s.complete(s.compileGeneral(graph, env, s.policyOf('tf32'), ['scores', 'attend']));
+    const general = attentionKernels(s.inflate(main.program.steps.at(-1).body), false);
+    const joined = [
+      [2, 3],
+      [3, 530],
+      [257, 260],
+    ].map((sizes) => {
+      const binding = new s.Binding(env, sizes);
+      const kernels = general.kernels.map((kernel) => ({
+        ...kernel,
+        sizes: binding.shapeOf(kernel.sizes),
+        blocks: binding.of(kernel.blocks),
+      }));
+      checkCandidate(
+        device,
+        stepOf(caseAt(...sizes)),
+        { name: `${sizes}`, kernels, scratch: binding.of(general.scratch) },
+        TOLERANCES.fp16,
+      );
+      return kernels[1].blocks > 0;
+    });
+    expect(joined).toEqual([false, true, false]);
   });
 
   test('tiles that no row sees are not read', () => {
