@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
+import { whyBundled } from './bundling.js';
 
 /** The addons that this package builds. */
 export type AddonName = 'sinter_cuda' | 'sinter_ort';
@@ -21,7 +22,7 @@ export function whyNoAddon(): string | undefined {
 
 /** Loads an addon on the first call; Node keeps it for later ones. Nothing is loaded by importing this package. */
 export function loadAddon<T>(name: AddonName): T {
-  const unsupported = whyNoAddon();
+  const unsupported = whyNoAddon() ?? whyBundled();
   if (unsupported) throw new Error(unsupported);
   const path = addonPath(name);
   if (!existsSync(path)) throw new Error(`Sinter's addon is not built (there is no ${path}). ${BUILD}`);

@@ -1,4 +1,5 @@
 export * from './addon.js';
+export { whyBundled } from './bundling.js';
 export * from './collectives.js';
 export * from './cuda.js';
 export * from './cuda-handles.js';

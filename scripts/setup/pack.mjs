@@ -4,6 +4,9 @@ import path from 'node:path';
 import { shippedPackages } from './builds.mjs';
 import { ROOT } from './commands.mjs';
 
+/** The package that is installed under tfjs-node's name. */
+const DROP_IN = path.join(ROOT, 'entries/drop-in');
+
 /**
  * `prepare` is only for git URLs, but npm asks whoever installs a tarball that names it to approve it.
  * @param {string} tarball
@@ -24,10 +27,11 @@ function dropScripts(tarball) {
 /**
  * Packs the root and every shipped package, as they are built now.
  * @param {string} destination
+ * @param {{ rootOnly?: boolean }} [options]
  */
-export function pack(destination) {
+export function pack(destination, { rootOnly } = {}) {
   fs.mkdirSync(destination, { recursive: true });
-  const folders = [ROOT, ...shippedPackages().map(({ folder }) => folder)];
+  const folders = [ROOT, ...(rootOnly ? [] : [...shippedPackages().map(({ folder }) => folder), DROP_IN])];
   const args = ['pack', '--json', '--ignore-scripts', '--pack-destination', destination, ...folders];
   /** @type {{ name: string, filename: string, files: { path: string }[] }[]} */
   const packed = JSON.parse(execFileSync('npm', args, { cwd: ROOT, encoding: 'utf8', maxBuffer: 2 ** 28 }));

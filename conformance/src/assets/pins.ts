@@ -30,6 +30,22 @@ export const PIPER_VOICE: HubFile = {
   sha256: '6f52a751e2349abe7a76735eb09dc1875298c77ea2342ffd2fef79ff81b87f22',
 };
 
+/** The speech model of kokoro-js, whose voices are in that package. Apache-2.0. */
+export const KOKORO_FILES: readonly HubFile[] = (
+  [
+    ['config.json', 44, 'df34b4f930b23447cd4dc410fabfb42eb3f24e803e6c3f97d618fb359380a36f'],
+    ['tokenizer.json', 3497, '77a02c8e164413299b4b4c403b14f8e0e1c1b727db4d46a09d6327b861060a34'],
+    ['tokenizer_config.json', 113, 'be1cb066d6ef6b074b3f15e6a6dd21ac88ff3cdaedf325f0aaed686c70f75d20'],
+    ['onnx/model.onnx', 325_532_232, '8fbea51ea711f2af382e88c833d9e288c6dc82ce5e98421ea61c058ce21a34cb'],
+  ] as const
+).map(([file, bytes, sha256]) => ({
+  repository: 'onnx-community/Kokoro-82M-v1.0-ONNX',
+  revision: '1939ad2a8e416c0acfeecc08a694d14ef25f2231',
+  file,
+  bytes,
+  sha256,
+}));
+
 export const SAMPLE_PHOTO: WheelFile & { readonly credit: string; readonly label: string } = {
   requirement: 'scikit-image==0.25.2',
   python: '3.11',

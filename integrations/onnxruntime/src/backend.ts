@@ -11,6 +11,7 @@ import {
   whyNoGpu,
 } from '@sinter/runtime';
 import type { Backend, InferenceSession } from 'onnxruntime-node';
+import { checkCopies, loadedCopies } from './copies.js';
 import { createCpuHandler } from './cpu-handler.js';
 import { createDeviceHandler } from './device-handler.js';
 import type { Handler, OnnxRuntime } from './handler.js';
@@ -126,6 +127,12 @@ const registered = new WeakSet<OnnxRuntime['registerBackend']>();
  */
 export function register(ort: OnnxRuntime): void {
   if (typeof ort?.registerBackend !== 'function') invalid('register', "it takes the module 'onnxruntime-node'");
+  if (!registered.has(ort.registerBackend)) checkCopies(loadedCopies());
+  addProvider(ort);
+}
+
+/** As `register`, for a copy of onnxruntime-node that is known to be supported. */
+export function addProvider(ort: OnnxRuntime): void {
   if (registered.has(ort.registerBackend)) return;
   // A negative priority keeps it from sessions that name no provider.
   ort.registerBackend('sinter', createBackend(ort), -1);

@@ -127,12 +127,17 @@ export const numbersOnly =
     throw new Error(`${name} does not support ${refused} tensors`);
   };
 
+/** The names that the backend goes by. tfjs keeps kernels under each. */
+export const kernelNamespaces = new Set([BACKEND_NAME]);
+
 export function registerTensorKernel(kernelName: string, kernel: TensorKernel): void {
-  registerKernel({
-    kernelName,
-    backendName: BACKEND_NAME,
-    kernelFunc: ({ inputs, attrs, backend }) => kernel(inputs, attrs as never, backend as SinterBackend),
-  });
+  for (const backendName of kernelNamespaces) {
+    registerKernel({
+      kernelName,
+      backendName,
+      kernelFunc: ({ inputs, attrs, backend }) => kernel(inputs, attrs as never, backend as SinterBackend),
+    });
+  }
 }
 
 /**

@@ -6,7 +6,7 @@ import { sendAfterTidy } from './boundaries.js';
 
 /** tfjs-node's is 3, and no backend of tfjs's own has a higher one. */
 const PRIORITY = 10;
-const TFJS_NODE = 'tensorflow';
+export const TFJS_NODE = 'tensorflow';
 
 const listeners: ((backend: SinterBackend) => void)[] = [];
 

@@ -16,7 +16,8 @@ test('help lists the commands, and each has its own', async () => {
 test.each([
   [[], /Usage/],
   [['docter'], /Did you mean doctor/],
-  [['bench', 'a.onnx', '--shape', 'x=1,-3'], /whole number, 1 or more/],
+  [['bench', 'a.onnx', '--shape', 'x=1,-3'], /whole number, 0 or more/],
+  [['bench', 'a.onnx', '--batch', '8..2'], /MIN\.\.MAX/],
   [['bench', 'a.onnx', '--precision', 'half'], /one of tf32, fp32/],
 ])('%j is a mistake', async (args, message) => {
   expect(await sinter(args)).toMatchObject({ status: 2, stdout: '', stderr: expect.stringMatching(message) });

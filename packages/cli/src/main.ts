@@ -3,6 +3,7 @@
 import { createRequire } from 'node:module';
 import { printable } from '@sinter/core';
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
+import type { Size } from './models/inputs.js';
 import { CommandError, failureOf, type Outcome } from './outcome.js';
 
 const { version } = createRequire(import.meta.url)('../package.json') as { version: string };
@@ -23,9 +24,18 @@ function named<T>(parse: (text: string) => T): (text: string, earlier?: Map<stri
   };
 }
 
-function shape(text: string): number[] {
+/** A number, or a range such as 8..256. */
+function size(least: number): (text: string) => Size {
+  return (text) => {
+    const [min, max = min, ...more] = text.split('..').map(whole(least));
+    if (more.length > 0 || min > max) throw new InvalidArgumentError('A range must be MIN..MAX, such as 8..256.');
+    return min === max ? min : { min, max };
+  };
+}
+
+function shape(text: string): Size[] {
   const sizes = text.trim().replace(/^\[(.*)\]$/, '$1');
-  return sizes === '' ? [] : sizes.split(/[,x×]/i).map(whole(1));
+  return sizes === '' ? [] : sizes.split(/[,x×]/i).map(size(0));
 }
 
 let outcome: Outcome | undefined;
@@ -51,9 +61,19 @@ const DEVICE = ['--device <name>', 'cuda, cuda:N, or cpu for the reference devic
 
 function withModelOptions(made: Command): Command {
   return made
-    .option('--batch <size>', "the size of each input's first axis, where the model leaves it open", whole(1), 1)
-    .option('--dim <name=size>', 'the size of an axis that the model names, such as sequence=128', named(whole(1)))
+    .option(
+      '--batch <size>',
+      "the size of each input's first axis, where the model leaves it open (default: 1)",
+      size(1),
+    )
+    .option('--dim <name=size>', 'the size of an open axis, such as sequence=128 or pixels:2=224', named(size(0)))
     .option('--shape <input=sizes>', "an input's whole shape, such as pixels=1,3,224,224", named(shape))
+    .option(
+      '--input <[name=]file>',
+      'real inputs, from a .npy or .safetensors file',
+      (file, earlier: string[] = []) => [...earlier, file],
+    )
+    .addHelpText('after', '\nA size may be a range, such as 8..256, from which each request draws its own.')
     .option('--precision <name>', 'fp32, tf32, fp16 or bf16 (default: SINTER_PRECISION, or tf32)')
     .option(...DEVICE);
 }
@@ -72,7 +92,7 @@ command('setup', "fetch NVIDIA's libraries to suit the driver", async (given) =>
 
 withModelOptions(
   command('bench <model>', "compare a model.onnx or model.json with its host's CPU path", async (given) =>
-    (await import('./bench.js')).bench(given.args[0], given.opts()),
+    (await import('./bench/bench.js')).bench(given.args[0], given.opts()),
   ),
 ).option('--runs <count>', 'how many runs to time (default: as many as take about two seconds)', whole(1));
 

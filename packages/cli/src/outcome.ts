@@ -14,7 +14,7 @@ export interface Outcome {
 /** A failure of the command's own, which the user can put right. */
 export class CommandError extends Error {
   constructor(
-    readonly code: 'USAGE' | 'MISSING_PACKAGE' | 'BAD_MODEL' | 'DOWNLOAD',
+    readonly code: 'USAGE' | 'MISSING_PACKAGE' | 'BAD_MODEL' | 'BAD_INPUT' | 'DOWNLOAD',
     message: string,
     options?: ErrorOptions,
   ) {

@@ -8,6 +8,7 @@ export type ErrorCode =
   | 'OVERFLOW'
   | 'DISPOSED'
   | 'UNSUPPORTED'
+  | 'HOST_VERSION'
   | 'FALLBACK'
   | 'NO_GPU'
   | 'OUT_OF_MEMORY'

@@ -3,6 +3,7 @@ export { memory, resetPeakMemory, trim } from './controls.js';
 export { clearAbandoned, draftIn, writeDraft, writerTag } from './files/drafts.js';
 export { linkTargetOf, pathWithin } from './files/paths.js';
 export { pin, unpin } from './ledger.js';
+export { logModel, type NodeCounts } from './model-log.js';
 export * from './parallel/index.js';
 export type { Peak } from './peak.js';
 export type { Profile, ProfiledStep, TimedStepReport } from './profile.js';

@@ -36,6 +36,8 @@ export interface Settings extends Policy, DeviceSettings {
   readonly checkRange: boolean;
   /** Lets Sinter run TensorFlow.js's built-in layers and optimisers whole. Without it they run kernel by kernel. */
   readonly helpers: boolean;
+  /** Under sinter/register, prints a line for each model: where it runs, and how many nodes stay on the CPU. */
+  readonly logModels: boolean;
   /** Where compiled kernels and tuning choices are kept. */
   readonly cacheDir: string;
   /** Folders to search first for NVIDIA's libraries, separated as in `PATH`. */
@@ -75,6 +77,7 @@ const GRAMMARS: { readonly [Name in keyof Settings]: Grammar<Settings[Name]> } =
   eager: SWITCH,
   checkRange: SWITCH,
   helpers: SWITCH,
+  logModels: SWITCH,
   nvtx: SWITCH,
   cacheDir: text('a folder'),
   libraryPath: text('a list of folders'),
@@ -92,6 +95,7 @@ const defaults = (variables: NodeJS.ProcessEnv): Settings => ({
   eager: false,
   checkRange: false,
   helpers: true,
+  logModels: false,
   nvtx: false,
   cacheDir: join(variables.XDG_CACHE_HOME || join(homedir(), '.cache'), 'sinter'),
   libraryPath: '',

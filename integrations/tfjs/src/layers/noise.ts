@@ -19,7 +19,7 @@ interface AlphaDropoutLayer extends RateLayer {
 }
 
 /** As in tfjs, a seed gives the same numbers at every call. The key is data, so a new one needs no new program. */
-const keyFor = (context: KernelContext, seed?: number | null): Value =>
+export const keyFor = (context: KernelContext, seed?: number | null): Value =>
   context.data(new Uint32Array(Float64Array.of(seed ?? Math.random()).buffer), [2], 'uint32');
 
 /** 0 with the probability `rate`, and otherwise `kept`. It is made on the device. */

@@ -1,5 +1,6 @@
-import { io as stockIo } from '@tensorflow/tfjs';
+import { io as stockIo, version as stockVersion } from '@tensorflow/tfjs';
 import '../index.js';
+import { registerAlias } from './backend-alias.js';
 import { fileSystem, registerFileScheme } from './files/file-system.js';
 import { decodeBmp, decodeGif, decodeImage, decodeJpeg, decodePng } from './images/decode.js';
 import { encodeJpeg, encodePng } from './images/encode.js';
@@ -9,7 +10,16 @@ import { tensorBoard } from './logs/tensorboard.js';
 import { getMetaGraphsFromSavedModel, getNumOfSavedModels, loadSavedModel } from './saved-model.js';
 
 export * from '@tensorflow/tfjs';
+export {
+  dropout,
+  randomNormal,
+  randomStandardNormal,
+  randomUniform,
+  randomUniformInt,
+  truncatedNormal,
+} from './random.js';
 
+registerAlias();
 registerFileScheme();
 registerProgressBar();
 
@@ -22,6 +32,12 @@ export const io: typeof stockIo & { fileSystem: typeof fileSystem; nodeHTTPReque
   ...stockIo,
   fileSystem,
   nodeHTTPRequest,
+};
+
+/** tfjs's versions, and that of the tfjs-node whose interface this entry has. */
+export const version: typeof stockVersion & { 'tfjs-node': string } = {
+  ...stockVersion,
+  'tfjs-node': stockVersion.tfjs,
 };
 
 /** tfjs-node's `tf.node`: images and TensorBoard. */

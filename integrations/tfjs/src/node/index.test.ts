@@ -1,9 +1,11 @@
 import * as stock from '@tensorflow/tfjs';
 import { expect, test } from 'vitest';
 import byDefault, * as tf from './index.js';
+import * as random from './random.js';
 
 test('has all of tfjs, by name and as the default export, and computes on Sinter', () => {
-  const shared = Object.entries(stock).filter(([name]) => name !== 'default' && name !== 'io');
+  const own = ['default', 'io', 'version', ...Object.keys(random)];
+  const shared = Object.entries(stock).filter(([name]) => !own.includes(name));
   expect(shared.length).toBeGreaterThan(500);
   for (const entry of [{ ...tf }, { ...byDefault }]) {
     expect(shared.filter(([name, value]) => entry[name] !== value)).toEqual([]);

@@ -1,8 +1,8 @@
 // The hosts and their faces are the user's to install, and are loaded only for a model that needs them.
 
-import { existsSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
+import { manifestOf, versionIn } from '@sinter/runtime/packages';
 import { CommandError } from '../outcome.js';
 
 export const HOSTS = {
@@ -11,16 +11,11 @@ export const HOSTS = {
 } as const;
 
 /** The user's project, and then wherever the command is installed. */
-const origins = (): NodeJS.Require[] => [resolve('package.json'), import.meta.url].map(createRequire);
-
-/** A package need not export its manifest, so this looks where Node would. */
-function manifestOf(name: string, from: NodeJS.Require): string | undefined {
-  return (from.resolve.paths(name) ?? []).map((folder) => join(folder, name, 'package.json')).find(existsSync);
-}
+const origins = (): string[] => [resolve('package.json'), import.meta.url];
 
 export function versionOfHost(name: string): string | undefined {
   const [manifest] = origins().flatMap((from) => manifestOf(name, from) ?? []);
-  return manifest && (JSON.parse(readFileSync(manifest, 'utf8')) as { version: string }).version;
+  return manifest && versionIn(manifest);
 }
 
 /** Throws unless both the host and its face are there. Gives what loads the host. */
@@ -36,5 +31,5 @@ export function requireHost({ host, face }: (typeof HOSTS)[keyof typeof HOSTS]):
     const cure = 'Install Sinter in this project, and run `npx sinter` here.';
     throw new CommandError('MISSING_PACKAGE', `this copy of Sinter cannot reach the project's ${host}. ${cure}`);
   }
-  return () => from(host);
+  return () => createRequire(from)(host);
 }

@@ -1,88 +1,156 @@
-// Makes up inputs for a model that says only their types and some of their sizes.
+// Settles the sizes of a model's inputs, from its own shapes, the options and any real inputs.
 
-import { ALL_DTYPES, arrayTypeOf, bytesPer, type DType, encode, isFloat, show, sizeOf } from '@sinter/core';
+import { ALL_DTYPES, bytesPer, type DType, type HostArray, sizeOf } from '@sinter/core';
 import { CommandError, megabytes } from '../outcome.js';
 import type { InputSpec, NamedArray } from './model.js';
 
-export interface Sizes {
-  readonly batch: number;
-  readonly dim?: ReadonlyMap<string, number>;
-  readonly shape?: ReadonlyMap<string, readonly number[]>;
+/** A size that each request draws afresh. Axes that share the object share the draw. */
+export interface Range {
+  readonly min: number;
+  readonly max: number;
 }
 
-export type Input = Omit<NamedArray, 'data'>;
+export type Size = number | Range;
+
+export interface Sizes {
+  readonly batch?: Size;
+  readonly dim?: ReadonlyMap<string, Size>;
+  readonly shape?: ReadonlyMap<string, readonly Size[]>;
+}
+
+export interface Input {
+  readonly name: string;
+  readonly dtype: DType;
+  readonly shape: readonly Size[];
+  /** Present if it was read from a file. */
+  readonly data?: HostArray;
+}
+
+/** The model leaves sizes open that nothing has given. */
+export class MissingSizes extends CommandError {
+  constructor(
+    described: string,
+    readonly options: string,
+  ) {
+    super('USAGE', `${described}: add ${options}, or give real inputs with --input`);
+  }
+}
 
 /** A file of a few bytes can declare an input of any size. */
-const MOST_BYTES = 2e9;
-const CHUNK = 2 ** 16;
+const MAX_BYTES = 2e9;
 
-function usage(message: string): never {
+export function usage(message: string): never {
   throw new CommandError('USAGE', message);
 }
 
-function checkNames(option: string, given: Iterable<string>, known: readonly string[]): void {
+export function checkNames(option: string, given: Iterable<string>, known: readonly string[]): void {
   const list = known.length > 0 ? `it has ${known.join(', ')}` : 'it has none';
   for (const name of given)
     if (!known.includes(name)) usage(`${option} names '${name}', which the model lacks: ${list}`);
 }
 
-function shapeOf({ name, shape: declared }: InputSpec, { batch, dim, shape }: Sizes): readonly number[] {
-  const described = declared ? `[${declared.map((size) => (size === '' ? '?' : size))}]` : 'of unknown rank';
-  const given = shape?.get(name);
-  if (given) {
-    const fits = (size: number | string, axis: number): boolean => typeof size === 'string' || size === given[axis];
-    // ONNX Runtime gives an unknown rank as that of a scalar.
-    if (!declared?.length || (declared.length === given.length && declared.every(fits))) return given;
-    usage(`--shape gives ${show(given)} for the input '${name}', which is ${described}`);
-  }
-  const open = (option = `--shape ${name}=SIZES`): never => usage(`the input '${name}' is ${described}: add ${option}`);
-  return (declared ?? open()).map((size, axis) => {
-    if (typeof size === 'number') return size;
-    return dim?.get(size) ?? (axis === 0 ? batch : open(size ? `--dim ${size}=SIZE` : undefined));
-  });
+export function dtypeOf({ name, dtype }: InputSpec): DType {
+  if (ALL_DTYPES.includes(dtype as DType)) return dtype as DType;
+  throw new CommandError('BAD_MODEL', `the input '${name}' is of type ${dtype}, and only numbers can be given`);
 }
 
-/** Gives every input a whole shape. */
-export function resolveInputs(specs: readonly InputSpec[], sizes: Sizes): Input[] {
-  const axes = specs.flatMap(({ shape = [] }) => shape.filter((size) => typeof size === 'string' && size !== ''));
-  checkNames('--dim', sizes.dim?.keys() ?? [], [...new Set(axes as string[])]);
+const showSize = (size: Size | string): string => (typeof size === 'object' ? `${size.min}..${size.max}` : `${size}`);
+
+const showShape = (shape: readonly (Size | string)[]): string => `[${shape.map(showSize)}]`;
+
+/** An open axis that the model does not name is called after its input and its place, as in `pixels:2`. */
+const axesOf = ({ name, shape }: InputSpec) => shape?.map((size, axis) => (size === '' ? `${name}:${axis}` : size));
+
+function describeShape(spec: InputSpec): string {
+  const axes = axesOf(spec);
+  return axes ? showShape(axes) : 'of unknown rank';
+}
+
+const quoted = (word: string): string => (/^[\w.:/=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+/** The sizes of the open axes by name, as far as `--dim` and the whole shapes give them. */
+function bindAxes(
+  specs: readonly InputSpec[],
+  { dim, shape }: Sizes,
+  real: ReadonlyMap<string, NamedArray>,
+): Map<string, Size> {
+  const bound = new Map(dim);
+  for (const spec of specs) {
+    const { name } = spec;
+    const [axes, array] = [axesOf(spec), real.get(name)];
+    if (array && shape?.has(name)) usage(`both --shape and --input give '${name}'`);
+    const given = array?.shape ?? shape?.get(name);
+    // ONNX Runtime gives an unknown rank as that of a scalar.
+    if (!given || !axes?.length) continue;
+    const problem = `${array ? '--input' : '--shape'} gives ${showShape(given)} for the input '${name}'`;
+    if (axes.length !== given.length || axes.some((size, axis) => typeof size === 'number' && size !== given[axis]))
+      usage(`${problem}, which is ${showShape(axes)}`);
+    for (const [axis, size] of axes.entries()) {
+      if (typeof size === 'number') continue;
+      const asked = dim?.get(size);
+      if (array && asked !== undefined && asked !== given[axis])
+        usage(`${problem}, but --dim gives ${size}=${showSize(asked)}`);
+      if (!bound.has(size)) bound.set(size, given[axis]);
+    }
+  }
+  return bound;
+}
+
+function checkBytes(inputs: readonly Input[]): void {
+  const largest = ({ shape }: Input) => shape.map((size) => (typeof size === 'number' ? size : size.max));
+  const bytes = inputs.reduce((sum, input) => sum + sizeOf(largest(input)) * bytesPer(input.dtype), 0);
+  if (bytes <= MAX_BYTES) return;
+  const problem = `the inputs (${describeInputs(inputs)}) would take ${megabytes(bytes)}`;
+  throw new CommandError('BAD_MODEL', `${problem}, and the most is ${megabytes(MAX_BYTES)}`);
+}
+
+/** Gives every input a whole shape, or asks for all that is missing. */
+export function resolveInputs(specs: readonly InputSpec[], sizes: Sizes, arrays: readonly NamedArray[] = []): Input[] {
+  const open = specs.flatMap((spec) => axesOf(spec)?.filter((size) => typeof size === 'string') ?? []);
+  checkNames('--dim', sizes.dim?.keys() ?? [], [...new Set(open)]);
   checkNames(
     '--shape',
     sizes.shape?.keys() ?? [],
     specs.map(({ name }) => name),
   );
-  const inputs = specs.map((spec) => {
-    const { name, dtype } = spec;
-    if (ALL_DTYPES.includes(dtype as DType)) return { name, dtype: dtype as DType, shape: shapeOf(spec, sizes) };
-    throw new CommandError('BAD_MODEL', `the input '${name}' is of type ${dtype}, and only numbers can be made up`);
+  const real = new Map(arrays.map((array) => [array.name, array]));
+  const bound = bindAxes(specs, sizes, real);
+  const batchOfFiles = specs.flatMap(({ name, shape }) => (shape?.[0] === '' && real.get(name)?.shape[0]) || [])[0];
+  const missing = new Map<string, InputSpec>();
+  const ask = (option: string, value: string, spec: InputSpec): never[] => {
+    if (!missing.has(`${option} ${quoted(value)}`)) missing.set(`${option} ${quoted(value)}`, spec);
+    return [];
+  };
+  const inputs = specs.map((spec): Input => {
+    const { name } = spec;
+    const sizeOfAxis = (size: number | string, axis: number): Size | never[] => {
+      if (typeof size === 'number') return size;
+      const batch = sizes.batch ?? (spec.shape?.[0] === '' ? batchOfFiles : undefined) ?? 1;
+      return bound.get(size) ?? (axis === 0 ? batch : ask('--dim', `${size}=SIZE`, spec));
+    };
+    const shape = () =>
+      sizes.shape?.get(name) ?? axesOf(spec)?.flatMap(sizeOfAxis) ?? ask('--shape', `${name}=SIZES`, spec);
+    return real.get(name) ?? { name, dtype: dtypeOf(spec), shape: shape() };
   });
-  const bytes = inputs.reduce((sum, { dtype, shape }) => sum + sizeOf(shape) * bytesPer(dtype), 0);
-  if (bytes <= MOST_BYTES) return inputs;
-  const problem = `the inputs (${describeInputs(inputs)}) would take ${megabytes(bytes)}`;
-  throw new CommandError('BAD_MODEL', `${problem}, and the most is ${megabytes(MOST_BYTES)}`);
+  if (missing.size > 0) {
+    const described = [...new Set(missing.values())].map((spec) => `'${spec.name}' is ${describeShape(spec)}`);
+    throw new MissingSizes(`the input ${described.join(', ')}`, [...missing.keys()].join(' '));
+  }
+  checkBytes(inputs);
+  return inputs;
 }
+
+export const hasRanges = (inputs: readonly Input[]): boolean =>
+  inputs.some(({ shape }) => shape.some((size) => typeof size === 'object'));
+
+/** As they are shown under `--json`. */
+export const withoutData = (inputs: readonly Input[]) =>
+  inputs.map(({ data, ...input }) => ({ ...input, fromFile: data !== undefined }));
+
+export const describeSpecs = (specs: readonly InputSpec[]): string =>
+  specs.map((spec) => `${spec.name}: ${spec.dtype}${spec.shape ? '' : ' '}${describeShape(spec)}`).join(', ') || 'none';
 
 export const describeInputs = (inputs: readonly Input[]): string =>
-  inputs.map(({ name, dtype, shape }) => `${name}: ${dtype}${show(shape)}`).join(', ') || 'none';
-
-/**
- * Floats are uniform in [0, 1), as pixels are. Integers are 0 or 1, which any table has rows for, but bytes take their
- * whole range. A mask lets everything through.
- */
-export function makeInputs(inputs: readonly Input[], seed: number): NamedArray[] {
-  let state = 12345 + 6789 * seed;
-  const uniform = (): number => {
-    state = (state * 48271) % 2147483647;
-    return state / 2147483647;
-  };
-  return inputs.map((input) => {
-    const { name, dtype, shape } = input;
-    const integer = (): number => Math.floor(uniform() * (dtype === 'uint8' ? 256 : 2));
-    const next = /mask/i.test(name) ? () => 1 : isFloat(dtype) ? uniform : integer;
-    const data = new (arrayTypeOf(dtype))(sizeOf(shape));
-    for (let at = 0; at < data.length; at += CHUNK) {
-      data.set(encode(Array.from({ length: Math.min(CHUNK, data.length - at) }, next), dtype) as never, at);
-    }
-    return { ...input, data };
-  });
-}
+  inputs
+    .map(({ name, dtype, shape, data }) => `${name}: ${dtype}${showShape(shape)}${data ? ' from a file' : ''}`)
+    .join(', ') || 'none';

@@ -33,6 +33,8 @@ export interface Model {
   readonly baseline: string;
   readonly run: Run;
   warmup(inputs: readonly NamedArray[]): Promise<void>;
+  /** What `explain` can say without a run, which is all but the steps. */
+  claims(): Placement;
   explain(inputs: readonly NamedArray[]): Promise<Placement>;
   /** Runs the model under the setting `checkRange`, which the caller has turned on. */
   runChecked(inputs: readonly NamedArray[]): Promise<unknown>;

@@ -1,7 +1,7 @@
 import { ALL_DTYPES, type DType, type HostArray } from '@sinter/core';
 import { explain, register, warmup } from '@sinter/onnxruntime';
 import type * as OnnxRuntime from 'onnxruntime-node';
-import type { InputSpec, Model, NamedArray, Run } from './model.js';
+import type { InputSpec, Model, NamedArray, Placement, Run } from './model.js';
 
 type Session = OnnxRuntime.InferenceSession;
 
@@ -44,17 +44,19 @@ export async function openOnnx(path: string, host: unknown): Promise<Model> {
     };
   }
 
+  function claims(): Placement {
+    const { nodes, steps } = explain(session);
+    const onHost = nodes.flatMap(({ provider, ...node }) => (provider === 'cpu' ? [node] : []));
+    return { steps, onHost, notes: [`Sinter runs ${nodes.length - onHost.length} of ${nodes.length} nodes.`] };
+  }
+
   return {
     inputs: session.inputMetadata.map(specOf),
     baseline: "ONNX Runtime's CPU provider",
     run: runOn(session),
     warmup: (inputs) => warmup(session, feedsOf(inputs)),
-    async explain(inputs) {
-      await runOn(session)(inputs);
-      const { nodes, steps } = explain(session);
-      const onHost = nodes.flatMap(({ provider, ...node }) => (provider === 'cpu' ? [node] : []));
-      return { steps, onHost, notes: [`Sinter runs ${nodes.length - onHost.length} of ${nodes.length} nodes.`] };
-    },
+    claims,
+    explain: (inputs) => runOn(session)(inputs).then(claims),
     async runChecked(inputs) {
       const checked = await open('sinter');
       return runOn(checked)(inputs).finally(() => checked.release());

@@ -1,13 +1,22 @@
 import { statSync } from 'node:fs';
 import { extname } from 'node:path';
 import { messageOf, SinterError } from '@sinter/core';
-import { configure, findRuntime, type Runtime, type SettingChanges, settingsWith } from '@sinter/runtime';
+import {
+  configure,
+  findRuntime,
+  type Runtime,
+  type SettingChanges,
+  type Settings,
+  settingsWith,
+} from '@sinter/runtime';
 import { CommandError } from '../outcome.js';
 import { HOSTS, requireHost } from './hosts.js';
-import type { Sizes } from './inputs.js';
+import { readInputs } from './input-files.js';
+import { type Input, resolveInputs, type Sizes } from './inputs.js';
 import type { Model } from './model.js';
 
-export type ModelOptions = Sizes & Pick<SettingChanges, 'device' | 'precision'>;
+export type ModelOptions = Sizes &
+  Pick<SettingChanges, 'device' | 'precision'> & { readonly input?: readonly string[] };
 
 function formatOf(path: string): keyof typeof HOSTS {
   const found = statSync(path, { throwIfNoEntry: false });
@@ -30,15 +39,36 @@ export async function blamingModel<T>(path: string, doing: string, work: () => P
 }
 
 /** With no GPU this fails, where a program would carry on: the host's CPU path is not what was asked about. */
-export async function openModel(path: string, options: ModelOptions): Promise<{ model: Model; runtime: Runtime }> {
+interface Opened {
+  readonly model: Model;
+  readonly runtime: Runtime;
+  /** Why the reference device stands in for a GPU. */
+  readonly noGpu?: string;
+}
+
+/** With no GPU this fails, where a program would carry on: the host's CPU path is not what was asked about. */
+function openDevice(device: Settings['device'], needsGpu: boolean): Omit<Opened, 'model'> {
+  try {
+    return { runtime: findRuntime(configure({ device: device === 'auto' ? 'cuda' : device })) as Runtime };
+  } catch (error) {
+    if (needsGpu || device !== 'auto') throw error;
+    return { runtime: findRuntime(configure({ device: 'cpu' })) as Runtime, noGpu: messageOf(error) };
+  }
+}
+
+export async function openModel(path: string, options: ModelOptions, { needsGpu = true } = {}): Promise<Opened> {
   const { device, precision } = settingsWith({ device: options.device, precision: options.precision });
   const format = formatOf(path);
   const loadHost = requireHost(HOSTS[format]);
-  const runtime = findRuntime(configure({ device: device === 'auto' ? 'cuda' : device, precision })) as Runtime;
+  configure({ precision });
+  const opened = openDevice(device, needsGpu);
   const model = await blamingModel(path, 'loaded', async () =>
     format === 'onnx'
       ? (await import('./onnx.js')).openOnnx(path, loadHost())
-      : (await import('./tfjs.js')).openTfjs(path, runtime),
+      : (await import('./tfjs.js')).openTfjs(path, opened.runtime),
   );
-  return { model, runtime };
+  return { model, ...opened };
 }
+
+export const inputsFor = async ({ inputs }: Model, options: ModelOptions): Promise<Input[]> =>
+  resolveInputs(inputs, options, options.input && (await readInputs(options.input, inputs)));

@@ -2,6 +2,7 @@ import type { DType, HostArray } from '@sinter/core';
 import type { Runtime } from '@sinter/runtime';
 import { explain, warmup } from '@sinter/tfjs';
 import * as tf from '@sinter/tfjs/node';
+import { type GraphNode, hostNodesOf } from '@sinter/tfjs/takeover';
 import type { io } from '@tensorflow/tfjs';
 import type { InputSpec, Model, NamedArray, Placement, Run } from './model.js';
 
@@ -83,6 +84,15 @@ async function explainGraph(runtime: Runtime, run: () => Promise<unknown>): Prom
   };
 }
 
+/** No built-in layer has a kernel that runs on the host. */
+function claimsOf(model: Loaded, { modelTopology }: io.ModelArtifacts): Placement {
+  if (model instanceof tf.LayersModel)
+    return { steps: [], onHost: [], notes: [`Sinter runs all ${model.layers.length} layers.`] };
+  const { node: nodes } = modelTopology as { node: GraphNode[] };
+  const onHost = hostNodesOf(nodes);
+  return { steps: [], onHost, notes: [`Sinter runs ${nodes.length - onHost.length} of ${nodes.length} nodes.`] };
+}
+
 export async function openTfjs(path: string, runtime: Runtime): Promise<Model> {
   const artifacts = await tf.io.fileSystem(path).load();
   const model = await load(artifacts);
@@ -92,6 +102,7 @@ export async function openTfjs(path: string, runtime: Runtime): Promise<Model> {
     baseline: "TensorFlow.js's cpu backend",
     run,
     warmup: (inputs) => warmup(() => run(inputs)),
+    claims: () => claimsOf(model, artifacts),
     explain: async (inputs) =>
       model instanceof tf.LayersModel ? explainLayers(model, inputs) : explainGraph(runtime, () => run(inputs)),
     async runChecked(inputs) {

@@ -19,6 +19,14 @@ export function onnxFile({
   return saved({ 'my model.onnx': edit(model({ inputs: { x: { type: 'float32', dims } }, constants: { w }, nodes })) });
 }
 
+/** `y` is `x` with noise on it, and `r` has none. */
+export function noisyFile() {
+  const nodes = [node('RandomNormalLike', 'x', 'n'), node('Add', ['x', 'n'], 'y'), node('Relu', 'x', 'r')];
+  return saved({
+    'noisy.onnx': model({ inputs: { x: { type: 'float32', dims: ['a', 'b'] } }, nodes, outputs: ['y', 'r'] }),
+  });
+}
+
 const WEIGHTS = Float32Array.from({ length: 16 }, (_, i) => Math.sin(i + 1));
 
 const tfjsFile = (modelTopology, name, weights) =>

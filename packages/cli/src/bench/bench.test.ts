@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
-import { sinter } from './testing/command.js';
-import { mockMachine } from './testing/mock-libraries.js';
-import { graphFile, layersFile, onnxFile } from './testing/models.js';
+import { fileOf, npy } from '../testing/arrays.js';
+import { sinter } from '../testing/command.js';
+import { mockMachine } from '../testing/mock-libraries.js';
+import { graphFile, layersFile, noisyFile, onnxFile } from '../testing/models.js';
 
 test.each([
   ['an ONNX model', () => [onnxFile(), '--dim', 'side=6'], [2, 2, 6, 6], ['Scaler'], 'y'],
@@ -15,6 +16,30 @@ test.each([
     { name, ok: true, error: expect.toSatisfy((error) => error > 1e-6 && error < 1e-2) },
   ]);
   expect([status, json.speedUp]).toEqual([0, json.milliseconds.baseline.median / json.milliseconds.sinter.median]);
+});
+
+test('a range of sizes is served as traffic', async () => {
+  const { status, json } = await sinter(['bench', onnxFile(), '--batch=1..3', '--dim=side=4..9', '--runs=6', '--json']);
+  const timing = { runs: 6, mean: expect.any(Number) };
+  expect([status, json]).toMatchObject([
+    0,
+    { outputs: [{ ok: true }], traffic: { requests: 6 }, milliseconds: { sinter: timing, baseline: timing } },
+  ]);
+  expect(json.speedUp).toBeCloseTo(json.milliseconds.baseline.mean / json.milliseconds.sinter.mean);
+});
+
+test('a model that draws random numbers is compared on a real input', async () => {
+  const x = fileOf('x.npy', npy('<f8', [1, 300], new Float64Array(300).fill(5)));
+  const { status, stdout } = await sinter(['bench', noisyFile(), '--input', x, '--runs=1']);
+  expect([status, stdout]).toEqual([0, expect.stringMatching(/\[1,300\] from a file.*ok: y: random.*ok: r: error/s)]);
+});
+
+test('explain says what is claimed with no GPU, or with sizes missing', async () => {
+  const onHost = [{ op: 'Scaler', reason: expect.any(String) }];
+  const noGpu = await sinter(['explain', onnxFile(), '--json'], { SINTER_DEVICE: 'auto', CUDA_VISIBLE_DEVICES: '' });
+  expect(noGpu).toMatchObject({ status: 0, stderr: '', json: { device: 'none', steps: [], onHost } });
+  const { status, stdout } = await sinter(['explain', onnxFile()]);
+  expect([status, stdout]).toEqual([0, expect.stringMatching(/add --dim side=SIZE.*1 of 2 nodes.*Scaler/s)]);
 });
 
 test('results that differ fail the command', async () => {

@@ -1,6 +1,6 @@
 import { decode, isFloat, type Precision, show } from '@sinter/core';
 import { relativeError, TOLERANCES } from '@sinter/runtime/measure';
-import type { NamedArray } from './models/model.js';
+import type { NamedArray } from '../models/model.js';
 
 export interface Comparison {
   readonly name: string;
@@ -8,6 +8,8 @@ export interface Comparison {
   /** For floats the relative error, and for integers the share that differ. Absent if `detail` says why there is none. */
   readonly error?: number;
   readonly tolerance: number;
+  /** The output is random, so `error` is a distance between samples of it. */
+  readonly random?: true;
   readonly detail: string;
 }
 
@@ -25,7 +27,8 @@ function errorOf(result: NamedArray, reference: NamedArray): number | string {
   const differing = ours.reduce((count, value, i) => count + Number(value !== theirs[i]), 0);
   if (differing === 0) return 0;
   if (!isFloat(result.dtype)) return differing / ours.length;
-  if (theirs.some(Number.isNaN)) return "the host's result holds NaN, so made-up inputs do not suit this model";
+  if (theirs.some(Number.isNaN))
+    return "the host's result holds NaN, so these inputs do not suit this model. --input gives real ones";
   // Masked scores are infinite in both.
   const counts = (_: number, i: number): boolean => Number.isFinite(theirs[i]) || ours[i] !== theirs[i];
   const error = relativeError(ours.filter(counts), theirs.filter(counts));

@@ -1,0 +1,2 @@
+export * from 'sinter/tfjs/node';
+export { default } from 'sinter/tfjs/node';
