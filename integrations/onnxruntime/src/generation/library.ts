@@ -62,25 +62,31 @@ export function basePrototypeOf(model: Model): Model | undefined {
   return base;
 }
 
-/** The file that defines a model's class. A model does not say, but it can be made to call back from there. */
-function fileOf(base: Model): string | undefined {
+/** The file whose code has called `callee`, which is running. */
+export function callerOf(callee: (...args: never[]) => unknown): string | undefined {
   const { prepareStackTrace, stackTraceLimit } = Error;
   const trace: { stack?: NodeJS.CallSite[] } = {};
-  let file: string | null | undefined;
-  function _forward(): void {
-    Error.captureStackTrace(trace, _forward);
-    file = trace.stack?.[0]?.getFileName();
-  }
   Object.assign(Error, { prepareStackTrace: (_: Error, sites: NodeJS.CallSite[]) => sites, stackTraceLimit: 1 });
-  try {
-    Promise.resolve(base.forward.call({ _forward }, {})).catch(() => {});
-  } finally {
-    Object.assign(Error, { prepareStackTrace, stackTraceLimit });
-  }
+  Error.captureStackTrace(trace, callee);
+  const file = trace.stack?.[0]?.getFileName();
+  Object.assign(Error, { prepareStackTrace, stackTraceLimit });
   return file?.startsWith('file:') ? fileURLToPath(file) : (file ?? undefined);
 }
 
-function versionBeside(file: string): string | undefined {
+/** The file that defines a model's class. A model does not say, but it can be made to call back from there. */
+function fileOf(base: Model): string | undefined {
+  let file: string | undefined;
+  function _forward(): void {
+    file = callerOf(_forward);
+  }
+  Promise.resolve(base.forward.call({ _forward }, {})).catch(() => {});
+  return file;
+}
+
+export const loadLibrary = async (file: string): Promise<Library> =>
+  file.endsWith('.cjs') ? createRequire(file)(file) : import(pathToFileURL(file).href);
+
+export function versionBeside(file: string): string | undefined {
   try {
     const { name, version } = JSON.parse(readFileSync(join(dirname(file), '../package.json'), 'utf8'));
     return name === PACKAGE ? String(version) : undefined;
@@ -96,5 +102,5 @@ export function libraryOf(base: Model): (() => Promise<Library>) | string {
   if (!file || !version) return `its version is unknown, as its code is not in the package ${PACKAGE}: is it bundled?`;
   if (!KNOWN_MAJORS.includes(version.split('.')[0]))
     return `it is from ${PACKAGE} ${version}, and Sinter knows versions ${KNOWN_MAJORS.join(' and ')}`;
-  return async () => (file.endsWith('.cjs') ? createRequire(file)(file) : import(pathToFileURL(file).href));
+  return () => loadLibrary(file);
 }

@@ -1,11 +1,17 @@
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { AutoModelForCausalLM, env, Tensor } from '@huggingface/transformers';
 import { configure, findRuntime } from '@sinter/runtime';
 import * as ort from 'onnxruntime-node';
-import { afterEach, expect, test, vi } from 'vitest';
+import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
 import { explain } from '../index.js';
+import { DECODER_CONFIG, decoder } from '../testing/decoder.js';
 import { floats, model, node, onHost } from '../testing/models.js';
 import { takeOverSessions } from './sessions.js';
 
 takeOverSessions(ort);
+configure({ precision: 'fp32' });
 afterEach(() => {
   vi.restoreAllMocks();
   configure({ strict: false, logModels: false });
@@ -82,4 +88,20 @@ test('logModels gives a line for each model', async () => {
     expect.stringMatching(/^sinter: an ONNX model .* runs on .*; 1 of 2 nodes stay on the CPU \(Scaler\)\n$/),
     expect.stringMatching(/own providers: the session opts out\n$/),
   ]);
+});
+
+test("a transformers.js model generates on the device, and gives the stock session's tokens", async () => {
+  const folder = mkdtempSync(join(tmpdir(), 'sinter-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  mkdirSync(join(folder, 'onnx'));
+  writeFileSync(join(folder, 'onnx/model.onnx'), decoder());
+  writeFileSync(join(folder, 'config.json'), JSON.stringify(DECODER_CONFIG));
+  env.allowRemoteModels = false;
+  const load = (options) => AutoModelForCausalLM.from_pretrained(folder, { dtype: 'fp32', session_options: options });
+  const row = (numbers) => new Tensor('int64', BigInt64Array.from(numbers, BigInt), [1, numbers.length]);
+  const generate = async (model) =>
+    (await model.generate({ input_ids: row([3, 14]), attention_mask: row([1, 1]), max_new_tokens: 8 })).tolist();
+  const model = await load({});
+  expect(await generate(model)).toEqual(await generate(await load({ extra: { sinter: 'off' } })));
+  expect(explain(model).generate).toEqual({ loop: 'device' });
 });

@@ -7,8 +7,9 @@ import type { InferenceSession } from 'onnxruntime-node';
 import { addProvider, type ProviderOptions } from '../backend.js';
 import { explain } from '../controls.js';
 import type { OnnxRuntime } from '../handler.js';
-import { CACHE_OUTPUTS } from '../transformers.js';
+import { OUTPUT_OPTIONS } from '../transformers.js';
 import { downloadingFeeds, downloadOnRead } from './readable-tensors.js';
+import { accelerateCallerOf } from './transformers.js';
 
 type Options = InferenceSession.SessionOptions;
 type Create = (...args: unknown[]) => Promise<InferenceSession>;
@@ -47,7 +48,7 @@ function whyLeftAlone(options: Options): string | undefined {
 function providerFor(options: Options): ProviderOptions {
   // Under `auto` the provider would make a CPU session of its own, which is not the one that the program asked for.
   const device = settings().device === 'auto' ? 'cuda' : settings().device;
-  return { name: 'sinter', device, deviceId: firstProviderOf(options).deviceId, keepOnDevice: CACHE_OUTPUTS };
+  return { name: 'sinter', device, deviceId: firstProviderOf(options).deviceId, ...OUTPUT_OPTIONS };
 }
 
 async function createSession(ort: OnnxRuntime, create: Create, args: unknown[]): Promise<InferenceSession> {
@@ -55,8 +56,10 @@ async function createSession(ort: OnnxRuntime, create: Create, args: unknown[]):
   // The options come last, after an ArrayBuffer's offset and length.
   const span = rest.filter((arg) => arg !== undefined && !isOptions(arg));
   const options = rest.find(isOptions) ?? {};
-  const isModel = typeof model === 'string' || ArrayBuffer.isView(model) || types.isAnyArrayBuffer(model);
-  if (!isModel || span.some((arg) => typeof arg !== 'number')) return create(...args);
+  const isWellFormed = types.isAnyArrayBuffer(model)
+    ? span.every((arg) => typeof arg === 'number')
+    : span.length === 0 && (typeof model === 'string' || ArrayBuffer.isView(model));
+  if (!isWellFormed) return create(...args);
   const label = labelOf(model);
 
   async function onSinter(chosen: Options): Promise<InferenceSession> {
@@ -96,5 +99,8 @@ export function takeOverSessions(ort: OnnxRuntime): void {
   addProvider(ort);
   downloadOnRead(ort);
   const create = sessions.create.bind(sessions) as Create;
-  sessions.create = (...args: unknown[]) => createSession(ort, create, args);
+  sessions.create = async function replaced(...args: unknown[]): Promise<InferenceSession> {
+    const [session] = await Promise.all([createSession(ort, create, args), accelerateCallerOf(replaced)]);
+    return session;
+  };
 }

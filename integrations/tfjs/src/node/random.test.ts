@@ -32,13 +32,14 @@ const CALLS = [
 
 test.each(CALLS)("%s draws on the device, from tfjs's distribution", (name, args) => {
   const expected = stock[name](...args, 7);
+  const theirs = sorted(expected);
   const written = vi.spyOn(tf.backend(), 'write');
   const before = tf.memory().numTensors;
   const ours = tf[name](...args);
   expect([ours.dtype, ours.shape, tf.memory().numTensors]).toEqual([expected.dtype, [N], before + 1]);
   expect(written).not.toHaveBeenCalled();
   // Samples of one distribution exceed this about once in 10⁸ tries.
-  expect(gap(sorted(ours), sorted(expected))).toBeLessThan(0.031);
+  expect(gap(sorted(ours), theirs)).toBeLessThan(0.031);
   const { programsCompiled } = stats();
   expect(tf[name](...args).dataSync()).not.toEqual(ours.dataSync());
   expect(stats().programsCompiled).toBe(programsCompiled);
