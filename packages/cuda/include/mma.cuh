@@ -106,17 +106,18 @@ FN void mma(Accumulator& c, const LeftFragment<Tf32>& a, const RightFragment<Tf3
 FN void mma(Accumulator& c, const LeftFragment<Half>& a, const RightFragment<Half>& b) { mma_f16(c, a.at, b.at); }
 FN void mma(Accumulator& c, const LeftFragment<Bfloat>& a, const RightFragment<Bfloat>& b) { mma_bf16(c, a.at, b.at); }
 
-// Rows of chunks in shared memory. Eight rows of one column lie together, in an order that depends on the column, so
-// that neither eight neighbours in a row nor eight in a column share a bank.
+// Rows of an even number of chunks in shared memory. Neighbours in a row are swizzled, so that eight rows of a column
+// share no bank. They stay within their 128 bytes, or else each asynchronous copy would be a request of its own.
 template <class T, int Rows, int Columns>
 struct SharedTile {
   static constexpr int kChunks = Rows * Columns;
+  static constexpr u32 kGroup = Columns % 8 == 0 ? 8 : Columns % 4 == 0 ? 4 : 2;
   Chunk* chunks;
 
-  // `top` is a multiple of 8, and `left` has no bit in common with `column`. Both are meant to be constants.
+  // `top` is a multiple of 8. `left` is a multiple of a power of two that exceeds `column` and divides Columns.
   METHOD Chunk* at(u32 row, u32 column, u32 top = 0, u32 left = 0) const {
-    const u32 own = (row / 8 * Columns + column) * 128 + (row ^ column) % 8 * 16;
-    return (Chunk*)((u8*)chunks + (own ^ left % 8 * 16) + (top / 8 * Columns + left) * 128);
+    const u32 own = (row * Columns + (column ^ row / (8 / kGroup) % kGroup)) * 16;
+    return (Chunk*)((u8*)chunks + (own ^ left % kGroup * 16) + (top * Columns + left / kGroup * kGroup) * 16);
   }
 
   // Shares the chunks among a block's threads, and calls visit(chunk, row, column) for each of this thread's.
