@@ -32,7 +32,8 @@ const folder = positionals[0] ?? (await smolLmFolder());
 const tokenizer = await loadTokenizer(folder);
 const model = await loadLlama(folder, flags.dtype as sn.DType);
 if (flags.bits !== undefined) sn.nn.quantizeLinears(model, { bits: Number(flags.bits) as 4 | 8 });
-const { num_hidden_layers: layers, max_position_embeddings: context, eos_token_id: end } = model.config;
+const { num_hidden_layers: layers, max_position_embeddings: context, eos_token_id } = model.config;
+const ends = [eos_token_id].flat();
 
 /** Adds tokens [1, length] to the cache, and draws the next one as [1, 1]. One program serves every later token. */
 const next = sn.compile((tokens: sn.Tensor, cache: sn.KVCache) => {
@@ -57,7 +58,7 @@ async function* replyTo(prompt: readonly number[]): AsyncGenerator<number> {
     if (left > 1) token = next(drawn, cache);
     const id = await arriving;
     if (left > 1) cached.push(id);
-    if (id === end) break;
+    if (ends.includes(id)) break;
     yield id;
   }
   token.dispose();

@@ -46,6 +46,14 @@ export const KOKORO_FILES: readonly HubFile[] = (
   sha256,
 }));
 
+/** Its sample rate, and the ids of its phonemes. */
+export const PIPER_SETTINGS: HubFile = {
+  ...PIPER_VOICE,
+  file: `${PIPER_VOICE.file}.json`,
+  bytes: 4972,
+  sha256: '141d612cc0a95ed7efc1ca936b845c2364967f2e9217c5dbfcf69fc4d6c65860',
+};
+
 export const SAMPLE_PHOTO: WheelFile & { readonly credit: string; readonly label: string } = {
   requirement: 'scikit-image==0.25.2',
   python: '3.11',

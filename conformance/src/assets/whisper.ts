@@ -10,12 +10,21 @@ const PINS = {
   'onnx/decoder_model_merged.onnx': [118_579_599, 'b81258b0e8acdbedce92eb901d18f1c189b2d6f3d8668261d65117d423f9a5b9'],
 } as const;
 
-export type WhisperFile = keyof typeof PINS;
+/** What only turning sound into text needs. */
+const PROCESSOR_PINS = {
+  'preprocessor_config.json': [339, 'a6a76d28c93edb273669eb9e0b0636a2bddbb1272c3261e47b7ca6dfdbac1b8d'],
+  'tokenizer.json': [2_480_466, '27fc476bfe7f17299480be2273fc0608e4d5a99aba2ab5dec5374b4482d1a566'],
+  'tokenizer_config.json': [282_683, '2a4c4281cf9f51ac6ccc406fdc711a087afe6530f671fa7b80953edc498275ce'],
+} as const;
+
+export type WhisperFile = keyof typeof PINS | keyof typeof PROCESSOR_PINS;
 
 export const WHISPER_NAMES = Object.keys(PINS) as WhisperFile[];
 
+export const WHISPER_PROCESSOR_NAMES = Object.keys(PROCESSOR_PINS) as WhisperFile[];
+
 export function downloadWhisper(file: WhisperFile): Promise<Uint8Array> {
-  const [bytes, sha256] = PINS[file];
+  const [bytes, sha256] = { ...PINS, ...PROCESSOR_PINS }[file];
   const revision = '5332fcc35e32a33b86612b9a57a89be7906102b1';
   return fromHub({ repository: 'Xenova/whisper-tiny', revision, file, bytes, sha256 });
 }

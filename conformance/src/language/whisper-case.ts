@@ -1,6 +1,12 @@
 import type { Assets } from '../assets/assets.js';
 import { refilled } from '../assets/stripping.js';
-import { downloadWhisper, WHISPER_NAMES, WHISPER_SET, type WhisperFile } from '../assets/whisper.js';
+import {
+  downloadWhisper,
+  WHISPER_NAMES,
+  WHISPER_PROCESSOR_NAMES,
+  WHISPER_SET,
+  type WhisperFile,
+} from '../assets/whisper.js';
 import type { Case } from '../cases/case.js';
 import { loadTransformers } from '../faces/transformers.js';
 import { atMost } from '../figure.js';
@@ -20,8 +26,9 @@ export function whisperFolder(assets?: Assets): Promise<string> {
     const bytes = await assets.file(WHISPER_SET, `${WHISPER_SET}/${file}`);
     return file.endsWith('.onnx') ? refilled(bytes) : bytes;
   }
+  const names = assets?.refillsGraphs ? WHISPER_NAMES : [...WHISPER_NAMES, ...WHISPER_PROCESSOR_NAMES];
   return keptFolder(assets?.refillsGraphs ? 'whisper-refilled' : 'whisper', async () =>
-    Object.fromEntries(await Promise.all(WHISPER_NAMES.map(async (file) => [file, await read(file)]))),
+    Object.fromEntries(await Promise.all(names.map(async (file) => [file, await read(file)]))),
   );
 }
 

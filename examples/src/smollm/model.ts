@@ -16,7 +16,9 @@ export interface LlamaConfig {
   readonly rms_norm_eps: number;
   readonly rope_theta: number;
   readonly tie_word_embeddings: boolean;
-  readonly eos_token_id: number;
+  readonly eos_token_id: number | readonly number[];
+  readonly model_type: string;
+  readonly rope_scaling?: object | null;
 }
 
 /** A `Linear`, or what has taken its place, such as a quantised or an adapted one. */
@@ -124,6 +126,8 @@ export const readJson = async <Contents>(folder: string, file: string): Promise<
 /** The model whose `config.json` and `model.safetensors` are in a folder. */
 export async function loadLlama(folder: string, dtype: sn.DType = 'float32'): Promise<Llama> {
   const config = await readJson<LlamaConfig>(folder, 'config.json');
+  if (config.model_type !== 'llama' || config.rope_scaling)
+    throw new Error(`The model in ${folder} is not a Llama with unscaled rotary embeddings.`);
   const tensors = await sn.loadSafetensors(join(folder, 'model.safetensors'));
   // Nothing is awaited between these two lines, so the random first weights are never computed.
   const model = new Llama(config, dtype);
