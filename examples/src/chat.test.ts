@@ -58,7 +58,8 @@ test('each reply is what the whole conversation gives with no cache', async () =
     for (let i = 0; i < TOKENS; i++) tokens.push(sn.scope(greedy).dataSync()[0]);
     expect(new Set(tokens.slice(-TOKENS)).size).toBeGreaterThan(1);
     messages.push({ role: 'assistant', content: tokenizer.decode(tokens.slice(-TOKENS)) });
-    expected += `${messages.at(-1).content}\n`;
+    // One of these replies has a carriage return, which must not reach a terminal.
+    expected += `${messages.at(-1).content.replaceAll('\r', '�')}\n`;
   }
   expect(chat(`${questions.join('\r\n\r\n')}\n`, '--temperature 0 --dtype float32')).toBe(expected);
 });

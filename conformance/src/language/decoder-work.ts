@@ -1,12 +1,12 @@
 // What a process does with a decoder: it is timed first, and checked afterwards.
 
-import { forTransformers } from '@sinter/onnxruntime';
+import { accelerate, forTransformers } from '@sinter/onnxruntime';
 import * as ort from 'onnxruntime-node';
 import { timed } from '../cases/onnx/sessions.js';
 import { loadTransformers } from '../faces/transformers.js';
 import { TOLERANCES } from '../parity.js';
 import { Conversation, rowOf, seededIds } from './conversation.js';
-import { accelerate, type Generated, greedyProblem, placementProblems, timedGenerate, usage } from './generation.js';
+import { type Generated, greedyProblem, loopProblems, placementProblems, timedGenerate, usage } from './generation.js';
 import type { DecoderJob, Findings, StepProfile } from './job.js';
 import { modelIn } from './models/folder.js';
 import { errorAgainstReference, keptPositions } from './reference.js';
@@ -82,7 +82,7 @@ async function withModel({ folder, decoder }: DecoderJob, use: Use): Promise<Fin
   const { result: model, milliseconds: loaded } = await timed(() =>
     AutoModelForCausalLM.from_pretrained(folder, { dtype: decoder.form, session_options: forTransformers() }),
   );
-  const notes = accelerate(model);
+  accelerate(model);
   const generate: Generate = (prompt, tokens) => {
     const input_ids = new Tensor('int64', seededIds(decoder, prompt), [1, prompt]);
     const attention_mask = new Tensor('int64', new BigInt64Array(prompt).fill(1n), [1, prompt]);
@@ -91,7 +91,7 @@ async function withModel({ folder, decoder }: DecoderJob, use: Use): Promise<Fin
   try {
     const session: Session = model.sessions.model;
     const { problems = [], ...findings } = await use(generate, session);
-    return { ...findings, loaded, notes, problems: [...problems, ...placementProblems(session)] };
+    return { ...findings, loaded, problems: [...problems, ...loopProblems(model), ...placementProblems(session)] };
   } finally {
     await model.dispose();
   }

@@ -78,15 +78,11 @@ export function promptsOverPeer({ times }: Findings, peers: readonly PeerResult[
   });
 }
 
-export function encoder({ encoder: alone, times }: Findings, most: number): Figure[] {
-  const head = { unit: 'ms', goal: atMost(most) } as const;
-  return [
-    judged({ ...head, name: 'the encoder and the first token', value: times[0], detail: 'through generate' }),
-    judged({
-      ...head,
-      name: 'the encoder alone',
-      value: alone,
-      detail: 'through session.run, with every output named',
-    }),
-  ];
-}
+export const encoder = ({ encoder: alone, times }: Findings, most: number): Figure =>
+  judged({
+    name: 'the encoder, from host to host',
+    unit: 'ms',
+    value: alone,
+    goal: atMost(most),
+    detail: `within generate, it and the first token took ${ms(times[0])}`,
+  });

@@ -39,10 +39,10 @@ export async function timedGenerate(model: PreTrainedModel, request: object, tok
   return { ...atEnd, times, ids: (output as Tensor).data as BigInt64Array };
 }
 
-export function accelerate(model: PreTrainedModel): string[] {
-  const { accelerate } = sinter as { accelerate?: (model: PreTrainedModel) => unknown };
-  accelerate?.(model);
-  return accelerate ? [] : ['generate is the stock loop'];
+/** Says so if the latest `generate` took the stock loop. */
+export function loopProblems(model: PreTrainedModel): string[] {
+  const { generate } = sinter.explain(model);
+  return generate?.loop === 'device' ? [] : [`generate took the stock loop: ${generate?.reason ?? 'it is not accelerated'}`];
 }
 
 /** Two logits that are each within the tolerance may swap when they are this many tolerances apart. */

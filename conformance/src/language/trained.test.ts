@@ -35,22 +35,22 @@ describe("SmolLM2 gives the stock loop's greedy tokens", () => {
   test.each(FORMS)('%s', { timeout: PATIENCE }, async (form) => {
     const folder = folders[FORMS.indexOf(form)];
     const tokenizer = await AutoTokenizer.from_pretrained(folder);
-    const request = { ...tokenizer('Four score and'), max_new_tokens: 3 };
-    await expectSameText(await bothOf(AutoModelForCausalLM, folder, form), request, tokenizer, /seven years ago$/);
+    const request = { ...tokenizer('The capital of France is'), max_new_tokens: 3 };
+    await expectSameText(await bothOf(AutoModelForCausalLM, folder, form), request, tokenizer, /is Paris\./);
   });
 });
 
 test("Whisper's decoder gives the stock loop's greedy tokens", { timeout: PATIENCE }, async () => {
   const folder = await whisperFolder();
   const featuresOf = await AutoFeatureExtractor.from_pretrained(folder);
-  const { input_features: inputs } = await featuresOf(await spoken('ðə wˈɔːɾɚ ɪz kˈoʊld.', 16_000));
+  const { input_features: inputs } = await featuresOf(await spoken('ðə sˈʌn ɪz ʃˈaɪnɪŋ.', 16_000));
   const [stock, own] = await bothOf(WhisperForConditionalGeneration, folder, 'fp32');
   // The encoder would take minutes on the reference device.
   const encoder = own.sessions.model;
   own.sessions.model = stock.sessions.model;
   try {
     const request = { inputs, language: 'en', max_new_tokens: 10 };
-    await expectSameText([stock, own], request, await AutoTokenizer.from_pretrained(folder), /^ The water is cold\.$/);
+    await expectSameText([stock, own], request, await AutoTokenizer.from_pretrained(folder), /^ The sun is shining\.$/);
   } finally {
     own.sessions.model = encoder;
   }

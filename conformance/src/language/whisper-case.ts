@@ -42,7 +42,7 @@ export const WHISPER_CASE: Case = {
     const { workloads, onGpu, profile } = context;
     const folder = await whisperFolder(workloads.assets);
     const findings = await launch(NAME, { work: 'whisper', folder, tokens: onGpu ? 256 : 4, profile }, context);
-    const found = [...figures.encoder(findings, GOALS.encoder), figures.token(findings, atMost(GOALS.token))];
+    const found = [figures.encoder(findings, GOALS.encoder), figures.token(findings, atMost(GOALS.token))];
     return measurementOf(findings, figures.steadyTimes(findings), found);
   },
 };

@@ -1,14 +1,14 @@
 // Whisper's real graphs, as transformers.js drives them, on two chunks of sound.
 
 import type { PreTrainedModel, Tensor } from '@huggingface/transformers';
-import { forTransformers } from '@sinter/onnxruntime';
+import { accelerate, forTransformers } from '@sinter/onnxruntime';
 import * as ort from 'onnxruntime-node';
 import { noise } from '../benchmarks/noise.js';
 import { timed, timeOf } from '../cases/onnx/sessions.js';
 import { loadTransformers } from '../faces/transformers.js';
 import { relativeError, TOLERANCES } from '../parity.js';
 import { type Feeds, idsOf, rowOf } from './conversation.js';
-import { accelerate, greedyProblem, placementProblems, timedGenerate } from './generation.js';
+import { greedyProblem, loopProblems, placementProblems, timedGenerate } from './generation.js';
 import type { Findings, StepProfile, WhisperJob } from './job.js';
 import { keptPositions } from './reference.js';
 import { stepProfile } from './step-profile.js';
@@ -23,8 +23,9 @@ const featuresOf = (seed: number): Feeds => ({
   input_features: new ort.Tensor('float32', noise(CHUNK[1] * CHUNK[2], seed), CHUNK),
 });
 
+/** Accelerated `generate` asks for the same one output. */
 async function encoded(model: PreTrainedModel, features: Feeds): Promise<ort.Tensor> {
-  const { last_hidden_state: states }: Feeds = await model.sessions.model.run(features);
+  const { last_hidden_state: states }: Feeds = await model.sessions.model.run(features, ['last_hidden_state']);
   await states.getData();
   return states;
 }
@@ -59,7 +60,7 @@ export async function whisperWork({ folder, tokens, profile }: WhisperJob): Prom
   const load = (session_options: ort.InferenceSession.SessionOptions) =>
     transformers.WhisperForConditionalGeneration.from_pretrained(folder, { dtype: 'fp32', session_options });
   const { result: model, milliseconds: loaded } = await timed(() => load(forTransformers()));
-  const notes = accelerate(model);
+  accelerate(model);
   const chunks = [featuresOf(1), featuresOf(2)];
   const transcribe = ({ input_features }: Feeds) => {
     const inputs: Tensor = new transformers.Tensor('float32', input_features.data, CHUNK);
@@ -76,12 +77,12 @@ export async function whisperWork({ folder, tokens, profile }: WhisperJob): Prom
   const positions = keptPositions({ past: 0, length: tokens }).map((at) => given.length - tokens + at);
   const error = Math.max(...positions.map((at) => relativeError(own.at(at), expected.at(at))));
   const choices = positions.flatMap((at) => greedyProblem(expected.at(at), ids[at + 1], at + 1, TOLERANCES.tf32));
-  const problems = [...choices.slice(0, 1), ...Object.values(model.sessions).flatMap(placementProblems)];
+  const problems = [...choices.slice(0, 1), ...loopProblems(model), ...Object.values(model.sessions).flatMap(placementProblems)];
   const profiles: StepProfile[] = [];
   if (profile) {
-    profiles.push(await stepProfile('The encoder', model.sessions.model, chunks[1]));
+    profiles.push(await stepProfile('The encoder, with all its outputs', model.sessions.model, chunks[1]));
     profiles.push(await stepProfile('A token', model.sessions.decoder_model_merged, own.tokenFeeds));
   }
   await Promise.all([model.dispose(), stock.dispose()]);
-  return { ...findings, loaded, encoder, error, notes, problems, profiles };
+  return { ...findings, loaded, encoder, error, problems, profiles };
 }
