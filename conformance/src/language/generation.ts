@@ -42,7 +42,9 @@ export async function timedGenerate(model: PreTrainedModel, request: object, tok
 /** Says so if the latest `generate` took the stock loop. */
 export function loopProblems(model: PreTrainedModel): string[] {
   const { generate } = sinter.explain(model);
-  return generate?.loop === 'device' ? [] : [`generate took the stock loop: ${generate?.reason ?? 'it is not accelerated'}`];
+  return generate?.loop === 'device'
+    ? []
+    : [`generate took the stock loop: ${generate?.reason ?? 'it is not accelerated'}`];
 }
 
 /** Two logits that are each within the tolerance may swap when they are this many tolerances apart. */

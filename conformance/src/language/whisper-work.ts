@@ -77,7 +77,11 @@ export async function whisperWork({ folder, tokens, profile }: WhisperJob): Prom
   const positions = keptPositions({ past: 0, length: tokens }).map((at) => given.length - tokens + at);
   const error = Math.max(...positions.map((at) => relativeError(own.at(at), expected.at(at))));
   const choices = positions.flatMap((at) => greedyProblem(expected.at(at), ids[at + 1], at + 1, TOLERANCES.tf32));
-  const problems = [...choices.slice(0, 1), ...loopProblems(model), ...Object.values(model.sessions).flatMap(placementProblems)];
+  const problems = [
+    ...choices.slice(0, 1),
+    ...loopProblems(model),
+    ...Object.values(model.sessions).flatMap(placementProblems),
+  ];
   const profiles: StepProfile[] = [];
   if (profile) {
     profiles.push(await stepProfile('The encoder, with all its outputs', model.sessions.model, chunks[1]));
