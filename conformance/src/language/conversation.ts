@@ -27,7 +27,10 @@ export function rowOf({ data, dims, type }: ort.Tensor, position: number): Float
 }
 
 export class Conversation {
-  private cache: Feeds;
+  /** The names of the cache's inputs, and of the outputs that become them. */
+  private readonly names: readonly (readonly [past: string, present: string])[];
+  private readonly feeds: Feeds;
+  private readonly takesPositions: boolean;
 
   /** It starts with a cache of `length` seeded keys. */
   constructor(
@@ -41,40 +44,40 @@ export class Conversation {
     const pool: HostArray = encode(noise(size + names.length, 2, 0, KEY_SPREAD), dtype);
     const tensorAt = (i: number) =>
       new ort.Tensor(dtype, pool.slice(i, i + size) as never, [1, kvHeads, length, headDim]);
-    this.cache = Object.fromEntries(names.map((name, i) => [name, tensorAt(i)]));
+    this.names = names.map((name) => [name, name.replace(PAST, PRESENT)]);
+    this.feeds = Object.fromEntries(names.map((name, i) => [name, tensorAt(i)]));
+    this.takesPositions = session.inputNames.includes('position_ids');
   }
 
+  /** They last until the next call. */
   feedsFor(ids: BigInt64Array): Feeds {
-    const feeds: Feeds = {
-      ...this.cache,
-      input_ids: idsOf(ids),
-      attention_mask: idsOf(new BigInt64Array(this.length + ids.length).fill(1n)),
-    };
-    if (this.session.inputNames.includes('position_ids'))
-      feeds.position_ids = idsOf(ids.map((_, i) => BigInt(this.length + i)));
+    const { feeds, length } = this;
+    feeds.input_ids = idsOf(ids);
+    feeds.attention_mask = idsOf(new BigInt64Array(length + ids.length).fill(1n));
+    if (this.takesPositions) feeds.position_ids = idsOf(ids.map((_, i) => BigInt(length + i)));
     return feeds;
   }
 
   /** Takes tokens, and gives their logits. */
   async step(ids: BigInt64Array): Promise<ort.Tensor> {
-    const { logits, ...present } = await this.session.run(this.feedsFor(ids));
-    this.advance(present, ids.length);
-    return logits;
+    const results = await this.session.run(this.feedsFor(ids));
+    this.advance(results, ids.length);
+    return results.logits;
   }
 
   /** Takes tokens without asking for their logits. */
   async skim(ids: BigInt64Array): Promise<void> {
-    const wanted = this.session.outputNames.filter((name) => name.startsWith(PRESENT));
+    const wanted = this.names.map(([, present]) => present);
     this.advance(await this.session.run(this.feedsFor(ids), wanted), ids.length);
   }
 
   close(): void {
-    for (const tensor of Object.values(this.cache)) tensor.dispose();
+    for (const [past] of this.names) this.feeds[past].dispose();
   }
 
-  private advance(present: Feeds, count: number): void {
+  private advance(results: Feeds, count: number): void {
     this.close();
-    this.cache = Object.fromEntries(Object.entries(present).map(([name, past]) => [name.replace(PRESENT, PAST), past]));
+    for (const [past, present] of this.names) this.feeds[past] = results[present];
     this.length += count;
   }
 }
