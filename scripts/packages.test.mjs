@@ -152,8 +152,8 @@ describe.runIf(hasNpm)('the tarballs', () => {
 
     test.each([
       ['tensor', 'darwin-arm64'],
-      ['tfjs', 'win32-x64'],
-      ['onnxruntime', 'linux-arm64'],
+      ['tfjs', 'win32-arm64'],
+      ['onnxruntime', 'linux-ppc64'],
     ])('takes %s to the CPU on %s, with one warning', (face, platform) => {
       const result = project.use([face, 'require', 'sinter', platform], { SINTER_DEVICE: 'auto' });
       expect(result).toMatchObject({ values: VALUES, device: 'cpu' });

@@ -25,11 +25,13 @@ reportFailure(() => {
   const flag = /** @type {const} */ ({ type: 'boolean' });
   const { tests, native, prepare } = parseArgs({ options: { tests: flag, native: flag, prepare: flag } }).values;
   checkNode();
-  const hasAddons = process.platform === 'linux' && process.arch === 'x64';
+  const hasAddons = process.platform === 'linux' && ['x64', 'arm64'].includes(process.arch);
   if (!hasAddons) {
     const platform = `${process.platform} on ${process.arch}`;
-    if (tests || native) throw new SetupError(`The addons and the tests need Linux on x86-64; this is ${platform}.`);
-    announce(`there is no addon for ${platform}, so this build will use no GPU`);
+    if (tests || native) throw new SetupError(`The addons and the tests are built on Linux; this is ${platform}.`);
+    announce(
+      `no addon is built on ${platform}, so this build will use no GPU${process.platform === 'win32' ? '; the tarballs have one' : ''}`,
+    );
   } else if (!fs.existsSync(path.join(ROOT, 'native/build'))) {
     // The first time, name everything that is missing before spending minutes on downloads.
     requirePrograms(['python', 'cmake', 'make', 'compiler']);

@@ -1,9 +1,11 @@
-// Builds afresh, and packs each package and the root, which bundles them all, into tarballs/.
+// Builds afresh, and packs each package and the root, which bundles them all, into tarballs/. They carry the addons
+// of all platforms.
 
 import fs from 'node:fs';
 import path from 'node:path';
-import { installPackages, shippedPackages } from './setup/builds.mjs';
-import { ROOT, reportFailure, run } from './setup/commands.mjs';
+import { ALL_TARGETS, crossBuild } from './platforms/cross-builds.mjs';
+import { buildPackages, installPackages, shippedPackages } from './setup/builds.mjs';
+import { ROOT, reportFailure } from './setup/commands.mjs';
 import { pack } from './setup/pack.mjs';
 
 reportFailure(() => {
@@ -12,6 +14,8 @@ reportFailure(() => {
   // tsc leaves the output of a source that has since been removed, and turbo's cache keeps that too.
   const stale = [tarballs, ...shippedPackages().map(({ folder }) => path.join(folder, 'dist'))];
   for (const folder of stale) fs.rmSync(folder, { recursive: true, force: true });
-  run(process.execPath, ['scripts/setup.mjs', '--prepare'], { env: { TURBO_FORCE: 'true' } });
-  for (const { tarball } of pack(tarballs)) console.log(path.relative('.', tarball));
+  process.env.TURBO_FORCE = 'true';
+  buildPackages({ shippedOnly: true });
+  const addons = Object.fromEntries(ALL_TARGETS.map((target) => [target, crossBuild(target)]));
+  for (const { tarball } of pack(tarballs, { addons })) console.log(path.relative('.', tarball));
 });

@@ -8,3 +8,4 @@ export * from './cuda-pages.js';
 export * from './cuda-plans.js';
 export * from './cuda-sequences.js';
 export * from './ort.js';
+export * from './platforms.js';

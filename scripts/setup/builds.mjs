@@ -12,6 +12,11 @@ const NATIVE = path.join(ROOT, 'native');
 /** A file that includes cudnn-frontend takes about this much memory to compile. */
 const BYTES_PER_COMPILE = 2 ** 31;
 
+/** How many files to compile at once. CMake's own variable has the last word. */
+export const compileJobs = (variables = process.env) =>
+  Number(variables.CMAKE_BUILD_PARALLEL_LEVEL) ||
+  Math.max(1, Math.min(os.availableParallelism(), Math.floor(os.totalmem() / BYTES_PER_COMPILE)));
+
 /** The C++ files, relative to the root. */
 export function nativeSources() {
   return ['native/common', 'native/cuda', 'native/ort']
@@ -63,14 +68,13 @@ export function buildAddons({ strict }) {
   updateFolder(path.join(NATIVE, 'build/Release'), [sources, binding, HEADERS, CUDNN_FRONTEND], () => {
     requirePrograms(['cmake', 'make', 'compiler']);
     announce('building the addons (a minute or two the first time)');
-    const jobs = Math.max(1, Math.min(os.availableParallelism(), Math.floor(os.totalmem() / BYTES_PER_COMPILE)));
     forgetMovedBuild();
     // `build` alone would not configure again after an interrupted first attempt.
     const options = ['--directory', NATIVE, '--log-level', 'error'];
     run(npmProgram('cmake-js'), ['configure', ...options, ...(strict ? ['--CDSINTER_WERROR=ON'] : [])], {
       quiet: true,
     });
-    run(npmProgram('cmake-js'), ['build', ...options, '--parallel', String(jobs)]);
+    run(npmProgram('cmake-js'), ['build', ...options, '--parallel', String(compileJobs())]);
   });
 }
 

@@ -10,10 +10,10 @@ export const CACHE = path.join(ROOT, '.cache');
 /** A failure that the user can act on. It is shown without a stack. */
 export class SetupError extends Error {}
 
-/** @param {() => void} script */
-export function reportFailure(script) {
+/** @param {() => void | Promise<void>} script */
+export async function reportFailure(script) {
   try {
-    script();
+    await script();
   } catch (error) {
     if (!(error instanceof SetupError)) throw error;
     console.error(error.message);

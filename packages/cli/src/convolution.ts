@@ -1,4 +1,5 @@
-import type { Settings } from '@sinter/runtime';
+import { precisionOn } from '@sinter/core';
+import { findRuntime, type Runtime, type Settings } from '@sinter/runtime';
 import { relativeError, TOLERANCES } from '@sinter/runtime/measure';
 import * as sn from '@sinter/tensor';
 
@@ -21,8 +22,8 @@ async function resultOn(device: Settings['device']): Promise<Float32Array> {
 
 /** Compares a convolution on `device` with the reference device's, and says how it went. A wrong result throws. */
 export async function checkConvolution(device: Settings['device']): Promise<string> {
-  const { precision } = sn.configure();
   const result = await resultOn(device);
+  const precision = precisionOn((findRuntime() as Runtime).device, sn.configure().precision);
   const engines = [...new Set(sn.explain(convolve).map(({ engine }) => engine))].join(' and ');
   sn.configure({ precision: 'fp32' });
   const error = relativeError(result, await resultOn('cpu'));

@@ -4,15 +4,17 @@ import { complete, messageOf } from '@sinter/core';
 import {
   bestCopy,
   buildOf,
-  CUDA_MAJORS,
   cudaVersionText,
+  describeCard,
+  examine,
+  libraryFaults,
   libraryVersionText,
   openFrom,
   placeOf,
   searchPlaces,
 } from '@sinter/cuda';
-import { type CudaAddon, cudaAddon } from '@sinter/native';
-import { configure, type SettingChanges, type Settings } from '@sinter/runtime';
+import { type CudaAddon, cudaAddon, type GpuInfo, platform } from '@sinter/native';
+import { configure, findRuntime, type Runtime, type SettingChanges, type Settings } from '@sinter/runtime';
 import { checkConvolution } from './convolution.js';
 import { type Driver, findDriver } from './driver.js';
 import { HOSTS, versionOfHost } from './models/hosts.js';
@@ -29,6 +31,8 @@ interface Check {
   readonly detail?: string;
 }
 
+const isFault = ({ status }: Check): boolean => status === 'fault';
+
 /** What `work` throws becomes a fault called `name`. */
 function attempt(name: string, work: () => Check[]): Check[] {
   try {
@@ -43,40 +47,48 @@ function checkDriver({ cuda, release, fault }: Driver): Check {
   return { name: 'driver', status: fault ? 'fault' : 'ok', version: release, detail };
 }
 
-function checkGpus(addon: CudaAddon): Check[] {
-  return Array.from({ length: addon.countGpus() }, (_, index) => {
-    const { name, architecture, memory } = addon.describeGpu(index);
-    const detail = `${name}, compute capability ${(architecture / 10).toFixed(1)}, ${(memory / 2 ** 30).toFixed(1)} GiB`;
-    return { name: `GPU ${index}`, status: 'ok', detail };
-  });
+const warningsFor = (name: string, details: readonly string[]): Check[] =>
+  details.map((detail) => ({ name, status: 'warning', detail }));
+
+function checkGpu(gpu: GpuInfo, index: number, { emulate }: Settings): Check[] {
+  const [name, { summary, notes }] = [`GPU ${index}`, describeCard(gpu, emulate)];
+  return [{ name, status: 'ok', detail: summary }, ...warningsFor(name, notes)];
 }
 
 /** The libraries open without a driver, so an image can be checked as it is built. */
-function checkLibraries(addon: CudaAddon, { cuda = 1000 * CUDA_MAJORS[0] }: Driver, chosen: Settings): Check[] {
+function checkLibraries(
+  addon: CudaAddon,
+  { cuda = 1000 * platform().majors[0] }: Driver,
+  gpus: readonly GpuInfo[],
+  chosen: Settings,
+): Check[] {
   const places = searchPlaces(chosen.libraryPath);
-  const { paths, versions, whyNoCudnn } = complete(openFrom(addon, cuda, places, chosen.cudnn));
-  const found = (name: string, path: string, version?: string): Check => ({
+  const { paths, versions, passedOver, whyNoCudnn } = complete(openFrom(addon, cuda, places, chosen.cudnn));
+  const faults = libraryFaults(gpus, versions, addon.compilerArchitectures());
+  const found = (name: string, path: string, version?: string, amiss: readonly string[] = []): Check => ({
     name,
-    status: 'ok',
+    status: amiss.length > 0 ? 'warning' : 'ok',
     version,
     path,
     source: placeOf(places, path).source,
+    detail: amiss.join(' ') || undefined,
   });
   const checkCudnn = (version = 0): Check => {
     if (!chosen.cudnn) return { name: 'cuDNN', status: 'absent', detail: 'turned off by SINTER_CUDNN' };
     if (whyNoCudnn) return { name: 'cuDNN', status: 'warning', detail: whyNoCudnn };
-    const check = found('cuDNN', paths.cudnn as string, libraryVersionText(version));
-    if (version < 90800 || version >= 91600) return check;
-    const detail = 'cuDNN 9.8 to 9.15 miscompute some 3D convolutions. Run `npx sinter setup` for a later one.';
-    return { ...check, status: 'warning', detail };
+    return found('cuDNN', paths.cudnn as string, libraryVersionText(version), faults.cudnn);
   };
   const nccl = bestCopy(places, 'nccl', paths.cuda);
   const ncclVersion = nccl && buildOf(nccl).version;
   return [
     found('CUDA runtime', paths.cudart, String(paths.cuda)),
-    found('NVRTC', paths.nvrtc, cudaVersionText(versions.nvrtc)),
-    found('cuBLASLt', paths.cublasLt, libraryVersionText(versions.cublasLt)),
+    found('NVRTC', paths.nvrtc, cudaVersionText(versions.nvrtc), faults.nvrtc),
+    found('cuBLASLt', paths.cublasLt, libraryVersionText(versions.cublasLt), faults.cublasLt),
     checkCudnn(versions.cudnn),
+    ...warningsFor(
+      'libraries',
+      passedOver.map((fault) => `${fault} Remove it, or install it again.`),
+    ),
     nccl
       ? found('NCCL', nccl, ncclVersion ? libraryVersionText(ncclVersion) : undefined)
       : { name: 'NCCL', status: 'absent', detail: 'for training on several GPUs: `npx sinter setup --nccl`' },
@@ -104,17 +116,33 @@ function checkHost(name: string): Check {
 function checkMachine(chosen: Settings): Check[] {
   const addon = cudaAddon();
   const driver = findDriver();
+  const gpus: GpuInfo[] = [];
+  const checkGpus = (): Check[] => {
+    for (let index = 0; index < addon.countGpus(); index++) gpus.push(addon.describeGpu(index));
+    return gpus.flatMap((gpu, index) => checkGpu(gpu, index, chosen));
+  };
   return [
     checkDriver(driver),
-    ...(driver.fault ? [] : attempt('GPU', () => checkGpus(addon))),
-    ...attempt('libraries', () => checkLibraries(addon, driver, chosen)),
+    ...(driver.fault ? [] : attempt('GPU', checkGpus)),
+    ...attempt('libraries', () => checkLibraries(addon, driver, gpus, chosen)),
   ];
 }
 
-async function checkDevice(device: Settings['device']): Promise<Check[]> {
+function selfCheck(chosen: Settings): Check[] {
+  const { passed, warnings } = complete(examine((findRuntime(chosen) as Runtime).device));
+  return [{ name: 'self-check', status: 'ok', detail: passed.join(', ') }, ...warningsFor('self-check', warnings)];
+}
+
+async function checkDevice(chosen: Settings): Promise<Check[]> {
+  const device = chosen.device === 'auto' ? 'cuda' : chosen.device;
+  const checks = device.startsWith('cpu') ? [] : attempt('self-check', () => selfCheck({ ...chosen, device }));
+  return checks.some(isFault) ? checks : [...checks, ...(await checkWholeRun(device))];
+}
+
+async function checkWholeRun(device: Settings['device']): Promise<Check[]> {
   const name = 'convolution';
   try {
-    const check: Check = { name, status: 'ok', detail: await checkConvolution(device === 'auto' ? 'cuda' : device) };
+    const check: Check = { name, status: 'ok', detail: await checkConvolution(device) };
     const detail = `'${device}' is the slow reference device. Unset SINTER_DEVICE to use a GPU.`;
     return device.startsWith('cpu') ? [check, { name: 'device', status: 'warning', detail }] : [check];
   } catch (error) {
@@ -131,11 +159,10 @@ export async function doctor(version: string, { device }: Pick<SettingChanges, '
   const chosen = configure({ device });
   const system = `Node.js ${process.versions.node}, ${process.platform} on ${process.arch}`;
   const machine = attempt('addon', () => checkMachine(chosen));
-  const isFault = ({ status }: Check): boolean => status === 'fault';
   const checks: Check[] = [
     { name: 'Sinter', status: 'ok', version, detail: system },
     ...machine,
-    ...(machine.some(isFault) ? [] : await checkDevice(chosen.device)),
+    ...(machine.some(isFault) ? [] : await checkDevice(chosen)),
     checkCache(chosen.cacheDir),
     ...Object.values(HOSTS).map(({ host }) => checkHost(host)),
   ];

@@ -1,6 +1,5 @@
-import { readFileSync } from 'node:fs';
 import { complete, messageOf } from '@sinter/core';
-import { openDriver } from '@sinter/cuda';
+import { driverRelease, openDriver } from '@sinter/cuda';
 import { cudaAddon } from '@sinter/native';
 
 export interface Driver {
@@ -17,16 +16,8 @@ const FIRST_RELEASES = [
   { cuda: 12000, first: 525 },
 ];
 
-function releaseOfKernelModule(): string | undefined {
-  try {
-    return readFileSync('/sys/module/nvidia/version', 'utf8').trim();
-  } catch {
-    return undefined;
-  }
-}
-
 /** A driver that does not start, as when no GPU is visible, is still known by its kernel module. */
-export function findDriver(release = releaseOfKernelModule()): Driver {
+export function findDriver(release = driverRelease()): Driver {
   try {
     return { cuda: complete(openDriver(cudaAddon())), release };
   } catch (error) {

@@ -40,6 +40,7 @@ test("clearing the cache removes its entries, and nothing of the user's", async 
   expect((await sinter(['cache', '--json'], variables)).json.parts).toEqual([
     { name: 'kernels', entries: 2, bytes: 264 },
     { name: 'tuning', entries: 0, bytes: 0 },
+    { name: 'checks', entries: 0, bytes: 0 },
   ]);
   expect(kernels.read('a')).toBeDefined();
   expect((await sinter(['cache', '--clear'], variables)).stdout).toMatch(/^Removed.*kernels +2 entries/s);

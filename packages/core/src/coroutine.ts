@@ -118,3 +118,15 @@ export function* within<Result>(
     around(() => coroutine.return(undefined as Result));
   }
 }
+
+/** Gives a function that has the result or throws the error, which can so wait behind one that matters more. */
+export function* deferringFailure<Result>(work: Coroutine<Result>): Coroutine<() => Result> {
+  try {
+    const result = yield* work;
+    return () => result;
+  } catch (error) {
+    return () => {
+      throw error;
+    };
+  }
+}

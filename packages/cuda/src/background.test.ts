@@ -136,7 +136,7 @@ test('an error in the background fails no request and warns once, and a warm-up 
   const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
   const first = model();
   const second = model(first.device, { precision: 'fp32', workspaceLimit: 2 ** 20 });
-  first.addon.buildChoice = () => first.addon.startJob(() => JSON.parse(''));
+  first.addon.loadKernel = () => first.addon.startJob(() => JSON.parse(''));
   for (const { run } of [first, second, first]) {
     run(16);
     s.finishBackground();

@@ -3,6 +3,7 @@ import * as s from '@sinter/core';
 import { Runtime } from '@sinter/runtime';
 import { afterEach, expect, test, vi } from 'vitest';
 import { capabilitiesOf, targetOf } from './capabilities.js';
+import { describeCard } from './findings.js';
 import { hostDevice } from './testing/devices.js';
 import { hostAddon } from './testing/host-addon.js';
 
@@ -74,6 +75,11 @@ test.each([
   const device = hostDevice({ memory: 8 * GIB, card: { integrated } });
   device.configure({ memoryLimit, allocation: 'first-use' });
   expect(device.memory().limit).toBe(gibibytes * GIB);
+});
+
+test('under WSL, doctor is told of the limits', () => {
+  release.mockReturnValueOnce('6.6.87.2-microsoft-standard-WSL2');
+  expect(describeCard(cardWith({ tcc: false }), []).notes).toEqual([expect.stringMatching(/pins little.*memoryLimit/)]);
 });
 
 test.each([true, false])('under WSL, what would spill is out of memory (pools: %s)', (pools) => {

@@ -4,6 +4,7 @@ import {
   type Device,
   type DeviceBuffer,
   type DeviceSettings,
+  deferringFailure,
   type Executable,
   type FlatGraph,
   type FusedKind,
@@ -13,19 +14,22 @@ import {
   type MemoryReport,
   type Precision,
   type Program,
+  together,
 } from '@sinter/core';
 import type { ContextHandle, CudaAddon } from '@sinter/native';
 import { type Capabilities, precisionsOf, usableMemory } from './capabilities.js';
 import type { DeviceContext } from './device-context.js';
-import { cachesIn } from './disk-cache.js';
+import { cachesIn, type DiskCache } from './disk-cache.js';
 import { download, downloadAsync } from './downloads.js';
+import { errataFor } from './errata.js';
 import { GeneralExecutable } from './general/executable.js';
-import type { Gpu } from './gpu.js';
+import { type Gpu, usesCudnn } from './gpu.js';
 import { Health } from './health.js';
 import { KernelCache } from './kernel-cache.js';
 import { cudaVersionText, libraryVersionText, type Versions } from './libraries.js';
 import { LowMemoryExecutable } from './low-memory-executable.js';
 import { type GpuBuffer, Pool } from './pool.js';
+import { SelfCheck } from './self-check/self-check.js';
 import { Chooser } from './tuning/chooser.js';
 import { Tuner } from './tuning/tuner.js';
 import { warnOnce } from './warnings.js';
@@ -48,7 +52,10 @@ export class CudaDevice implements Device {
   readonly context: DeviceContext;
   readonly budget: MemoryBudget;
   readonly precisions: readonly Precision[];
+  /** It is absent until `checkItself`. */
+  selfCheck: SelfCheck | undefined;
   private readonly health: Health;
+  private readonly checks: DiskCache;
   private applied: Partial<DeviceSettings> = {};
   /** One for each mark that the GPU has not passed, oldest first. */
   private readonly waiting: { hear(error?: string): void; borrowed?: Uint8Array }[] = [];
@@ -64,7 +71,9 @@ export class CudaDevice implements Device {
     const { waiting } = this;
     const handle = addon.openGpu(context, (error) => waiting.shift()?.hear(error));
     this.health = new Health(addon, handle);
-    const gpu = { addon: this.health.addon, handle, info, versions, nvtx: false };
+    const gpu = { addon: this.health.addon, handle, info, versions, leftOut: new Set<string>(), nvtx: false };
+    const barred = errataFor(info.architecture, versions).flatMap(({ barredAlgorithms = [] }) => barredAlgorithms);
+    addon.avoidMatmulAlgorithms(handle, barred);
     const pool = new Pool(gpu);
     const disk = cachesIn(cacheDir);
     const kernels = new KernelCache(gpu, disk.kernels);
@@ -72,6 +81,7 @@ export class CudaDevice implements Device {
     const chooser = new Chooser(gpu, kernels, tuner, disk.tuning);
     this.context = { gpu, pool, kernels, tuner, chooser };
     this.budget = pool.budget;
+    this.checks = disk.checks;
     this.precisions = precisionsOf(info);
   }
 
@@ -80,9 +90,16 @@ export class CudaDevice implements Device {
   }
 
   get fused(): readonly FusedKind[] {
-    const { info, versions } = this.context.gpu;
+    const { gpu } = this.context;
+    const { info, leftOut } = gpu;
     const attention = ['scores', info.tf32 && info.bf16 ? 'attend' : 'attendInFloat16'] as const;
-    return versions.cudnn === undefined ? attention : [...attention, 'lstm'];
+    return [...(leftOut.has('fused attention') ? [] : attention), ...(usesCudnn(gpu) ? (['lstm'] as const) : [])];
+  }
+
+  /** From now on nothing is trusted until it is checked. It throws `NO_GPU` if generated kernels are wrong. */
+  *checkItself(): Coroutine<void> {
+    this.selfCheck = new SelfCheck(this, this.checks);
+    yield* this.selfCheck.open();
   }
 
   allocate(bytes: number): DeviceBuffer {
@@ -124,13 +141,13 @@ export class CudaDevice implements Device {
   *load(program: Program): Coroutine<Executable> {
     this.health.check();
     this.warnOfSlowTypes(program.steps);
-    return yield* LowMemoryExecutable.load(this.context, program);
+    return yield* this.checked(program, false, () => LowMemoryExecutable.load(this.context, program));
   }
 
   loadGeneral(program: GeneralProgram, example: Binding): Coroutine<Executable> {
     this.health.check();
     this.warnOfSlowTypes(program.steps);
-    return GeneralExecutable.load(this.context, program, example);
+    return this.checked(program, true, () => GeneralExecutable.load(this.context, program, example));
   }
 
   synchronize(): void {
@@ -162,6 +179,34 @@ export class CudaDevice implements Device {
     if (!cudnn || !this.openCudnn) return;
     gpu.versions = this.openCudnn();
     this.openCudnn = undefined;
+  }
+
+  /** Loads a program beside the self-checks that it needs, and again if they leave something out. */
+  private *checked(
+    program: Pick<Program, 'steps' | 'policy'>,
+    general: boolean,
+    load: () => Coroutine<Executable>,
+  ): Coroutine<Executable> {
+    const { selfCheck, context } = this;
+    if (!selfCheck) return yield* load();
+    const { size } = context.gpu.leftOut;
+    const unchecked: { executable?: Executable } = {};
+    function* loadUnchecked(): Coroutine<void> {
+      unchecked.executable = yield* load();
+    }
+    try {
+      const [outcome] = (yield* together<unknown>([
+        deferringFailure(loadUnchecked()),
+        selfCheck.before(program, general),
+      ])) as [() => void];
+      if (context.gpu.leftOut.size !== size) return yield* this.checked(program, general, load);
+      outcome();
+      const { executable } = unchecked;
+      unchecked.executable = undefined;
+      return executable as Executable;
+    } finally {
+      unchecked.executable?.dispose();
+    }
   }
 
   private warnOfSlowTypes(steps: Program['steps']): void {

@@ -122,8 +122,8 @@ export class DiskCache {
 }
 
 /** The caches under `cacheDir`. They give one warning between them. */
-export function cachesIn(cacheDir: string): Record<'kernels' | 'tuning', DiskCache> {
+export function cachesIn(cacheDir: string): Record<'kernels' | 'tuning' | 'checks', DiskCache> {
   const trouble = { warned: false };
   const cache = (name: string): DiskCache => new DiskCache(join(cacheDir, name), undefined, undefined, trouble);
-  return { kernels: cache('kernels'), tuning: cache('tuning') };
+  return { kernels: cache('kernels'), tuning: cache('tuning'), checks: cache('checks') };
 }

@@ -17,6 +17,7 @@ import { backwardSteps } from './directions.js';
 import { reversed } from './kernels/index.js';
 import { type Launch, PackedLaunches } from './launches.js';
 import type { GpuBuffer } from './pool.js';
+import { type DirectRun, resumeRun } from './refused-launches.js';
 import { Replay } from './replay.js';
 import { Replayer } from './replayer.js';
 import { RunBlock } from './run-block.js';
@@ -210,12 +211,26 @@ export class CudaExecutable implements Executable {
     block.upload();
   }
 
+  /** Whether the run that `error` stopped could be finished on other engines, which later runs then keep. */
+  private resume(error: unknown): boolean {
+    const { program, addresses, implementation } = this;
+    const run: DirectRun = {
+      ...{ program, addresses, chosen: implementation.chosen, launches: implementation.schedule.launches },
+      choose: (step) => complete(this.guess(step)),
+      launchesOf: (step, chosen) => this.launchesOf(step, chosen),
+    };
+    const chosen = resumeRun(this.context, run, error);
+    if (chosen) complete(this.adopt(chosen));
+    return chosen !== undefined;
+  }
+
   private runDirectly(block: RunBlock): void {
     const { chosen, launches } = this.implementation;
     this.prepareDirectRun(block);
     try {
       launches.run(this.addresses);
     } catch (error) {
+      if (this.resume(error)) return;
       // The run's results are lost anyway, and going through the steps one by one finds the one to name.
       for (const [i, step] of this.program.steps.entries()) {
         try {

@@ -9,6 +9,13 @@ export interface Gpu {
   readonly info: Capabilities;
   /** It gains cuDNN's when that is opened later. */
   versions: Versions;
+  /** What has failed here: parts of the self-check, whole libraries, and candidates, by name. */
+  readonly leftOut: Set<string>;
   /** Whether work is marked with NVTX ranges. */
   nvtx: boolean;
 }
+
+export const usesCudnn = ({ versions, leftOut }: Gpu): boolean => versions.cudnn !== undefined && !leftOut.has('cuDNN');
+
+/** It needs the Tensor Core instructions that came with TF32. */
+export const hasTiledKernel = ({ info, leftOut }: Gpu): boolean => info.tf32 && !leftOut.has('tiled convolution');

@@ -22,7 +22,7 @@ function addonWith(answers = {}) {
   const opened = [];
   const { start, bindings } = hostJobs(0, {});
   const open = (path) => {
-    const answer = answers[basename(path)] ?? 13000;
+    const answer = answers[path] ?? answers[basename(path)] ?? 13000;
     if (typeof answer === 'string') throw new Error(answer);
     opened.push(basename(path));
     return answer;
@@ -35,6 +35,8 @@ function addonWith(answers = {}) {
       start(() => {
         if (answers.start) throw new Error(answers.start);
       }),
+    countGpus: () => 1,
+    describeGpu: () => ({ architecture: answers.card }),
     preferCudart() {},
     cudnnCudaVersion: () => answers.builtFor ?? 13000,
   };
@@ -99,6 +101,31 @@ test('a missing cuDNN is warned of once, and not at all when it is not wanted', 
   expect(warn).not.toHaveBeenCalled();
   for (const _ of [0, 1]) expect(openLibraries(addon, 13000, folder).cudnn).toBeUndefined();
   expect(warn.mock.calls).toEqual([[expect.stringMatching(/damaged.*slow/), { code: 'SINTER_NO_CUDNN' }]]);
+});
+
+test('a damaged copy gives way to the next, with one warning', () => {
+  const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+  const machine = complete().cuda('first', 13).put('first/libcudnn.so.9');
+  const addon = addonWith({ [machine.path('first/libcublasLt.so.13')]: 'file too short' });
+  const opened = openFrom(addon, 13000, machine.places({ SINTER_LIBRARY_PATH: 'first' }));
+  expect(opened.paths).toMatchObject({
+    nvrtc: machine.path('first/libnvrtc.so.13'),
+    cublasLt: machine.path('usr/lib64/libcublasLt.so.13'),
+    cudnn: machine.path('usr/lib64/libcudnn.so.9'),
+  });
+  for (const _ of [0, 1]) acceptLibraries(addon, opened);
+  expect(warn.mock.calls).toEqual([
+    [expect.stringMatching(/too short.*not beside/), { code: 'SINTER_LIBRARY_FAILED' }],
+  ]);
+});
+
+test.each([
+  [89, 'first/libnvrtc.so.12'],
+  [120, 'usr/lib64/libnvrtc.so.13'],
+])('the card is asked for when a later NVRTC is newer: %i gets %s', (card, nvrtc) => {
+  const machine = complete().cuda('first', 12).put('first/libnvrtc-builtins.so.12.4');
+  const places = machine.places({ SINTER_LIBRARY_PATH: 'first' });
+  expect(openFrom(addonWith({ card }), 13000, places, false).paths.nvrtc).toBe(machine.path(nvrtc));
 });
 
 test('NCCL suits the CUDA in use', () => {

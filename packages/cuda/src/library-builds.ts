@@ -42,7 +42,7 @@ function ofWheel(folder: string, name: string): Build | undefined {
   const site = join(folder, '../../..');
   const records = entriesOf(site, new RegExp(`^nvidia_${name}_cu\\d+-.*\\.dist-info$`));
   const isIntact = (record: string): boolean =>
-    [...textOf(join(site, record, 'RECORD')).matchAll(/^(.*\.so\.\d+),.*,(\d+)\r?$/gm)].every(
+    [...textOf(join(site, record, 'RECORD')).matchAll(/^(.*\.(?:so\.\d+|dll)),.*,(\d+)\r?$/gm)].every(
       ([, file, size]) => statSync(join(site, file), { throwIfNoEntry: false })?.size === Number(size),
     );
   const record = records.length > 1 ? records.find(isIntact) : records[0];
@@ -66,13 +66,13 @@ function ofNames(library: string, name: string): Build {
     version:
       versionIn(library, /\.so\.(\d+)\.(\d+)\.(\d+)$/) ??
       versionIn(header, /_MAJOR (\d+)\s+#define \w+_MINOR (\d+)\s+#define \w+_PATCHLEVEL (\d+)/),
-    cuda: numberIn(owner ?? library, /.*[/_+-]cuda-?(1\d)(?!\d)/),
+    cuda: numberIn(owner ?? library, /.*[\\/_+-]cuda-?(1\d)(?!\d)/),
   };
 }
 
 /** Each part is absent if nothing says. */
 export function buildOf(path: string): Build {
-  const name = basename(path).replace(/^lib|\.so.*/g, '');
+  const name = basename(path).replace(/^lib|\.so.*|64_\d+\.dll$/g, '');
   const library = realpathSync(path);
   // Some installers link each file to a store of their own, and some users link a file into a folder of theirs.
   for (const folder of [dirname(path), dirname(library)]) {

@@ -1,6 +1,6 @@
 import { symlinkSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { bestCopy, chooseLibraries, majorsFor, searchPlaces } from './library-search.js';
 import { Machine, SITE } from './testing/library-trees.js';
 
@@ -114,4 +114,50 @@ test.each([
   const places = machine.places({ SINTER_LIBRARY_PATH: 'place' });
   expect(bestCopy(places, 'cudnn', 12)).toMatch(/place.*libcudnn\.so\.9$/);
   expect(bestCopy(places, 'cudnn', 13)).toBeUndefined();
+});
+
+test.each([
+  [90, 'old'],
+  [120, 'newer'],
+  [121, 'newest'],
+  [140, 'newest'],
+])('a card of %i gets the %s CUDA, which is the first whose NVRTC knows it', (architecture, folder) => {
+  const machine = new Machine().cuda('old/lib', 12).cuda('newer/lib', 12).cuda('newest/lib', 13);
+  for (const [each, version] of Object.entries({ old: '12.4', newer: '12.8', newest: '13.0' })) {
+    machine.put(`${each}/lib/libnvrtc-builtins.so.${version}`);
+  }
+  const places = machine.places({ SINTER_LIBRARY_PATH: 'old', CUDA_HOME: 'newer:newest' });
+  const { nvrtc, cublasLt } = chooseLibraries(places, [13, 12], architecture);
+  expect([nvrtc, cublasLt].map((path) => relative(machine.root, join(path, '../..')))).toEqual([folder, folder]);
+});
+
+function actAs(platform, arch) {
+  const own = { platform: { value: process.platform }, arch: { value: process.arch } };
+  Object.defineProperties(process, { platform: { value: platform }, arch: { value: arch } });
+  onTestFinished(() => void Object.defineProperties(process, own));
+}
+
+test.each([
+  'usr/local/cuda-12.6/targets/aarch64-linux/lib',
+  'usr/local/cuda/targets/sbsa-linux/lib',
+  'usr/lib/aarch64-linux-gnu',
+])('on arm64, %s is searched', (folder) => {
+  actAs('linux', 'arm64');
+  const machine = new Machine().cuda(folder, 12);
+  expect(choose(machine).nvrtc).toBe(machine.path(folder, 'libnvrtc.so.12'));
+});
+
+test.each([
+  ['home/AppData/Local/sinter/libraries/all/nvidia/cu13/bin/x86_64', {}],
+  ['my venv/Lib/site-packages/nvidia/cu13/bin/x86_64', { PATH: 'my venv/Scripts' }],
+  ['Programs/Python312/Lib/site-packages/nvidia/cu13/bin/x86_64', { PATH: 'Programs/Python312' }],
+  ['conda/Library/bin', { CONDA_PREFIX: 'conda' }],
+  ['Program Files/NVIDIA GPU Computing Toolkit/CUDA/v13.0/bin/x64', {}],
+])('on Windows, %s is searched', (folder, variables) => {
+  actAs('win32', 'x64');
+  const cudnn = 'Program Files/NVIDIA/CUDNN/v9.19/bin/13.1/x64/cudnn64_9.dll';
+  const machine = new Machine().put(cudnn);
+  for (const file of ['cudart64_13', 'nvrtc64_130_0', 'cublasLt64_13']) machine.put(`${folder}/${file}.dll`);
+  const wanted = { nvrtc: machine.path(folder, 'nvrtc64_130_0.dll'), cudnn: machine.path(cudnn) };
+  expect([choose(machine, variables), majorsFor(12080)]).toMatchObject([wanted, []]);
 });

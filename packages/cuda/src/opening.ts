@@ -1,4 +1,13 @@
-import { type Coroutine, complete, type Device, type Emulation, messageOf, SinterError, together } from '@sinter/core';
+import {
+  type Coroutine,
+  complete,
+  type Device,
+  deferringFailure,
+  type Emulation,
+  messageOf,
+  SinterError,
+  together,
+} from '@sinter/core';
 import { type CudaAddon, cudaAddon, type GpuInfo, type MatmulDescription } from '@sinter/native';
 import { type Capabilities, capabilitiesOf } from './capabilities.js';
 import { CudaDevice, type OpenedGpu } from './device.js';
@@ -10,6 +19,7 @@ import {
   type OpenLibraries,
   openDriver,
   openLibraries,
+  settleLibraries,
   startDriver,
 } from './libraries.js';
 
@@ -20,6 +30,8 @@ export interface CudaOptions {
   readonly libraryPath: string;
   /** With false, cuDNN is not opened until `configure` asks for it. */
   readonly cudnn?: boolean;
+  /** With false, nothing is checked against the reference device. */
+  readonly selfCheck?: boolean;
   readonly emulate?: readonly Emulation[];
 }
 
@@ -74,18 +86,6 @@ function* openGpu(addon: CudaAddon, index: number, emulate?: readonly Emulation[
   return yield* openContext(addon, index, info);
 }
 
-/** Gives a function that has the result or throws the error, which can so wait behind one that matters more. */
-function* deferringFailure<Result>(work: Coroutine<Result>): Coroutine<() => Result> {
-  try {
-    const result = yield* work;
-    return () => result;
-  } catch (error) {
-    return () => {
-      throw error;
-    };
-  }
-}
-
 /** Opens a GPU and the libraries side by side, or throws a `NO_GPU` error that gives the cause and the cure. */
 export function* openCudaDevice({
   index,
@@ -93,10 +93,13 @@ export function* openCudaDevice({
   libraryPath,
   cudnn = true,
   emulate,
+  selfCheck = true,
 }: CudaOptions): Coroutine<Device> {
   try {
     const addon = cudaAddon();
     const driver = yield* loadDriver(addon);
+    // Choosing them sets a variable of the environment, so it goes before the jobs.
+    yield* deferringFailure(settleLibraries(addon, driver, libraryPath));
     const [libraries, opened] = (yield* together<unknown>([
       deferringFailure(openLibraries(addon, driver, libraryPath, cudnn, (version) => startNvrtc(addon, version))),
       openGpu(addon, index, emulate),
@@ -110,6 +113,7 @@ export function* openCudaDevice({
       cudnn ? undefined : withCudnn,
     );
     addon.planMatmul(device.context.gpu.handle, { ...FIRST_MATMUL, tf32: opened.info.tf32 });
+    if (selfCheck) yield* device.checkItself();
     return device;
   } catch (cause) {
     throw cause instanceof SinterError ? cause : new SinterError('NO_GPU', messageOf(cause), { cause });

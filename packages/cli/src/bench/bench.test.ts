@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
+import { stubMachine } from '../../../cuda/src/testing/stub-machine.js';
 import { fileOf, npy } from '../testing/arrays.js';
 import { sinter } from '../testing/command.js';
-import { mockMachine } from '../testing/mock-libraries.js';
 import { graphFile, layersFile, noisyFile, onnxFile } from '../testing/models.js';
 
 test.each([
@@ -83,6 +83,6 @@ test.each([
 });
 
 test('with no GPU it says why, and compares nothing', async () => {
-  const { status, stderr } = await sinter(['bench', onnxFile()], { ...mockMachine(), CUDA_VISIBLE_DEVICES: '' });
+  const { status, stderr } = await sinter(['bench', onnxFile()], { ...stubMachine(), CUDA_VISIBLE_DEVICES: '' });
   expect([status, stderr]).toEqual([1, expect.stringMatching(/^sinter: CUDA_VISIBLE_DEVICES="" leaves no GPU/)]);
 });

@@ -3,13 +3,14 @@ import { once } from 'node:events';
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
-import { bestCopy, ownFolder, searchPlaces } from '@sinter/cuda';
+import { bestCopy, libraryFaults, ownFolder, searchPlaces } from '@sinter/cuda';
+import { PLATFORMS, platform } from '@sinter/native';
 import AdmZip from 'adm-zip';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
+import { stubMachine } from '../../../cuda/src/testing/stub-machine.js';
 import { emptyFolder, sinter, start } from '../testing/command.js';
-import { mockMachine } from '../testing/mock-libraries.js';
 import { setup } from './setup.js';
-import { WHEELS } from './wheels.js';
+import { wheelsFor } from './wheels.js';
 
 const LIBRARY = 'nvidia/cudnn/lib/libcudnn.so.9';
 const LICENCE = 'nvidia_cudnn_cu13-9.19.0.56.dist-info/licenses/License.txt';
@@ -136,7 +137,7 @@ test('a name that leaves the folder is refused', async () => {
 
 test('an interrupted download leaves nothing behind', async () => {
   const send = (response) => response.write('part', () => running.child.kill('SIGINT'));
-  const { indexUrl } = await serve({ send, link: `/files/${WHEELS[13][0].file}` });
+  const { indexUrl } = await serve({ send, link: `/files/${wheelsFor(platform())[13][0].file}` });
   const running = start(['setup', '--cuda', '13', '--index-url', indexUrl]);
   expect(await running.result).toMatchObject({ status: 1, stderr: expect.stringMatching(/interrupted/) });
   expect(readdirSync(ownFolder())).toEqual([]);
@@ -145,11 +146,39 @@ test('an interrupted download leaves nothing behind', async () => {
 test('the wheels suit the driver, with NCCL only when it is asked for', async () => {
   const names = async (driver, ...options) => {
     const { json } = await sinter(['setup', '--dry-run', '--json', ...options], {
-      ...mockMachine(),
-      MOCK_DRIVER: driver,
+      ...stubMachine(),
+      STUB_DRIVER: driver,
     });
     return json.wheels.map(({ name }) => name.replace('nvidia-', '')).join(' ');
   };
   expect(await names('12040')).toBe('cuda-runtime-cu12 cuda-nvrtc-cu12 cublas-cu12 cudnn-cu12');
   expect(await names('13010', '--nccl')).toBe('cuda-runtime cuda-nvrtc cublas cudnn-cu13 nccl-cu13');
+});
+
+test.each(Object.keys(PLATFORMS))('%s has a wheel for each library, and none with a known fault', (name) => {
+  const { majors } = PLATFORMS[name];
+  for (const [cuda, wheels] of Object.entries(wheelsFor(PLATFORMS[name]))) {
+    const libraries = wheels.map(({ file }) => /runtime|nvrtc|cublas|cudnn|nccl/.exec(file)[0]);
+    const wanted = ['runtime', 'nvrtc', 'cublas', 'cudnn', ...(name.startsWith('linux') ? ['nccl'] : [])];
+    expect(libraries).toEqual(majors.includes(Number(cuda)) ? wanted : []);
+    const [cublasLt, cudnn] = wheels.slice(2).map(({ file }) => {
+      const [major, minor, patch] = file.split('-')[1].split('.').map(Number);
+      return 10000 * major + 100 * minor + patch;
+    });
+    const gpus = [75, 86, 90, 100, 110, 120].map((architecture) => ({ architecture }));
+    expect(libraryFaults(gpus, { cublasLt, cudnn }, [])).toEqual({ nvrtc: [], cublasLt: [], cudnn: [] });
+  }
+});
+
+test("a Windows wheel's libraries are unpacked, and its others are not", async () => {
+  const kept = [
+    'cu13/bin/x86_64/nvrtc-builtins64_130.dll',
+    'cu13/bin/x86_64/nvrtc64_130_0.dll',
+    'cudnn/bin/cudnn64_9.dll',
+  ];
+  const names = [...kept, 'cu13/bin/x86_64/nvrtc64_130_0.alt.dll', 'cu13/bin/x86_64/cublas64_13.dll'];
+  const bytes = zipOf(Object.fromEntries(names.map((name) => [`nvidia/${name}`, 'code'])));
+  await install({ indexUrl: (await serve({ send: (response) => response.end(bytes) })).indexUrl }, bytes);
+  const files = readdirSync(join(ownFolder(), INSTALLED, 'nvidia'), { recursive: true });
+  expect(files.filter((name) => name.endsWith('.dll')).sort()).toEqual(kept);
 });

@@ -1,13 +1,13 @@
-import { mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { SinterError } from '@sinter/core';
 import { type CudaMajor, majorsFor, ownFolder } from '@sinter/cuda';
-import { whyNoAddon } from '@sinter/native';
+import { platform, whyNoAddon } from '@sinter/native';
 import { findDriver } from '../driver.js';
 import { CommandError, megabytes, type Outcome, outcomeOf, table } from '../outcome.js';
 import { PackageIndex } from './package-index.js';
 import { isUnpacked, unpack } from './unpack.js';
-import { projectOf, versionOf, WHEELS, type Wheel } from './wheels.js';
+import { projectOf, versionOf, type Wheel, wheelsFor } from './wheels.js';
 
 export interface SetupOptions {
   readonly cuda?: '12' | '13';
@@ -45,6 +45,8 @@ function progressOf(wheel: Wheel): (bytes: number) => void {
     stderr.write(line + (stderr.isTTY && percent < 100 ? '\r' : '\n'));
   };
 }
+
+const isNccl = (wheel: Wheel): boolean => projectOf(wheel).includes('nccl');
 
 const nameOf = (wheel: Wheel): string => `${projectOf(wheel)}-${versionOf(wheel)}`;
 
@@ -96,11 +98,20 @@ async function installAll(wheels: readonly Wheel[], folder: string, indexUrl: st
   }
 }
 
-export async function setup({ cuda: given, nccl, indexUrl, dryRun }: SetupOptions, pins = WHEELS): Promise<Outcome> {
+export async function setup(
+  { cuda: given, nccl, indexUrl, dryRun }: SetupOptions,
+  pins = wheelsFor(platform()),
+): Promise<Outcome> {
   const unsupported = whyNoAddon();
   if (unsupported) throw new SinterError('NO_GPU', unsupported);
   const [cuda, folder] = [majorFor(given), ownFolder()];
-  const wanted = pins[cuda].filter((wheel) => nccl || !projectOf(wheel).includes('nccl'));
+  if (pins[cuda].length === 0) throw new CommandError('USAGE', `Sinter cannot use CUDA ${cuda} on this platform.`);
+  // These would be found first, and are for Arm servers.
+  if (cuda === 12 && existsSync('/etc/nv_tegra_release')) {
+    throw new CommandError('USAGE', "a Jetson needs JetPack's own CUDA 12: run `sudo apt install nvidia-jetpack`.");
+  }
+  if (nccl && !pins[cuda].some(isNccl)) throw new CommandError('USAGE', 'NVIDIA has no NCCL for this platform.');
+  const wanted = pins[cuda].filter((wheel) => nccl || !isNccl(wheel));
   const missing = wanted.filter((wheel) => !isUnpacked(join(folder, nameOf(wheel))));
   const size = megabytes(missing.reduce((sum, { bytes }) => sum + bytes, 0));
   if (missing.length > 0 && !dryRun) {

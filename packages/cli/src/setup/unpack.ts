@@ -4,7 +4,7 @@ import { pipeline } from 'node:stream/promises';
 import { openPromise } from 'yauzl';
 
 // The rest of a wheel is headers, static libraries, and builds that Sinter never opens.
-const LIBRARY = /^nvidia\/\w+\/lib\/lib(cudart|nvrtc(-builtins)?|cublasLt|cudnn\w*|nccl)\.so[.\d]*$/;
+const LIBRARY = /^nvidia\/[\w/]+\/(lib)?(cudart|nvrtc(-builtins)?|cublasLt|cudnn\w*|nccl)(\.so[.\d]*|64[_\d]+\.dll)$/;
 const LICENCE = /^[^/]+\.dist-info\/(licenses\/)?licen[sc]e[\w.]*$/i;
 
 const SIZES = 'sizes.json';

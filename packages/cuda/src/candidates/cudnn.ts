@@ -4,7 +4,6 @@ import {
   type DType,
   epilogueOf,
   hasEpilogue,
-  isHalf,
   NO_EPILOGUE,
   type OpOf,
   type Pads,
@@ -20,8 +19,10 @@ import {
   withRank,
 } from '@sinter/core';
 import type { Choice, ChoiceNote, CudnnGraphDescription, CudnnOperation, CudnnTensor } from '@sinter/native';
+import { errataFor } from '../errata.js';
 import type { Gpu } from '../gpu.js';
 import { epilogueKernel } from '../kernels/index.js';
+import { warnOnce } from '../warnings.js';
 import type { Family } from './candidate.js';
 import { bareProduct, finishingKernels, kernelsOver, libraryFamily, type Plan } from './library.js';
 
@@ -72,13 +73,6 @@ export function describeConvolution(product: Value): CudnnGraphDescription {
   };
 }
 
-/** Whether this cuDNN is reported to miscompute such a convolution (PyTorch's issues 163539 and 167024). */
-export function isSuspect(version: number, product: Value): boolean {
-  if (product.rank !== 5) return false;
-  if (isHalf(product.inputs[0].dtype)) return version >= 90800 && version < 91500;
-  return (product.op as ConvolutionOp).math === 'tf32' && version >= 91002 && version < 91600;
-}
-
 /**
  * A data gradient with no stride as a forward convolution by the mirrored filter, for which cuDNN has engines that are
  * several times faster when the channels are few.
@@ -96,8 +90,6 @@ export function asForward({ op, inputs: [dy, filter], shape, dtype }: Value): Va
   return new Value({ ...op, kind: 'conv', pads, epilogue: NO_EPILOGUE }, [dy, mirrored], shape, dtype);
 }
 
-const warned = new WeakSet<Gpu>();
-
 /** cuDNN's families for a convolution or one of its gradients. */
 export function cudnnFamilies(gpu: Gpu, product: Value, specialised: boolean): Family[] {
   const { cudnn } = gpu.versions;
@@ -105,11 +97,10 @@ export function cudnnFamilies(gpu: Gpu, product: Value, specialised: boolean): F
   if ([product, ...product.inputs].some(({ shape }) => Math.max(...shape) >= 2 ** 31)) return [];
   // See `evenFilterPads`.
   if (product.op.kind === 'convFilter' && product.op.pads.some(([before, after]) => before !== after)) return [];
-  if (isSuspect(cudnn, product) && !warned.has(gpu)) {
-    warned.add(gpu);
+  if (errataFor(gpu.info.architecture, gpu.versions).some(({ suspects }) => suspects?.(product))) {
     const convolution = `${product.dtype}${show(product.shape)}`;
     const warning = `This cuDNN (${cudnn}) may miscompute 3D convolutions such as ${convolution}.`;
-    process.emitWarning(`${warning} Install 9.16 or later.`, { code: 'SINTER_OLD_CUDNN' });
+    warnOnce(gpu, 'SINTER_OLD_CUDNN', `${warning} Install 9.16 or later.`);
   }
   // Every Tensor Core engine rounds float32 operands to TF32.
   const { dtype } = product.inputs[0];

@@ -9,7 +9,7 @@ import {
   type ProductOp,
   type Value,
 } from '@sinter/core';
-import type { Gpu } from '../gpu.js';
+import { type Gpu, hasTiledKernel } from '../gpu.js';
 import { depthwiseKernel, depthwiseTilings } from '../kernels/depthwise.js';
 import { type Kernel, kernelsFor } from '../kernels/index.js';
 import { tiledConvolutionKernel, warpTiles } from '../kernels/tiled-convolution.js';
@@ -67,9 +67,8 @@ const depthwiseOffers = (product: Value, specialised: boolean): Offer[] =>
     ),
   );
 
-/** The tiled kernel needs Tensor Core instructions that came with compute capability 8.0. */
-const tiledOffers = ({ info }: Gpu, product: Value, specialised: boolean): Offer[] =>
-  (info.architecture >= 80 ? warpTiles(product) : []).map((tile) =>
+const tiledOffers = (gpu: Gpu, product: Value, specialised: boolean): Offer[] =>
+  (hasTiledKernel(gpu) ? warpTiles(product) : []).map((tile) =>
     kernelOffer(`tiled ${tile.rows}x${tile.columns}`, () => tiledConvolutionKernel(product, tile, specialised)),
   );
 

@@ -5,6 +5,7 @@ import {
   hasEpilogue,
   NO_EPILOGUE,
   parameter,
+  SinterError,
   type SymbolicType,
   type TensorType,
   Value,
@@ -14,6 +15,9 @@ import type { Gpu } from '../gpu.js';
 import { resultOf } from '../jobs.js';
 import { type Kernel, kernelsFor } from '../kernels/index.js';
 import type { Candidate, Family, Offer } from './candidate.js';
+
+/** Among the reasons for which cuDNN lists no engine, those that are no fault of the operation's. */
+const LIBRARY_FAULT = /CUDNN_STATUS_(\w*SUBLIBRARY|NOT_INITIALIZED|INTERNAL_ERROR|EXECUTION_FAILED|ALLOC_FAILED)/;
 
 /** A library's call, and the kernels around it. */
 export interface Plan {
@@ -77,6 +81,7 @@ export function libraryFamily({ addon, handle }: Gpu, library: Library, plan: ()
     const shifts = [...slots.map((_, i) => offsets[i] ?? 0), alignUp(staged)];
     const seen = new Set<string>();
     const choices = yield* resultOf(addon, planning);
+    if (LIBRARY_FAULT.test(choices.refusal ?? '')) throw new SinterError('DEVICE', choices.refusal as string);
     return choices.list.flatMap((choice, index) => {
       if (!accepts(choice) || seen.has(choice.name)) return [];
       seen.add(choice.name);

@@ -26,6 +26,7 @@ import {
   suitsCublas,
 } from '../candidates/gemm.js';
 import type { DeviceContext } from '../device-context.js';
+import { hasTiledKernel } from '../gpu.js';
 import { depthwiseKernel, depthwiseTilings } from '../kernels/depthwise.js';
 import { kernelsFor } from '../kernels/index.js';
 import { withSizesInMemory } from '../kernels/size-table.js';
@@ -108,7 +109,7 @@ export class GeneralChooser {
     const { gpu } = this.context;
     const [tiling] = depthwiseTilings(product);
     if (tiling) return generated('depthwise', [depthwiseKernel(product, tiling, specialised)]);
-    const [tile] = gpu.info.architecture >= 80 ? warpTiles(product) : [];
+    const [tile] = hasTiledKernel(gpu) ? warpTiles(product) : [];
     const { workspaceLimit } = ruleFor(product.op, this.policy);
     const isThin = tile && product.op.kind === 'conv' && product.inputs[1].shape[0] <= MAX_TILED_FILTERS;
     const route = routeFor(product, specialised, isThin ? 0 : workspaceLimit, workspaceLimit);

@@ -2,6 +2,7 @@
 
 import { Background, type Binding, type Coroutine, dim } from '@sinter/core';
 import type { MatmulDescription, TaskHandle } from '@sinter/native';
+import { unlessFailing } from '../candidates/exclusions.js';
 import type { SymbolicMatmul } from '../candidates/gemm.js';
 import type { Gpu } from '../gpu.js';
 import { resultOf } from '../jobs.js';
@@ -38,7 +39,8 @@ export class GeneralMatmul {
 
   /** Makes it ready for a first run, and says whether cuBLASLt has an algorithm. */
   *prepare(example: Binding): Coroutine<boolean> {
-    this.first = (yield* this.plan(this.bucketOf(example)))?.task;
+    if (this.gpu.leftOut.has('cuBLASLt')) return false;
+    this.first = (yield* unlessFailing(this.gpu, 'cuBLASLt', this.plan(this.bucketOf(example))))?.task;
     return this.first !== undefined;
   }
 

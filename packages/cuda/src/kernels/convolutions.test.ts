@@ -1,6 +1,7 @@
 import * as s from '@sinter/core';
 import { complete } from '@sinter/core';
 import { beforeAll, describe, expect, test } from 'vitest';
+import { hasTiledKernel } from '../gpu.js';
 import { DEPTHWISE_STEPS, TILED_STEPS, toleranceOf } from '../testing/convolution-steps.js';
 import { DEVICES } from '../testing/devices.js';
 import { compileWithNvrtc } from '../testing/nvrtc.js';
@@ -39,14 +40,16 @@ describe.each(DEVICES)('the convolution kernels on the $where', ({ where, open }
     where === 'GPU' || process.env.ALL ? run : { ...run, candidates: [run.candidates[i % run.candidates.length]] },
   );
   let device;
+  const isOffered = (run) => hasTiledKernel(device.context.gpu) || chosen.indexOf(run) < DEPTHWISE_STEPS.length;
   beforeAll(() => {
     device = open();
-    complete(
-      device.context.kernels.prepare(chosen.flatMap(({ candidates }) => candidates.flatMap(({ kernels }) => kernels))),
-    );
+    const candidates = chosen.filter(isOffered).flatMap((run) => run.candidates);
+    complete(device.context.kernels.prepare(candidates.flatMap(({ kernels }) => kernels)));
   }, 600_000);
 
-  test.each(chosen)('$name', ({ step, candidates }) => {
+  test.for(chosen)('$name', (run, { skip }) => {
+    skip(!isOffered(run), 'this card has no tiled kernel');
+    const { step, candidates } = run;
     expect(candidates[0]).toBeDefined();
     for (const candidate of candidates) checkCandidate(device, step, candidate, toleranceOf(step));
   });

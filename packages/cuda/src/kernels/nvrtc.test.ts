@@ -46,6 +46,11 @@ test('a loop whose bounds test passes in one turn alone does not crash the compi
   expect(compileWithNvrtc([PRELUDE + source], 90)[0]).toBeInstanceOf(Uint8Array);
 });
 
+test('a virtual architecture gives PTX, which ends as the driver needs it to', () => {
+  const [ptx] = compileWithNvrtc(['extern "C" __global__ void run() {}'], 'compute_75');
+  expect(Buffer.from(ptx).toString()).toMatch(/^\/\/.*\.target sm_75.*\0$/s);
+});
+
 test('a source that does not compile gives the complaint', () => {
   expect(compileWithNvrtc(['nonsense'], 90)[0]).toMatch(/NVRTC_ERROR_COMPILATION.*error/s);
 });

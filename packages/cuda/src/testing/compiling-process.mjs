@@ -17,7 +17,7 @@ const chain = (length) =>
 
 function start(length, count = 4) {
   const addon = cudaAddon();
-  complete(openNvrtc(addon, nvrtc));
+  complete(openNvrtc(addon, nvrtc, 13));
   return Array.from({ length: count }, () => addon.compile(chain(length), ['--gpu-architecture=sm_90']));
 }
 

@@ -25,9 +25,12 @@ export const hostDevice = ({ cacheDir, emulate, ...options } = {}) => deviceOver
 
 export const gpuDevice = ({
   cacheDir = emptyFolder(),
+  selfCheck = false,
   emulate = EMULATIONS.parse(process.env.SINTER_EMULATE ?? ''),
 } = {}) =>
-  complete(openCudaDevice({ index: 0, cacheDir, emulate, libraryPath: process.env.SINTER_LIBRARY_PATH ?? '' }));
+  complete(
+    openCudaDevice({ index: 0, cacheDir, emulate, selfCheck, libraryPath: process.env.SINTER_LIBRARY_PATH ?? '' }),
+  );
 
 /** Under `SINTER_DEVICE=cuda`, a GPU that cannot be opened fails the tests instead of skipping them. */
 export const hasGpu = (() => {

@@ -151,7 +151,16 @@ export function hostAddon({ memory = 2 ** 30, latency = 0, card } = {}) {
       }),
     buildChoice: (_, choices, index) => jobs.start(() => choices[index]),
     workspaceOf: () => 0,
-    run: (_, tasks, words) => run(unpack(tasks, words)),
+    run(_, tasks, words) {
+      jobs.passTime();
+      for (const [launch, each] of unpack(tasks, words).entries()) {
+        try {
+          run([each]);
+        } catch (error) {
+          throw Object.assign(error, { launch });
+        }
+      }
+    },
     capture(_, tasks, words, __, repeats) {
       const launches = unpack(tasks, words);
       return jobs.start(() => {

@@ -11,7 +11,7 @@ export const NVRTC = join(TOOLS, 'nvrtc/lib/libnvrtc.so.13');
 /** Compiles side by side with the real NVRTC. Each result is machine code, or the compiler's complaint. */
 export function compileWithNvrtc(sources, architecture) {
   const addon = cudaAddon();
-  complete(openNvrtc(addon, NVRTC));
+  complete(openNvrtc(addon, NVRTC, 13));
   const jobs = sources.map((source) =>
     addon.compile(source, compileOptions(typeof architecture === 'number' ? `sm_${architecture}` : architecture)),
   );

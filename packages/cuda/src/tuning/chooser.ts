@@ -14,9 +14,10 @@ import {
   together,
 } from '@sinter/core';
 import type { Candidate, Family, Offer } from '../candidates/candidate.js';
+import { withExclusions } from '../candidates/exclusions.js';
 import { familiesFor, generatedCandidate, hasRivals } from '../candidates/families.js';
 import type { DiskCache } from '../disk-cache.js';
-import type { Gpu } from '../gpu.js';
+import { type Gpu, usesCudnn } from '../gpu.js';
 import type { KernelCache } from '../kernel-cache.js';
 import { workOf } from '../kernels/index.js';
 import { forStep } from '../step-errors.js';
@@ -176,9 +177,9 @@ export class Chooser {
     return this.known.obtain(key, () => chosen);
   }
 
-  /** cuDNN may be opened after the first choices are made. */
+  /** cuDNN may be opened after the first choices are made, and any engine may be left out. */
   private keyFor(rule: EngineRule, body: FlatGraph): string {
-    return keyOf([{ ...rule, cudnn: rule.cudnn && this.gpu.versions.cudnn }, body]);
+    return keyOf([{ ...rule, cudnn: rule.cudnn && this.gpu.versions.cudnn }, [...this.gpu.leftOut].sort(), body]);
   }
 
   private diskKey(key: string): string {
@@ -186,12 +187,18 @@ export class Chooser {
   }
 
   private gpuFor({ cudnn }: EngineRule): Gpu {
-    return cudnn ? this.gpu : { ...this.gpu, versions: { ...this.gpu.versions, cudnn: undefined } };
+    return cudnn && usesCudnn(this.gpu)
+      ? this.gpu
+      : { ...this.gpu, versions: { ...this.gpu.versions, cudnn: undefined } };
   }
 
   private families(graph: Graph, rule: EngineRule, specialised: boolean): Family[] {
     const named = /^generated (general|specialised)$/i.exec(rule.engine ?? '')?.[1].toLowerCase();
-    return familiesFor(this.gpuFor(rule), graph, named ? named === 'specialised' : specialised, rule.workspaceLimit);
+    const gpu = this.gpuFor(rule);
+    return withExclusions(
+      gpu,
+      familiesFor(gpu, graph, named ? named === 'specialised' : specialised, rule.workspaceLimit),
+    );
   }
 
   private *firstAllowed(graph: Graph, rule: EngineRule, specialised: boolean): Coroutine<Chosen> {

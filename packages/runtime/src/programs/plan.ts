@@ -114,7 +114,22 @@ export class Plan {
   }
 
   /** Compiles a graph, and loads its program and the transform of its weights side by side. */
-  static *load(
+  static *load(context: PlanContext, graph: Graph, options: LoadOptions): Coroutine<Plan> {
+    for (;;) {
+      // Loading may show the device that a fused primitive of its own is not to be trusted.
+      const { fused } = context.device;
+      const isStale = (): boolean => fused.some((kind) => !context.device.fused.includes(kind));
+      try {
+        const plan = yield* Plan.loadOnce(context, graph, options);
+        if (!isStale()) return plan;
+        plan.dispose();
+      } catch (error) {
+        if (!isStale()) throw error;
+      }
+    }
+  }
+
+  private static *loadOnce(
     context: PlanContext,
     graph: Graph,
     { policy, updates, refused, example, inputs }: LoadOptions,

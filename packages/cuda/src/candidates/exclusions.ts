@@ -1,0 +1,52 @@
+// Keeps from the chooser what is known to be wrong, and what has failed, so that the next candidate takes its place.
+
+import { type Coroutine, messageOf, SinterError } from '@sinter/core';
+import { errataFor } from '../errata.js';
+import type { Gpu } from '../gpu.js';
+import { warnOnce } from '../warnings.js';
+import type { Family, Offer } from './candidate.js';
+
+const libraryOf = (name: string): string => name.split(/[ +]/)[0];
+
+/** Warns, once for each library, that something called `name` gives way. An error that is not a library's is thrown. */
+export function giveWay(gpu: Gpu, name: string, error: unknown): void {
+  if (!(error instanceof SinterError) || error.code !== 'DEVICE') throw error;
+  const [library, cause] = [libraryOf(name), messageOf(error)];
+  // A cuDNN that cannot start will not start for the next step either, unless it only lacked memory.
+  if (cause.startsWith('starting cuDNN') && !cause.includes('ALLOC')) gpu.leftOut.add(library);
+  const cure = 'Run `npx sinter doctor`, and `npx sinter setup` for a sound version.';
+  const warning = `${library} failed (${cause}). Other engines take its place where it does, and may be slower. ${cure}`;
+  warnOnce(gpu, 'SINTER_LIBRARY_FAILED', warning, library);
+}
+
+/** The result of a library's work, or nothing if that fails. */
+export function* unlessFailing<Result>(gpu: Gpu, name: string, work: Coroutine<Result>): Coroutine<Result | undefined> {
+  try {
+    return yield* work;
+  } catch (error) {
+    giveWay(gpu, name, error);
+    return undefined;
+  }
+}
+
+function amended(gpu: Gpu, offer: Offer): Offer[] {
+  const { name, notes = [] } = offer;
+  const engine = Number(/^cuDNN\S* eng(\d+)/.exec(name)?.[1]);
+  const errata = errataFor(gpu.info.architecture, gpu.versions);
+  if (gpu.leftOut.has(name) || errata.some(({ barredEngines }) => barredEngines?.includes(engine))) return [];
+  const varies = errata.some(({ nondeterministicEngines }) => nondeterministicEngines?.includes(engine));
+  const build = () => unlessFailing(gpu, name, offer.build());
+  return [{ ...offer, notes: varies ? [...notes, 'nondeterministic'] : notes, build }];
+}
+
+/** The families without the offers that are left out or known to be bad. A library that throws offers nothing. */
+export function withExclusions(gpu: Gpu, families: readonly Family[]): Family[] {
+  return families.map((family) => {
+    function* offers(): Coroutine<Offer[]> {
+      if (gpu.leftOut.has(libraryOf(family.name))) return [];
+      const listed = (yield* unlessFailing(gpu, family.name, family.offers())) ?? [];
+      return listed.flatMap((offer) => amended(gpu, offer));
+    }
+    return family.name === 'generated' ? family : { ...family, offers };
+  });
+}
