@@ -52,7 +52,8 @@ it.for([
   const session = await onSinter(fused(['qGain', 'kGain'], attributes), { strict: true });
   const reference = await onCpu(unfused(epsilon));
   const check = async (feeds) => expectOutputs(await session.run(feeds), await reference.run(feeds));
-  for (const feeds of [feedsFor(5, 0), feedsFor(1, 5)]) await check(feeds);
+  // Reading a prompt's outputs takes a program that all sessions share, and that becomes general at its second shape.
+  for (const feeds of [feedsFor(5, 0), feedsFor(6, 0), feedsFor(1, 5)]) await check(feeds);
   const compiled = compilesSince(session);
   for (const feeds of [feedsFor(7, 0), feedsFor(1, 9)]) await check(feeds);
   expect([compiled(), pinsOf(session)]).toEqual([0, []]);

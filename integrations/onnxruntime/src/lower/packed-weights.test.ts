@@ -68,7 +68,7 @@ it('MatMulBnb4 multiplies by the transpose without transB, which the CPU provide
 });
 
 describe('DequantizeLinear of a constant', () => {
-  function modelOf(type, dims, blocks, hasZeros, attributes, last = 'Mul') {
+  function modelOf(type, dims, blocks, hasZeros, attributes) {
     const constants = {
       w: integers(dims, type),
       scale: scales(blocks),
@@ -76,7 +76,7 @@ describe('DequantizeLinear of a constant', () => {
     };
     const nodes = [
       node('DequantizeLinear', Object.keys(constants), 'floats', attributes),
-      node(last, ['x', 'floats'], 'y'),
+      node('Mul', ['x', 'floats'], 'y'),
     ];
     return model({ inputs: { x: { type: 'float32' } }, constants, nodes });
   }
@@ -96,9 +96,17 @@ describe('DequantizeLinear of a constant', () => {
     expectParity(modelOf(...form), { x: noise(form[1]) }, { strict: true }, AS_WRITTEN),
   );
 
-  it.for(['int4', 'uint8'])('keeps %s weights packed before a MatMul', async (type) => {
-    const bytes = modelOf(type, [256, 128], [8, 128], true, { axis: 0, block_size: 32 }, 'MatMul');
-    const session = await expectParity(bytes, { x: noise([1, 256]) }, { strict: true }, AS_WRITTEN);
-    expect(explain(session).steps.some(({ ops }) => ops.includes('dequantize'))).toBe(true);
+  it.for([
+    ['int4', 'float16'],
+    ['uint8', 'float32'],
+  ])('has a matrix-vector kernel read %s weights as they are packed, in %s', async ([type, floatType]) => {
+    const constants = { w: integers([64, 24], type), scale: scales([2, 24], floatType), zero: integers([2, 24], type) };
+    const nodes = [
+      node('DequantizeLinear', Object.keys(constants), 'floats', { axis: 0, block_size: 32 }),
+      node('MatMul', ['x', 'floats'], 'y'),
+    ];
+    const inputs = { x: noise([1, 64], { type: floatType }) };
+    const session = await expectParity(model({ inputs, constants, nodes }), inputs, { strict: true }, AS_WRITTEN);
+    expect(explain(session).steps.at(-1).ops).toMatch(/dequantize.*matvec/);
   });
 });

@@ -43,7 +43,7 @@ export function staysPacked(node: LoweredNode): boolean {
   return node.nibbles(0) !== undefined || isBlocked;
 }
 
-/** Such a node's result, in float32. With a scale for an axis or for everything, each row is one block. */
+/** Such a node's result. With a scale for an axis or for everything, each row is one block. */
 export function dequantizePacked(node: LoweredNode): Value {
   const given = integersAt(node, 0);
   const data = given.shape.length < 2 ? { ...given, shape: [given.shape[0] ?? 1, 1] } : given;
@@ -54,7 +54,11 @@ export function dequantizePacked(node: LoweredNode): Value {
   if (axis !== undefined && blockSize > 0) {
     const ranked = (x: Value): Value => (data === given ? x : reshape(x, [...x.dims, 1]));
     return reshape(
-      dequantizeAlong(data, { axis, blockSize, scales: ranked(scales), zeros: zeros && ranked(zeros) }),
+      dequantizeAlong(
+        data,
+        { axis, blockSize, scales: ranked(scales), zeros: zeros && ranked(zeros) },
+        node.outputDtype,
+      ),
       given.shape,
     );
   }
@@ -72,7 +76,7 @@ export function dequantizePacked(node: LoweredNode): Value {
     );
   };
   const blocks = { axis: along, blockSize: shape[along] || 1, scales: spread(scales), zeros: zeros && spread(zeros) };
-  return reshape(dequantizeAlong(data, blocks), given.shape);
+  return reshape(dequantizeAlong(data, blocks, node.outputDtype), given.shape);
 }
 
 /** GatherBlockQuantized's whole table. Bytes hold several integers along the last axis, and so do their zero points. */

@@ -78,7 +78,7 @@ const QUANTIZE: Rule = {
 const DEQUANTIZE: Rule = {
   nibbleInputs: [0, 2],
   lower(node) {
-    if (staysPacked(node)) return cast(dequantizePacked(node), node.outputDtype);
+    if (staysPacked(node)) return dequantizePacked(node);
     return cast(
       dequantize({ data: node.inputs[0], zero: spread(node, 2) }, spread(node, 1) as Value),
       node.outputDtype,

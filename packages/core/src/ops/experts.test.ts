@@ -21,6 +21,10 @@ function arenaFor(tokens) {
 }
 
 it('unpacks a bounded share of the experts at a time, however many tokens there are', () => {
-  // 2²⁷ weights take 256 MiB, and a token's four routes take a few rows of 8 KiB each.
-  for (const tokens of [17, 2048]) expect(arenaFor(tokens)).toBeLessThan(260 + tokens / 8);
+  // The unpacked weights take 128 MiB, and a token's four routes take a few rows of 8 KiB each.
+  for (const tokens of [17, 2048]) expect(arenaFor(tokens)).toBeLessThan(132 + tokens / 8);
+});
+
+it('unpacks nothing for few tokens', () => {
+  for (const tokens of [1, 16]) expect(arenaFor(tokens)).toBeLessThan(2);
 });

@@ -1,5 +1,6 @@
 // A mixture of experts, in which each token passes through a few of many feed-forward networks.
 
+import { bytesPer } from '../dtype.js';
 import { invalid } from '../errors.js';
 import { add, and, cast, div, equal, less, lessEqual, mul, or, sub, where, widen } from '../primitives/elementwise.js';
 import { gather, scatter } from '../primitives/indexing.js';
@@ -36,8 +37,8 @@ export interface Routes {
   readonly weights: Value;
 }
 
-/** At most this many weights are copied or unpacked for one product, unless a single matrix has more. */
-const MAX_GATHERED = 2 ** 27;
+/** At most this much is copied or unpacked for one matmul, unless a single matrix is larger. */
+const MAX_GATHERED_BYTES = 128 << 20;
 
 const count = (flags: Value, axis: number): Value => sum(cast(flags, 'int32'), [axis]);
 
@@ -85,7 +86,7 @@ function applyInTiles(x: Value, chosen: Value, k: number, experts: Experts): Val
   const owners = count(lessEqual(ends, iota(tiles)), 0);
 
   const largest = Math.max(...[...experts.up, experts.down].map(({ weights }) => weights.size / total));
-  const step = Math.max(1, Math.floor(MAX_GATHERED / largest));
+  const step = Math.max(1, Math.floor(MAX_GATHERED_BYTES / (largest * bytesPer(x.dtype))));
   const parts = axesUpTo(Math.ceil(tiles / step)).map((i) => {
     const part = (whole: Value): Value => narrow(whole, 0, i * step, Math.min(step, tiles - i * step));
     return applyExperts(gather(x, part(tokens), 0), part(owners), experts);

@@ -1,5 +1,6 @@
 // Brings quantised tensors of any layout into that of `dequantizeBlocks`. For weights, the moving is done once.
 
+import type { DType } from '../dtype.js';
 import { invalid } from '../errors.js';
 import { dequantizeBlocks, unpackBits } from '../primitives/block-quantized.js';
 import { or, shiftLeft, xor } from '../primitives/elementwise.js';
@@ -45,8 +46,12 @@ export interface Blocks {
   readonly zeros?: Value;
 }
 
-/** (data − zero) · scale in float32, with the data left packed. */
-export function dequantizeAlong(data: PackedIntegers, { axis, scales, zeros, ...given }: Blocks): Value {
+/** (data − zero) · scale, with the data left packed. */
+export function dequantizeAlong(
+  data: PackedIntegers,
+  { axis, scales, zeros, ...given }: Blocks,
+  dtype: DType = 'float32',
+): Value {
   const { shape, bits, signed } = data;
   const [length, perByte] = [shape[axis], 8 / bits];
   if (!(given.blockSize >= 1)) invalid('dequantize', `a block must have an element, not ${given.blockSize}`);
@@ -54,7 +59,7 @@ export function dequantizeAlong(data: PackedIntegers, { axis, scales, zeros, ...
   const odd = [scales, zeros].find((x) => x && !equalDims(x.dims, shape.with(axis, needed)));
   if (odd)
     invalid('dequantize', `scales and zero points must be ${show(shape.with(axis, needed))}, not ${show(odd.dims)}`);
-  if (sizeOf(shape) === 0) return full(shape, 0, 'float32');
+  if (sizeOf(shape) === 0) return full(shape, 0, dtype);
 
   // A row must be whole blocks, and whole bytes.
   const blockSize = Math.min(given.blockSize, Math.ceil(length / perByte) * perByte);
@@ -65,12 +70,15 @@ export function dequantizeAlong(data: PackedIntegers, { axis, scales, zeros, ...
     ? reshape(unsignedBytes(data), shape.with(-1, length / perByte))
     : packBits(asRows(unsignedFields(data), blocks * blockSize), bits);
   const offsets = zeros ?? (signed ? undefined : full(scales.dims, 0, 'uint8'));
-  const rows = dequantizeBlocks({
-    packed,
-    scales: asRows(scales, blocks),
-    zeros: offsets && asRows(offsets, blocks),
-    bits,
-    blockSize,
-  });
+  const rows = dequantizeBlocks(
+    {
+      packed,
+      scales: asRows(scales, blocks),
+      zeros: offsets && asRows(offsets, blocks),
+      bits,
+      blockSize,
+    },
+    dtype,
+  );
   return moveAxis(narrow(rows, -1, 0, length), -1, axis);
 }
