@@ -1,5 +1,6 @@
 import { fileURLToPath } from 'node:url';
-import { defineConfig } from 'vitest/config';
+import { defaultExclude, defineConfig } from 'vitest/config';
+import { SHORT_RUN_FLAGS } from './scripts/setup/short-runs.mjs';
 
 const folders = {
   core: 'packages/core',
@@ -12,6 +13,27 @@ const folders = {
   native: 'native',
 };
 
+const testsIn = (folder: string): string => `${folder}/**/*.test.{ts,mjs}`;
+
+/** Their tests leave nothing behind and mock no module, so one process runs many files, and loads the sources once. */
+const COMPILER = testsIn('packages/{core,cpu}');
+const OPERATORS = testsIn('integrations/onnxruntime/src/lower');
+
+const projects = [
+  { name: 'compiler', include: [COMPILER], isolate: false },
+  {
+    name: 'operators',
+    include: [OPERATORS],
+    isolate: false,
+    setupFiles: ['integrations/onnxruntime/src/testing/restart-noise.ts'],
+  },
+  {
+    name: 'isolated',
+    include: [testsIn('{packages,integrations,native,conformance,examples,scripts}')],
+    exclude: [...defaultExclude, COMPILER, OPERATORS],
+  },
+];
+
 export default defineConfig({
   resolve: {
     // Tests read each package's source, so a change needs no build before it is tested.
@@ -21,10 +43,10 @@ export default defineConfig({
     })),
   },
   test: {
-    include: ['{packages,integrations,native,conformance,examples,scripts}/**/*.test.{ts,mjs}'],
+    projects: projects.map((test) => ({ extends: true, test })),
     env: { SINTER_DEVICE: process.env.SINTER_DEVICE ?? 'cpu' },
     maxWorkers: '100%',
-    execArgv: ['--expose-gc'],
+    execArgv: ['--expose-gc', ...SHORT_RUN_FLAGS],
     testTimeout: 120_000,
     hookTimeout: 120_000,
   },

@@ -1,10 +1,11 @@
 // All the set-up that a fresh clone needs. Steps whose inputs have not changed are skipped.
 //
-//   node scripts/setup.mjs [--tests] [--native] [--prepare]
+//   node scripts/setup.mjs [--tests] [--native] [--prepare] [--downloads]
 //
-// --tests    also fetches NVRTC, clang-format and ONNX's node tests, and makes the compiler's warnings errors
-// --native   stops before building the TypeScript
-// --prepare  is for npm, which has installed the packages itself: it builds only what users get
+// --tests      also fetches NVRTC, clang-format and ONNX's node tests, and makes the compiler's warnings errors
+// --native     stops before building the TypeScript
+// --prepare    is for npm, which has installed the packages itself: it builds only what users get
+// --downloads  fetches the headers and the tests' data, and stops. It can run beside `npm run lint`
 
 import fs from 'node:fs';
 import path from 'node:path';
@@ -23,7 +24,8 @@ function checkNode() {
 
 reportFailure(() => {
   const flag = /** @type {const} */ ({ type: 'boolean' });
-  const { tests, native, prepare } = parseArgs({ options: { tests: flag, native: flag, prepare: flag } }).values;
+  const options = { tests: flag, native: flag, prepare: flag, downloads: flag };
+  const { tests, native, prepare, downloads } = parseArgs({ options }).values;
   checkNode();
   const hasAddons = process.platform === 'linux' && ['x64', 'arm64'].includes(process.arch);
   if (!hasAddons) {
@@ -36,13 +38,14 @@ reportFailure(() => {
     // The first time, name everything that is missing before spending minutes on downloads.
     requirePrograms(['python', 'cmake', 'make', 'compiler']);
   }
-  if (!prepare) installPackages();
+  if (!prepare && !downloads) installPackages();
   if (hasAddons) fetchHeaders();
-  if (tests) {
+  if (tests || downloads) {
     fetchNvrtc();
-    fetchClangFormat();
     fetchOnnxNodeTests();
   }
+  if (downloads) return;
+  if (tests) fetchClangFormat();
   if (hasAddons) buildAddons({ strict: tests });
   if (!native) buildPackages({ shippedOnly: prepare });
 });

@@ -12,6 +12,10 @@ export const longs = (values, dims = [values.length]) => tensor('int64', values,
 
 let state = 1;
 
+export function restartNoise() {
+  state = 1;
+}
+
 /** Uniform numbers, the same on every run of a test file. */
 export function noise(dims, { low = -1, high = 1, type = 'float32' } = {}) {
   const values = Array.from({ length: sizeOf(dims) }, () => {

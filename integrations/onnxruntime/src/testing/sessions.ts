@@ -15,14 +15,17 @@ async function released(creating) {
   return session;
 }
 
+/** An idle pool of ONNX Runtime's threads would spin, which takes as much of the CPU as the tests do. */
+const QUIET = { logSeverityLevel: 4, extra: { session: { intra_op: { allow_spinning: '0' } } } };
+
 /** A session in full precision that is released when the test ends. */
 export function onSinter(model, provider = {}, options = {}) {
   const executionProviders = [{ name: 'sinter', precision: 'fp32', ...provider }];
-  return released(ort.InferenceSession.create(model, { executionProviders, logSeverityLevel: 4, ...options }));
+  return released(ort.InferenceSession.create(model, { executionProviders, ...QUIET, ...options }));
 }
 
 export const onCpu = (model, options = {}) =>
-  released(ort.InferenceSession.create(model, { executionProviders: ['cpu'], logSeverityLevel: 4, ...options }));
+  released(ort.InferenceSession.create(model, { executionProviders: ['cpu'], ...QUIET, ...options }));
 
 /** Gives a function that tells how many programs have been compiled since now, by any session on the same device. */
 export function compilesSince(session) {
