@@ -34,6 +34,7 @@ import type { Target } from './programs/lowering.js';
 import { Provider } from './provider.js';
 import type { Wants } from './selection.js';
 import { type Feed, Shortcut } from './shortcut.js';
+import { StepRuns } from './step-runs.js';
 import { hooksAwaiting } from './waiting-hooks.js';
 
 /** A run holds its inputs and outputs on the device, so further runs of a session wait on the host. */
@@ -141,6 +142,7 @@ class DeviceHandler implements Handler, DeviceSession {
   readonly inputMetadata: readonly InferenceSession.ValueMetadata[];
   readonly outputMetadata: readonly InferenceSession.ValueMetadata[];
   private readonly gate = new Gate(MOST_RUNS);
+  private readonly steps: StepRuns;
   private released: Promise<void> | undefined;
 
   constructor(private readonly loaded: Loaded) {
@@ -152,6 +154,7 @@ class DeviceHandler implements Handler, DeviceSession {
     this.outputNames = outputs.map(({ name }) => name);
     this.inputMetadata = inputs.map(metadataOf);
     this.outputMetadata = outputs.map(metadataOf);
+    this.steps = new StepRuns(loaded, this.inputNames, (feed) => this.valueOf(feed));
     forgotten.register(this, loaded.free, this);
   }
 
@@ -165,9 +168,11 @@ class DeviceHandler implements Handler, DeviceSession {
     const request = this.loaded.ports.requestOf(fetches);
     let given: readonly Feed[] = [];
     try {
+      const stepped = request === this.loaded.ports.usual ? this.steps.run(feeds) : undefined;
       // Feeds on the device are held at once, so that the user may dispose of them while the run waits.
-      given = this.loaded.ports.feedsOf(feeds);
-      const result = this.execute(given, request.wants, runOptions, (outcome) => this.read(request, outcome));
+      if (!stepped) given = this.loaded.ports.feedsOf(feeds);
+      const result =
+        stepped ?? this.execute(given, request.wants, runOptions, (outcome) => this.read(request, outcome));
       // A loop of runs that wait for nothing else must still let the event loop turn, and the device is busy by then.
       await Promise.allSettled([result, nextTurn()]);
       return await result;
@@ -200,6 +205,11 @@ class DeviceHandler implements Handler, DeviceSession {
     const onDevice = (output: Output | undefined): Value | undefined => output && this.valueOf(output as Feed);
     const queued = this.execute(inputs, wants, DEFAULT_RUN, ({ outputs }) => outputs.map(onDevice));
     return queued.catch((error) => Promise.reject(withPrintableMessage(error)));
+  }
+
+  openSteps(inputs: readonly Value[], wants: Wants): ReturnType<Executor['openSteps']> {
+    this.checkAlive();
+    return this.loaded.executor.openSteps(inputs, wants);
   }
 
   tensorsOf(outputs: readonly (Value | undefined)[]): Promise<Record<string, OnnxValue>> {

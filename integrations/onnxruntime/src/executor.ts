@@ -1,6 +1,7 @@
 import { type DType, narrow, type StepReport, Value } from '@sinter/core';
 import type { OrtFeed, OrtModel, OrtRunOptions, OrtSession, OrtTensor } from '@sinter/native';
 import type { Runtime } from '@sinter/runtime';
+import { DecoderSteps } from './decoder-steps.js';
 import { dtypeOf, elementsOf, typeCodeOf } from './element-types.js';
 import { after, type Eventually } from './eventually.js';
 import { checkAttached } from './host-tensors.js';
@@ -69,6 +70,19 @@ export class Executor {
     const results = this.provider.queueIfReady(selection.partition, selection.operandsOf(inputs));
     this.latest = selection.partition;
     return results && selection.outputsOf(this.runtime, inputs, results);
+  }
+
+  /** The name of one of the caches of the decoder that ran last, if one did. */
+  get latestCacheName(): string | undefined {
+    return this.latest?.cacheName;
+  }
+
+  /** As `DecoderSteps.open`. */
+  openSteps(inputs: readonly Value[], wants: Wants): ReturnType<typeof DecoderSteps.open> {
+    const { provider, shortcut } = this;
+    const opened = shortcut && provider.limited(() => DecoderSteps.open(provider, shortcut, inputs, wants));
+    if (opened) this.latest = opened.steps.selection.partition;
+    return opened;
   }
 
   /** Queues a selection of a route. It is a promise only if something has to be compiled or downloaded first. */

@@ -1,6 +1,6 @@
 // ONNX Runtime's tensors whose location is 'gpu-buffer': each is a hold on a value of the runtime's.
 
-import { invalid, reshape, SinterError, sameShape, show, type Value } from '@sinter/core';
+import { type DType, invalid, reshape, SinterError, sameShape, show, type TensorType, type Value } from '@sinter/core';
 import { finaliseSoon, type Handle, type Runtime, release, Shared } from '@sinter/runtime';
 import type { OnnxValue, Tensor } from 'onnxruntime-node';
 import type { OnnxRuntime } from './handler.js';
@@ -24,24 +24,42 @@ export class GpuBuffer implements Handle {
   }
 }
 
+/** Stands in for a `GpuBuffer` until one is needed. */
+export abstract class DeferredBuffer {
+  abstract resolve(): GpuBuffer;
+  abstract dispose(): void;
+}
+
+const resolved = <Other>(buffer: DeferredBuffer | Other): GpuBuffer | Other =>
+  buffer instanceof DeferredBuffer ? buffer.resolve() : buffer;
+
+export function tensorOver(TensorClass: typeof Tensor, buffer: GpuBuffer | DeferredBuffer, type: TensorType): Tensor {
+  const { shape } = type;
+  const dtype = type.dtype as Exclude<DType, 'bfloat16'>;
+  const tensor = TensorClass.fromGpuBuffer(buffer as unknown as Tensor.GpuBufferType, {
+    dataType: 'uint8',
+    dims: shape.slice(),
+    async download() {
+      const { runtime, value } = resolved(buffer);
+      // The constructor turns float16's bits into a Float16Array where Node.js has one.
+      return new TensorClass(dtype, await runtime.readAsync(value), shape).data as Uint8Array;
+    },
+    dispose: () => (buffer instanceof GpuBuffer ? release(buffer) : buffer.dispose()),
+  });
+  // `fromGpuBuffer` admits only the types that WebGPU has.
+  (tensor as { type: string }).type = dtype;
+  return tensor;
+}
+
 /** A tensor that takes over a hold on `value`. */
 export function gpuTensorOf(TensorClass: typeof Tensor, runtime: Runtime, value: Value): Tensor {
-  const { dtype, shape } = value;
-  if (dtype === 'bfloat16') {
+  if (value.dtype === 'bfloat16') {
     runtime.release(value);
     invalid('tensor', 'onnxruntime-node has no tensors of bfloat16');
   }
   const buffer = new GpuBuffer(runtime, value);
-  const tensor = TensorClass.fromGpuBuffer(buffer as unknown as Tensor.GpuBufferType, {
-    dataType: 'uint8',
-    dims: shape.slice(),
-    // The constructor turns float16's bits into a Float16Array where Node.js has one.
-    download: async () => new TensorClass(dtype, await runtime.readAsync(buffer.value), shape).data as Uint8Array,
-    dispose: () => release(buffer),
-  });
+  const tensor = tensorOver(TensorClass, buffer, value);
   finaliseSoon(tensor, buffer);
-  // `fromGpuBuffer` admits only the types that WebGPU has.
-  (tensor as { type: string }).type = dtype;
   return tensor;
 }
 
@@ -49,7 +67,7 @@ export function gpuTensorOf(TensorClass: typeof Tensor, runtime: Runtime, value:
 export function gpuBufferOf(op: string, label: string, tensor: OnnxValue | undefined): GpuBuffer | undefined {
   if (tensor?.location === 'none') throw new SinterError('DISPOSED', `${op}: ${label} has been disposed`);
   if (tensor?.location !== 'gpu-buffer') return undefined;
-  const buffer: unknown = tensor.gpuBuffer;
+  const buffer: unknown = resolved(tensor.gpuBuffer);
   if (!(buffer instanceof GpuBuffer)) invalid(op, `${label} is in a GPU buffer that is not Sinter's`);
   if (buffer.released) throw new SinterError('DISPOSED', `${op}: the buffer of ${label} has been disposed`);
   const { dtype, shape } = buffer.value;

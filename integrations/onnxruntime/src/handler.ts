@@ -3,6 +3,7 @@
 import type { Precision, StepReport, Value } from '@sinter/core';
 import type { GraphPrograms, Profile, Runtime, Settings, TracedGraph } from '@sinter/runtime';
 import type * as ort from 'onnxruntime-node';
+import type { DecoderSteps } from './decoder-steps.js';
 import type { Eventually } from './eventually.js';
 import type { NodeReport } from './placement.js';
 import type { Wants } from './selection.js';
@@ -33,6 +34,8 @@ export interface DeviceSession {
   hold(feeds: ort.SessionHandler.FeedsType): Value[];
   /** Queues a run, and gives held results. The inputs must stay held until it settles. */
   queue(inputs: readonly Value[], wants: Wants): Eventually<readonly (Value | undefined)[]>;
+  /** Takes the caches among the inputs of a step as a whole, if it can. */
+  openSteps(inputs: readonly Value[], wants: Wants): ReturnType<typeof DecoderSteps.open>;
   /** The tensors that `run` would give for these results, by name. It releases them. */
   tensorsOf(outputs: readonly (Value | undefined)[]): Promise<Record<string, ort.OnnxValue>>;
 }

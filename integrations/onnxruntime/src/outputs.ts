@@ -27,7 +27,7 @@ export class OutputReader {
     private readonly runtime: Runtime,
     private readonly declared: readonly OrtValueInfo[],
     /** For each of the model's outputs, whether it stays on the device. */
-    private readonly stays: readonly boolean[],
+    readonly stays: readonly boolean[],
   ) {}
 
   /** It releases `outputs`. Every download has begun by the time this returns. If one fails, the others are freed. */

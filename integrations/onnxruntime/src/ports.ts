@@ -78,16 +78,17 @@ export class Ports {
     return new Request(fetches, plain.length, deferred);
   }
 
-  /** In the model's order. Each that is on the device gets a hold, which the caller releases. */
-  feedsOf(given: SessionHandler.FeedsType): Feed[] {
+  /** In the model's order, with gaps for those that are not `wanted`. Each that is on the device gets a hold, which the caller releases. */
+  feedsOf(given: SessionHandler.FeedsType, wanted: Iterable<number> = this.inputs.keys()): Feed[] {
     const feeds: Feed[] = [];
     try {
-      for (const { name, label, type } of this.inputs) {
+      for (const input of wanted) {
+        const { name, label, type } = this.inputs[input];
         const value = given[name];
         const buffer = this.bufferOf(label, value);
         const onHost = buffer ? undefined : describeTensor(label, value);
         if (type !== undefined && type !== value.type) invalid('run', `${label} must be ${type}, not ${value.type}`);
-        feeds.push(onHost ?? holdAs(buffer as GpuBuffer, value));
+        feeds[input] = onHost ?? holdAs(buffer as GpuBuffer, value);
       }
       return feeds;
     } catch (error) {

@@ -48,9 +48,9 @@ export class Selection {
   /** The positions of the model's inputs that are needed. */
   readonly reads: readonly number[];
   /** For each of the model's outputs, its place among the partition's. */
-  private readonly places: readonly (number | undefined)[];
+  readonly places: readonly (number | undefined)[];
   /** Whether the wanted outputs are the partition's results, each once. */
-  private readonly isPlain: boolean;
+  readonly isPlain: boolean;
 
   constructor(
     readonly route: Route,

@@ -37,6 +37,15 @@ export class Shortcut {
   /** `feeds` are in the order of the model's inputs. The selection may give more than is wanted. */
   selectionFor(feeds: readonly Feed[], wants: Wants): Selection | undefined {
     for (let i = 0; i < feeds.length; i++) if (!fits(feeds[i].shape, this.declared[i])) return undefined;
+    const way = this.routeFor(feeds);
+    if (!way) return undefined;
+    const known = this.selections.get(way);
+    const isFull = known && known.size >= MAX_SELECTIONS && !known.has(wants.key);
+    return this.selectionOf(way, isFull ? new Wants(wants.each.map(() => 'all')) : wants);
+  }
+
+  /** The branch that the feeds choose, if the host can tell. */
+  routeFor(feeds: readonly Feed[]): Route | undefined {
     let way = this.ways;
     while ('condition' in way) {
       const feed = feeds[way.condition];
@@ -44,9 +53,7 @@ export class Shortcut {
       if (flags?.length !== 1) return undefined;
       way = way.ways[flags[0] === 0 ? 0 : 1];
     }
-    const known = this.selections.get(way);
-    const isFull = known && known.size >= MAX_SELECTIONS && !known.has(wants.key);
-    return this.selectionOf(way, isFull ? new Wants(wants.each.map(() => 'all')) : wants);
+    return way;
   }
 
   selectionOf(route: Route, wants: Wants): Selection {

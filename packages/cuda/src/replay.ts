@@ -87,7 +87,7 @@ export class Replay {
 
   run(current: Float64Array): void {
     const { addon, handle } = this.resources.gpu;
-    for (const id of this.followed) this.block.setWord(id, current[id]);
+    this.block.setWords(this.followed, current);
     this.block.upload();
     addon.replay(handle, this.handle as ReplayHandle);
   }

@@ -15,17 +15,23 @@ export class Replayer {
   private current: Replay | undefined;
   private next: { readonly replay: Replay; readonly capture: Background<void> } | undefined;
   private runs = 0;
-  private captureAt = CAPTURE_AT;
+  private captureAt: number;
   private failures = 0;
   /** For each of the program's inputs and outputs, the run at which it last moved. */
   private readonly movedAt: number[] = [];
   private settlingRuns = SETTLING_RUNS;
 
-  /** `addresses` are those of the run at hand. `plan` lays out a replay that copies the buffers that are moving. */
+  /**
+   * `addresses` are those of the run at hand. `plan` lays out a replay that copies the buffers that are moving. A program
+   * that `willRepeat` at once has its first run wait for the capture, which costs less than a few direct runs would.
+   */
   constructor(
     private readonly addresses: Float64Array,
     private readonly plan: (isMoving: (id: number) => boolean) => Replay,
-  ) {}
+    private readonly willRepeat = false,
+  ) {
+    this.captureAt = willRepeat ? 1 : CAPTURE_AT;
+  }
 
   /** The capture that is under way. */
   get pending(): Pending | undefined {
@@ -46,7 +52,8 @@ export class Replayer {
 
     if (this.next && !this.next.replay.fits(this.addresses)) this.dropNext();
     if (!this.next) this.startCapture(isMoving);
-    this.next?.capture.advance(performance.now() + ADVANCE_MILLISECONDS);
+    if (this.willRepeat && this.runs === 1) this.next?.capture.wait();
+    else this.next?.capture.advance(performance.now() + ADVANCE_MILLISECONDS);
     if (this.next?.replay.isCaptured) {
       this.current?.dispose();
       [this.current, this.next, this.failures] = [this.next.replay, undefined, 0];

@@ -11,6 +11,8 @@ export class RunBlock {
   private readonly buffer: GpuBuffer;
   private readonly bytes: Uint8Array;
   private readonly words: Uint32Array;
+  /** The addresses and sizes that `words` hold, as numbers. */
+  private readonly stored: Float64Array;
   private readonly scalarOffsets = new Map<number, number>();
   private stale: boolean;
 
@@ -33,6 +35,7 @@ export class RunBlock {
     }
     this.bytes = new Uint8Array(alignUp(end, 16));
     this.words = new Uint32Array(this.bytes.buffer);
+    this.stored = new Float64Array(scalarBytes.length).fill(Number.NaN);
     this.buffer = pool.take(this.bytes.length);
     this.stale = this.scalarOffsets.size > 0;
   }
@@ -62,11 +65,19 @@ export class RunBlock {
 
   /** Stores an address or a size. */
   setWord(index: number, word: number): void {
+    this.stale ||= this.stored[index] !== word;
+    this.stored[index] = word;
     const low = word >>> 0;
     const high = Math.floor(word / 2 ** 32) >>> 0;
-    this.stale ||= this.words[2 * index] !== low || this.words[2 * index + 1] !== high;
     this.words[2 * index] = low;
     this.words[2 * index + 1] = high;
+  }
+
+  /** Stores the words at `indices`. Most are as they were. */
+  setWords(indices: readonly number[], words: Float64Array): void {
+    const { stored } = this;
+    for (let i = 0; i < indices.length; i++)
+      if (stored[indices[i]] !== words[indices[i]]) this.setWord(indices[i], words[indices[i]]);
   }
 
   /** What a generated kernel takes in place of an address, to look it up here when it runs. */

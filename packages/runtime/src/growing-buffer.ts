@@ -28,16 +28,24 @@ export class GrowingBuffer {
       buffer = device.allocate(bytes);
     }
     const growing = new GrowingBuffer(device, buffer);
-    growing.lengths.push(bytes);
+    growing.addView(bytes);
     return growing;
   }
 
   /** Adds a view of `bytes` that starts with the one of `kept` bytes, if that is the longest and there is room. */
+  get longest(): number {
+    return this.lengths[this.lengths.length - 1];
+  }
+
+  /** Adds a view of `bytes` that starts with the one of `kept` bytes, if that is the longest and there is room. */
   extend(kept: number, bytes: number): boolean {
-    const { lengths } = this;
-    if (lengths[lengths.length - 1] !== kept || bytes > this.buffer.capacity) return false;
-    lengths.push(bytes);
-    return true;
+    const fits = this.longest === kept && bytes <= this.buffer.capacity;
+    if (fits) this.addView(bytes);
+    return fits;
+  }
+
+  addView(bytes: number): void {
+    this.lengths.splice(this.lengths.findLastIndex((length) => length <= bytes) + 1, 0, bytes);
   }
 
   /** Ends a view. The buffer is freed with the last. */

@@ -7,6 +7,7 @@ export { logModel, type NodeCounts } from './model-log.js';
 export * from './parallel/index.js';
 export type { Peak } from './peak.js';
 export type { Profile, ProfiledStep, TimedStepReport } from './profile.js';
+export type { CacheLoop, CacheVersion } from './programs/cache-loop.js';
 export type { CompiledFunction } from './programs/compiled-function.js';
 export { type Call, GraphPrograms, type Served, type TracedGraph } from './programs/graph-programs.js';
 export type { OpenFunction, OpenTrace } from './programs/open-function.js';

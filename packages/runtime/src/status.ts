@@ -1,4 +1,4 @@
-import { type Device, type DeviceBuffer, type FlatGraph, SinterError } from '@sinter/core';
+import { type Device, type DeviceBuffer, type FlatGraph, SinterError, type Update } from '@sinter/core';
 
 /** One output of a run whose checks, or whose inputs' checks, may have failed. */
 export interface StatusLink {
@@ -24,6 +24,8 @@ export class RunStatus {
   open = true;
   /** For each output, once closed. It is absent if nothing failed. */
   failures: (SinterError | undefined)[] | undefined;
+  /** An earlier run whose outputs are this one's inputs, by pairs, beside those that are `upstream`. */
+  carried: { readonly run: RunStatus; readonly pairs: readonly Update[] } | undefined;
 
   constructor(
     private readonly graph: FlatGraph,
@@ -37,9 +39,11 @@ export class RunStatus {
   /** Follows each failure through the graph, so that only the outputs that depend on it are spoilt. */
   close(passed: Uint8Array): void {
     const { nodes, parameters, outputs } = this.graph;
-    if (passed.includes(0) || this.upstream.some(failureOf)) {
+    if (passed.includes(0) || this.upstream.some(failureOf) || this.carried?.run.failures) {
       const failures: (SinterError | undefined)[] = [];
       for (const [i, position] of parameters.entries()) failures[position] = failureOf(this.upstream[i]);
+      for (const { input, output } of this.carried?.pairs ?? [])
+        failures[parameters[input]] = this.carried?.run.failures?.[output];
       let check = 0;
       nodes.forEach(({ op, inputs }, position) => {
         for (const input of inputs) failures[position] ??= failures[input];
@@ -53,6 +57,7 @@ export class RunStatus {
       this.failures = outputs.map((position) => failures[position]);
     }
     this.upstream = [];
+    this.carried = undefined;
     this.open = false;
   }
 }

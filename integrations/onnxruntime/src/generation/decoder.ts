@@ -3,9 +3,11 @@
 import type { Value } from '@sinter/core';
 import type { Runtime } from '@sinter/runtime';
 import type { SessionHandler } from 'onnxruntime-node';
+import type { DecoderSteps } from '../decoder-steps.js';
 import { after, type Eventually } from '../eventually.js';
 import { releaseAll } from '../executor.js';
 import type { DeviceSession, Handler } from '../handler.js';
+import type { Caches } from '../programs/step-loop.js';
 import { type Want, Wants } from '../selection.js';
 
 const CHANGING = ['input_ids', 'attention_mask', 'position_ids', 'use_cache_branch'];
@@ -76,6 +78,8 @@ export class Decoder {
   private readonly positions: bigint[] | undefined;
   /** The entries that the coming step computes, and what it wants of its outputs. */
   private plan: { readonly entries: readonly CacheEntry[]; readonly wants: Wants };
+  /** While this is set, it holds the caches, and their places among `inputs` are empty. */
+  private loop: { readonly steps: DecoderSteps; caches: Caches } | undefined;
   private steps = 0;
   private scratch = new BigInt64Array(0);
 
@@ -98,6 +102,8 @@ export class Decoder {
   /** Queues a step on the prompt, or else on `tokens`. It gives the logits of the last position, held. */
   step(tokens?: Value): Eventually<Value> {
     if (tokens) this.advance(tokens);
+    const logits = tokens && this.stepInLoop();
+    if (logits) return logits;
     return after(this.session.queue(this.inputs, this.plan.wants), (outputs) => {
       for (const { input, output } of this.plan.entries) this.replace(input, outputs[output] as Value);
       return outputs[this.logits] as Value;
@@ -106,6 +112,7 @@ export class Decoder {
 
   /** The cache as the latest step left it, held, in the places of the model's outputs. */
   cache(): (Value | undefined)[] {
+    this.closeLoop();
     const outputs = new Array<Value | undefined>(this.handler.outputNames.length).fill(undefined);
     for (const { input, output } of this.entries) outputs[output] = this.runtime.hold(this.inputs[input]);
     return outputs;
@@ -118,7 +125,31 @@ export class Decoder {
   }
 
   dispose(): void {
-    releaseAll(this.runtime, this.inputs);
+    releaseAll(this.runtime, [...this.inputs, this.loop?.caches.anchor]);
+  }
+
+  private stepInLoop(): Value | undefined {
+    const { runtime, inputs } = this;
+    if (!this.loop) {
+      this.loop = this.session.openSteps(inputs, this.plan.wants);
+      for (const { input } of this.loop?.steps.pairs ?? []) {
+        runtime.release(inputs[input]);
+        delete inputs[input];
+      }
+    }
+    const stepped = this.loop?.steps.step(this.loop.caches, inputs);
+    if (!this.loop || !stepped) return void this.closeLoop();
+    runtime.release(this.loop.caches.anchor);
+    this.loop.caches = stepped.caches;
+    return stepped.outputs[this.logits];
+  }
+
+  private closeLoop(): void {
+    if (!this.loop) return;
+    const { steps, caches } = this.loop;
+    for (const [i, { input }] of steps.pairs.entries()) this.inputs[input] = caches.loop.valueOf(caches, i);
+    this.runtime.release(caches.anchor);
+    this.loop = undefined;
   }
 
   private planFor(entries: readonly CacheEntry[], logits: Want): Decoder['plan'] {

@@ -1,13 +1,13 @@
 // What a call of a decoder is like, beyond its sizes. Each of these traits has programs of its own.
 
-import { bytesOf, encode, type HostArray, isFloat, type Shape, type TensorType, Value } from '@sinter/core';
+import { bytesOf, isFloat, keyOf, type Shape, sameShape, type TensorType, Value } from '@sinter/core';
 import { type Cache, storedBehind } from './caches.js';
 import type { Source } from './lowering.js';
 
 export interface DecoderTraits {
   /** There is a past, and one new token for each sequence. */
   readonly isStep: boolean;
-  /** The caches come as an earlier run left them. */
+  /** The caches come as an earlier run left them, and those of one declared type have one shape. */
   readonly isLengthMajor: boolean;
   /** The masks hide nothing, so every sequence ends where the cache does. */
   readonly isUnpadded: boolean;
@@ -17,18 +17,16 @@ export interface DecoderTraits {
 const MAX_FIXED_BATCH = 8;
 const GUESSED_LENGTH = 64;
 
-function isAllOnes(data: HostArray | undefined, { dtype }: TensorType): boolean {
-  if (!data || data.length === 0) return false;
-  const [bytes, one] = [bytesOf(data), bytesOf(encode([1], dtype))];
-  const same = (a: Uint8Array, b: Uint8Array): boolean => Buffer.compare(a, b) === 0;
-  return same(bytes.subarray(0, one.length), one) && same(bytes.subarray(one.length), bytes.subarray(0, -one.length));
-}
-
 /** The roles of a partition's inputs, if it has a cache. */
 export class Decoder {
   /** By input. */
   readonly caches: readonly (Cache | undefined)[];
   readonly isMask: readonly boolean[];
+  /** For a cache, the first that is declared just as it is. Any other input is only like itself. */
+  readonly firstLike: readonly number[];
+  /** The positions of the inputs that are no caches. */
+  readonly others: readonly number[];
+  readonly firstCache: string;
 
   /** A mask is known by its name, which only says where to look: its elements are tested at each call. */
   constructor(
@@ -38,6 +36,12 @@ export class Decoder {
   ) {
     const { inputs, declared, dtypes } = source;
     this.caches = inputs.map((name) => caches.find(({ input }) => input === name));
+    const types = inputs.map((name, i) =>
+      this.caches[i] ? keyOf([declared.get(name), dtypes.get(name), this.caches[i].axis]) : i,
+    );
+    this.firstLike = types.map((type) => types.indexOf(type));
+    this.firstCache = caches[0].input;
+    this.others = [...inputs.keys()].filter((i) => !this.caches[i]);
     this.isMask = inputs.map(
       (name) =>
         /mask/i.test(name) &&
@@ -48,7 +52,6 @@ export class Decoder {
   }
 
   traitsOf(inputs: readonly TensorType[]): DecoderTraits {
-    const { runtime } = this.source;
     let [hasPast, hasToken, isLengthMajor, isUnpadded] = [true, false, true, true];
     for (let i = 0; i < inputs.length; i++) {
       const [input, cache] = [inputs[i], this.caches[i]];
@@ -56,10 +59,19 @@ export class Decoder {
       if (cache) {
         hasPast &&= input.shape[cache.axis] > 0;
         isLengthMajor &&= value !== undefined && storedBehind(cache, value) !== undefined;
-      } else if (this.isMask[i]) isUnpadded &&= isAllOnes(value && runtime.peek(value), input);
+        isLengthMajor &&= sameShape(input.shape, inputs[this.firstLike[i]].shape);
+      } else if (this.isMask[i]) isUnpadded &&= value !== undefined && this.hidesNothing(value);
       else hasToken ||= input.shape.length < 4 && input.shape[1] === 1;
     }
     return { isStep: hasPast && hasToken, isLengthMajor, isUnpadded };
+  }
+
+  /** Whether the host has a mask's elements, and they are all 1: the first is, and each other is like the one before. */
+  hidesNothing(mask: Value): boolean {
+    const data = this.source.runtime.peek(mask);
+    if (!data || Number(data[0]) !== 1) return false;
+    const [bytes, size] = [bytesOf(data), data.BYTES_PER_ELEMENT];
+    return Buffer.compare(bytes.subarray(size), bytes.subarray(0, -size)) === 0;
   }
 
   /** Whether a step's program is for just this size of an open axis. */

@@ -3,6 +3,7 @@
 import {
   type Coroutine,
   type Dim,
+  type Dims,
   decode,
   full,
   type HostArray,
@@ -17,7 +18,7 @@ import {
 } from '@sinter/core';
 import type { Call, Element, TracedGraph } from '@sinter/runtime';
 import { appended, modelOrderOf, storedDimsOf } from './caches.js';
-import type { Decoder } from './decoding.js';
+import type { Decoder, DecoderTraits } from './decoding.js';
 import { DRAWS } from './draws.js';
 import { Lowering, type Source } from './lowering.js';
 
@@ -42,6 +43,23 @@ const MAX_VARIABLES_IN_LIST = 64;
 const lostDigitsOf = (element: Scalar): number =>
   typeof element === 'bigint' ? Number(element - BigInt(Number(element))) : 0;
 
+/** A decoder's traits, and then for each `listed` input its rank, its sizes, and two numbers for each of its `elements`. */
+export function numbersOf(
+  traits: DecoderTraits | undefined,
+  listed: readonly number[],
+  inputs: readonly TensorType[],
+  elements: readonly (HostArray | undefined)[],
+): number[] {
+  const numbers = traits ? [+traits.isStep + 2 * +traits.isLengthMajor + 4 * +traits.isUnpadded] : [];
+  for (const input of listed) {
+    const { shape, dtype } = inputs[input];
+    numbers.push(shape.length, ...shape);
+    if (!elements[input]) continue;
+    for (const element of decode(elements[input], dtype)) numbers.push(Number(element), lostDigitsOf(element));
+  }
+  return numbers;
+}
+
 function resultOf(name: string, lowering: Lowering, decoder: Decoder | undefined) {
   const value = lowering.valueOf(name) as Value;
   const cache = decoder?.caches.find((each) => each?.output === name);
@@ -51,8 +69,7 @@ function resultOf(name: string, lowering: Lowering, decoder: Decoder | undefined
 
 export class PartitionCall implements Call<TracedPartition> {
   readonly key: string;
-  /** A decoder's traits, and then for each input its rank, its sizes, and for a host input two for each element. */
-  readonly numbers: number[] = [];
+  readonly numbers: readonly number[];
   readonly isOpen: boolean;
   private readonly types: readonly TensorType[];
   private readonly lists: readonly (readonly Scalar[] | undefined)[];
@@ -64,15 +81,15 @@ export class PartitionCall implements Call<TracedPartition> {
     private readonly elements: readonly (HostArray | undefined)[],
     readonly traits = source.decoder?.traitsOf(inputs),
   ) {
-    const { numbers } = this;
-    if (traits) numbers.push(+traits.isStep + 2 * +traits.isLengthMajor + 4 * +traits.isUnpadded);
     this.types = inputs.map(({ shape, dtype }) => ({ shape, dtype }));
     this.lists = elements.map((data, i) => data && Array.from<Scalar>(decode(data, inputs[i].dtype)));
-    for (const [i, { shape }] of inputs.entries()) {
-      numbers.push(shape.length, ...shape);
-      for (const element of this.lists[i] ?? []) numbers.push(Number(element), lostDigitsOf(element));
-    }
-    this.key = keyOf(numbers);
+    this.numbers = numbersOf(
+      traits,
+      [...inputs.keys()].filter((i) => this.firstLike(i) === i),
+      inputs,
+      elements,
+    );
+    this.key = keyOf(this.numbers);
     this.isOpen = source.isOpen;
   }
 
@@ -86,9 +103,11 @@ export class PartitionCall implements Call<TracedPartition> {
     if (traits) pattern?.expect(this.numbers[0]);
     const lowering = new Lowering(source, pattern?.env);
     const variables = new Map<string, Dim>();
-    const given = types.map((type, i) =>
-      pattern ? this.generalInput(i, pattern, variables) : { dims: type.shape, elements: this.lists[i] },
-    );
+    const given: { dims: Dims; elements?: readonly Element[] }[] = [];
+    for (const [i, { shape }] of types.entries()) {
+      if (!pattern) given.push({ dims: shape, elements: this.lists[i] });
+      else given.push(given[this.firstLike(i)] ?? this.generalInput(i, pattern, variables));
+    }
     let outputs: TracedPartition['outputs'] = [];
     try {
       const traced = yield* source.runtime.graphOf(function* (_, found) {
@@ -109,6 +128,11 @@ export class PartitionCall implements Call<TracedPartition> {
     } finally {
       lowering.release();
     }
+  }
+
+  /** The input that stands for this one among the numbers. */
+  private firstLike(input: number): number {
+    return this.traits?.isLengthMajor ? (this.source.decoder as Decoder).firstLike[input] : input;
   }
 
   /** An input with variables for its open axes, or for its elements if it is a host input. Axes of one name share one. */

@@ -24,6 +24,7 @@ import { Decoder } from './decoding.js';
 import { countDraws, DRAWS } from './draws.js';
 import { hostValuesOf, type Source, type Target } from './lowering.js';
 import { PartitionCall, type TracedPartition } from './partition-call.js';
+import { type Caches, StepLoop } from './step-loop.js';
 import { turnedNamesIn, turningBack } from './turned-constants.js';
 
 /** A likely size for an open axis: a small batch, a sentence, or the side of an image that can be halved often. */
@@ -134,6 +135,34 @@ export class Partition {
     } finally {
       if (draws) runtime.release(draws);
     }
+  }
+
+  /** The name of a cache's input, if it has any. */
+  get cacheName(): string | undefined {
+    return this.source.decoder?.firstCache;
+  }
+
+  /** Takes the caches among the inputs of a step as a whole, if its program is there and appends to them all in place. */
+  openLoop(inputs: readonly Value[]): Caches | undefined {
+    const { runtime, decoder, nextDraws } = this.source;
+    const traits = decoder?.traitsOf(inputs);
+    if (!decoder || nextDraws || !traits?.isStep || !traits.isLengthMajor) return undefined;
+    const elements = inputs.map((input, i) => (this.isHostInput[i] ? runtime.peek(input) : undefined));
+    if (elements.some((data, i) => !data && this.isHostInput[i])) return undefined;
+    const call = this.callOf(inputs, elements);
+    const served = this.programs.find(call);
+    const outputs = served?.traced.outputs ?? [];
+    const appended = outputs.filter(({ order }) => order).length;
+    if (!served?.binding || appended + decoder.others.length !== inputs.length || outputs.some((each) => each.elements))
+      return undefined;
+    const opened = this.programs.openLoop(
+      served,
+      runtime.resolve(this.asStored(call, inputs) as Value[]),
+      decoder.others,
+    );
+    if (!opened) return undefined;
+    this.latest = call;
+    return new StepLoop(runtime, decoder, this.isHostInput, call, served, opened.loop, inputs).cachesOf(opened.version);
   }
 
   /** The inputs as the call's program takes them. */

@@ -49,6 +49,9 @@ export class Pattern {
   match(numbers: Numbers): Binding | string {
     const { slots } = this;
     if (numbers.length !== slots.length) return 'a rank or the length of a list has changed';
+    const changed = (slot: number): string => `a size that was ${slots[slot]} has become ${numbers[slot]}`;
+    for (let slot = 0; slot < slots.length; slot++)
+      if (typeof slots[slot] === 'number' && !Object.is(slots[slot], numbers[slot])) return changed(slot);
     const binding = new Binding(
       this.env,
       this.sources.map((slot) => numbers[slot]),
@@ -58,9 +61,7 @@ export class Pattern {
       return `${broken.origin} needs ${broken.dim} ${{ zero: '=', nonZero: '≠', nonNegative: '≥' }[broken.is]} 0`;
     for (let slot = 0; slot < slots.length; slot++) {
       const expected = slots[slot];
-      if (expected !== undefined && !Object.is(binding.of(expected), numbers[slot])) {
-        return `a size that was ${expected} has become ${numbers[slot]}`;
-      }
+      if (typeof expected === 'object' && !Object.is(binding.of(expected), numbers[slot])) return changed(slot);
     }
     return binding;
   }

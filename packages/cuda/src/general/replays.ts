@@ -63,7 +63,7 @@ export class GeneralReplays {
     const key = `${binding.shapeOf(this.grids)} ${this.extents.map((bytes) => roomFor(bytes, binding))}`;
     const replayer = this.replayers.obtain(
       key,
-      () => new Replayer(addresses, (isMoving) => this.replayFor(block, isScalar, isMoving)),
+      () => new Replayer(addresses, (isMoving) => this.replayFor(block, isScalar, isMoving), this.replayers.size === 0),
     );
     for (const id of this.pinned) {
       if (pinnedAt[id] !== undefined && pinnedAt[id] !== addresses[id]) replayer.noteMove(id);

@@ -50,11 +50,11 @@ export function matvecLayout(matvecs: readonly Value[], loads = knobs().loads ??
   const turnsOf = (team: number): number => Math.ceil(chunks / team);
   const fitting = TEAMS.filter((team) => team === TEAMS[0] || turnsOf(team) * matvecs.length <= loads);
   const team = fitting.reduce((best, other) => (other * turnsOf(other) < best * turnsOf(best) ? other : best));
-  const threads = Math.max(team, knobs().threads ?? 128);
+  const threads = Math.max(team, knobs().threads ?? 256);
   const blocksOf = (rows: number): number => dim.hint(first.dims[0]) * Math.ceil(columns / ((threads / team) * rows));
   const most = Math.min(loads / turnsOf(team), MAX_SUMS) / matvecs.length;
   let rows = 1;
-  while (2 * rows <= most && blocksOf(2 * rows) >= (knobs().blocks ?? 128)) rows *= 2;
+  while (2 * rows <= most && blocksOf(2 * rows) >= (knobs().blocks ?? 64)) rows *= 2;
   return { threads, team, rows };
 }
 

@@ -167,6 +167,13 @@ export class GraphPrograms<Traced extends TracedGraph> {
     return results;
   }
 
+  /** As `Plan.openLoop`, in place of a run. */
+  openLoop({ plan, traced }: Served<Traced>, inputs: readonly Storage[], varying: readonly number[]) {
+    const all = [...inputs, ...(traced.captured ?? [])];
+    const isReady = !traced.scalars?.length && this.assumptions.admit(plan.assumptions, all);
+    return isReady ? plan.openLoop(all, varying) : undefined;
+  }
+
   private runGeneral(
     call: Call<Traced>,
     served: Served<Traced>,

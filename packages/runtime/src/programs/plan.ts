@@ -1,4 +1,5 @@
 import {
+  type Append,
   type Argument,
   type Assumption,
   type Binding,
@@ -32,8 +33,9 @@ import type { GrowingBuffer } from '../growing-buffer.js';
 import { isInDoubt, RunStatus, StatusLog } from '../status.js';
 import { Storage } from '../storage.js';
 import { Appends } from './appends.js';
+import { CacheLoop } from './cache-loop.js';
 import { policyOn } from './device-policy.js';
-import { countRun, type WeightTransform, WeightTransforms, withOutputs } from './prepared-weights.js';
+import { countRun, type Prepared, type WeightTransform, WeightTransforms, withOutputs } from './prepared-weights.js';
 import { Verdicts } from './weight-assumptions.js';
 
 export interface Observer {
@@ -98,6 +100,7 @@ export class Plan {
   private readonly isScalar: readonly boolean[];
   /** Set from `optimise` to the next run, which completes a warm-up. */
   private warming = false;
+  private isDisposed = false;
 
   private constructor(
     private readonly context: PlanContext,
@@ -175,6 +178,32 @@ export class Plan {
     }
   }
 
+  /** A loop over the caches among `inputs`, if the program is general and adds one row to each in place. */
+  openLoop(inputs: readonly Storage[], varying: readonly number[]): ReturnType<typeof CacheLoop.open> {
+    const { context, executable, graph, outputBytes, checks, transform } = this;
+    const { prepare, main, appends } = this.compilation;
+    const { program } = main;
+    const addsRow = (append: Append): append is Required<Append> =>
+      append.input !== undefined &&
+      typeof append.rowBytes === 'number' &&
+      'env' in program &&
+      program.outerBytes[program.inputCount + append.output] === append.rowBytes;
+    if (appends.length === 0 || !appends.every(addsRow)) return undefined;
+    const prepared = prepare && transform?.apply(inputs, prepare.inputs);
+    const admit = (): boolean => {
+      if (this.isDisposed || (prepared && !transform?.results.has(prepared))) return false;
+      context.transforms.inUse = prepared;
+      if (prepared) countRun(prepared, false);
+      return true;
+    };
+    const [args, places] = [this.argumentsOf(inputs, prepared), main.inputs];
+    return CacheLoop.open(
+      { context, executable, graph, appends, outputBytes, checks, args, places, admit },
+      inputs,
+      varying,
+    );
+  }
+
   /** Does all compiling and tuning. */
   tune(): Coroutine<void> {
     return this.executable.optimise();
@@ -194,22 +223,18 @@ export class Plan {
   }
 
   dispose(): void {
+    this.isDisposed = true;
     this.executable.dispose();
     if (this.transform) this.context.transforms.release(this.transform);
   }
 
   private queue(inputs: readonly Storage[], { binding, isDonated, messages }: RunOptions): Storage[] {
     const { device, observer, statuses } = this.context;
-    const { prepare, main, appends } = this.compilation;
+    const { prepare, appends } = this.compilation;
     statuses.makeRoom();
     const prepared = prepare && this.transform?.apply(inputs, prepare.inputs);
     this.context.transforms.inUse = prepared;
-    const args = new Array<Argument>(main.inputs.length);
-    for (let i = 0; i < args.length; i++) {
-      const index = main.inputs[i];
-      if (index >= inputs.length) args[i] = prepared?.buffers[index - inputs.length] as DeviceBuffer;
-      else args[i] = this.isScalar[index] ? (inputs[index].host as HostArray) : inputs[index].onDevice();
-    }
+    const args = this.argumentsOf(inputs, prepared);
     const donors = isDonated && !observer?.timed ? this.donorsAmong(inputs, isDonated) : undefined;
     const launch = (outputs: readonly DeviceBuffer[]): void => {
       if (this.context.warmups > 0) complete(this.optimise());
@@ -236,6 +261,17 @@ export class Plan {
     this.context.runs++;
     this.context.cacheCopies += appended.copied;
     return this.resultsIn(buffers, appended.wholes, sizes, inputs, messages);
+  }
+
+  private argumentsOf(inputs: readonly Storage[], prepared: Prepared | undefined): Argument[] {
+    const places = this.compilation.main.inputs;
+    const args = new Array<Argument>(places.length);
+    for (let i = 0; i < args.length; i++) {
+      const index = places[i];
+      if (index >= inputs.length) args[i] = prepared?.buffers[index - inputs.length] as DeviceBuffer;
+      else args[i] = this.isScalar[index] ? (inputs[index].host as HostArray) : inputs[index].onDevice();
+    }
+    return args;
   }
 
   /** For each output that has one, the input whose buffer it takes over. */
