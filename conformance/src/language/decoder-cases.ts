@@ -32,6 +32,9 @@ const FULL: Lengths = { prompt: 200, tokens: 256, lengths: [], passage: { past: 
 /** None is the first prompt's, and they come in no order. */
 const NEW_LENGTHS = [333, 17, 1024, 64, 1500, 129, 2048, 777, 512];
 
+/** The settings are the defaults, and the models' own type decides the tolerance. */
+const HEAD = { section: 'language', precision: 'tf32', tolerance: TOLERANCES.fp16 } as const;
+
 const references = new Map<string, Promise<unknown>>();
 
 /** Writes the model and its reference, unless they are there. */
@@ -65,10 +68,8 @@ function decoderCase(row: Row, { label, work, full, tiny = TINY, peer, judge }: 
     return jobOf(row, work, context.onGpu ? full : tiny, context);
   };
   return {
+    ...HEAD,
     name,
-    section: 'language',
-    precision: 'tf32',
-    tolerance: TOLERANCES.fp16,
     needsGpu: row.needsGpu,
     peer,
     prepare,
@@ -133,4 +134,20 @@ export function promptsCase(row: Row & { readonly most: number; readonly passage
   }
   const full = { ...FULL, tokens: 3, lengths: NEW_LENGTHS, passage: row.passage ?? FULL.passage };
   return decoderCase(row, { label: 'prompts', work: 'prompts', full, peer, judge });
+}
+
+/** A compiled step of the tensor API with a `KVCache`. Its logits are compared with those of one pass with no cache. */
+export function tensorCase({ size, form, needsGpu }: Row): Case {
+  const name = `language-tensor-${size}-${form}`;
+  const peer: Peer = { case: `token-${size}-fp16`, way: 'compiled_graph' };
+  async function measure(context: Context): Promise<Measurement> {
+    const { onGpu, profile } = context;
+    const { prompt, tokens } = onGpu ? FULL : TINY;
+    const decoder = { architecture: ARCHITECTURES[onGpu ? size : 'tiny'], design: 'llama', form } as const;
+    const findings = await launch(name, { work: 'tensor', decoder, prompt, tokens, profile }, context);
+    const result = await peerResultOf(peer, context);
+    const found = [figures.token(findings), figures.speedOverPeer(findings, result)];
+    return measurementOf(findings, figures.steadyTimes(findings), found, [result]);
+  }
+  return { ...HEAD, name, needsGpu, peer, prepare: async () => {}, measure };
 }

@@ -37,7 +37,11 @@ export interface WhisperJob {
   readonly profile: boolean;
 }
 
-export type Job = DecoderJob | WhisperJob;
+export interface TensorJob extends Pick<DecoderJob, 'decoder' | 'prompt' | 'tokens' | 'profile'> {
+  readonly work: 'tensor';
+}
+
+export type Job = DecoderJob | TensorJob | WhisperJob;
 
 /** Times are in milliseconds. */
 export interface Findings extends Remarks {

@@ -1,4 +1,4 @@
-import { type ProfiledStep, profile } from '@sinter/onnxruntime';
+import { type Profile, type ProfiledStep, profile } from '@sinter/onnxruntime';
 import type { InferenceSession } from 'onnxruntime-node';
 import { mean } from '../figure.js';
 import { figure, tableOf } from '../report/format.js';
@@ -16,9 +16,7 @@ function cellsOf(steps: readonly ProfiledStep[]): string[] {
   return [figure(microseconds * steps.length), String(steps.length), figure(microseconds), rate.toFixed(0)];
 }
 
-/** Runs the session on `feeds`, timing each step on its own. */
-export async function stepProfile(what: string, session: InferenceSession, feeds: Feeds): Promise<StepProfile> {
-  const { steps, milliseconds } = await profile(session, feeds);
+export function tablesOf(what: string, { steps, milliseconds }: Profile): StepProfile {
   const kinds = [...new Set(steps.map(textOf))].map((text) => [
     ...cellsOf(steps.filter((step) => textOf(step) === text)),
     text,
@@ -32,3 +30,7 @@ export async function stepProfile(what: string, session: InferenceSession, feeds
     steps: tableOf([['µs', 'GB/s', 'step'], ...rows], 'rrl'),
   };
 }
+
+/** Runs the session on `feeds`, timing each step on its own. */
+export const stepProfile = async (what: string, session: InferenceSession, feeds: Feeds): Promise<StepProfile> =>
+  tablesOf(what, await profile(session, feeds));

@@ -1,7 +1,7 @@
 // The language section: tokens and prompts, in new processes with empty caches and no `warmup`.
 
 import type { Case } from '../cases/case.js';
-import { generateCase, longCase, promptsCase, sessionCase } from './decoder-cases.js';
+import { generateCase, longCase, promptsCase, sessionCase, tensorCase } from './decoder-cases.js';
 import { WHISPER_CASE } from './whisper-case.js';
 
 export const LANGUAGE_CASES: readonly Case[] = [
@@ -18,4 +18,6 @@ export const LANGUAGE_CASES: readonly Case[] = [
   promptsCase({ size: '1b', form: 'fp16', most: 1, needsGpu: true }),
   promptsCase({ size: '1b', form: 'q4f16', most: 1.5 }),
   WHISPER_CASE,
+  tensorCase({ size: '135m', form: 'fp16', needsGpu: true }),
+  tensorCase({ size: '1b', form: 'q4f16' }),
 ];

@@ -5,7 +5,7 @@ import { checkCount, checkNumber, ifGiven } from '../arguments.js';
 import { checkIndices } from '../ops/indexing.js';
 import { type Recording, record } from '../record.js';
 import { handleOf, type Tensor } from '../tensor.js';
-import { activeTrace } from '../trace.js';
+import { activeTrace, rebind } from '../trace.js';
 
 /** The options of `KVCache.attend`. */
 export interface CachedAttentionOptions {
@@ -62,6 +62,8 @@ export class KVCache implements Disposable {
   /** The same, for the layers that the step in progress has reached. */
   readonly #extended = new Map<number, Handle[]>();
   readonly #trace = activeTrace();
+  /** The length when the handles were made. */
+  #watchedLength = 0;
   #disposed = false;
 
   constructor(readonly layers: number) {
@@ -183,7 +185,10 @@ export class KVCache implements Disposable {
    * @internal
    */
   adopt(runtime: Runtime, values: readonly Value[]): void {
-    this.#replace(values.map((value) => this.#handleOn(runtime, value)));
+    // New handles tell the collector of the new size, which is not worth doing for each token.
+    const isNear = values.length === this.#stored.length && dim.hint(values[0]?.dims[0] ?? 0) < 2 * this.#watchedLength;
+    if (isNear) for (const [i, handle] of this.#stored.entries()) rebind(handle, values[i]);
+    else this.#replace(values.map((value) => this.#handleOn(runtime, value)));
   }
 
   /** @internal */
@@ -266,5 +271,6 @@ export class KVCache implements Disposable {
   #replace(handles: Handle[]): void {
     for (const handle of this.#stored) release(handle);
     this.#stored = handles;
+    this.#watchedLength = dim.hint(this.heldLength);
   }
 }
