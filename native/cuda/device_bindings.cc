@@ -79,15 +79,26 @@ void ExportMemory(Napi::Object exports) {
   });
   Export(exports, "beginDownload", [](Call call) {
     Gpu& gpu = Entered(call);
-    size_t bytes = Count(call[2]);
-    PendingDownload pending{gpu.context, gpu.staging.BeginDownload(gpu.context->Checked(Count(call[1]), bytes), bytes)};
+    std::vector<Staging::Range> ranges;
+    for (size_t i = 1; i < call.Length(); i += 2) {
+      size_t bytes = Count(call[i + 1]);
+      ranges.push_back({gpu.context->Checked(Count(call[i]), bytes), bytes});
+    }
+    PendingDownload pending{gpu.context, gpu.staging.BeginDownload(ranges)};
     return Handle<PendingDownload>::New(call.Env(), std::make_shared<PendingDownload>(std::move(pending)));
+  });
+  Export(exports, "isDownloadDone", [](Call call) {
+    Entered(call);
+    return Napi::Boolean::New(call.Env(), Staging::IsDone(Handle<PendingDownload>::Get(call[1])->download));
   });
   Export(exports, "finishDownload", [](Call call) {
     auto pending = std::move(Handle<PendingDownload>::Get(call[1]));
     auto [data, size] = Bytes(call[2]);
-    if (size != pending->download.bytes) throw std::invalid_argument("the array is not the size of the download");
-    Entered(call).staging.FinishDownload(std::move(pending->download), data);
+    auto [rest, restSize] = call[3].IsUndefined() ? decltype(Bytes(call[3])){} : Bytes(call[3]);
+    if (size + restSize != pending->download.bytes) {
+      throw std::invalid_argument("the array is not the size of the download");
+    }
+    Entered(call).staging.FinishDownload(std::move(pending->download), data, size, rest);
   });
   Export(exports, "wasRefusedPinning",
          [](Call call) { return Napi::Boolean::New(call.Env(), Staging::WasRefusedPinning()); });

@@ -30,7 +30,9 @@ void RunInParallel(size_t count, size_t threads, Work work, Done done) {
     ~Helpers() { Join(); }
   } helpers;
   try {
-    threads = std::min({threads, count, size_t{std::thread::hardware_concurrency()}});
+    // Asking is a system call or several, which would take longer than a small copy.
+    static const size_t cores = std::thread::hardware_concurrency();
+    threads = std::min({threads, count, cores});
     while (helpers.size() + 1 < threads) helpers.emplace_back([&] { while (takeOne()); });
   } catch (const std::system_error&) {
     // The threads that did start, or this one alone, do the work.

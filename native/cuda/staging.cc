@@ -92,16 +92,30 @@ void Staging::Upload(CUdeviceptr address, const char* data, size_t bytes) {
   }
 }
 
-Staging::Download Staging::BeginDownload(CUdeviceptr address, size_t bytes) {
-  Block block = Acquire(bytes);
-  Check(Driver().cuMemcpyDtoHAsync(block.memory.get(), address, bytes, stream_), "copying from the GPU");
+Staging::Download Staging::BeginDownload(const std::vector<Range>& ranges) {
+  size_t total = 0;
+  for (const Range& range : ranges) total += range.bytes;
+  Block block = Acquire(total);
+  char* next = static_cast<char*>(block.memory.get());
+  for (auto [address, bytes] : ranges) {
+    Check(Driver().cuMemcpyDtoHAsync(next, address, bytes, stream_), "copying from the GPU");
+    next += bytes;
+  }
   Check(Driver().cuEventRecord(block.idle.get(), stream_), "recording an event");
-  return {std::move(block), bytes};
+  return {std::move(block), total};
 }
 
-void Staging::FinishDownload(Download download, char* into) {
+bool Staging::IsDone(const Download& download) {
+  CUresult status = Driver().cuEventQuery(download.block.idle.get());
+  if (status != CUDA_ERROR_NOT_READY) Check(status, "waiting for the GPU");
+  return status == CUDA_SUCCESS;
+}
+
+void Staging::FinishDownload(Download download, char* into, size_t bytes, char* rest) {
   Check(Driver().cuEventSynchronize(download.block.idle.get()), "waiting for the GPU");
-  CopyInChunks(into, static_cast<const char*>(download.block.memory.get()), download.bytes, [](size_t, size_t) {});
+  const char* arrived = static_cast<const char*>(download.block.memory.get());
+  CopyInChunks(into, arrived, bytes, [](size_t, size_t) {});
+  if (download.bytes > bytes) std::memcpy(rest, arrived + bytes, download.bytes - bytes);
   Recycle(std::move(download.block));
 }
 

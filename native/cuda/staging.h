@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <vector>
 
 #include "context.h"
 
@@ -17,6 +18,11 @@ class Staging {
     Owned<CUevent> idle;
   };
 
+  struct Range {
+    CUdeviceptr address;
+    size_t bytes;
+  };
+
   // A copy from the GPU that has been queued.
   struct Download {
     Block block;
@@ -31,9 +37,11 @@ class Staging {
 
   // Returns once `data` has been read, which may be long before the GPU has it.
   void Upload(CUdeviceptr address, const char* data, size_t bytes);
-  Download BeginDownload(CUdeviceptr address, size_t bytes);
-  // Blocks unless the stream has passed the download.
-  void FinishDownload(Download download, char* into);
+  // The ranges arrive one after another, in one block.
+  Download BeginDownload(const std::vector<Range>& ranges);
+  static bool IsDone(const Download& download);
+  // Blocks unless the stream has passed the download. The first `bytes` go to `into`, and any others to `rest`.
+  void FinishDownload(Download download, char* into, size_t bytes, char* rest);
 
  private:
   Block Acquire(size_t bytes);

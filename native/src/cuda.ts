@@ -68,9 +68,10 @@ export interface CudaAddon extends CollectiveBindings, JobBindings, PageBindings
   upload(gpu: GpuHandle, address: number, data: Uint8Array): void;
   /** Copies on another thread, then counts as a `mark`. `data` must stay alive and unchanged until that is heard. */
   uploadAndMark(gpu: GpuHandle, address: number, data: Uint8Array): void;
-  beginDownload(gpu: GpuHandle, address: number, bytes: number): DownloadHandle;
-  /** Blocks unless the GPU has passed the download. */
-  finishDownload(gpu: GpuHandle, download: DownloadHandle, into: Uint8Array): void;
+  beginDownload(gpu: GpuHandle, address: number, bytes: number, ...more: number[]): DownloadHandle;
+  isDownloadDone(gpu: GpuHandle, download: DownloadHandle): boolean;
+  /** Blocks unless the GPU has passed the download. What `into` has no room for goes to `rest`. */
+  finishDownload(gpu: GpuHandle, download: DownloadHandle, into: Uint8Array, rest?: Uint8Array): void;
   /** Whether the driver has refused the process any pinned memory. */
   wasRefusedPinning(): boolean;
   synchronize(gpu: GpuHandle): void;

@@ -1,6 +1,6 @@
 import { type DType, narrow, type StepReport, Value } from '@sinter/core';
 import type { OrtFeed, OrtModel, OrtRunOptions, OrtSession, OrtTensor } from '@sinter/native';
-import type { Runtime } from '@sinter/runtime';
+import { MIN_ASYNC_BYTES, type Runtime } from '@sinter/runtime';
 import { DecoderSteps } from './decoder-steps.js';
 import { dtypeOf, elementsOf, typeCodeOf } from './element-types.js';
 import { after, type Eventually } from './eventually.js';
@@ -51,8 +51,11 @@ export class Executor {
     const selection = this.shortcut?.selectionFor(feeds, wants);
     const placed = [...feeds];
     try {
-      for (const i of selection?.reads ?? this.readOnDevice())
-        if (!(feeds[i] instanceof Value)) placed[i] = await this.uploaded(i, feeds[i]);
+      for (const i of selection?.reads ?? this.readOnDevice()) {
+        const feed = feeds[i];
+        const value = feed instanceof Value ? feed : this.uploaded(i, feed);
+        placed[i] = value instanceof Promise ? await value : value;
+      }
       if (!selection) return take({ outputs: await this.throughOrt(placed, wants, options) });
       const inputs = placed as Value[];
       const queued = this.direct(selection, inputs);
@@ -125,11 +128,12 @@ export class Executor {
     return this.model.inputs.flatMap(({ name, type }, i) => (dtypeOf(type) && placement.feedsDevice(name) ? i : []));
   }
 
-  private uploaded(input: number, tensor: OrtTensor<ArrayBufferView>): Promise<Value> {
+  private uploaded(input: number, tensor: OrtTensor<ArrayBufferView>): Eventually<Value> {
     const dtype = dtypeOf(tensor.type) as DType;
     checkAttached({ name: this.model.inputs[input].name, tensor });
     const data = elementsOf(tensor.data as ArrayBufferView, dtype);
-    return this.provider.limited(() => this.runtime.fromHostAsync(data, tensor.shape, dtype));
+    const upload = data.byteLength < MIN_ASYNC_BYTES ? 'fromHost' : 'fromHostAsync';
+    return this.provider.limited(() => this.runtime[upload](data, tensor.shape, dtype));
   }
 
   /**

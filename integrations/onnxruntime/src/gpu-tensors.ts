@@ -33,18 +33,29 @@ export abstract class DeferredBuffer {
 const resolved = <Other>(buffer: DeferredBuffer | Other): GpuBuffer | Other =>
   buffer instanceof DeferredBuffer ? buffer.resolve() : buffer;
 
+// A tensor calls these two as its methods, so a decoder's many tensors need no closures.
+
+async function download(this: Tensor): Promise<Uint8Array> {
+  const { runtime, value } = resolved(this.gpuBuffer as unknown as GpuBuffer);
+  const TensorClass = this.constructor as typeof Tensor;
+  // The constructor turns float16's bits into a Float16Array where Node.js has one.
+  return new TensorClass(this.type, await runtime.readAsync(value), value.shape).data as Uint8Array;
+}
+
+function dispose(this: Tensor): void {
+  const buffer = this.gpuBuffer as unknown as GpuBuffer | DeferredBuffer;
+  if (buffer instanceof GpuBuffer) release(buffer);
+  else buffer.dispose();
+}
+
 export function tensorOver(TensorClass: typeof Tensor, buffer: GpuBuffer | DeferredBuffer, type: TensorType): Tensor {
   const { shape } = type;
   const dtype = type.dtype as Exclude<DType, 'bfloat16'>;
   const tensor = TensorClass.fromGpuBuffer(buffer as unknown as Tensor.GpuBufferType, {
     dataType: 'uint8',
     dims: shape.slice(),
-    async download() {
-      const { runtime, value } = resolved(buffer);
-      // The constructor turns float16's bits into a Float16Array where Node.js has one.
-      return new TensorClass(dtype, await runtime.readAsync(value), shape).data as Uint8Array;
-    },
-    dispose: () => (buffer instanceof GpuBuffer ? release(buffer) : buffer.dispose()),
+    download,
+    dispose,
   });
   // `fromGpuBuffer` admits only the types that WebGPU has.
   (tensor as { type: string }).type = dtype;

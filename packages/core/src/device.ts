@@ -68,6 +68,12 @@ export interface Executable {
   dispose(): void;
 }
 
+/** Small copies that travel with a download: the first `count` bytes of each buffer, one after another in `into`. */
+export interface Riders {
+  readonly parts: readonly { readonly buffer: DeviceBuffer; readonly count: number }[];
+  readonly into: Uint8Array;
+}
+
 /** A device queues this much of a download at once, and the rest as that arrives. */
 export const QUEUED_DOWNLOAD_BYTES = 256 << 20;
 
@@ -93,7 +99,7 @@ export interface Device {
   /** Fills `into` with the bytes from `offset` on. */
   download(buffer: DeviceBuffer, into: Uint8Array, offset?: number): void;
   /** Waits off the JavaScript thread. Up to `QUEUED_DOWNLOAD_BYTES`, the buffer may be freed or changed as soon as this returns. */
-  downloadAsync(buffer: DeviceBuffer, into: Uint8Array): Promise<void>;
+  downloadAsync(buffer: DeviceBuffer, into: Uint8Array, riders?: Riders): Promise<void>;
   /** Queues a copy of the first `bytes` of one buffer to another. */
   copy(to: DeviceBuffer, from: DeviceBuffer, bytes: number): void;
   /** The part of a buffer from `offset` on, as a run's output. It is not freed. */

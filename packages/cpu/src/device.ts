@@ -18,6 +18,7 @@ import {
   type MemoryReport,
   PRECISIONS,
   type Program,
+  type Riders,
   SinterError,
   type Step,
   type StepReport,
@@ -141,8 +142,13 @@ export class ReferenceDevice implements Device {
     into.set(memoryOf(buffer).subarray(offset, end));
   }
 
-  async downloadAsync(buffer: DeviceBuffer, into: Uint8Array): Promise<void> {
+  async downloadAsync(buffer: DeviceBuffer, into: Uint8Array, riders?: Riders): Promise<void> {
     this.download(buffer, into);
+    let end = 0;
+    for (const { buffer: from, count } of riders?.parts ?? []) {
+      end += count;
+      this.download(from, (riders as Riders).into.subarray(end - count, end));
+    }
   }
 
   copy(to: DeviceBuffer, from: DeviceBuffer, bytes: number): void {

@@ -91,6 +91,20 @@ describe.each(DEVICES)('the device on the $where', ({ open }) => {
     },
   );
 
+  test.each([0, 5, 3 << 20])('small copies travel with a download of %i bytes, polled or not', async (bytes) => {
+    const device = open();
+    const data = [bytes, 3, 1].map((length, i) => Buffer.alloc(length, `${i} and more`));
+    const buffers = data.map((each) => device.allocate(each.length));
+    for (const [i, buffer] of buffers.entries()) device.upload(buffer, data[i]);
+    const parts = [1, 2].map((i) => ({ buffer: buffers[i], count: data[i].length }));
+    for (let round = 0; round < 4; round++) {
+      const [back, into] = [Buffer.alloc(bytes), Buffer.alloc(4)];
+      await device.downloadAsync(buffers[0], back, { parts, into });
+      expect([back.equals(data[0]), into.toString()]).toEqual([true, '1 a2']);
+    }
+    for (const buffer of buffers) device.free(buffer);
+  });
+
   test('a tensor that does not fit is an ordinary error, and the next one works', () => {
     const runtime = new Runtime(open());
     const huge = runtime.hold(s.full([2 ** 40], 1, 'float32'));

@@ -14,13 +14,14 @@ import {
   type MemoryReport,
   type Precision,
   type Program,
+  type Riders,
   together,
 } from '@sinter/core';
 import type { ContextHandle, CudaAddon } from '@sinter/native';
 import { type Capabilities, precisionsOf, usableMemory } from './capabilities.js';
 import type { DeviceContext } from './device-context.js';
 import { cachesIn, type DiskCache } from './disk-cache.js';
-import { download, downloadAsync } from './downloads.js';
+import { AsyncDownloads, download } from './downloads.js';
 import { errataFor } from './errata.js';
 import { GeneralExecutable } from './general/executable.js';
 import { type Gpu, usesCudnn } from './gpu.js';
@@ -56,6 +57,7 @@ export class CudaDevice implements Device {
   selfCheck: SelfCheck | undefined;
   private readonly health: Health;
   private readonly checks: DiskCache;
+  private readonly downloads: AsyncDownloads;
   private applied: Partial<DeviceSettings> = {};
   /** One for each mark that the GPU has not passed, oldest first. */
   private readonly waiting: { hear(error?: string): void; borrowed?: Uint8Array }[] = [];
@@ -82,6 +84,7 @@ export class CudaDevice implements Device {
     this.context = { gpu, pool, kernels, tuner, chooser };
     this.budget = pool.budget;
     this.checks = disk.checks;
+    this.downloads = new AsyncDownloads(gpu, () => this.finished());
     this.precisions = precisionsOf(info);
   }
 
@@ -125,8 +128,8 @@ export class CudaDevice implements Device {
     download(this.context.gpu, addressOf(buffer) + offset, into);
   }
 
-  downloadAsync(buffer: DeviceBuffer, into: Uint8Array): Promise<void> {
-    return downloadAsync(this.context.gpu, addressOf(buffer), into, () => this.finished());
+  downloadAsync(buffer: DeviceBuffer, into: Uint8Array, riders?: Riders): Promise<void> {
+    return this.downloads.start(addressOf(buffer), into, riders);
   }
 
   copy(to: DeviceBuffer, from: DeviceBuffer, bytes: number): void {

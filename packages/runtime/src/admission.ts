@@ -29,7 +29,7 @@ const HOST_ELEMENTS = 1024;
 const HOST_INTEGER_BYTES = 1 << 20;
 
 /** A smaller copy takes less time than handing it to another thread. */
-const LEAST_ASYNC_BYTES = 2 << 20;
+export const MIN_ASYNC_BYTES = 2 << 20;
 
 const RESHAPE: Op = { kind: 'reshape' };
 
@@ -104,7 +104,7 @@ export class Admission {
   }
 
   async fromHostAsync(data: HostArray, shape: Shape, dtype: DType): Promise<Value> {
-    if (data.byteLength < LEAST_ASYNC_BYTES) return this.fromHost(data, shape, dtype);
+    if (data.byteLength < MIN_ASYNC_BYTES) return this.fromHost(data, shape, dtype);
     checkData(data, shape, dtype);
     const storage = new Storage(this.device, data.byteLength);
     storage.buffer = this.device.allocate(data.byteLength);

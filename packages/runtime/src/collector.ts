@@ -13,7 +13,7 @@ export interface Handle {
   value: Value;
   released: boolean;
   /** Set while the collector looks after it. */
-  charge?: { readonly account: Account; readonly bytes: number };
+  charge?: { readonly account: Account; readonly bytes: number; slot: number };
 }
 
 /** What a tensor counts as at least, so that the host memory behind many small ones is bounded too. */
@@ -38,6 +38,8 @@ interface Account {
 
 const accounts = new WeakMap<Runtime, Account>();
 const watched = new Map<Handle, WeakRef<object>>();
+/** Each handle that `finaliseSoon` has not passed on yet, at its `slot`, and then its owner. */
+const young: (object | undefined)[] = [];
 const finaliser = new FinalizationRegistry<Handle | (() => void)>((held) =>
   typeof held === 'function' ? held() : release(held),
 );
@@ -48,9 +50,13 @@ export function release(handle: Handle): void {
   handle.released = true;
   handle.runtime.release(handle.value);
   if (!handle.charge) return;
-  const { account, bytes } = handle.charge;
-  watched.delete(handle);
-  finaliser.unregister(handle);
+  const { account, bytes, slot } = handle.charge;
+  if (slot >= 0) {
+    young[slot] = young[slot + 1] = undefined;
+  } else {
+    watched.delete(handle);
+    finaliser.unregister(handle);
+  }
   account.bytes -= bytes;
   account.lowest = Math.min(account.lowest, account.bytes);
 }
@@ -112,8 +118,8 @@ function isDue({ bytes, lowest }: Account, runtime: Runtime): boolean {
   return bytes - lowest > Math.min(runtime.device.budget.room / 2, MAX_GROWTH);
 }
 
-function charge(handle: Handle): void {
-  handle.charge = { account: accountOf(handle.runtime), bytes: Math.max(byteLengthOf(handle.value), MIN_BYTES) };
+function charge(handle: Handle, slot = -1): void {
+  handle.charge = { account: accountOf(handle.runtime), bytes: Math.max(byteLengthOf(handle.value), MIN_BYTES), slot };
   handle.charge.account.bytes += handle.charge.bytes;
 }
 
@@ -123,18 +129,20 @@ function finaliseWith(owner: object, handle: Handle): void {
   finaliser.register(owner, handle, handle);
 }
 
-/** The owners and handles that `finaliseSoon` has not passed on yet. */
-let young: { readonly owner: object; readonly handle: Handle }[] = [];
-
 function registerYoung(): void {
-  for (const { owner, handle } of young) if (!handle.released) finaliser.register(owner, handle, handle);
-  young = [];
+  for (let slot = 0; slot < young.length; slot += 2) {
+    const handle = young[slot] as Handle | undefined;
+    if (!handle?.charge) continue;
+    handle.charge.slot = -1;
+    finaliser.register(young[slot + 1] as object, handle, handle);
+  }
+  young.length = 0;
 }
 
 /** As `finaliseWith`, after a moment. A finaliser is costly, and most tensors are disposed of before they would get one. */
 export function finaliseSoon(owner: object, handle: Handle): void {
-  charge(handle);
-  if (young.push({ owner, handle }) === 1) setTimeout(registerYoung, YOUNG_MILLISECONDS).unref();
+  charge(handle, young.length);
+  if (young.push(handle, owner) === 2) setTimeout(registerYoung, YOUNG_MILLISECONDS).unref();
 }
 
 /**

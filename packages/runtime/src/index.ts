@@ -1,3 +1,4 @@
+export { MIN_ASYNC_BYTES } from './admission.js';
 export { collectGarbage, collectingWhenFull, finaliseSoon, type Handle, release, watch } from './collector.js';
 export { memory, resetPeakMemory, trim } from './controls.js';
 export { clearAbandoned, draftIn, writeDraft, writerTag } from './files/drafts.js';

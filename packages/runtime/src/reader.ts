@@ -1,4 +1,4 @@
-import { bytesOf, type HostArray, QUEUED_DOWNLOAD_BYTES, type Value } from '@sinter/core';
+import { bytesOf, type HostArray, QUEUED_DOWNLOAD_BYTES, type Riders, type Value } from '@sinter/core';
 import { checkUsable, computeOnHost } from './admission.js';
 import type { Evaluator } from './evaluator.js';
 import type { Ledger } from './ledger.js';
@@ -37,11 +37,10 @@ export class Reader {
     const storage = this.copyOrResolve(value, into);
     if (!storage) return;
     const { status } = storage;
+    const { statuses } = this.context;
     if (storage.parked) into.set(storage.parked);
-    const copied = storage.parked ? undefined : this.downloadAsync(storage, into);
-    const checked = status?.run.open ? this.context.statuses.fetchAsync() : undefined;
-    // The caller may free `into` once this settles, so the copy is awaited even if the status fails first.
-    await Promise.all([copied, checked]).finally(() => copied);
+    const carry = storage.parked ? undefined : (riders?: Riders) => this.downloadAsync(storage, into, riders);
+    await (status?.run.open ? statuses.fetchAsync(carry) : carry?.());
     throwIfFailed(status);
   }
 
@@ -53,12 +52,12 @@ export class Reader {
     throwIfFailed(storage.status);
   }
 
-  private downloadAsync(storage: Storage, into: Uint8Array): Promise<void> {
+  private downloadAsync(storage: Storage, into: Uint8Array, riders?: Riders): Promise<void> {
     const { device } = this.context;
-    if (into.length <= QUEUED_DOWNLOAD_BYTES) return device.downloadAsync(storage.borrow(), into);
+    if (into.length <= QUEUED_DOWNLOAD_BYTES) return device.downloadAsync(storage.borrow(), into, riders);
     const buffer = storage.onDevice();
     storage.retain();
-    return device.downloadAsync(buffer, into).finally(() => storage.release());
+    return device.downloadAsync(buffer, into, riders).finally(() => storage.release());
   }
 
   /** Fills `into` if the host has the elements. Otherwise it gives the storage to download. */

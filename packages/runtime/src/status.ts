@@ -1,4 +1,4 @@
-import { type Device, type DeviceBuffer, type FlatGraph, SinterError, type Update } from '@sinter/core';
+import { type Device, type DeviceBuffer, type FlatGraph, type Riders, SinterError, type Update } from '@sinter/core';
 
 /** One output of a run whose checks, or whose inputs' checks, may have failed. */
 export interface StatusLink {
@@ -12,8 +12,6 @@ export interface StatusLink {
  */
 const MOST_CHECKED = 32;
 const MOST_OPEN = 512;
-
-const NO_FLAGS = new Uint8Array(0);
 
 export const failureOf = (link: StatusLink | undefined): SinterError | undefined => link?.run.failures?.[link.output];
 
@@ -87,17 +85,27 @@ export class StatusLog {
     }
   }
 
-  async fetchAsync(): Promise<void> {
-    const copies: Promise<void>[] = [];
+  /** The flags travel with the download that `carry` makes, if there is one, so that there is one copy to wait for. */
+  async fetchAsync(carry = (riders: Riders): Promise<void> | undefined => this.carryAlone(riders)): Promise<void> {
     const runs = this.runs.slice();
-    const passed = runs.map(({ flags }) => {
-      if (!flags) return NO_FLAGS;
-      const into = new Uint8Array(flags.count);
-      copies.push(this.device.downloadAsync(flags.buffer, into));
-      return into;
-    });
-    await Promise.all(copies);
-    for (let i = 0; i < runs.length; i++) if (runs[i].open) this.close(runs[i], passed[i]);
+    const parts: Riders['parts'][number][] = [];
+    let bytes = 0;
+    for (const { flags } of runs) {
+      if (flags) parts.push(flags);
+      bytes += flags?.count ?? 0;
+    }
+    const passed = new Uint8Array(bytes);
+    await carry({ parts, into: passed });
+    let start = 0;
+    for (const run of runs) {
+      const end = start + (run.flags?.count ?? 0);
+      if (run.open) this.close(run, passed.subarray(start, end));
+      start = end;
+    }
+  }
+
+  private carryAlone({ parts: [first, ...parts], into }: Riders): Promise<void> | undefined {
+    return first && this.device.downloadAsync(first.buffer, into.subarray(0, first.count), { parts, into: into.subarray(first.count) });
   }
 
   private close(run: RunStatus, passed: Uint8Array): void {

@@ -134,12 +134,16 @@ export function hostAddon({ memory = 2 ** 30, latency = 0, card } = {}) {
       host.copy(from, staged, 0);
       host.copy(to, staged, 1);
     },
-    beginDownload(_, address, bytes) {
-      const staged = new Uint8Array(bytes);
-      host.copy(address, staged, 0);
-      return staged;
+    beginDownload(_, ...ranges) {
+      const parts = Array.from({ length: ranges.length / 2 }, (_, i) => new Uint8Array(ranges[2 * i + 1]));
+      for (const [i, part] of parts.entries()) host.copy(ranges[2 * i], part, 0);
+      return parts.length === 1 ? parts[0] : Buffer.concat(parts);
     },
-    finishDownload: (_, staged, into) => into.set(staged),
+    isDownloadDone: () => true,
+    finishDownload(_, staged, into, rest = new Uint8Array(0)) {
+      into.set(staged.subarray(0, staged.length - rest.length));
+      rest.set(staged.subarray(staged.length - rest.length));
+    },
     synchronize() {},
     mark: () => setImmediate(listener),
     library,
