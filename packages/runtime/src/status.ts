@@ -105,7 +105,13 @@ export class StatusLog {
   }
 
   private carryAlone({ parts: [first, ...parts], into }: Riders): Promise<void> | undefined {
-    return first && this.device.downloadAsync(first.buffer, into.subarray(0, first.count), { parts, into: into.subarray(first.count) });
+    return (
+      first &&
+      this.device.downloadAsync(first.buffer, into.subarray(0, first.count), {
+        parts,
+        into: into.subarray(first.count),
+      })
+    );
   }
 
   private close(run: RunStatus, passed: Uint8Array): void {
