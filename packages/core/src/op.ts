@@ -48,6 +48,8 @@ export interface BlockFormat {
   readonly bits: number;
   /** How many neighbours in a row share a scale. */
   readonly blockSize: number;
+  /** The zero point of every block, if they have none of their own. The default is the middle of the fields' range. */
+  readonly zero?: number;
   /** The number that each value of a field stands for, if they are not evenly spaced. */
   readonly table?: readonly number[];
 }

@@ -69,12 +69,12 @@ export function dequantizeAlong(
   const packed = isInPlace
     ? reshape(unsignedBytes(data), shape.with(-1, length / perByte))
     : packBits(asRows(unsignedFields(data), blocks * blockSize), bits);
-  const offsets = zeros ?? (signed ? undefined : full(scales.dims, 0, 'uint8'));
   const rows = dequantizeBlocks(
     {
       packed,
       scales: asRows(scales, blocks),
-      zeros: offsets && asRows(offsets, blocks),
+      zeros: zeros && asRows(zeros, blocks),
+      zero: signed ? undefined : 0,
       bits,
       blockSize,
     },

@@ -12,6 +12,7 @@ import { NO_EPILOGUE } from '../primitives/products.js';
 import { broadcastTo, concat, MAX_PARTS, reshape } from '../primitives/views.js';
 import * as dim from '../symbolic/dim.js';
 import { Value } from '../value.js';
+import { untransposed } from './simplify.js';
 
 /** Each row reads the matrix again, from the cache. With more rows, Tensor Cores win, even after unpacking. */
 const MAX_ROWS = { floats: 2, packed: 8 };
@@ -21,7 +22,7 @@ const MAX_CHUNKS = 1 << 13;
 const MAX_UNPACKED_BYTES = 128 << 20;
 const PART_MULTIPLE = 256;
 
-const VIEWS = ['reshape', 'slice', 'concat', 'gather'];
+const VIEWS = ['reshape', 'transpose', 'slice', 'concat', 'gather'];
 
 /** The same view of weights, with no cast on the way. A sum in float32 has no need to round them. */
 function uncast(matrix: Value): Value {
@@ -47,8 +48,10 @@ interface Weights extends StoredMatrix {
 }
 
 function weightsOf({ op, inputs, dtype }: Value): Weights | undefined {
-  if (op.kind !== 'matmul' || !op.transposeB || op.float8 || !isFloat(dtype) || bytesPer(dtype) > 4) return undefined;
-  const matrix = uncut(uncast(inputs[1]));
+  if (op.kind !== 'matmul' || op.float8 || !isFloat(dtype) || bytesPer(dtype) > 4) return undefined;
+  const byRows = op.transposeB ? uncast(inputs[1]) : untransposed(uncast(inputs[1]));
+  if (!byRows) return undefined;
+  const matrix = uncut(byRows);
   const [, rows, length] = matrix.dims;
   const stored = typeof rows === 'number' && typeof length === 'number' && storedMatrixOf(matrix, length);
   return stored && bytesPer(stored.format.dtype) <= 4 ? { ...stored, matrix } : undefined;
@@ -70,18 +73,19 @@ function vectorsOf({ inputs: [a], dims: [batch, rows] }: Value, { matrix }: Weig
 
 /** A matmul whose packed weights are unpacked just before it, a part at a time. */
 function inParts(matmul: Value, { matrix }: Weights): Value {
-  const { op, inputs, dims, dtype } = matmul;
+  const { inputs, dims, dtype } = matmul;
+  const op = { ...(matmul.op as OpOf<'matmul'>), transposeB: true };
   const [a, b] = inputs;
   const columns = matrix.dims[1] as number;
   const count = Math.ceil((dim.hint(matrix.numel) * bytesPer(b.dtype)) / MAX_UNPACKED_BYTES);
   const unpacked = (first: number, length: number): Value =>
-    cast(narrow(narrow(matrix, 1, first, length), 2, 0, b.dims[2]), b.dtype);
+    cast(narrow(narrow(matrix, 1, first, length), 2, 0, a.dims[op.transposeA ? 1 : 2]), b.dtype);
   if (count === 1) return new Value(op, inputs.with(1, unpacked(0, columns)), dims, dtype);
   const each = dim.roundUp(Math.ceil(columns / count), PART_MULTIPLE);
   const parts: Value[] = [];
   for (let first = 0; first < columns; first += each) {
     const length = Math.min(each, columns - first);
-    const bare = { ...(op as OpOf<'matmul'>), epilogue: NO_EPILOGUE };
+    const bare = { ...op, epilogue: NO_EPILOGUE };
     parts.push(new Value(bare, [a, unpacked(first, length)], dims.with(2, length), dtype));
   }
   return applyEpilogue(matmul, concat(parts, 2));

@@ -3,6 +3,7 @@ import { behindReshapes, countUses, type Graph, rewrite } from '../graph.js';
 import type { FusedKind, OpOf, Reducer } from '../op.js';
 import { pointwisePath } from '../primitives/attention.js';
 import type { ElementwiseName } from '../primitives/elementwise.js';
+import { areOfFewQueries } from '../primitives/few-queries.js';
 import { broadcastTo, reshape, transpose } from '../primitives/views.js';
 import { sameShape, withRank } from '../shape.js';
 import * as dim from '../symbolic/dim.js';
@@ -73,11 +74,12 @@ interface Match {
 
 /** The attention that ends in `second`, if nothing else needs any value that is as large as its scores. */
 function matchAttention(second: Value, uses: ReadonlyMap<Value, number>, precision: Precision): Match | undefined {
+  const isFew = second.op.kind === 'matmul' && areOfFewQueries(second.inputs[0].dims);
   const suits = ({ op, dtype, invariant }: Value): boolean =>
     op.kind === 'matmul' &&
     op.math !== 'exact' &&
     !invariant &&
-    (isHalf(dtype) || (dtype === 'float32' && (precision !== 'fp32' || op.math !== 'auto')));
+    (isHalf(dtype) || (dtype === 'float32' && (isFew || precision !== 'fp32' || op.math !== 'auto')));
   if (!suits(second) || (second.op as OpOf<'matmul'>).transposeA) return undefined;
   const after = pointwisePath(second.inputs[0], ({ op }) => op.kind === 'elementwise');
   const softmax = after && matchSoftmax(after[after.length - 1]);
@@ -157,7 +159,8 @@ export function recogniseAttention(graph: Graph, precision: Precision, whole: re
   const uses = countUses(graph);
   const matchOf = (value: Value): Match | undefined => {
     const match = matchAttention(value, uses, precision);
-    const runs = whole.includes('attend') || (match?.precision === 'fp16' && whole.includes('attendInFloat16'));
+    const needsNoMore = match && (match.precision === 'fp16' || areOfFewQueries(match.first.dims));
+    const runs = whole.includes('attend') || (needsNoMore && whole.includes('attendInFloat16'));
     return runs ? match : undefined;
   };
   const matches = new Map([...uses.keys()].map((value) => [value, matchOf(value)]));

@@ -88,7 +88,7 @@ function absorbPad(value: Value, op: OpOf<'conv' | 'convFilter'>): Value {
 }
 
 /** The matrices that `operand` is the transpose of, if it is one. */
-function untransposed(operand: Value): Value | undefined {
+export function untransposed(operand: Value): Value | undefined {
   const source = behindReshapes(operand);
   if (source.op.kind !== 'transpose' || !sameShape(source.dims.slice(-2), operand.dims.slice(1))) return undefined;
   const last = source.rank - 1;

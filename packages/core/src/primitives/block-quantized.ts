@@ -16,7 +16,7 @@ export interface BlockQuantized extends BlockFormat {
   readonly packed: Value;
   /** Floats, [..., rows, blocks]. */
   readonly scales: Value;
-  /** uint8 or floats, like `scales`. The default is the middle of the fields' range. */
+  /** uint8 or floats, like `scales`. */
   readonly zeros?: Value;
 }
 
@@ -33,7 +33,7 @@ export function unpackBits(bytes: Value, bits: number): Value {
 
 /** (field − zero) · scale, or with a table `table[field]` · scale, as [..., rows, blocks · blockSize]. */
 export function dequantizeBlocks(weights: BlockQuantized, dtype: DType = 'float32'): Value {
-  const { packed, scales, zeros, bits, blockSize, table } = weights;
+  const { packed, scales, zeros, bits, blockSize, table, zero = 2 ** (bits - 1) } = weights;
   const reject = (problem: string): never => {
     const types = [packed, scales, ...(zeros ? [zeros] : [])].map((x) => x.dtype + show(x.dims));
     return invalid('dequantize', `${problem} (${types.join(', ')}; blocks of ${blockSize} in ${bits} bits)`);
@@ -47,7 +47,7 @@ export function dequantizeBlocks(weights: BlockQuantized, dtype: DType = 'float3
   if (zeros && (table || !equalDims(zeros.dims, scales.dims) || !(zeros.dtype === 'uint8' || isFloat(zeros.dtype))))
     reject('zero points are uint8 or floats, one for each scale, and a table takes none');
   if (table && table.length !== 2 ** bits) reject(`the table needs ${2 ** bits} numbers, not ${table.length}`);
-  const op = { kind: 'dequantize', bits, blockSize, ...(table && { table: [...table] }) } as const;
+  const op = { kind: 'dequantize', bits, blockSize, zero, ...(table && { table: [...table] }) } as const;
   const inputs = zeros ? [packed, scales, zeros] : [packed, scales];
   return cast(result(op, inputs, packed.dims.with(-1, length), 'float32'), dtype);
 }
@@ -61,10 +61,10 @@ function lookUp(table: readonly number[], fields: Value): Value {
 
 /** The primitive in simple ones. */
 export function decomposeDequantize({ op, inputs: [packed, scales, zeros], dims }: Value): Value {
-  const { bits, blockSize, table } = op as OpOf<'dequantize'>;
+  const { bits, blockSize, table, zero } = op as OpOf<'dequantize'>;
   const byBlock = (x: Value, each: number): Value => reshape(x, [scales.numel, each]);
   const float = (x: Value): Value => cast(x, 'float32');
   const fields = byBlock(unpackBits(packed, bits), blockSize);
-  const steps = table ? lookUp(table, fields) : sub(float(fields), zeros ? float(byBlock(zeros, 1)) : 2 ** (bits - 1));
+  const steps = table ? lookUp(table, fields) : sub(float(fields), zeros ? float(byBlock(zeros, 1)) : (zero as number));
   return reshape(mul(steps, float(byBlock(scales, 1))), dims);
 }

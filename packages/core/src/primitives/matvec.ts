@@ -37,7 +37,7 @@ const isParameter = (value: Value): boolean => behindReshapes(value).op.kind ===
 
 function packedMatrixOf(op: BlockFormat, inputs: readonly Value[]): StoredMatrix | undefined {
   if (op.blockSize % MIN_BLOCK !== 0 || !inputs.every(isParameter)) return undefined;
-  const blocks = { bits: op.bits, blockSize: op.blockSize, table: op.table, zeros: inputs[2]?.dtype };
+  const blocks = { bits: op.bits, blockSize: op.blockSize, table: op.table, zero: op.zero, zeros: inputs[2]?.dtype };
   return { format: { dtype: inputs[1].dtype, blocks }, sources: inputs.map(behindReshapes), indices: [] };
 }
 

@@ -46,7 +46,7 @@ export const MATVEC_CASES: readonly Case[] = [
   packedCase({ bits: 4, blockSize: 128, dtype: 'float16', zeros: 'float16' }, 8, 256, 200),
   packedCase({ bits: 4, blockSize: 64, dtype: 'float32', table: UNEVEN_TABLE }, 1, 128),
   packedCase({ bits: 8, blockSize: 32, dtype: 'float16', zeros: 'uint8' }, 1, 96),
-  packedCase({ bits: 8, blockSize: 48, dtype: 'float32' }, 2, 96),
+  packedCase({ bits: 8, blockSize: 48, zero: 0, dtype: 'float32' }, 2, 96),
   packedCase({ bits: 2, blockSize: 48, dtype: 'bfloat16' }, 1, 192),
   decoding(
     'matvec: a norm, then a gate and what it gates',
@@ -62,6 +62,11 @@ export const MATVEC_CASES: readonly Case[] = [
       const [q, k, v] = [0, 2, 4].map((first) => linear(normed, unpacked(parts.slice(first, first + 2), FOUR_BITS)));
       return [s.concat([v, k, q], 1)];
     },
+  ),
+  decoding(
+    'matvec: a packed matrix that is given as its transpose',
+    [input([1, 64], 'float16'), ...packedInputs([10, 64], FOUR_BITS)],
+    (x, ...parts) => [s.matmul(x, s.cast(s.transpose(unpacked(parts, FOUR_BITS), [1, 0]), 'float16'))],
   ),
   decoding(
     'matvec: each row by the expert that it has chosen',

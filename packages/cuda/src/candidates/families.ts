@@ -1,4 +1,5 @@
 import {
+  byteLengthOf,
   type Coroutine,
   dim,
   epilogueOf,
@@ -12,6 +13,7 @@ import {
 import { type Gpu, hasTiledKernel } from '../gpu.js';
 import { depthwiseKernel, depthwiseTilings } from '../kernels/depthwise.js';
 import { type Kernel, kernelsFor } from '../kernels/index.js';
+import { matvecKernel, matvecLayouts, matvecsIn } from '../kernels/matvec.js';
 import { tiledConvolutionKernel, warpTiles } from '../kernels/tiled-convolution.js';
 import { cudnnAttention, suitsCudnnAttention } from './attention.js';
 import type { Candidate, Family, Offer } from './candidate.js';
@@ -39,9 +41,21 @@ function multiplicationsOf(product: Value): number {
 export const isLibraryProduct = ({ op, dtype, inputs }: Value): boolean =>
   isProduct(op) && (isFloat(dtype) || (dtype === 'int32' && inputs[0].dtype === 'int8'));
 
-/** Whether a library has anything to offer for this step. */
+/** A smaller matrix would be timed in the cache, where no token finds it. */
+const hasLargeMatvec = ({ info }: Gpu, body: Graph): boolean =>
+  matvecsIn(body).length > 0 && Math.max(...body.parameters.map(byteLengthOf)) >= info.l2Cache / 2;
+
+function matvecFamily(body: Graph): Family {
+  const offers = matvecLayouts(matvecsIn(body)).map((layout) =>
+    kernelOffer(`matvec ${layout.threads}/${layout.team}x${layout.rows}`, () => matvecKernel(body, layout)),
+  );
+  return { name: 'generated', tries: offers.length, offers: () => immediately(() => offers) };
+}
+
+/** Whether a step has more than one candidate. */
 export const hasRivals = (gpu: Gpu, body: Graph): boolean =>
   isLibraryProduct(body.outputs[0]) ||
+  hasLargeMatvec(gpu, body) ||
   (gpu.versions.cudnn !== undefined && (layerOf(body) !== undefined || suitsCudnnAttention(body)));
 
 function familyOfOne(name: string, tries: number, build: () => Coroutine<Candidate>): Family {
@@ -112,6 +126,7 @@ function productFamilies(gpu: Gpu, body: Graph, specialised: boolean, workspaceL
 export function familiesFor(gpu: Gpu, body: Graph, specialised: boolean, workspaceLimit = 2 ** 30): Family[] {
   const [{ op }] = body.outputs;
   if (isProduct(op)) return productFamilies(gpu, body, specialised, workspaceLimit);
+  if (matvecsIn(body).length > 0) return [matvecFamily(body)];
   const generated = generatedFamily(body, specialised, 1);
   if (op.kind === 'attend') return [generated, cudnnAttention(gpu, body, specialised)];
   const layer = familyOfOne('cuDNN', 1, () => layerCandidate(gpu, body));

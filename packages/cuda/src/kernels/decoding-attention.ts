@@ -36,8 +36,6 @@ const MAX_QUERIES_IN_BLOCK = 4;
 const WANTED_BLOCKS = 256;
 const MAX_SHARES = 32;
 
-const knobs = (): Record<string, number> => (globalThis as { knobs?: Record<string, number> }).knobs ?? {};
-
 interface Layout {
   readonly threads: number;
   /** How many queries a block takes, and into how many shares the keys are cut. */
@@ -316,8 +314,8 @@ function mergeKernel(form: Form, shares: number): Kernel {
 export function decodingKernels(graph: Graph): { kernels: Kernel[]; scratch: Dim } {
   const form = new Form(graph);
   const [batches, all] = [form.operands.queries.dims[0], form.operands.queries.shape[1]];
-  const threads = knobs().attentionThreads ?? THREADS.whole;
-  const most = ((knobs().tiles ?? MAX_WHOLE_TILES) * form.turns * threads) / form.group;
+  const threads = THREADS.whole;
+  const most = (MAX_WHOLE_TILES * form.turns * threads) / form.group;
   const isLong = dim.derive(`isOver${most}`, (keys) => Number(keys > most), [lengthOf(form.cache)]);
   const parts = Math.ceil(all / MAX_QUERIES_IN_BLOCK);
   const shares = Math.min(MAX_SHARES, Math.ceil(WANTED_BLOCKS / (dim.hint(batches) * parts)));

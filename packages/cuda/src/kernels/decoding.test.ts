@@ -6,9 +6,10 @@ import { DEVICES } from '../testing/devices.js';
 import { compileWithNvrtc } from '../testing/nvrtc.js';
 import { checkCandidate, stepsOf } from '../testing/steps.js';
 import { PRELUDE } from './index.js';
+import { matvecKernel, matvecLayouts, matvecsIn } from './matvec.js';
 
 const cases = [...MATVEC_CASES, ...TOKEN_CASES].map((testCase) => {
-  const steps = stepsOf(testCase, testCase.name.startsWith('token') ? 'tf32' : 'fp32', ['scores', 'attend']);
+  const steps = stepsOf(testCase, 'fp32', ['scores', 'attend']);
   const [step, ...others] = steps.filter(({ label }) => /matvec|attend/.test(label));
   return { name: testCase.name, steps, step, others, candidate: generatedCandidate(step.body, true) };
 });
@@ -38,4 +39,13 @@ test.each([75, 90])("a token's kernels compile for sm_%i", (architecture) => {
   const sample = cases.filter((_, i) => i % 4 === architecture % 4);
   const sources = sample.flatMap(({ candidate }) => candidate.kernels.map(({ source }) => PRELUDE + source));
   for (const binary of compileWithNvrtc(sources, architecture)) expect(binary).toBeInstanceOf(Uint8Array);
+});
+
+test.each(DEVICES)('every layout that the tuner may choose is right on the $where', ({ open }) => {
+  const [device, { step }] = [open(), cases.find(({ name }) => name.includes('a gate'))];
+  const layouts = matvecLayouts(matvecsIn(step.body));
+  const kernels = layouts.map((layout) => matvecKernel(step.body, layout));
+  expect(layouts.length).toBeGreaterThan(2);
+  complete(device.context.kernels.prepare(kernels));
+  for (const kernel of kernels) checkCandidate(device, step, { name: 'a layout', kernels: [kernel], scratch: 0 });
 });

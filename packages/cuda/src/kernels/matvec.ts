@@ -7,6 +7,7 @@ import {
   chunkOf,
   dim,
   type Graph,
+  keyOf,
   type MatrixFormat,
   matrixOf,
   stridesOf,
@@ -28,6 +29,11 @@ const RUN = 4;
 const MAX_HELD_RUNS = 8;
 /** A warp sums at most this many rows at once. */
 const MAX_SUMS = 16;
+/** With this many loads in flight, so many threads fit in a multiprocessor's registers, and keep the memory busy. */
+const USUAL_LOADS = 8;
+const RESIDENT_THREADS = 768;
+/** A small matrix takes fewer blocks than a large GPU has room for, which leaves it to the next steps' loads. */
+const MIN_BLOCKS = 64;
 
 export interface MatvecLayout {
   readonly threads: number;
@@ -41,21 +47,28 @@ export const matvecsIn = ({ outputs }: Graph): Value[] => traverse(outputs).filt
 
 const chunksOf = (matvec: Value): number => matvec.inputs[1].shape[2] / chunkOf(matrixOf(matvec).format);
 
-const knobs = (): Record<string, number> => (globalThis as { knobs?: Record<string, number> }).knobs ?? {};
-
 /** A layout in which a thread makes about `loads` loads, unless that would leave much of the GPU with no block. */
-export function matvecLayout(matvecs: readonly Value[], loads = knobs().loads ?? 8): MatvecLayout {
+export function matvecLayout(matvecs: readonly Value[], loads = USUAL_LOADS, threads = TEAMS[0]): MatvecLayout {
   const [first] = matvecs;
   const [chunks, columns] = [chunksOf(first), first.shape[1]];
   const turnsOf = (team: number): number => Math.ceil(chunks / team);
-  const fitting = TEAMS.filter((team) => team === TEAMS[0] || turnsOf(team) * matvecs.length <= loads);
+  const fitting = TEAMS.filter(
+    (team) => team === threads || (team < threads && turnsOf(team) * matvecs.length <= loads),
+  );
   const team = fitting.reduce((best, other) => (other * turnsOf(other) < best * turnsOf(best) ? other : best));
-  const threads = Math.max(team, knobs().threads ?? 256);
   const blocksOf = (rows: number): number => dim.hint(first.dims[0]) * Math.ceil(columns / ((threads / team) * rows));
   const most = Math.min(loads / turnsOf(team), MAX_SUMS) / matvecs.length;
   let rows = 1;
-  while (2 * rows <= most && blocksOf(2 * rows) >= (knobs().blocks ?? 64)) rows *= 2;
+  while (2 * rows <= most && blocksOf(2 * rows) >= MIN_BLOCKS) rows *= 2;
   return { threads, team, rows };
+}
+
+/** The usual layout, and then the others that are worth timing. */
+export function matvecLayouts(matvecs: readonly Value[]): MatvecLayout[] {
+  const layouts = [TEAMS[0], TEAMS[1]].flatMap((threads) =>
+    [1, 0.5, 2].map((times) => matvecLayout(matvecs, times * USUAL_LOADS, threads)),
+  );
+  return [...new Map(layouts.map((layout) => [keyOf(layout), layout])).values()];
 }
 
 export const isConstant = ({ op }: Value): boolean => op.kind === 'parameter' && op.role === 'weight';
@@ -94,7 +107,7 @@ class MatvecWriter {
     [this.chunk, this.chunks] = [chunkOf(matrixOf(first).format), chunksOf(first)];
     this.turns = Math.ceil(this.chunks / team);
     writer.threads = threads;
-    if (this.turns * rows * matvecs.length <= 8) writer.residentBlocks = (knobs().resident ?? 768) / threads;
+    if (this.turns * rows * matvecs.length <= USUAL_LOADS) writer.residentBlocks = RESIDENT_THREADS / threads;
     writer.include('matvec');
     // Blocks that read the same rows are neighbours, so all but the first find them in the cache.
     const count = writer.size(first.dims[0]);
@@ -228,7 +241,7 @@ class MatvecWriter {
   /** The zero point and the scale are applied once to a block's sum, and not to each weight. */
   private addBlock(which: number, turn: number, format: MatrixFormat, part: { first: number; count: number }): void {
     const { writer, layout } = this;
-    const { bits, table, zeros } = format.blocks as NonNullable<MatrixFormat['blocks']>;
+    const { bits, table, zeros, zero: common } = format.blocks as NonNullable<MatrixFormat['blocks']>;
     const isExact = this.vectors.dtype === 'float32';
     const type = table ? `Table<${bits}>` : `Fields<${bits}, ${isExact}>`;
     const range = `${part.first}, ${part.count}`;
@@ -237,8 +250,8 @@ class MatvecWriter {
       add_products<${range}>(part, ${type}{${table ? `table${which}` : ''}}, rows${which}[${turn}], x);`);
       for (let row = 0; row < layout.rows; row++) {
         const name = `${which}_${turn}_${row}_${part.first}`;
-        const zero = zeros ? fromStorage(`zero${name}`, zeros) : 2 ** (bits - 1);
-        const isCentred = table || (!zeros && (isExact || bits === 8));
+        const zero = zeros ? fromStorage(`zero${name}`, zeros) : literalCode(common as number, 'float32');
+        const isCentred = table || (!zeros && common === 2 ** (bits - 1) && (isExact || bits === 8));
         const excess = isCentred
           ? ''
           : ` - (${type}::offset + ${zero}) * ${writer.constant('float', `sum_of<${range}>(x)`)}`;
