@@ -119,7 +119,7 @@ describe.runIf(hasNpm)('the tarballs', () => {
   describe('@sinter/*', () => {
     let all;
     beforeAll(() => {
-      const own = packed.filter(({ name }) => name !== 'sinter').map(({ tarball }) => tarball);
+      const own = packed.filter(({ name }) => name.startsWith('@sinter/')).map(({ tarball }) => tarball);
       const others = [...closureOf('@sinter/cli')].filter((name) => !packageOf(name));
       const folders = others.map((name) => path.join(ROOT, 'node_modules', name));
       all = new Project().npm('install', '--ignore-scripts', ...own, ...folders);

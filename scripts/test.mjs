@@ -11,6 +11,7 @@ const SUITES = [
   ['conformance/tfjs-suite/run.mjs'],
   ['conformance/onnx-suite/run.mjs'],
   ['conformance/onnx-suite/run.mjs', '--open'],
+  ['conformance/apps/run.mjs', '--quick'],
 ];
 
 /**

@@ -85,6 +85,9 @@ export function shippedPackages() {
   return names.map((name) => ({ name, folder: fs.realpathSync(path.join(ROOT, 'node_modules', name)) }));
 }
 
+/** The package that is installed under tfjs-node's name. */
+export const DROP_IN = path.join(ROOT, 'entries/drop-in');
+
 /** Imported by each of the root package's entries. */
 const BUILT = 'dist/Sinter is not built - run npm run build or reinstall with scripts allowed.js';
 
@@ -96,7 +99,8 @@ export function buildPackages({ shippedOnly } = {}) {
   // Windows cannot start the links in node_modules/.bin.
   const turbo = path.join(ROOT, 'node_modules/turbo/bin/turbo');
   run(process.execPath, [turbo, 'run', 'build', '--output-logs=errors-only', ...filters], { env, quiet: true });
-  for (const { folder } of shippedPackages()) fs.copyFileSync(path.join(ROOT, 'LICENSE'), path.join(folder, 'LICENSE'));
+  for (const folder of [...shippedPackages().map((each) => each.folder), DROP_IN])
+    fs.copyFileSync(path.join(ROOT, 'LICENSE'), path.join(folder, 'LICENSE'));
   fs.mkdirSync(path.join(ROOT, 'dist'), { recursive: true });
   fs.writeFileSync(path.join(ROOT, BUILT), '// The entries import this file so that its absence names the cure.\n');
 }

@@ -1,11 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { shippedPackages } from './builds.mjs';
+import { DROP_IN, shippedPackages } from './builds.mjs';
 import { ROOT } from './commands.mjs';
-
-/** The package that is installed under tfjs-node's name. */
-const DROP_IN = path.join(ROOT, 'entries/drop-in');
 
 /**
  * @param {string} tarball

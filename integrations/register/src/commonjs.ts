@@ -8,8 +8,8 @@ import { sep } from 'node:path';
 export const loadOwn = <Exports>(path: string): Exports => createRequire(import.meta.url)(path);
 
 export interface PackageHook {
-  /** Called before the package's main file would run. If it gives exports, the file does not run. */
-  substitute(folder: string): object | undefined;
+  /** Called before the package's main file would run. If it gives exports, only `loadOriginal` runs the file. */
+  substitute(folder: string, loadOriginal: () => unknown): object | undefined;
   /** Called once the package's own code has run, even if that was before the hook was added. */
   loaded(folder: string): void;
 }
@@ -34,7 +34,11 @@ export function hookPackage(name: string, hook: PackageHook): void {
   prototype.load = function (file) {
     const folder = packageOf(file, name);
     if (!folder) return load.call(this, file);
-    const exports = hook.substitute(folder);
+    const exports = hook.substitute(folder, () => {
+      const original = new Module(file);
+      load.call(original, file);
+      return original.exports;
+    });
     if (exports) Object.assign(this, { exports, filename: file, loaded: true });
     else {
       load.call(this, file);

@@ -71,3 +71,15 @@ test("the drop-in package needs no hook, and with no GPU gives tfjs's cpu backen
     warnings: ['SINTER_NO_GPU'],
   });
 });
+
+test('a SavedModel is left to the tfjs-node that is installed, after one warning', () => {
+  const real = `const tf = require('@tensorflow/tfjs');
+    tf.registerBackend('tensorflow', () => new tf.MathBackendCPU(), 3);
+    tf.setBackend('tensorflow');
+    exports.node = { loadSavedModel: async (path) => [path, tf.getBackend(), tf.backend().constructor.name] };`;
+  const program = `const tf = require('@tensorflow/tfjs-node'); const before = tf.getBackend();
+    tf.node.loadSavedModel('a').then(() => tf.node.loadSavedModel('b')).then((got) => console.log(JSON.stringify([before, ...got])));`;
+  const outcome = project({ 'app.cjs': program, ...installed(real) }, ['@tensorflow/tfjs']).run([...FLAG, 'app.cjs']);
+  const result = ['sinter', 'b', 'tensorflow', 'MathBackendCPU'];
+  expect(outcome).toMatchObject({ result, warnings: ['SINTER_MODEL_NOT_LOADED'] });
+});

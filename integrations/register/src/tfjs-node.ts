@@ -16,10 +16,11 @@ const loader = Module as unknown as {
 
 function hookInstalled(name: string): void {
   let isHooked = false;
-  const standIn = (folder: string) =>
-    choice().standsIn(join(folder, 'package.json')) ? loadOwn<object>(STAND_IN) : undefined;
   hookPackage(name, {
-    substitute: standIn,
+    substitute(folder, loadOriginal) {
+      if (!choice().standsIn(join(folder, 'package.json'))) return undefined;
+      return loadOwn<typeof import('./saved-models.js')>('./saved-models.js').withSavedModels(loadOriginal);
+    },
     // Sinter outranks a tfjs-node that came first, but the program holds that one's utilities, which need its backend.
     loaded() {
       if (!isHooked && choice().hasDevice()) choice().warnOfTfjsNode('it was loaded before sinter/register.');

@@ -127,4 +127,8 @@ test('fp16 training is refused before anything changes', async () => {
 test('only a known release of tfjs is changed', () => {
   expect(whyUnsupported()).toBeUndefined();
   expect(whyUnsupported('4.23.0')).toContain('not 4.23.0');
+  expect([whyUnsupported('4.11.0'), whyUnsupported('4.1.0')]).toEqual([
+    undefined,
+    expect.stringContaining('not 4.1.0'),
+  ]);
 });

@@ -6,14 +6,14 @@ import { installSteps } from './optimizers/steps.js';
 import { installUpdates } from './optimizers/updates.js';
 import { onBackendStart } from './registration.js';
 
-/** The releases whose private fields the helpers know. tfjs-layers is always of the same release as tfjs-core. */
-const KNOWN_RELEASE = '4.22';
+/** The releases that the helpers, which know private fields, are tested with. tfjs-layers is of tfjs-core's release. */
+const KNOWN_RELEASES = ['4.11', '4.17', '4.22'];
 
 /** Why nothing is installed for this version of tfjs, if that is so. */
 export const whyUnsupported = (version = version_core): string | undefined =>
-  version.startsWith(`${KNOWN_RELEASE}.`)
+  KNOWN_RELEASES.some((release) => version.startsWith(`${release}.`))
     ? undefined
-    : `Sinter's layer helpers, gradients and optimisers are for TensorFlow.js ${KNOWN_RELEASE}, not ${version}`;
+    : `Sinter's layer helpers, gradients and optimisers are for TensorFlow.js ${KNOWN_RELEASES.join(', ')}, not ${version}`;
 
 /** Installs the layer helpers, gradients and optimisers. Each acts only while Sinter is the backend. */
 export function installTraining(): void {

@@ -4,7 +4,7 @@ import byDefault, * as tf from './index.js';
 import * as random from './random.js';
 
 test('has all of tfjs, by name and as the default export, and computes on Sinter', () => {
-  const own = ['default', 'io', 'version', ...Object.keys(random)];
+  const own = ['default', 'module.exports', 'io', 'version', ...Object.keys(random)];
   const shared = Object.entries(stock).filter(([name]) => !own.includes(name));
   expect(shared.length).toBeGreaterThan(500);
   for (const entry of [{ ...tf }, { ...byDefault }]) {
