@@ -4,7 +4,6 @@
 //   curl --data-binary 'some text' http://127.0.0.1:8080
 
 import { createServer, type IncomingMessage } from 'node:http';
-import type { AddressInfo } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { parseArgs } from 'node:util';
 import * as sn from '@sinter/tensor';
@@ -42,14 +41,14 @@ class Encoder extends sn.nn.Module {
   forward(tokens: sn.Tensor): sn.Tensor {
     const [rows, length] = tokens.shape;
     const isText = sn.notEqual(tokens, PADDING);
-    const mask = sn.reshape(isText, [rows, 1, 1, length]);
-    let x = sn.add(this.tokens.forward(tokens), this.positions.forward(sn.arange(length)));
+    const mask = isText.reshape([rows, 1, 1, length]);
+    let x = this.tokens.forward(tokens).add(this.positions.forward(sn.arange(length)));
     for (const { norm, attention, mlp } of this.blocks) {
-      x = sn.add(x, attention.forward(norm.forward(x), { mask }));
-      x = sn.add(x, mlp.forward(x));
+      x = x.add(attention.forward(norm.forward(x), { mask }));
+      x = x.add(mlp.forward(x));
     }
-    const total = sn.sum(sn.where(sn.unsqueeze(isText, 2), x, 0), 1);
-    return sn.mul(total, sn.rsqrt(sn.sum(sn.square(total), 1, true)));
+    const total = sn.where(isText.unsqueeze(2), x, 0).sum(1);
+    return total.normalize();
   }
 }
 
@@ -81,5 +80,6 @@ const server = createServer(async (request, response) => {
   response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(body));
 });
 server.listen(port, '127.0.0.1', () => {
-  console.log(`listening on http://127.0.0.1:${(server.address() as AddressInfo).port}`);
+  const address = server.address();
+  if (typeof address === 'object') console.log(`listening on http://127.0.0.1:${address?.port}`);
 });

@@ -33,9 +33,8 @@ interface Cache {
 }
 
 function attendWith({ keys, values, position }: Cache, [query, key, value]: sn.Tensor[]): sn.Tensor {
-  const here = sn.equal(sn.reshape(sn.arange(context), [context, 1]), position);
-  keys.assign(sn.where(here, key, keys));
-  values.assign(sn.where(here, value, values));
+  keys.assign(keys.sliceScatter(key, 2, position));
+  values.assign(values.sliceScatter(value, 2, position));
   return sn.attention(query, keys, values, { causal: true, offset: position });
 }
 
@@ -51,11 +50,11 @@ class Block extends sn.nn.Module {
   );
 
   forward(x: sn.Tensor, cache?: Cache): sn.Tensor {
-    const inHeads = sn.reshape(this.project.forward(x), [x.shape[0], x.shape[1], 3, HEADS, -1]);
-    const [query, key, value] = sn.unstack(sn.transpose(inHeads, [2, 0, 3, 1, 4]));
+    const inHeads = this.project.forward(x).reshape([x.shape[0], x.shape[1], 3, HEADS, -1]);
+    const [query, key, value] = inHeads.transpose([2, 0, 3, 1, 4]).unstack();
     const mixed = cache ? attendWith(cache, [query, key, value]) : sn.attention(query, key, value, { causal: true });
-    const y = sn.add(x, this.join.forward(sn.reshape(sn.transpose(mixed, [0, 2, 1, 3]), x.shape)));
-    return sn.add(y, this.mlp.forward(y));
+    const y = x.add(this.join.forward(mixed.transpose([0, 2, 1, 3]).reshape(x.shape)));
+    return y.add(this.mlp.forward(y));
   }
 }
 
@@ -68,7 +67,7 @@ class Gpt extends sn.nn.Module {
   /** From bytes [batch, length] to the scores of the byte after each. */
   forward(tokens: sn.Tensor, positions: sn.Tensor, caches: Cache[] = []): sn.Tensor {
     return sn.autocast('bf16', () => {
-      const embedded = sn.add(this.tokens.forward(tokens), this.positions.forward(positions));
+      const embedded = this.tokens.forward(tokens).add(this.positions.forward(positions));
       return this.head.forward(this.blocks.reduce((x, block, i) => block.forward(x, caches[i]), embedded));
     });
   }
@@ -83,12 +82,12 @@ const optimizer = new sn.optim.AdamW(model, {
 });
 
 const lossAndGradients = sn.valueAndGrad((net: Gpt, places: sn.Tensor) => {
-  const scores = net.forward(sn.take(text, places), sn.arange(context));
-  return sn.crossEntropy(scores, sn.take(text, sn.add(places, 1)), { axis: -1 });
+  const scores = net.forward(text.take(places), sn.arange(context));
+  return scores.crossEntropy(text.take(places.add(1)), { axis: -1 });
 });
 const step = sn.compile(() => {
   const starts = sn.random.integers([batch, 1], { high: text.size - context });
-  const [loss, gradients] = lossAndGradients(model, sn.add(starts, sn.arange(context)));
+  const [loss, gradients] = lossAndGradients(model, starts.add(sn.arange(context)));
   optimizer.step(sn.optim.clipByNorm(gradients, 1));
   return loss;
 });
@@ -105,8 +104,8 @@ const emptyCache = (): sn.Variable => sn.variable(sn.zeros([1, HEADS, context, w
 const caches = model.blocks.map(() => ({ keys: emptyCache(), values: emptyCache(), position }));
 const drawAfter = sn.compile((token: sn.Tensor) => {
   const scores = model.forward(token, position, caches);
-  position.assign(sn.add(position, 1));
-  return sn.random.categorical(sn.div(scores, 0.8));
+  position.assign(position.add(1));
+  return sn.random.categorical(scores.div(0.8));
 });
 
 const bytes = [...Buffer.from(flags.prompt || '\n')];

@@ -12,6 +12,7 @@ const folder = mkdtempSync(join(tmpdir(), 'sinter lora '));
 afterAll(() => rmSync(folder, { recursive: true }));
 
 const config = {
+  model_type: 'llama',
   vocab_size: 4,
   hidden_size: 8,
   intermediate_size: 8,

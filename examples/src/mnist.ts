@@ -32,7 +32,7 @@ function readIdx(name: string): sn.Tensor {
 
 const [training, testing] = ['train', 't10k'].map((part) => ({
   images: readIdx(`${part}-images-idx3-ubyte`),
-  labels: sn.cast(readIdx(`${part}-labels-idx1-ubyte`), 'int32'),
+  labels: readIdx(`${part}-labels-idx1-ubyte`).cast('int32'),
 }));
 const steps = Math.floor(training.labels.size / batch);
 
@@ -44,7 +44,7 @@ const block = (inputs: number, outputs: number): sn.nn.Layer[] => [
   (x) => sn.maxPool2d(x, 2),
 ];
 const model = new sn.nn.Sequential(
-  (pixels) => sn.unsqueeze(sn.div(sn.cast(pixels, 'float32'), 255), 1),
+  (pixels) => pixels.div(255).unsqueeze(1),
   ...block(1, width),
   ...block(width, 2 * width),
   (x) => sn.flatten(x, 1),
@@ -64,7 +64,7 @@ const step = sn.compile((rows: sn.Tensor) => {
   return loss;
 });
 const accuracyOn = sn.compile(({ images, labels }: typeof testing) =>
-  sn.mean(sn.cast(sn.equal(sn.argmax(model.forward(images), 1), labels), 'float32')),
+  model.forward(images).argmax(1).equal(labels).mean(),
 );
 
 let done = 0;
@@ -78,7 +78,7 @@ for (let epoch = done + 1; epoch <= epochs; epoch++) {
     const order = sn.random.permutation(training.labels.size);
     const losses = Array.from({ length: steps }, (_, i) => step(sn.slice(order, 0, i * batch, (i + 1) * batch)));
     model.eval();
-    return Promise.all([sn.mean(sn.stack(losses)).item(), accuracyOn(testing).item()]);
+    return Promise.all([sn.stack(losses).mean().item(), accuracyOn(testing).item()]);
   });
   console.log(`epoch ${epoch}: loss ${loss.toFixed(4)}, test accuracy ${(100 * accuracy).toFixed(2)}%`);
   if (flags.checkpoint) await sn.saveCheckpoint(flags.checkpoint, { model, optimizer }, { metadata: { epoch } });

@@ -45,7 +45,7 @@ export interface KernelOptions<Args extends unknown[], Output> {
   /** Says how to launch it for the arguments of a call. */
   launch(...args: Args): KernelLaunch<Output>;
   /** The same in ops, for the reference device. */
-  fallback?(...args: NoInfer<Args>): KernelResult<NoInfer<Output>>;
+  fallback?(...args: NoInfer<Args>): Tensor | readonly Tensor[];
 }
 
 const MAX_THREADS = 1024;

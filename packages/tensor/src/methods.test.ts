@@ -1,3 +1,5 @@
+import { spawnSync } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import * as sn from './index.js';
 import { list } from './testing/values.js';
@@ -37,4 +39,14 @@ test('dtypes of which neither holds the other do not meet, and an update does no
   expect(() => sn.ones([1], 'float16').add(sn.ones([1]))).toThrow(/float16.*float32/);
   expect(() => sn.ones([1], 'int8').add(sn.ones([1], 'uint8'))).toThrow(/int8.*uint8/);
   expect(() => sn.arange(2).scatter(sn.arange(1), 0.5)).toThrow(/must be int32 too/);
+});
+
+test('methods, elements and nested parameters have precise types', () => {
+  const [tsc, program] = ['../../../node_modules/.bin/tsc', 'testing/typed-program.ts'].map((path) =>
+    fileURLToPath(new URL(path, import.meta.url)),
+  );
+  const flags =
+    '--ignoreConfig --noEmit --strict --module nodenext --target es2023 --lib es2023,esnext.disposable --types node';
+  const { stdout, status } = spawnSync(tsc, [...flags.split(' '), program], { encoding: 'utf8' });
+  expect([stdout, status]).toEqual(['', 0]);
 });
