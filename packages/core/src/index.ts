@@ -59,6 +59,7 @@ export * from './ops/statistics.js';
 export * from './ops/updates.js';
 export * from './policy.js';
 export { type AttendOperands, operandsOfAttend, scoresPathOf } from './primitives/attention.js';
+export { operandsOfReduceScores, type ReduceScoresOperands, termsOf } from './primitives/attention-gradient.js';
 export * from './primitives/block-quantized.js';
 export { applyCall, call, inlineCalls } from './primitives/calls.js';
 export * from './primitives/decompose.js';

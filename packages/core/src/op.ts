@@ -94,6 +94,12 @@ export type Op =
       /** What its inputs are, after the scores and the values. */
       readonly extras: readonly ('firstKey' | 'lastKey' | 'sink')[];
     }
+  | {
+      readonly kind: 'reduceScores';
+      readonly form: 'statistics' | 'matmul' | 'transposedMatmul';
+      readonly precision: 'tf32' | 'fp16' | 'bf16';
+      readonly extras: readonly ('firstKey' | 'lastKey')[];
+    }
   | { readonly kind: 'pick'; readonly output: number }
   /** A user's CUDA function: see `customKernel`. Its last input holds the offsets of its outputs, then its numbers. */
   | {

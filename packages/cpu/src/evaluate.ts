@@ -90,6 +90,7 @@ export function compute(value: Value, data: readonly HostArray[]): HostArray {
     case 'lstm':
     case 'scores':
     case 'attend':
+    case 'reduceScores':
       return evaluate({ parameters: value.inputs, outputs: [decomposeFused(value)] }, data)[0];
     case 'scatter':
       return scatter(op, value, data);

@@ -33,6 +33,12 @@ struct Attention {
   // How many neighbouring results a thread has.
   static constexpr int kRun = kHalves ? 2 : 4;
 
+  typedef Accumulator Scores[Stacked][Keys / 8];
+  struct Span {
+    Int begin, end;
+    METHOD void include(Span other) { begin = minimum(begin, other.begin), end = maximum(end, other.end); }
+  };
+
   SharedTile<T, kRows, kDepthChunks> queries;
   SharedTile<T, Keys, kDepthChunks> keys;
   SharedTile<T, Keys, kWidthChunks> values;
@@ -78,12 +84,12 @@ struct Attention {
 #pragma unroll 1
     for (Int start = begin; start < end; start += Keys) {
       const bool isSeen = start < own.end && start + Keys > own.begin;
-      Accumulator scores[Stacked][Keys / 8] = {};
+      Scores scores = {};
       wait_for_copies();
       each_chunk<Depth>(keys, start, end, k.finish);
       __syncthreads();
       each_chunk<Width>(values, start, end, v.fetch);
-      if (isSeen) multiply_keys(scores);
+      if (isSeen) multiply(scores, queries, keys);
       wait_for_copies();
       each_chunk<Width>(values, start, end, v.finish);
       __syncthreads();
@@ -91,9 +97,10 @@ struct Attention {
       if (!isSeen) continue;
       apply(scores, start, score);
       weigh(scores);
-      multiply_values(scores);
+      // A row's total keeps its NaN.
+      multiply_values<true>(scores);
     }
-    UNROLLED(h, kHeld) total[h] += exchange(total[h], 1), total[h] += exchange(total[h], 2);
+    join_totals();
   }
 
   // Calls store(sums, row, column, top, total) for each of this thread's runs of results, which are not yet divided.
@@ -109,12 +116,11 @@ struct Attention {
     }
   }
 
- private:
-  typedef Accumulator Scores[Stacked][Keys / 8];
-  struct Span {
-    Int begin, end;
-    METHOD void include(Span other) { begin = minimum(begin, other.begin), end = maximum(end, other.end); }
-  };
+ protected:
+  // Gives each of the four threads that share a row its whole total.
+  METHOD void join_totals() {
+    UNROLLED(h, kHeld) UNROLLED(bit, 2) total[h] += exchange(total[h], 1 << bit);
+  }
 
   template <int Elements, int Rows, int Columns, class Visit>
   METHOD void each_chunk(SharedTile<T, Rows, Columns> tile, Int first, Int end, Visit visit) const {
@@ -142,13 +148,14 @@ struct Attention {
     return span;
   }
 
-  METHOD void multiply_keys(Scores& scores) const {
-    UNROLLED(d, kDepthChunks / 2) {
+  template <int Chunks>
+  METHOD void multiply(Scores& scores, SharedTile<T, kRows, Chunks> rows, SharedTile<T, Keys, Chunks> columns) const {
+    UNROLLED(d, Chunks / 2) {
       LeftFragment<T> a[Stacked];
-      UNROLLED(m, Stacked) a[m] = queries.left_fragment(warp_top() + 16 * m, 2 * d);
+      UNROLLED(m, Stacked) a[m] = rows.left_fragment(warp_top() + 16 * m, 2 * d);
       UNROLLED(n, Keys / 16) {
         RightFragment<T> b[2];
-        keys.load_by_columns(b, 16 * n, 2 * d);
+        columns.load_by_columns(b, 16 * n, 2 * d);
         UNROLLED(i, 2) UNROLLED(m, Stacked) mma(scores[m][2 * n + i], a[m], b[i]);
       }
     }
@@ -182,7 +189,8 @@ struct Attention {
     }
   }
 
-  // The weights are left fragments just where they lie.
+  // The weights are left fragments just where they lie. Adding half of its last place rounds a Tf32, but for NaN.
+  template <bool MayLoseNan = false>
   METHOD void multiply_values(const Scores& weights) {
     LeftFragment<T> a[Stacked];
     if constexpr (kHalves) {
@@ -202,8 +210,10 @@ struct Attention {
       // The columns are permuted too: a thread's chunk has its column of four fragments.
       const u32 g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
       UNROLLED(n, Keys / 8) {
-        // Adding half of the last place rounds a weight. That loses a NaN, which the row's total keeps.
-        UNROLLED(m, Stacked) UNROLLED(i, 4) a[m].at[i] = __float_as_uint(weights[m][n][i % 2 * 2 + i / 2]) + 0x1000;
+        UNROLLED(m, Stacked) UNROLLED(i, 4) {
+          const float weight = weights[m][n][i % 2 * 2 + i / 2];
+          a[m].at[i] = MayLoseNan ? __float_as_uint(weight) + 0x1000 : pack(T(), weight);
+        }
         UNROLLED(e, kEighths / 4) {
           const Chunk even = *values.at(2 * t, g, 8 * n, 8 * e), odd = *values.at(2 * t + 1, g, 8 * n, 8 * e);
           UNROLLED(i, 4) UNROLLED(m, Stacked) mma(mixed[m][4 * e + i], a[m], RightFragment<T>{{even.at[i], odd.at[i]}});

@@ -16,7 +16,7 @@ const MULTIPLES: Readonly<Record<Precision, number>> = { fp32: 1, tf32: 4, fp16:
 /** The precision in which a step multiplies, if it is a product, an LSTM or attention on floats of up to 32 bits. */
 export function precisionOf({ nodes, outputs }: FlatGraph): Precision | undefined {
   const { op, inputs } = nodes[outputs[0]];
-  if (op.kind === 'attend') return op.precision;
+  if (op.kind === 'attend' || op.kind === 'reduceScores') return op.precision;
   if (!isProduct(op) && op.kind !== 'lstm') return undefined;
   const { dtype } = nodes[inputs[0]];
   if (dtype !== 'float32') return PRECISION_OF[dtype];

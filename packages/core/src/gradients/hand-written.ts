@@ -50,13 +50,13 @@ export function withOptionalInputs(
   key: object,
   inputs: Gradients,
   forward: (inputs: Gradients) => readonly Value[],
-  backward: (dys: Gradients, inputs: Gradients) => Gradients,
+  backward: (dys: Gradients, inputs: Gradients, outputs: readonly Value[]) => Gradients,
 ): readonly Value[] {
   const places = inputs.map((input) => input !== undefined);
   return withGradient(
     [key, places],
     inputs.filter((input) => input !== undefined),
     (given) => forward(inPlaces(places, given)),
-    (dys, given) => backward(dys, inPlaces(places, given)).filter((_, i) => places[i]),
+    (dys, given, outputs) => backward(dys, inPlaces(places, given), outputs).filter((_, i) => places[i]),
   );
 }

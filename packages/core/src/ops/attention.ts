@@ -90,26 +90,40 @@ function weightsOf(scores: Value, { sink, emptyRows = 'nan' }: AttentionOptions)
   return emptyRows === 'zero' ? where(equal(top, -Infinity), 0, weights) : weights;
 }
 
-/** As `attention`, with the stages that some hosts return. Those that go unused cost nothing. */
-export function attentionStages(q: Value, k: Value, v: Value, options: AttentionOptions = {}): AttentionStages {
-  checkOperands(q, k, v);
-  const [[batch, , queries], keys] = [q.dims, k.dims[2]];
-  // The fused kernel is made for its head dimensions, so those are pinned with the heads.
-  const [heads, groups, depth] = [q.shape[1], k.shape[1], q.shape[3], v.shape[3]];
-  const { scale = 1 / Math.sqrt(depth), softcap = 0 } = options;
-  // Heads that share their keys become more rows of one product, so no key or value is repeated.
-  const grouped = (x: Value): Value => reshape(x, [batch, groups, dim.mul(heads / groups, queries), x.dims[3]]);
-  const ungrouped = (x: Value): Value => reshape(x, [batch, heads, queries, x.dims[3]]);
+/** [batch, heads, queries, n] with the heads that share the keys `k` as more rows, so that no key or value is repeated. */
+export function sharingKeys(x: Value, k: Value): Value {
+  const [batch, heads, queries, width] = x.dims;
+  const groups = dim.pin(k.dims[1]);
+  return reshape(x, [batch, groups, dim.mul(dim.pin(heads) / groups, queries), width]);
+}
 
+/** The stages of `attention` that come before its softmax. */
+export function scoreStages(
+  q: Value,
+  k: Value,
+  v: Value,
+  options: AttentionOptions,
+): Pick<AttentionStages, 'scaled' | 'capped' | 'masked'> {
+  checkOperands(q, k, v);
+  // The fused kernel is made for its head dimensions, so those are pinned with the heads.
+  const [heads, depth] = [q.shape[1], q.shape[3], v.shape[3]];
+  const { scale = 1 / Math.sqrt(depth), softcap = 0 } = options;
   // Scaling first keeps a float16 product from overflowing.
   const scaledQ = inFullWidth(q, (wide) => mul(wide, scale));
-  const scaled = cast(ungrouped(matmul(grouped(scaledQ), k, { transposeB: true })), accumulatorOf(q.dtype));
+  const products = matmul(sharingKeys(scaledQ, k), k, { transposeB: true });
+  const scaled = cast(reshape(products, [q.dims[0], heads, q.dims[2], k.dims[2]]), accumulatorOf(q.dtype));
   const capped = softcap > 0 ? mul(tanh(div(scaled, softcap)), softcap) : scaled;
-  const masked = applyMasks(capped, options);
-  const weights = dim.isZero(keys) ? masked : weightsOf(masked, options);
+  return { scaled, capped, masked: applyMasks(capped, options) };
+}
+
+/** As `attention`, with the stages that some hosts return. Those that go unused cost nothing. */
+export function attentionStages(q: Value, k: Value, v: Value, options: AttentionOptions = {}): AttentionStages {
+  const stages = scoreStages(q, k, v, options);
+  const { masked } = stages;
+  const weights = dim.isZero(k.dims[2]) ? masked : weightsOf(masked, options);
   const kept = options.dropout ? mul(weights, cast(options.dropout, weights.dtype)) : weights;
-  const output = cast(ungrouped(matmul(grouped(cast(kept, v.dtype)), v)), q.dtype);
-  return { scaled, capped, masked, weights, output };
+  const mixed = matmul(sharingKeys(cast(kept, v.dtype), k), v);
+  return { ...stages, weights, output: cast(reshape(mixed, masked.dims.with(3, v.dims[3])), q.dtype) };
 }
 
 /**

@@ -2,12 +2,13 @@ import { type Graph, rewrite } from '../graph.js';
 import type { FusedKind } from '../op.js';
 import { decomposeLstm } from '../ops/recurrent.js';
 import { decomposeAttend, decomposeScores } from '../primitives/attention.js';
+import { decomposeReduceScores } from '../primitives/attention-gradient.js';
 import { decomposeDequantize } from '../primitives/block-quantized.js';
 import { decomposeMatvec } from '../primitives/matvec.js';
 import type { Value } from '../value.js';
 
 /** The primitives that stand for simple ones. Every device runs those that are no `FusedKind`. */
-export type DecomposedKind = Exclude<FusedKind, 'attendInFloat16'> | 'dequantize' | 'matvec';
+export type DecomposedKind = Exclude<FusedKind, 'attendInFloat16'> | 'reduceScores' | 'dequantize' | 'matvec';
 
 const OPTIONAL: readonly FusedKind[] = ['lstm', 'scores', 'attend'];
 
@@ -15,6 +16,7 @@ const DECOMPOSITIONS: Readonly<Record<DecomposedKind, (value: Value) => Value>> 
   lstm: decomposeLstm,
   scores: decomposeScores,
   attend: decomposeAttend,
+  reduceScores: decomposeReduceScores,
   dequantize: decomposeDequantize,
   matvec: decomposeMatvec,
 };

@@ -2,6 +2,7 @@ import { bytesPer } from '../dtype.js';
 import { behindReshapes, inOrder } from '../graph.js';
 import { isProduct, type Op } from '../op.js';
 import { scoresPathOf } from '../primitives/attention.js';
+import { termsOf } from '../primitives/attention-gradient.js';
 import { ELEMENTWISE } from '../primitives/elementwise.js';
 import { hasFewQueries } from '../primitives/few-queries.js';
 import { chunkOf, matrixOf } from '../primitives/matvec.js';
@@ -49,8 +50,10 @@ export const standsAlone = (op: Op): boolean =>
   op.kind === 'stateScan' ||
   op.kind === 'lstm';
 
+const readsScores = ({ kind }: Op): boolean => kind === 'attend' || kind === 'reduceScores';
+
 /** The step that ends in one of these has no other output. */
-export const isSealed = (op: Op): boolean => standsAlone(op) || op.kind === 'attend';
+export const isSealed = (op: Op): boolean => standsAlone(op) || readsScores(op);
 
 export const isClosed = ({ stored, matvec, isApart }: Group): boolean =>
   isSealed(stored[0].op) || matvec !== undefined || isApart === true;
@@ -179,9 +182,13 @@ export function fuse(outputs: readonly Value[], joins = true, tails: ReadonlySet
     value.op.kind === 'parameter' || isSealed(value.op) || required.has(value);
   const recomputation = new Recomputation(order, isStored);
   // Attention's scores never reach memory, and its other operands are read once for each tile.
-  const scores = new Set(order.flatMap((value) => (value.op.kind === 'attend' ? scoresPathOf(value) : [])));
+  const scores = new Set(
+    order
+      .filter(({ op }) => readsScores(op))
+      .flatMap((value) => (value.op.kind === 'attend' ? scoresPathOf : termsOf)(value)),
+  );
   const isTiled = ({ op }: Value, input: Value): boolean =>
-    op.kind === 'scores' || (op.kind === 'attend' && !scores.has(input));
+    op.kind === 'scores' || (readsScores(op) && !scores.has(input));
   const small = new Set([...tails, ...order.filter(hasFewQueries)]);
   const light = joins && small.size > 0 ? lightValues(order) : undefined;
   const recomputes = ({ stored, cost }: Group, value: Value): boolean =>

@@ -1,30 +1,29 @@
 import { isHalf } from '../dtype.js';
 import { behindReshapes, countUses, type Graph, rewrite } from '../graph.js';
-import type { FusedKind, OpOf, Reducer } from '../op.js';
+import type { FusedKind, OpOf } from '../op.js';
 import { pointwisePath } from '../primitives/attention.js';
-import type { ElementwiseName } from '../primitives/elementwise.js';
 import { areOfFewQueries } from '../primitives/few-queries.js';
-import { broadcastTo, reshape, transpose } from '../primitives/views.js';
+import { reshape } from '../primitives/views.js';
 import { sameShape, withRank } from '../shape.js';
 import * as dim from '../symbolic/dim.js';
-import type { Dim } from '../symbolic/shape-env.js';
 import { Value } from '../value.js';
 import { type KeyRange, keyRangeOf, rowsAs } from './key-ranges.js';
 import type { Precision } from './precision.js';
 import { halfTypeOf } from './precision.js';
+import {
+  asScores,
+  innerSizeOf,
+  isHeadDimension,
+  mayBeRounded,
+  operandsOf,
+  reducesLastAxis,
+  rightOperandOf,
+  sharedPrecisionOf,
+} from './score-matmuls.js';
 import { isLiteral } from './simplify.js';
 
-/** The kernel takes 8 elements of a head at a time, and keeps a row of results in registers. */
-const TILE = 8;
+/** The kernel keeps a row of results in registers. */
 const MAX_HEAD_DIMENSION = 256;
-
-const operandsOf = (value: Value | undefined, name: ElementwiseName): readonly (Value | undefined)[] =>
-  value?.op.kind === 'elementwise' && value.op.name === name ? value.inputs : [];
-
-function reducesLastAxis(value: Value | undefined, reducer: Reducer, x: Value | undefined): boolean {
-  if (value?.op.kind !== 'reduce' || !x) return false;
-  return value.op.reducer === reducer && value.inputs[0] === x && sameShape(value.op.axes, [x.rank - 1]);
-}
 
 interface Softmax {
   readonly scores: Value;
@@ -73,13 +72,16 @@ interface Match {
 }
 
 /** The attention that ends in `second`, if nothing else needs any value that is as large as its scores. */
-function matchAttention(second: Value, uses: ReadonlyMap<Value, number>, precision: Precision): Match | undefined {
+function matchAttention(
+  second: Value,
+  uses: ReadonlyMap<Value, number>,
+  wanted: Precision,
+  whole: readonly FusedKind[],
+): Match | undefined {
+  // The kernel for few queries needs no Tensor Cores, so it serves every precision on every card.
   const isFew = second.op.kind === 'matmul' && areOfFewQueries(second.inputs[0].dims);
-  const suits = ({ op, dtype, invariant }: Value): boolean =>
-    op.kind === 'matmul' &&
-    op.math !== 'exact' &&
-    !invariant &&
-    (isHalf(dtype) || (dtype === 'float32' && (isFew || precision !== 'fp32' || op.math !== 'auto')));
+  const runs: readonly FusedKind[] = isFew && whole.includes('attendInFloat16') ? ['attend'] : whole;
+  const suits = (value: Value): boolean => mayBeRounded(value, isFew ? 'tf32' : wanted);
   if (!suits(second) || (second.op as OpOf<'matmul'>).transposeA) return undefined;
   const after = pointwisePath(second.inputs[0], ({ op }) => op.kind === 'elementwise');
   const softmax = after && matchSoftmax(after[after.length - 1]);
@@ -88,8 +90,7 @@ function matchAttention(second: Value, uses: ReadonlyMap<Value, number>, precisi
   if (!before || !first || !suits(first) || !sameShape(first.dims, second.inputs[0].dims)) return undefined;
 
   const [batch, , keys] = first.dims;
-  const depths = [first.inputs[0].dims[(first.op as OpOf<'matmul'>).transposeA ? 1 : 2], second.dims[2]];
-  const tiled = depths.every((depth) => typeof depth === 'number' && depth % TILE === 0 && depth <= MAX_HEAD_DIMENSION);
+  const tiled = [innerSizeOf(first), second.dims[2]].every((size) => isHeadDimension(size, MAX_HEAD_DIMENSION));
   // The weights may be rounded on the way, but only as the second matmul would round them.
   const ownTypes = [second.dtype, halfTypeOf(second)];
   const roundsOnly = after.every(({ op, dtype }) => op.kind !== 'cast' || ownTypes.includes(dtype));
@@ -97,13 +98,8 @@ function matchAttention(second: Value, uses: ReadonlyMap<Value, number>, precisi
   const closed = softmax.parts.every(([value, count]) => uses.get(value) === count);
   const aligned = second.dims[0] === batch && softmax.scores.dims.at(-1) === keys;
   if (!tiled || !roundsOnly || !alone || !closed || !aligned) return undefined;
-  const [own, other] = [first, second].map((matmul) => precisionOf(matmul, precision));
-  return { softmax, first, precision: own === other ? own : 'tf32' };
-}
-
-/** An operand of a product as [batch, rows, columns], transposed if `flip` is true. */
-function matricesOf(operand: Value, batch: Dim, flip: boolean): Value {
-  return transpose(broadcastTo(operand, operand.dims.with(0, batch)), flip ? [0, 2, 1] : [0, 1, 2]);
+  const precision = sharedPrecisionOf([first, second], wanted, runs);
+  return precision && { softmax, first, precision };
 }
 
 /** Has an `attend` write its heads side by side, if that is what the transpose `value` does to its result. */
@@ -113,13 +109,6 @@ function withHeadsInside(value: Value, { order }: OpOf<'transpose'>): Value {
   if (attend.op.kind !== 'attend' || heads !== 1 || !sameShape(order, [0, 2, 1, 3])) return value;
   const fits = value.dims[3] === width && dim.isMultiple(attend.inputs[0].dims[1], value.dims[1]);
   return fits ? new Value(attend.op, attend.inputs, value.dims, value.dtype) : value;
-}
-
-function precisionOf({ op, dtype }: Value, precision: Precision): OpOf<'attend'>['precision'] {
-  if (isHalf(dtype)) return dtype === 'float16' ? 'fp16' : 'bf16';
-  const { math } = op as OpOf<'matmul'>;
-  const chosen = math === 'auto' ? precision : math;
-  return chosen === 'fp16' || chosen === 'bf16' ? chosen : 'tf32';
 }
 
 /** The `attend` that takes the place of the matmul `second`. `copyOf` gives what has taken another value's. */
@@ -135,7 +124,7 @@ function attendFor(second: Value, match: Match, copyOf: (value: Value) => Value)
   const extras = (['firstKey', 'lastKey', 'sink'] as const).filter((name) => offered[name]);
   const operands = [
     reshape(inside, first.dims),
-    matricesOf(second.inputs[1], batch, (second.op as OpOf<'matmul'>).transposeB),
+    rightOperandOf(second),
     ...extras.map((name) => rowsAs(offered[name] as Value, given.dims, first.dims)),
   ];
   const op = {
@@ -157,23 +146,15 @@ function attendFor(second: Value, match: Match, copyOf: (value: Value) => Value)
 export function recogniseAttention(graph: Graph, precision: Precision, whole: readonly FusedKind[]): Graph {
   if (whole.length === 0) return graph;
   const uses = countUses(graph);
-  const matchOf = (value: Value): Match | undefined => {
-    const match = matchAttention(value, uses, precision);
-    const needsNoMore = match && (match.precision === 'fp16' || areOfFewQueries(match.first.dims));
-    const runs = whole.includes('attend') || (needsNoMore && whole.includes('attendInFloat16'));
-    return runs ? match : undefined;
-  };
-  const matches = new Map([...uses.keys()].map((value) => [value, matchOf(value)]));
+  const matches = new Map([...uses.keys()].map((value) => [value, matchAttention(value, uses, precision, whole)]));
   const firsts = new Set([...matches.values()].map((match) => match?.first));
   const copies = new Map<Value, Value>();
   const replace = (value: Value, original: Value): Value => {
-    const { op, inputs, dims, dtype } = value;
+    const { op } = value;
     const match = matches.get(original);
     if (match) return attendFor(value, match, (old) => copies.get(old) ?? old);
     if (op.kind === 'transpose') return withHeadsInside(value, op);
-    if (op.kind !== 'matmul' || !firsts.has(original)) return value;
-    const operands = [matricesOf(inputs[0], dims[0], op.transposeA), matricesOf(inputs[1], dims[0], !op.transposeB)];
-    return new Value({ kind: 'scores' }, operands, dims, dtype);
+    return firsts.has(original) ? asScores(value) : value;
   };
   return rewrite(graph, (value, original) => copies.set(original, replace(value, original)).get(original) as Value);
 }

@@ -37,13 +37,14 @@ export function decomposeAttend({ op, inputs, dims, dtype }: Value): Value {
   return cast(transpose(mixed, [0, 2, 1, 3]), dtype);
 }
 
-const POINTWISE = ['elementwise', 'cast', 'reshape'];
+export const isPointwise = ({ op }: Value): boolean => ['elementwise', 'cast', 'reshape'].includes(op.kind);
+
 const MAX_DEPTH = 16;
 
 /** The values from `value` back to the first for which `isSource` is true, if each follows from the next in place. */
 export function pointwisePath(value: Value, isSource: (value: Value) => boolean, depth = 0): Value[] | undefined {
   if (isSource(value)) return [value];
-  if (depth === MAX_DEPTH || !POINTWISE.includes(value.op.kind)) return undefined;
+  if (depth === MAX_DEPTH || !isPointwise(value)) return undefined;
   for (const input of new Set(value.inputs)) {
     const path = input.numel === value.numel ? pointwisePath(input, isSource, depth + 1) : undefined;
     if (path) return [value, ...path];

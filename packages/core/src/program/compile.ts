@@ -18,6 +18,7 @@ import { orientWeights } from '../passes/orient-weights.js';
 import { padChannels } from '../passes/pad-channels.js';
 import { choosePrecision, narrowContractions, type Precision } from '../passes/precision.js';
 import { recogniseAttention } from '../passes/recognise-attention.js';
+import { recogniseAttentionGradient } from '../passes/recognise-attention-gradient.js';
 import { roundResiduals } from '../passes/round-residuals.js';
 import { type Append, separateAppends, withTailsApart } from '../passes/separate-appends.js';
 import { separateChecks } from '../passes/separate-checks.js';
@@ -110,6 +111,11 @@ const PASSES: readonly Pass[] = [
   { run: (graph, { deterministic }) => (deterministic ? orderScatters(graph) : graph), needs: ['scatter'] },
   {
     run: (graph, { precision }, { whole }) => recogniseAttention(graph, precision, whole),
+    needs: ['matmul'],
+    fuses: true,
+  },
+  {
+    run: (graph, { precision }, { whole }) => recogniseAttentionGradient(graph, precision, whole),
     needs: ['matmul'],
     fuses: true,
   },

@@ -27,6 +27,8 @@ function multiplicationsIn({ op, inputs, dims }: FlatNode, nodes: readonly FlatN
       return sizeOf(shape) * a[1];
     case 'scores':
       return sizeOf(shape) * a[2];
+    case 'reduceScores':
+      return op.form === 'statistics' ? 0 : sizeOf(shape) * b[1];
     case 'attend':
       return sizeOf(shape) * b[1];
     default:

@@ -66,3 +66,37 @@ export const ATTENTION_CASES: readonly Case[] = [
     exported,
   ),
 ];
+
+/** Attention's result, and the gradients of its first `count` operands for the result's gradient `dy`. */
+export function withGradients(optionsOf, count = 3) {
+  return (q, k, v, dy, extra) => {
+    const tape = new s.Tape([q, k, v, extra].slice(0, count));
+    const y = s.differentiable.attention(q, k, v, optionsOf(extra));
+    tape.note([y], () => false);
+    return [y, ...tape.gradients([y], [dy])];
+  };
+}
+
+function trained(name, sizes, optionsOf = () => ({}), extra = []) {
+  const given = operands(...sizes);
+  const [{ shape, dtype }, , values] = given;
+  const inputs = [...given, input(shape.with(3, values.shape[3]), dtype, WIDE), ...extra];
+  return caseOf(`attention's gradient: ${name}`, inputs, withGradients(optionsOf));
+}
+
+/** Each is to run in both directions without storing its scores. */
+export const ATTENTION_GRADIENT_CASES: readonly Case[] = [
+  trained('ragged tiles', [2, 1, 37, 70, 16, 24]),
+  trained('causal and grouped, in float16', [1, 2, 140, 140, 8, 8, 'float16', 1], () => ({ causal: true })),
+  trained('deep, in bfloat16', [1, 1, 18, 35, 128, 128, 'bfloat16']),
+  trained(
+    'offsets that empty some rows',
+    [2, 1, 40, 150, 8],
+    (offset) => ({ causal: true, offset, emptyRows: 'zero' }),
+    [input([2, 1, 1, 1], 'int32', [-7, 100])],
+  ),
+  trained('rows masked by the lowest float', [1, 2, 18, 9, 8], (bias) => ({ bias }), [
+    input([18, 1], 'float32', [0, -3.4028234e38, 1]),
+  ]),
+  trained('dropout', [1, 2, 20, 36, 8], (key) => ({ dropout: { key, rate: 0.25 } }), [input([2], 'uint32')]),
+];

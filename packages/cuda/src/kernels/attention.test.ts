@@ -4,7 +4,7 @@ import { ATTENTION_CASES, operands } from '../../../cpu/src/testing/attention-ca
 import { caseOf, input } from '../../../cpu/src/testing/cases.js';
 import { DEVICES } from '../testing/devices.js';
 import { compileWithNvrtc } from '../testing/nvrtc.js';
-import { checkCandidate, stepsOf } from '../testing/steps.js';
+import { boundCandidate, checkCandidate, generalStepOf, stepsOf } from '../testing/steps.js';
 import { attentionKernels, attentionTiling } from './attention.js';
 import { PRELUDE } from './index.js';
 
@@ -96,32 +96,20 @@ describe.each(DEVICES)('the attention kernels on the $where', ({ where, open }) 
     const caseAt = (queries, keys) => caseOf('', operands(1, 2, queries, keys, 8, 8, 'float16', 1), afterCache);
     const env = new s.ShapeEnv();
     const [queries, keys] = [env.variable('queries', 20), env.variable('keys', 30)];
-    const parameters = [
+    const shapes = [
       [1, 2, queries, 8],
       [1, 1, keys, 8],
       [1, 1, keys, 8],
-    ].map((dims) => s.parameter({ dims, dtype: 'float16' }));
-    const graph = { parameters, outputs: [afterCache(...parameters)] };
-    const { main } = s.complete(s.compileGeneral(graph, env, s.policyOf('tf32'), ['scores', 'attend']));
-    const general = attentionKernels(s.inflate(main.program.steps.at(-1).body), false);
+    ];
+    const general = attentionKernels(generalStepOf(env, shapes, afterCache), false);
     const joined = [
       [2, 3],
       [3, 530],
       [257, 260],
     ].map((sizes) => {
-      const binding = new s.Binding(env, sizes);
-      const kernels = general.kernels.map((kernel) => ({
-        ...kernel,
-        sizes: binding.shapeOf(kernel.sizes),
-        blocks: binding.of(kernel.blocks),
-      }));
-      checkCandidate(
-        device,
-        stepOf(caseAt(...sizes)),
-        { name: `${sizes}`, kernels, scratch: binding.of(general.scratch) },
-        TOLERANCES.fp16,
-      );
-      return kernels[1].blocks > 0;
+      const candidate = boundCandidate(general, new s.Binding(env, sizes));
+      checkCandidate(device, stepOf(caseAt(...sizes)), candidate, TOLERANCES.fp16);
+      return candidate.kernels[1].blocks > 0;
     });
     expect(joined).toEqual([false, true, false]);
   });

@@ -3,7 +3,6 @@
 
 import {
   type AttendOperands,
-  alignUp,
   axesUpTo,
   bytesPer,
   type Dim,
@@ -14,22 +13,29 @@ import {
   stridesOf,
   type Value,
 } from '@sinter/core';
-import { Emitter } from './emitter.js';
-import { extentsOf, indexTypeFor } from './fused.js';
-import { counter, type Index, scaled, shifted, weighted } from './indices.js';
+import {
+  columnOfRun,
+  emitterFor,
+  MAX_SHARED_BYTES,
+  paddedDepth,
+  paddedWidth,
+  pairOfKeys,
+  rowsOf,
+  runOf,
+  type Segments,
+  WARPS,
+  writePlace,
+} from './attention-tiles.js';
+import type { Emitter } from './emitter.js';
+import { counter, type Index, scaled, weighted } from './indices.js';
 import { ELEMENTS, writeLoader } from './tile-loads.js';
-import { type Kernel, THREADS, Writer } from './writer.js';
+import { type Kernel, THREADS } from './writer.js';
 
-const WARPS = 4;
 /** Two blocks for each multiprocessor of a large GPU. */
 const WANTED_BLOCKS = 264;
 /** A block with fewer keys than this would spend more on its queries and its results than it saves. */
 const MIN_SPLIT_KEYS = 256;
 const MAX_SPLITS = 32;
-/** All that compute capability 7.5 has. Only TF32 ever needs more, and every card with that has 99 KB. */
-const MAX_SHARED_BYTES = 64 << 10;
-/** Blocks that run together take the tiles of this many heads, whose keys then stay in the cache. */
-const NEIGHBOURS = 16;
 /** After each row of a split's results come its highest score and its total, and padding. */
 const TRAILER = 4;
 
@@ -42,27 +48,18 @@ export interface AttentionTiling {
   readonly splits: Dim;
 }
 
-const rowsOf = (stacked: number): number => 16 * stacked * WARPS;
-
-/** The head dimensions as attention.cuh pads them. */
-function paddedOf(attend: Value): { depth: number; width: number } {
-  const { keys, values } = operandsOfAttend(attend);
-  const isWide = (attend.op as OpOf<'attend'>).precision === 'tf32';
-  const [depth, width] = [keys, values].map(({ dims }) => dim.pin(dims[2]));
-  return { depth: alignUp(depth, isWide ? 8 : 16), width: alignUp(width, isWide ? 32 : 16) };
-}
-
 function sharedBytesOf(attend: Value, stacked: number, keys: number): number {
-  const { depth, width } = paddedOf(attend);
-  const { dtype } = ELEMENTS[(attend.op as OpOf<'attend'>).precision];
-  return bytesPer(dtype) * (rowsOf(stacked) * depth + keys * (depth + width));
+  const { precision } = attend.op as OpOf<'attend'>;
+  const depth = paddedDepth(dim.pin(operandsOfAttend(attend).keys.dims[2]), precision);
+  const width = paddedWidth(dim.pin(attend.dims[3]), precision);
+  return bytesPer(ELEMENTS[precision].dtype) * (rowsOf(stacked) * depth + keys * (depth + width));
 }
 
 /**
  * The rows are tiled a segment at a time. Under bounds, a long head is a segment by itself, since a tile with the last
  * queries of one head and the first of the next would see every key.
  */
-function segmentsOf(attend: Value, stacked: number): { length: Dim; count: Dim; tiles: Dim } {
+function segmentsOf(attend: Value, stacked: number): Segments {
   const { products, firstKey, lastKey } = operandsOfAttend(attend);
   const [[batches, rows], queries, tile] = [products.dims, attend.dims[1], rowsOf(stacked)];
   const choose = (all: number, own: number): number => (own >= 2 * tile ? own : all);
@@ -80,21 +77,13 @@ export function attentionTiling(attend: Value, wanted?: 1 | 2): AttentionTiling 
   const [batches, rows, keyCount] = attend.inputs[0].dims;
   const work = dim.mul(dim.mul(batches, dim.ceilDiv(rows, rowsOf(2))), dim.ceilDiv(keyCount, 2 * MIN_SPLIT_KEYS));
   const isSmall = dim.provesAtMost(rows, rowsOf(1)) || dim.provesLess(work, WANTED_BLOCKS / 2);
-  const canStack = paddedOf(attend).width <= 128 && sharedBytesOf(attend, 2, 32) <= MAX_SHARED_BYTES;
+  const canStack = dim.pin(attend.dims[3]) <= 128 && sharedBytesOf(attend, 2, 32) <= MAX_SHARED_BYTES;
   const stacked = canStack ? (wanted ?? (isSmall ? 1 : 2)) : 1;
   const keys = [64, 32].find((count) => sharedBytesOf(attend, stacked, count) <= MAX_SHARED_BYTES) ?? 16;
   const { count, tiles } = segmentsOf(attend, stacked);
   const isShort = dim.provesLess(keyCount, 2 * MIN_SPLIT_KEYS);
   const splits = isShort ? 1 : dim.derive('attentionSplits', splitsFor, [dim.mul(count, tiles), keyCount], 1);
   return { stacked, keys, splits };
-}
-
-function emitterFor(graph: Graph, specialised: boolean): Emitter {
-  const writer = new Writer(specialised, indexTypeFor(extentsOf(graph)));
-  writer.include('mma');
-  writer.include('attention');
-  writer.line(`typedef ${writer.indexType} Int;`);
-  return new Emitter(writer, graph.parameters);
 }
 
 /** Stores `count` of the `sums`, divided by `total`, from `column` on. `row` counts the rows of all the matrices. */
@@ -115,21 +104,6 @@ function storeResults(
   emitter.store(pointer, attend, [first], results);
 }
 
-/** Gives each block its `batch`, its rows and its `split`. The last tiles go first, since causal ones take longest. */
-function writePlace(writer: Writer, attend: Value, { stacked, splits }: AttentionTiling): Dim {
-  const [batches, rows, keys] = attend.inputs[0].dims;
-  const { length, count, tiles } = segmentsOf(attend, stacked);
-  const own = (size: Dim): string => writer.ownSize(size);
-  writer.line(`const Int rows = ${own(rows)}, keys = ${own(keys)}, splits = ${splits === 1 ? 1 : own(splits)};
-  const u32 length = ${own(length)}, segments = ${own(count)}, tiles = ${own(tiles)};
-  const u32 split = block % (u32)splits, item = block / (u32)splits, within = item % (${NEIGHBOURS} * tiles);
-  const u32 before = item / (${NEIGHBOURS} * tiles) * ${NEIGHBOURS}, beside = minimum(segments - before, ${NEIGHBOURS}u);
-  const u32 segment = before + within % beside, inBatch = ${count === batches ? 1 : '(u32)rows / length'};
-  const Int batch = segment / inBatch, endRow = (segment % inBatch + 1) * length;
-  const Int firstRow = endRow - length + (tiles - 1 - within / beside) * ${rowsOf(stacked)};`);
-  return dim.product([count, tiles, splits]);
-}
-
 function writeRowOperands(emitter: Emitter, operands: AttendOperands, batch: Index): void {
   const { writer } = emitter;
   const rows = operands.products.dims[1];
@@ -142,15 +116,6 @@ function writeRowOperands(emitter: Emitter, operands: AttendOperands, batch: Ind
     if (last) writer.line(`attention.lastKey[h] = minimum<Int>(maximum<Int>(${last}, -1), keys - 1);`);
     if (sink) writer.line(`if (split == 0) attention.add_sink(h, ${sink});`);
   });
-}
-
-/** A key beyond the last repeats it. An even number of keys are clamped in pairs, so that one load serves a mask. */
-function pairOfKeys({ writer, indices }: Emitter, keys: Dim): Index[] {
-  const pairs = dim.exactDiv(keys, 2);
-  if (!writer.specialised || typeof pairs !== 'number')
-    return [0, 1].map((i) => indices.declare(`minimum<Int>(key + ${i}, keys - 1)`, 0, dim.sub(keys, 1)));
-  const pair = indices.declare(`minimum<Int>(key >> 1, ${pairs - 1})`, 0, pairs - 1);
-  return [0, 1].map((i) => shifted(scaled(pair, 2), i));
 }
 
 function writeScore(emitter: Emitter, { products, scores }: AttendOperands, batch: Index): void {
@@ -171,7 +136,7 @@ function writeScore(emitter: Emitter, { products, scores }: AttendOperands, batc
 function writeStores(emitter: Emitter, attend: Value, batch: Index, splits: Dim): void {
   const { writer } = emitter;
   const [[batches, rows], width, output] = [attend.inputs[0].dims, dim.pin(attend.dims[3]), emitter.parameters.length];
-  const run = (attend.op as OpOf<'attend'>).precision === 'tf32' ? 4 : 2;
+  const run = runOf((attend.op as OpOf<'attend'>).precision);
   const row = weighted([batch, counter('row', rows)], [rows, 1]);
   const eachRun = (condition: string, body: () => void): void => {
     const lambda = `[&](float (&sums)[${run}], Int row, Int column, float top, float total) INLINED`;
@@ -180,8 +145,7 @@ function writeStores(emitter: Emitter, attend: Value, batch: Index, splits: Dim)
   };
   if (!dim.provesLess(1, splits)) {
     eachRun('splits == 1', () => {
-      const column = scaled(emitter.indices.declare(`(u32)column / ${run}`, 0, width / run - 1), run);
-      storeResults(emitter, `p${output}`, attend, row, column, run);
+      storeResults(emitter, `p${output}`, attend, row, columnOfRun(emitter, width, run), run);
     });
   }
   if (splits === 1) return;
@@ -201,7 +165,7 @@ function tilesKernel(graph: Graph, specialised: boolean, tiling: AttentionTiling
   const emitter = emitterFor(graph, specialised);
   const { writer } = emitter;
   writer.threads = 32 * WARPS;
-  const blocks = writePlace(writer, attend, tiling);
+  const blocks = writePlace(writer, operands.products.dims, segmentsOf(attend, tiling.stacked), tiling);
   const batch = counter('batch', keys.dims[0]);
   const sizes = [WARPS, tiling.stacked, tiling.keys, dim.pin(keys.dims[2]), dim.pin(values.dims[2])];
   const shared = writer.shared(sharedBytesOf(attend, tiling.stacked, tiling.keys));

@@ -152,7 +152,7 @@ export class Emitter {
   private random(key: Value, position: Index): string {
     const [counter, word] = this.indices.divide(position, 4).map((index) => this.indices.code(index));
     const words = this.writer.constant('Pack<u32, 4>', `philox(${counter}, ${this.emit(key, [fixed(0), fixed(1)])})`);
-    return this.result(`(${words}.at[${word}] >> 8) * ${literalCode(2 ** -24, 'float32')}`, 'float32');
+    return this.result(`(word_of(${words}, ${word}) >> 8) * ${literalCode(2 ** -24, 'float32')}`, 'float32');
   }
 
   private elementwise({ name }: OpOf<'elementwise'>, value: Value, positions: readonly Index[]): string[] {

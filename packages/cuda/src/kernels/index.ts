@@ -13,6 +13,7 @@ import {
   type Value,
 } from '@sinter/core';
 import { attentionKernels } from './attention.js';
+import { reduceScoresKernel } from './attention-gradient.js';
 import { customKernels } from './custom.js';
 import { decodingKernels } from './decoding-attention.js';
 import { fusedKernel } from './fused.js';
@@ -47,6 +48,7 @@ export function kernelsFor(body: Graph, specialised: boolean): { kernels: Kernel
   const { op } = value;
   if (op.kind === 'argsort') return { kernels: argsortKernels(op, value), scratch: byteCountOf(value) };
   if (op.kind === 'attend') return hasFewQueries(value) ? decodingKernels(body) : attentionKernels(body, specialised);
+  if (op.kind === 'reduceScores') return { kernels: [reduceScoresKernel(body, specialised)], scratch: 0 };
   if (op.kind === 'kernel') return { kernels: customKernels(op, value), scratch: 0 };
   if (op.kind === 'scan') return { kernels: [scanKernel(op, value)], scratch: 0 };
   if (op.kind === 'stateScan') return { kernels: [stateScanKernel(op, value)], scratch: 0 };

@@ -115,6 +115,9 @@ template <class T> FN Ranked<T> better(Ranked<T> a, Ranked<T> b, bool wins) {
 template <class T> FN Ranked<T> argmax(Ranked<T> a, Ranked<T> b) { return better(a, b, b.value > a.value); }
 template <class T> FN Ranked<T> argmin(Ranked<T> a, Ranked<T> b) { return better(a, b, b.value < a.value); }
 
+// An index that is no constant would put the words in memory.
+FN u32 word_of(Pack<u32, 4> x, u32 i) { return i & 2 ? (i & 1 ? x.at[3] : x.at[2]) : i & 1 ? x.at[1] : x.at[0]; }
+
 FN Pack<u32, 4> philox(u64 counter, u32 k0, u32 k1) {
   u32 a = (u32)counter, b = (u32)(counter >> 32), c = 0, d = 0;
 #pragma unroll

@@ -64,6 +64,17 @@ function writeCopy(emitter: Emitter, value: Value, positions: readonly Index[]):
   return isWhole;
 }
 
+/** Elements that are to be packed as `dtype`. Packing rounds two at a time, so a last cast to that is left out. */
+export function emitUnrounded(emitter: Emitter, value: Value, positions: readonly Index[], dtype: DType): string[] {
+  const chain = [value];
+  let last = value;
+  for (; isView(last.op); last = last.inputs[0]) chain.push(last.inputs[0]);
+  const rounds = last.op.kind === 'cast' && last.dtype === dtype && last.inputs[0].dtype === 'float32';
+  return rounds
+    ? emitter.emit(last.inputs[0], positionsBehind(emitter, chain, positions))
+    : emitter.emit(value, positions);
+}
+
 /** Declares the `Loader` called `name`, for matrix `batch` of `matrices`. */
 export function writeLoader(
   emitter: Emitter,
@@ -90,7 +101,7 @@ export function writeLoader(
   const isReady = precision !== 'tf32' && chain.every(keepsBits);
 
   const compute = (): void => {
-    const names = emitter.emit(matrices, positions);
+    const names = emitUnrounded(emitter, matrices, positions, dtype);
     const inWord = lanes.length / 4;
     const words = axesUpTo(4).map((i) => `pack(${type}(), ${names.slice(i * inWord, (i + 1) * inWord)})`);
     // A branch here would keep a thread's loads from overlapping.

@@ -47,6 +47,28 @@ export function graphOf(given, { env, widen = false } = {}) {
   return { parameters, outputs: [s.transpose(y, SWAP)] };
 }
 
+export const TRAINED_LAYERS = [
+  layer('training GPT-2', 'bfloat16', [8, 12, 12, 1024, 1024, 64], { causal: true }),
+  layer('training GPT-2 with dropout', 'bfloat16', [8, 12, 12, 1024, 1024, 64], { causal: true, rate: 0.1 }),
+  layer('training GPT-2 in TF32', 'float32', [8, 12, 12, 1024, 1024, 64], { causal: true }),
+  layer('training 32 on 8 of 128', 'bfloat16', [1, 32, 8, 2048, 2048, 128], { causal: true }),
+];
+
+/** Both directions. The parameters are the operands and the result's gradient, and the outputs the operands' gradients. */
+export function trainingGraphOf({ dtype, batch, heads, groups, queries, depth, causal, rate }, widen = false) {
+  const parameters = [heads, groups, groups, heads].map((n) =>
+    s.parameter({ dims: [batch, queries, n, depth], dtype }),
+  );
+  const [q, k, v, dy] = parameters.map((x) => s.transpose(widen ? s.cast(x, 'float32') : x, SWAP));
+  const tape = new s.Tape([q, k, v]);
+  const y = s.differentiable.attention(q, k, v, {
+    causal,
+    dropout: rate && { key: s.cast(s.iota(2), 'uint32'), rate },
+  });
+  tape.note([y], (value) => [q, k, v].includes(value));
+  return { parameters, outputs: tape.gradients([y], [dy]) };
+}
+
 /** The operations of both matmuls, on the scores that are not hidden. */
 export function operationsOf({ batch, heads, queries, keys, depth, causal, window = keys }) {
   const seen = s.axesUpTo(queries).map((i) => (causal ? Math.min(i + 1 + keys - queries, window) : keys));

@@ -87,6 +87,12 @@ static const T* gather_warp(const T& own) {
   return set + threadIdx.x / 32 * 32;
 }
 
+static inline bool __any_sync(unsigned, bool own) {
+  const bool* votes = gather_warp(own);
+  for (int i = 0; i < 32; ++i) own |= votes[i];
+  return own;
+}
+
 // The layouts are PTX's, as include/mma.cuh describes them. `element` gives one of the two that a word may hold.
 template <float (*element)(unsigned, int)>
 __attribute__((optimize("O2"))) static void mma_words(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {

@@ -1,4 +1,15 @@
-import { arrayTypeOf, byteLengthOf, bytesOf, compileGraph, complete, describeStep, inflate } from '@sinter/core';
+import {
+  arrayTypeOf,
+  byteLengthOf,
+  bytesOf,
+  compileGeneral,
+  compileGraph,
+  complete,
+  describeStep,
+  inflate,
+  parameter,
+  policyOf,
+} from '@sinter/core';
 import { evaluate } from '@sinter/cpu';
 import { dataOf, expectClose, graphOf } from '../../../cpu/src/testing/cases.js';
 import { PackedLaunches } from '../launches.js';
@@ -44,4 +55,23 @@ export function checkCandidate(device, { body, data, expected, label }, candidat
   } finally {
     for (const address of addresses) addon.free(handle, address);
   }
+}
+
+/** A candidate of a general program, at the sizes of one run. */
+export const boundCandidate = ({ kernels, scratch }, binding) => ({
+  name: `general, at ${binding.variables}`,
+  kernels: kernels.map((kernel) => ({
+    ...kernel,
+    sizes: binding.shapeOf(kernel.sizes),
+    blocks: binding.of(kernel.blocks),
+  })),
+  scratch: binding.of(scratch),
+});
+
+/** The last step of what `build` makes of float16 inputs with the sizes `shapes`, which are of `env`. */
+export function generalStepOf(env, shapes, build) {
+  const parameters = shapes.map((dims) => parameter({ dims, dtype: 'float16' }));
+  const graph = { parameters, outputs: [build(...parameters)] };
+  const { main } = complete(compileGeneral(graph, env, policyOf('tf32'), ['scores', 'attend']));
+  return inflate(main.program.steps.at(-1).body);
 }

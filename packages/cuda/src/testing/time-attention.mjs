@@ -10,7 +10,7 @@ import { cudnnAttention, suitsCudnnAttention } from '../../dist/candidates/atten
 import { openCudaDevice } from '../../dist/index.js';
 import { attentionKernels, attentionTiling } from '../../dist/kernels/attention.js';
 import { Stopwatch } from '../../dist/tuning/stopwatch.js';
-import { graphOf, LAYERS, operationsOf, stepOf } from './attention-shapes.mjs';
+import { graphOf, LAYERS, operationsOf, stepOf, TRAINED_LAYERS, trainingGraphOf } from './attention-shapes.mjs';
 
 const TOLERANCES = { float32: 5e-3, float16: 5e-3, bfloat16: 2e-2 };
 /** Primes, so that neither the noise nor the elements that are compared follow a stride of the tensors. */
@@ -18,7 +18,8 @@ const [NOISE, APART] = [65521, 7];
 
 const cacheDir = mkdtempSync(join(tmpdir(), 'sinter-attention-'));
 process.on('exit', () => rmSync(cacheDir, { recursive: true, force: true }));
-const device = s.complete(openCudaDevice({ index: 0, cacheDir, libraryPath: process.env.SINTER_LIBRARY_PATH ?? '' }));
+const [emulate, libraryPath] = [s.EMULATIONS.parse(process.env.SINTER_EMULATE ?? ''), process.env.SINTER_LIBRARY_PATH];
+const device = s.complete(openCudaDevice({ index: 0, cacheDir, emulate, libraryPath: libraryPath ?? '' }));
 const { gpu, kernels } = device.context;
 
 function* prepare(layer) {
@@ -42,7 +43,8 @@ function* prepare(layer) {
   }
   yield* kernels.prepare(candidates.flatMap((candidate) => candidate.kernels));
   const { main } = yield* s.compileGraph(graphOf(layer, { widen: true }), 'fp32', []);
-  return { layer, candidates, order: main.inputs, reference: yield* device.load(main.program) };
+  const reference = yield* device.load(main.program);
+  return () => measure(layer, candidates, main.inputs, reference);
 }
 
 function noiseFor({ dtype, size }) {
@@ -64,7 +66,44 @@ function samplesOf(buffer, size, dtype) {
   return s.decode(samples, dtype);
 }
 
-function measure({ layer, candidates, order, reference }) {
+/** The relative error, as text. One that is too large fails the run. */
+function verdictOn(actual, expected, dtype) {
+  const normOf = (all) => Math.sqrt(all.reduce((total, x) => total + x * x, 0));
+  const error = normOf(actual.map((x, i) => x - expected[i])) / normOf(expected);
+  const isRight = error <= TOLERANCES[dtype];
+  if (!isRight) process.exitCode = 1;
+  return `error ${error.toExponential(1)}${isRight ? '' : ' WRONG'}`;
+}
+
+function* prepareTraining(layer) {
+  function* load(widen, precision, whole) {
+    const { main } = yield* s.compileGraph(trainingGraphOf(layer, widen), precision, whole);
+    const executable = yield* device.load(main.program);
+    if (whole.length > 0) yield* executable.optimise();
+    return { ...main, executable };
+  }
+  const [fused, reference] = yield* s.together([load(false, 'tf32', device.fused), load(true, 'fp32', [])]);
+  return () => measureTraining(layer, fused, reference);
+}
+
+function measureTraining({ name, dtype, ...sizes }, fused, reference) {
+  const { parameters, outputs } = trainingGraphOf({ dtype, ...sizes });
+  const [inputs, results] = [parameters.map(noiseFor), outputs.map(({ size }) => device.allocate(4 * size))];
+  const argumentsOf = (stage) => [stage.inputs.map((index) => inputs[index]), results];
+  reference.executable.run(...argumentsOf(reference));
+  const expected = outputs.map(({ size }, i) => samplesOf(results[i], size, 'float32'));
+  const times = [0, 1, 2].map(() => fused.executable.profile(...argumentsOf(fused))).at(-1);
+  const verdicts = outputs.map(({ size }, i) => verdictOn(samplesOf(results[i], size, dtype), expected[i], dtype));
+  console.log(`${name}, ${dtype}: ${times.reduce((a, b) => a + b).toFixed(3)} ms, ${verdicts.join(', ')}`);
+  for (const [i, { body }] of fused.program.steps.entries()) {
+    const { op } = body.nodes[body.outputs[0]];
+    console.log(`  ${(op.form ?? s.nameOf(op)).padEnd(22)} ${times[i].toFixed(4)} ms`);
+  }
+  for (const { executable } of [fused, reference]) executable.dispose();
+  for (const buffer of [...inputs, ...results]) device.free(buffer);
+}
+
+function measure(layer, candidates, order, reference) {
   const { parameters, outputs } = graphOf(layer);
   const [inputs, [{ size, dtype }]] = [parameters.map(noiseFor), outputs];
   const output = device.allocate(4 * size);
@@ -84,16 +123,10 @@ function measure({ layer, candidates, order, reference }) {
     const timing = stopwatch.queue(5);
     device.synchronize();
     const milliseconds = Math.min(...timing().runs);
-    let [errors, squares] = [0, 0];
-    samplesOf(output, size, dtype).forEach((x, i) => {
-      errors += (x - expected[i]) ** 2;
-      squares += expected[i] ** 2;
-    });
-    const error = Math.sqrt(errors / squares);
-    const isRight = error <= TOLERANCES[dtype];
-    if (!isRight) process.exitCode = 1;
     const speed = `${milliseconds.toFixed(4)} ms ${(operationsOf(layer) / milliseconds / 1e9).toFixed(0).padStart(4)} TFLOP/s`;
-    console.log(`  ${candidate.name.padEnd(22)} ${speed}, error ${error.toExponential(1)}${isRight ? '' : ' WRONG'}`);
+    console.log(
+      `  ${candidate.name.padEnd(22)} ${speed}, ${verdictOn(samplesOf(output, size, dtype), expected, dtype)}`,
+    );
     stopwatch.dispose();
     device.free(scratch);
   }
@@ -102,5 +135,7 @@ function measure({ layer, candidates, order, reference }) {
 }
 
 console.log(`${device.description}\nA tiling is a warp's queries x a tile's keys / the splits of the keys.`);
-const chosen = LAYERS.filter(({ name }) => name.includes(process.argv[2] ?? ''));
-for (const prepared of s.complete(s.together(chosen.map(prepare)))) measure(prepared);
+const isChosen = ({ name, dtype }) =>
+  name.includes(process.argv[2] ?? '') && (dtype === 'float16' || device.fused.includes('attend'));
+for (const run of s.complete(s.together(LAYERS.filter(isChosen).map(prepare)))) run();
+for (const run of s.complete(s.together(TRAINED_LAYERS.filter(isChosen).map(prepareTraining)))) run();

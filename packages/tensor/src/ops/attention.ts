@@ -63,7 +63,7 @@ export function attention(query: Tensor, key: Tensor, value: Tensor, options: At
           : offsetsOf(checkIndices(op, from.tensor(offset)), scores),
       scale: options.scale === undefined ? undefined : checkNumber(op, 'the scale', options.scale),
       ...(additive ? { bias: mask } : { mask }),
-      dropout: rate > 0 ? core.dropoutMask(drawKey(from), scores, rate, rate === 1 ? 0 : 1 / (1 - rate)) : undefined,
+      dropout: rate > 0 ? { key: drawKey(from), rate } : undefined,
       emptyRows: mask || typeof offset !== 'number' ? 'zero' : 'nan',
     });
   });

@@ -1,0 +1,137 @@
+import { countUses, type Graph, rewrite } from '../graph.js';
+import { type FusedKind, nameOf, type OpOf } from '../op.js';
+import { isPointwise } from '../primitives/attention.js';
+import { reshape } from '../primitives/views.js';
+import { sameShape } from '../shape.js';
+import { Value } from '../value.js';
+import { keyRangeOf, rowsAs } from './key-ranges.js';
+import type { Precision } from './precision.js';
+import {
+  asScores,
+  innerSizeOf,
+  isHeadDimension,
+  mayBeRounded,
+  operandsOf,
+  reducesLastAxis,
+  rightOperandOf,
+  sharedPrecisionOf,
+} from './score-matmuls.js';
+
+/** The kernel holds up to five tiles in shared memory. */
+const MAX_HEAD_DIMENSION = 128;
+const MAX_DEPTH = 24;
+
+type Uses = ReadonlyMap<Value, number>;
+
+interface Pattern {
+  readonly form: OpOf<'reduceScores'>['form'];
+  readonly terms: Value;
+  /** Where these are −∞, the terms count for nothing. */
+  readonly scores: Value;
+}
+
+/** The operands from which `value` follows in place, and which nothing else reads. */
+const ownOperandsOf = (value: Value, uses: Uses): Value[] =>
+  isPointwise(value) ? value.inputs.filter((input) => input.numel === value.numel && uses.get(input) === 1) : [];
+
+function matmulsBehind(value: Value, uses: Uses, depth = MAX_DEPTH): Value[] {
+  if (value.op.kind === 'matmul') return [value];
+  return depth === 0 ? [] : ownOperandsOf(value, uses).flatMap((input) => matmulsBehind(input, uses, depth - 1));
+}
+
+/** The s of a factor e^(s − r) of `value`, where r has one element for each row. */
+function exponentIn(value: Value, uses: Uses, depth = MAX_DEPTH): Value | undefined {
+  const [scores, shift] = operandsOf(operandsOf(value, 'exp')[0], 'sub');
+  if (scores && shift) return shift.dims.at(-1) === 1 && scores.numel === value.numel ? scores : undefined;
+  if (depth === 0 || !['mul', 'cast', 'reshape'].includes(nameOf(value.op))) return undefined;
+  return ownOperandsOf(value, uses)
+    .map((input) => exponentIn(input, uses, depth - 1))
+    .find(Boolean);
+}
+
+function patternOf(value: Value, uses: Uses): Pattern | undefined {
+  const { op, inputs } = value;
+  if (op.kind === 'matmul') {
+    const scores = uses.get(inputs[0]) === 1 ? exponentIn(inputs[0], uses) : undefined;
+    return scores && { form: op.transposeA ? 'transposedMatmul' : 'matmul', terms: inputs[0], scores };
+  }
+  if (op.kind !== 'concat' || op.axis !== value.rank - 1 || inputs.length !== 2) return undefined;
+  const [top, total] = inputs;
+  const [powers] = total.inputs;
+  const [shifted] = operandsOf(powers, 'exp');
+  const [scores, shift] = operandsOf(shifted, 'sub');
+  if (!scores || !shifted || shift !== top || scores.dtype !== 'float32') return undefined;
+  const isClosed = [scores, top, shifted, powers, total].every((part, i) => uses.get(part) === (i < 2 ? 2 : 1));
+  const reduces = reducesLastAxis(top, 'max', scores) && reducesLastAxis(total, 'sum', powers);
+  return isClosed && reduces ? { form: 'statistics', terms: scores, scores } : undefined;
+}
+
+interface Match extends Pattern {
+  readonly products: readonly Value[];
+  readonly precision: OpOf<'reduceScores'>['precision'];
+}
+
+function matchOf(value: Value, uses: Uses, wanted: Precision, whole: readonly FusedKind[]): Match | undefined {
+  const pattern = patternOf(value, uses);
+  if (!pattern) return undefined;
+  const { form, terms, scores } = pattern;
+  const products = matmulsBehind(terms, uses);
+  if (products.length < 1 || products.length > 2 || products.includes(terms)) return undefined;
+  const [{ dims }] = products;
+  const own = form === 'statistics' ? [] : [value];
+  const depths = [...products.map(innerSizeOf), ...own.map((matmul) => matmul.dims[2])];
+  const isAligned =
+    scores.dims.at(-1) === dims[2] &&
+    products.every((product) => sameShape(product.dims, dims)) &&
+    own.every((matmul) => sameShape(terms.dims, dims) && matmul.dims[0] === dims[0]);
+  const matmuls = [...products, ...own];
+  if (!isAligned || !matmuls.every((matmul) => mayBeRounded(matmul, wanted))) return undefined;
+  const precision = sharedPrecisionOf(matmuls, wanted, whole);
+  const fits = depths.every((depth) => isHeadDimension(depth, MAX_HEAD_DIMENSION));
+  return precision && fits ? { ...pattern, products, precision } : undefined;
+}
+
+/** What takes the place of `value`. `copyOf` gives what has taken another's. */
+function fusedFor(value: Value, match: Match, copyOf: (value: Value) => Value): Value {
+  const { form, precision, products } = match;
+  const [{ dims }] = products;
+  const { first, last } = keyRangeOf(copyOf(match.scores));
+  const bounds = { firstKey: first, lastKey: last };
+  const extras = (['firstKey', 'lastKey'] as const).filter((name) => bounds[name]);
+  const operands = [
+    reshape(copyOf(match.terms), dims),
+    ...(form === 'statistics' ? [] : [rightOperandOf(value)]),
+    ...extras.map((name) => rowsAs(bounds[name] as Value, match.scores.dims, dims)),
+  ];
+  const sizes = form === 'statistics' ? dims.with(2, 2) : value.dims;
+  return reshape(
+    new Value({ kind: 'reduceScores', form, precision, extras }, operands, sizes, value.dtype),
+    value.dims,
+  );
+}
+
+/**
+ * Finds the sums that attention's gradient is made of, each over scores that nothing else reads, and writes them with
+ * `scores` and `reduceScores`: a softmax's statistics, and a matmul with the weights e^(f(Q · Kᵀ) − r) times anything.
+ */
+export function recogniseAttentionGradient(graph: Graph, precision: Precision, whole: readonly FusedKind[]): Graph {
+  if (whole.length === 0) return graph;
+  const uses = countUses(graph);
+  const matches = new Map<Value, Match>();
+  const products = new Set<Value>();
+  // Later values come first, since a matmul that gives scores cannot also be a sum over others.
+  for (const value of [...uses.keys()].sort((a, b) => b.serial - a.serial)) {
+    const match = products.has(value) ? undefined : matchOf(value, uses, precision, whole);
+    if (match) matches.set(value, match);
+    for (const product of match?.products ?? []) products.add(product);
+  }
+  if (matches.size === 0) return graph;
+  const copies = new Map<Value, Value>();
+  return rewrite(graph, (value, original) => {
+    const match = matches.get(original);
+    const kept = products.has(original) ? asScores(value) : value;
+    const copy = match ? fusedFor(value, match, (old) => copies.get(old) ?? old) : kept;
+    copies.set(original, copy);
+    return copy;
+  });
+}
