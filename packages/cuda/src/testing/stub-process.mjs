@@ -21,8 +21,16 @@ async function roundTrips(bytes) {
   const first = received.equals(sent);
   device.upload(buffer, sent.fill('another'));
   await device.downloadAsync(buffer, received);
+  // Short reads are soon polled, and each brings two more ranges with it.
+  const parts = [2, 1].map((count) => ({ buffer, count }));
+  const texts = new Set();
+  for (let round = 0; round < 8; round++) {
+    const [start, into] = [Buffer.alloc(5), Buffer.alloc(3)];
+    await device.downloadAsync(buffer, start, { parts, into });
+    texts.add(`${start} ${into}`);
+  }
   device.free(buffer);
-  return [first, received.equals(sent)];
+  return [first, received.equals(sent) && [...texts].join() === 'anoth ana'];
 }
 
 function engineOf(operation, ...shapes) {
