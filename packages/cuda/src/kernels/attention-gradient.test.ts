@@ -1,12 +1,12 @@
 import * as s from '@sinter/core';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { ATTENTION_GRADIENT_CASES } from '../../../cpu/src/testing/attention-cases.js';
-import { caseOf, input } from '../../../cpu/src/testing/cases.js';
+import { ATTENTION_GRADIENT_CASES, operands, withGradients } from '../../../cpu/src/testing/attention-cases.js';
+import { caseOf, graphOf, input } from '../../../cpu/src/testing/cases.js';
 import { DEVICES } from '../testing/devices.js';
 import { compileWithNvrtc } from '../testing/nvrtc.js';
 import { boundCandidate, checkCandidate, generalStepOf, stepsOf } from '../testing/steps.js';
 import { reduceScoresKernel } from './attention-gradient.js';
-import { PRELUDE } from './index.js';
+import { kernelsFor, PRELUDE } from './index.js';
 
 /** TF32 and float16 keep ten bits of every operand and term, and bfloat16 keeps seven. */
 const TOLERANCES = { tf32: 2e-3, fp16: 2e-3, bf16: 1.6e-2 };
@@ -66,4 +66,23 @@ test('the gradient of the keys compiles for sm_75', { timeout: 120_000 }, () => 
   const { steps } = runs.find(({ name }) => name.includes('in float16'));
   const { body } = steps.find((step) => step.body.outputs[0].op.form === 'transposedMatmul');
   expect(compileWithNvrtc([PRELUDE + reduceScoresKernel(body, false).source], 75)[0]).toBeInstanceOf(Uint8Array);
+});
+
+test('both directions compile for more scores than 32-bit indices reach', { timeout: 120_000 }, () => {
+  const given = operands(4, 12, 8192, 8192, 8, 8, 'bfloat16');
+  const graph = graphOf(
+    caseOf(
+      '',
+      [...given, given[0]],
+      withGradients(() => ({ causal: true })),
+    ),
+  );
+  const { steps } = s.complete(s.compileGraph(graph, 'tf32', ['scores', 'attend'])).main.program;
+  const sources = steps
+    .flatMap(({ body }) => kernelsFor(s.inflate(body), false).kernels)
+    .filter(({ body }) => body.includes('typedef i64 Int'))
+    .map(({ source }) => PRELUDE + source);
+  expect(compileWithNvrtc(sources, 90).map((result) => typeof result === 'string' && result)).toEqual(
+    new Array(5).fill(false),
+  );
 });
