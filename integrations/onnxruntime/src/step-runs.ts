@@ -17,11 +17,11 @@ export class StepRuns {
   /** For each loop, the part of the usual request that is no cache. */
   private readonly requests = new WeakMap<DecoderSteps, Request>();
 
-  /** `valueOf` takes over a value's hold, and uploads anything else. */
+  /** `placed` takes over a value's hold, and uploads anything else. */
   constructor(
     private readonly parts: { provider: Provider; ports: Ports; executor: Executor; reader: OutputReader },
     private readonly inputNames: readonly string[],
-    private readonly valueOf: (feed: Feed) => Value,
+    private readonly placed: (feed: Feed) => Value,
   ) {}
 
   /** Queues a run that fetches every output, if it is such a step. */
@@ -34,7 +34,7 @@ export class StepRuns {
     const inputs: Feed[] = ports.feedsOf(feeds, known?.steps.others);
     try {
       inputs.forEach((feed, i) => {
-        inputs[i] = this.valueOf(feed);
+        inputs[i] = this.placed(feed);
       });
       const opened = known ?? executor.openSteps(inputs as Value[], ports.usual.wants);
       if (!opened) return undefined;

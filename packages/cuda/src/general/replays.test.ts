@@ -44,7 +44,11 @@ describe.each(DEVICES)("a decoder's step on the $where", ({ open }) => {
       });
       const expected = evaluate(graph, data).map((whole, i) => (i === 0 ? whole : whole.slice(length * SIZE)));
       const outputs = expected.map(({ byteLength }) => device.allocate(byteLength));
-      executable.run(main.inputs.map((index) => buffers[index]), outputs, new s.Binding(env, [length]));
+      executable.run(
+        main.inputs.map((index) => buffers[index]),
+        outputs,
+        new s.Binding(env, [length]),
+      );
       s.finishBackground();
       for (const [i, wanted] of expected.entries()) {
         const actual = new Float32Array(wanted.length);
