@@ -1,2 +1,7 @@
+import { backend } from 'sinter/tfjs/node';
+
 export * from 'sinter/tfjs/node';
 export { default } from 'sinter/tfjs/node';
+
+// tfjs-node has selected its backend by the time that it is imported.
+backend();

@@ -3,7 +3,8 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { FLAG, fakePackage, NO_GPU, project, ROOT } from './testing/project.js';
 
-const REPORT = `tf.setBackend('tensorflow').then(() => {
+const REPORT = `if (!tf.getBackend()) throw new Error('no backend is selected');
+tf.setBackend('tensorflow').then(() => {
   const model = tf.sequential({ layers: [tf.layers.dense({ units: 1, inputShape: [2], kernelInitializer: 'ones' })] });
   const y = model.predict(tf.tensor([[1, 2]])).arraySync()[0][0];
   console.log(JSON.stringify([y, tf.getBackend(), tf.backend().constructor.name, typeof tf.node]));

@@ -5,6 +5,7 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import type { Backend, OnnxValue, Tensor } from 'onnxruntime-node';
 import { type Copy, isAtLeast } from '../copies.js';
+import { handlerOver } from '../cpu-handler.js';
 import type { OnnxRuntime } from '../handler.js';
 
 /** That of the backend in onnxruntime-node. */
@@ -26,14 +27,8 @@ function backendOn(ort: OnnxRuntime): Backend {
       // The old release took every list of providers to mean its only one.
       const session = await ort.InferenceSession.create(model as string, { ...options, executionProviders: ['cpu'] });
       return {
-        inputNames: session.inputNames,
-        outputNames: session.outputNames,
-        inputMetadata: session.inputMetadata,
-        outputMetadata: session.outputMetadata,
+        ...handlerOver(session),
         run: (feeds, fetches, runOptions) => session.run(converted(feeds), converted(fetches), runOptions),
-        dispose: () => session.release(),
-        startProfiling: () => session.startProfiling(),
-        endProfiling: () => session.endProfiling(),
       };
     },
   };
