@@ -2,6 +2,8 @@ import { describe, expect, test } from 'vitest';
 import * as sn from '../index.js';
 import { compiledBy, expectClose, list, noise, settledMemory } from '../testing/values.js';
 
+sn.configure({ precision: 'fp32' });
+
 const [LAYERS, BATCH, HEADS, KV_HEADS, HEAD, LENGTH] = [2, 2, 4, 2, 4, 24];
 const WIDTH = HEADS * HEAD;
 

@@ -4,6 +4,8 @@ import * as sn from '../index.js';
 import { scratchFolder } from '../safetensors/testing/folder.js';
 import { expectClose, list, noise, settledMemory } from '../testing/values.js';
 
+sn.configure({ precision: 'fp32' });
+
 const { Linear, QuantizedLinear, Sequential, quantizeLinears } = sn.nn;
 
 /** The weights that a layer's state stands for, by the format's definition. */
