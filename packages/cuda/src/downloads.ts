@@ -86,16 +86,16 @@ export class AsyncDownloads {
   private arrivalOf(download: DownloadHandle, into: Uint8Array): Promise<void> {
     const { addon, handle } = this.gpu;
     const start = performance.now();
-    const sleep = async (): Promise<void> => {
-      await this.finished();
+    const noteWait = (): void => {
       this.polls = performance.now() - start < SHORT_WAIT;
     };
+    const sleep = (): Promise<void> => this.finished().then(noteWait);
     if (!this.polls) return sleep();
     let touched = 0;
     return new Promise((resolve, reject) => {
       const poll = (): void => {
         try {
-          if (addon.isDownloadDone(handle, download)) return void resolve();
+          if (addon.isDownloadDone(handle, download)) return void resolve(noteWait());
           // A new array's pages are faulted in while the GPU still works.
           for (; touched < into.length; touched += PAGE_BYTES) into[touched] = 0;
           if (performance.now() - start < LONG_WAIT) setImmediate(poll);

@@ -23,9 +23,13 @@ export interface LoopOptions {
 
 const ignore = (): void => {};
 
+/** The device has work for about this long, which carries it through a pause of the host's, such as a garbage collection. */
+const AHEAD_MILLISECONDS = 8;
+const MAX_AHEAD = 16;
+
 /**
- * Generates tokens, with each step queued before the one before it is read, so that the device never waits for the host.
- * One step too many is therefore run, whose results and errors are dropped. It gives the held cache, if it is to be kept.
+ * Generates tokens, with steps queued before the earlier ones are read, so that the device never waits for the host. A
+ * few steps too many are therefore run, whose results and errors are dropped. It gives the held cache, if it is to be kept.
  */
 export async function generateTokens(
   runtime: Runtime,
@@ -49,21 +53,31 @@ export async function generateTokens(
   }
   const drop = ({ tokens, cache }: Step): void => releaseAll(runtime, [tokens, ...cache]);
 
-  let coming: Promise<Step> | undefined = queue();
+  /** The steps that have not been read, oldest first. Each is queued as soon as the one before it has been. */
+  const coming = [queue()];
+  let [latest, queued, startedAt] = [coming[0], 1, 0];
   try {
-    for (let steps = 1; ; steps++) {
-      const step: Step = await coming;
-      coming = steps < maxSteps ? queue(step.tokens) : undefined;
-      coming?.catch(ignore);
-      try {
-        // Only a GPU's reads wait on the event loop, and a timer or a request must be able to stop the loop.
-        if (runtime.device.kind !== 'cuda') await nextTurn();
-        if (take(await step.read) || !coming) return step.cache.splice(0);
-      } finally {
-        drop(step);
+    for (let read = 0; ; read++) {
+      // The first two steps may have waited for the compiler.
+      if (read === 2) startedAt = performance.now();
+      const fit = read > 2 ? (AHEAD_MILLISECONDS * (read - 2)) / (performance.now() - startedAt) : 1;
+      for (
+        const ahead = Math.max(1, Math.min(fit, read / 2, MAX_AHEAD));
+        coming.length <= ahead && queued < maxSteps;
+      ) {
+        latest = latest.then(({ tokens }) => queue(tokens));
+        latest.catch(ignore);
+        coming.push(latest);
+        queued++;
       }
+      const step = await coming[0];
+      // Only a GPU's reads wait on the event loop, and a timer or a request must be able to stop the loop.
+      if (runtime.device.kind !== 'cuda') await nextTurn();
+      if (take(await step.read) || coming.length === 1) return step.cache.splice(0);
+      coming.shift();
+      drop(step);
     }
   } finally {
-    await coming?.then(drop, ignore);
+    for (const settled of await Promise.allSettled(coming)) if (settled.status === 'fulfilled') drop(settled.value);
   }
 }

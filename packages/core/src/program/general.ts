@@ -13,8 +13,8 @@ export interface GeneralProgram extends Pick<Program, 'steps' | 'updates' | 'pol
   readonly inputCount: number;
   /** Its other buffers, which lie in the arena. */
   readonly blocks: readonly Block[];
-  /** It takes one step of decoding, so it will run again and again, with only a cache's length changing. */
-  readonly decodes: boolean;
+  /** What it takes in, if it is a decoder's. A step runs again and again, with only the cache's length changing. */
+  readonly decodes?: 'prompt' | 'step';
 }
 
 /** The exact program that a general one amounts to in one run. */

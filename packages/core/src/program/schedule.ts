@@ -152,6 +152,7 @@ export function* scheduleGeneral(
   const { blocks, homes } = blocksOf(all.tasks, slots, outside);
   const outerBytes = [...outside.keys()].map(byteCountOf);
   const steps = stepsOf(all, slots, homes);
-  const decodes = all.tasks.some(({ outputs }) => hasFewQueries(outputs[0])) && (aliases.appends?.length ?? 0) > 0;
+  const isStep = all.tasks.some(({ outputs }) => hasFewQueries(outputs[0]));
+  const decodes = aliases.appends?.length ? (isStep ? 'step' : 'prompt') : undefined;
   return { program: { env, outerBytes, inputCount: inputs.length, blocks, steps, updates, policy, decodes }, inputs };
 }

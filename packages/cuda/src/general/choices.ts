@@ -7,6 +7,7 @@ import {
   type Dim,
   dim,
   type FlatGraph,
+  type GeneralProgram,
   type Graph,
   inflate,
   keyOf,
@@ -78,8 +79,7 @@ export class GeneralChooser {
     private readonly context: DeviceContext,
     private readonly policy: Policy,
     private readonly example: Binding,
-    /** Whether its kernels may be part of a CUDA graph. */
-    private readonly isReplayed: boolean,
+    private readonly decodes: GeneralProgram['decodes'],
   ) {}
 
   /** A choice whose kernels are loaded. `specialised` ones have the step's plain sizes in their sources. */
@@ -99,7 +99,7 @@ export class GeneralChooser {
       return generated(specialised ? 'specialised' : 'general', kernels, scratch);
     };
     const plain = (isLibraryProduct(value) && (yield* this.forContraction(value, specialised))) || ownKernels();
-    const choice = this.isReplayed ? { ...plain, kernels: plain.kernels.map(withSizesInMemory) } : plain;
+    const choice = this.decodes === 'step' ? { ...plain, kernels: plain.kernels.map(withSizesInMemory) } : plain;
     yield* this.context.kernels.prepare(choice.kernels);
     this.known.set(key, choice);
     return choice;
@@ -125,11 +125,11 @@ export class GeneralChooser {
   }
 
   private *matmulFor(description: SymbolicMatmul): Coroutine<GeneralMatmul | undefined> {
-    const { matmuls, example } = this;
+    const { matmuls, example, decodes } = this;
     const key = keyOf(description);
     const matmul = new GeneralMatmul(this.context.gpu, description);
     function* plan(): Coroutine<GeneralMatmul | undefined> {
-      return matmuls.set(key, (yield* matmul.prepare(example)) ? matmul : undefined).get(key);
+      return matmuls.set(key, (yield* matmul.prepare(example, decodes === 'prompt')) ? matmul : undefined).get(key);
     }
     return matmuls.has(key) ? matmuls.get(key) : yield* this.planning.obtain(key, plan);
   }

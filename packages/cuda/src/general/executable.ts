@@ -87,7 +87,7 @@ export class GeneralExecutable implements Executable {
   }
 
   static *load(context: DeviceContext, program: GeneralProgram, example: Binding): Coroutine<Executable> {
-    const batches = (program.decodes ? yield* lastBatchesOf(program) : []).flatMap(({ kernel, ...rest }) => {
+    const batches = (program.decodes === 'step' ? yield* lastBatchesOf(program) : []).flatMap(({ kernel, ...rest }) => {
       const batch = { ...rest, kernel: withSizesInMemory(kernel) };
       return batch.steps.map((step) => [step, batch] as const);
     });
@@ -108,7 +108,7 @@ export class GeneralExecutable implements Executable {
     } finally {
       if (gpu.nvtx) gpu.addon.popRange();
     }
-    if (++this.runs < (this.program.decodes ? TUNE_DECODER_FROM : TUNE_FROM) || this.tuned) return;
+    if (++this.runs < (this.program.decodes === 'step' ? TUNE_DECODER_FROM : TUNE_FROM) || this.tuned) return;
     this.background ??= new Background(this.optimise(), (error) => warnOfNoTuning(this.context, error));
   }
 
@@ -155,7 +155,7 @@ export class GeneralExecutable implements Executable {
       yield* this.context.kernels.prepare([batch.kernel]);
       return { name: `${name}, ${place + 1} of ${batch.steps.length} in one launch`, kernels, staged: 0 };
     }
-    if (!isPlain(step)) return yield* this.chooser.choose(step.body, this.program.decodes);
+    if (!isPlain(step)) return yield* this.chooser.choose(step.body, this.program.decodes !== undefined);
     const chosen = yield* this.context.chooser.guess(step, this.plain);
     yield* this.context.kernels.prepare(chosen.candidate.kernels);
     return chosen;
@@ -189,7 +189,7 @@ export class GeneralExecutable implements Executable {
     }
     const staged = [...new Set(choices.map((each) => ('candidate' in each ? each.candidate.scratch : each.staged)))];
     // cuBLASLt's launches inside a graph cannot be given other sizes.
-    const isReplayed = program.decodes && program.policy.replay && !launches.some(({ matmul }) => matmul);
+    const isReplayed = program.decodes === 'step' && program.policy.replay && !launches.some(({ matmul }) => matmul);
     const replays = isReplayed ? new GeneralReplays(context, program, launches, staged, this.addresses) : undefined;
     this.implementation?.replays?.dispose();
     this.block?.dispose();

@@ -1,6 +1,6 @@
 // A cuBLASLt matmul whose sizes are given at each run.
 
-import { Background, type Binding, type Coroutine, dim } from '@sinter/core';
+import { Background, type Binding, type Coroutine, dim, together } from '@sinter/core';
 import type { MatmulDescription, TaskHandle } from '@sinter/native';
 import { unlessFailing } from '../candidates/exclusions.js';
 import type { SymbolicMatmul } from '../candidates/gemm.js';
@@ -13,6 +13,8 @@ const SIZES = ['m', 'n', 'k', 'batch'] as const;
 const MAX_BUCKETS = 256;
 /** No kernel needs its rows aligned further, in elements. */
 const MAX_ALIGNMENT = 16;
+/** The exponents of the lengths that prompts usually have. */
+const PROMPT_BUCKETS = [4, 5, 6, 7, 8, 9, 10, 11, 12];
 
 export interface PlannedMatmul {
   /** For each of `SIZES`, the exponent of the power of two that it was planned for. */
@@ -37,10 +39,18 @@ export class GeneralMatmul {
     private readonly matmul: SymbolicMatmul,
   ) {}
 
-  /** Makes it ready for a first run, and says whether cuBLASLt has an algorithm. */
-  *prepare(example: Binding): Coroutine<boolean> {
+  /**
+   * Makes it ready for a first run, and says whether cuBLASLt has an algorithm. One that is `ofPrompts` gets those for all
+   * their usual lengths now, since loading a kernel later would hold up a prompt's launches for longer than they take.
+   */
+  *prepare(example: Binding, ofPrompts = false): Coroutine<boolean> {
     if (this.gpu.leftOut.has('cuBLASLt')) return false;
-    this.first = (yield* unlessFailing(this.gpu, 'cuBLASLt', this.plan(this.bucketOf(example))))?.task;
+    const own = this.bucketOf(example);
+    const [open, another] = [...SIZES.keys()].filter((i) => dim.isSymbolic(this.matmul[SIZES[i]]));
+    const exponents = ofPrompts && open !== undefined && another === undefined ? PROMPT_BUCKETS : [];
+    const buckets = [own, ...exponents.filter((each) => each !== own[open]).map((each) => own.with(open, each))];
+    const plans = together(buckets.map((bucket) => this.plan(bucket)));
+    this.first = (yield* unlessFailing(this.gpu, 'cuBLASLt', plans))?.[0]?.task;
     return this.first !== undefined;
   }
 

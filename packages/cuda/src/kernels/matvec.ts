@@ -52,15 +52,19 @@ export function matvecLayout(matvecs: readonly Value[], loads = USUAL_LOADS, thr
   const [first] = matvecs;
   const [chunks, columns] = [chunksOf(first), first.shape[1]];
   const turnsOf = (team: number): number => Math.ceil(chunks / team);
-  const fitting = TEAMS.filter(
-    (team) => team === threads || (team < threads && turnsOf(team) * matvecs.length <= loads),
-  );
-  const team = fitting.reduce((best, other) => (other * turnsOf(other) < best * turnsOf(best) ? other : best));
-  const blocksOf = (rows: number): number => dim.hint(first.dims[0]) * Math.ceil(columns / ((threads / team) * rows));
-  const most = Math.min(loads / turnsOf(team), MAX_SUMS) / matvecs.length;
-  let rows = 1;
-  while (2 * rows <= most && blocksOf(2 * rows) >= MIN_BLOCKS) rows *= 2;
-  return { threads, team, rows };
+  const layoutOf = (team: number): MatvecLayout => {
+    const blocksOf = (rows: number): number => dim.hint(first.dims[0]) * Math.ceil(columns / ((threads / team) * rows));
+    const most = Math.min(loads / turnsOf(team), MAX_SUMS) / matvecs.length;
+    let rows = 1;
+    while (2 * rows <= most && blocksOf(2 * rows) >= MIN_BLOCKS) rows *= 2;
+    return { threads, team, rows };
+  };
+  // Packed weights keep a thread busy, and reading its chunk of the vector costs it about as much as one row does.
+  const costOf = ({ team, rows }: MatvecLayout): number =>
+    team * turnsOf(team) * (matrixOf(first).format.blocks ? 1 + 1 / (rows * matvecs.length) : 1);
+  return TEAMS.filter((team) => team === threads || (team < threads && turnsOf(team) * matvecs.length <= loads))
+    .map(layoutOf)
+    .reduce((best, other) => (costOf(other) < costOf(best) ? other : best));
 }
 
 /** The usual layout, and then the others that are worth timing. */
