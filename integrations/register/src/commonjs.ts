@@ -4,9 +4,6 @@
 import Module, { createRequire } from 'node:module';
 import { sep } from 'node:path';
 
-/** Loads one of this package's modules, at once. */
-export const loadOwn = <Exports>(path: string): Exports => createRequire(import.meta.url)(path);
-
 export interface PackageHook {
   /** Called before the package's main file would run. If it gives exports, only `loadOriginal` runs the file. */
   substitute(folder: string, loadOriginal: () => unknown): object | undefined;

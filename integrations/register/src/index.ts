@@ -1,4 +1,4 @@
-// Every process and worker under NODE_OPTIONS runs this, so the rest of Sinter is loaded only when a host is.
+// The runtime is imported here, and not when a host loads: `require` of a module fails while an `import` is fetching it.
 
 import { whyBundled } from '@sinter/native';
 import { hookOnnxRuntime } from './onnxruntime.js';

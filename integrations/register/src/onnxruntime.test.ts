@@ -20,6 +20,16 @@ const plain = project(
     'app.mjs': `import * as ort from 'onnxruntime-node'; ${INFER}`,
     'app.cjs': `const ort = require('onnxruntime-node'); ${INFER}`,
     'first.mjs': `import 'sinter/register'; import './app.mjs'; import 'sinter/onnxruntime';`,
+    // As in Next.js, which imports a route's packages side by side. The hook holds an import of Sinter half way.
+    'stall.mjs': `let port; export const initialize = (given) => { port = given; };
+      export const load = (url, context, next) =>
+        url.endsWith('/dtype.js') ? new Promise((go) => { port.once('message', go); port.postMessage(0); }).then(() => next(url, context)) : next(url, context);`,
+    'race.mjs': `import { once } from 'node:events'; import { createRequire, register } from 'node:module';
+      const { port1, port2 } = new MessageChannel();
+      register('./stall.mjs', import.meta.url, { data: port2, transferList: [port2] });
+      await Promise.race([import('sinter'), once(port1, 'message')]);
+      createRequire(import.meta.url)('./app.cjs');
+      port1.postMessage(0); port1.close();`,
     'first.cjs': `require('sinter/register'); require('./app.cjs');`,
     'workers.mjs': `import 'sinter/register'; import { Worker } from 'node:worker_threads';
       new Worker('./app.mjs').on('exit', () => new Worker("require('./app.cjs')", { eval: true, execArgv: [] }));`,
@@ -31,6 +41,7 @@ test.each([
   ['the flag', [...FLAG, 'app.mjs'], {}],
   ['NODE_OPTIONS', ['app.cjs'], { NODE_OPTIONS: FLAG.join(' ') }],
   ['a first import', ['first.mjs'], {}],
+  ['the flag, while Sinter is being imported too,', ['--no-deprecation', ...FLAG, 'race.mjs'], {}],
   ['a first require', ['first.cjs'], {}],
 ])('%s puts a session on Sinter', (_, args, variables) => {
   expect(plain.run(args, variables)).toMatchObject({ result: Y, places: [ON_SINTER], warnings: [] });

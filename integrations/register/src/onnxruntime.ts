@@ -1,10 +1,5 @@
-import { hookPackage, loadOwn } from './commonjs.js';
+import { substituteFor, takeOver } from '@sinter/onnxruntime/takeover';
+import { hookPackage } from './commonjs.js';
 
-const takeover = () => loadOwn<typeof import('@sinter/onnxruntime/takeover')>('@sinter/onnxruntime/takeover');
-
-export function hookOnnxRuntime(): void {
-  hookPackage('onnxruntime-node', {
-    substitute: (folder) => takeover().substituteFor(folder),
-    loaded: (folder) => takeover().takeOver(folder),
-  });
-}
+export const hookOnnxRuntime = (): void =>
+  hookPackage('onnxruntime-node', { substitute: substituteFor, loaded: takeOver });

@@ -1,12 +1,11 @@
 import Module, { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { manifestOf } from '@sinter/runtime/packages';
-import { hookPackage, loadOwn } from './commonjs.js';
+import { hookPackage } from './commonjs.js';
 import { resolve, TFJS_NODE } from './resolve-hook.js';
+import { hasDevice, standsIn, warnOfTfjsNode } from './tfjs-choice.js';
 
 const STAND_IN = './tfjs-stand-in.js';
-
-const choice = () => loadOwn<typeof import('./tfjs-choice.js')>('./tfjs-choice.js');
 
 /** What Node's types lack: the resolver of `require`, and the hooks of 22.15. */
 const loader = Module as unknown as {
@@ -18,12 +17,16 @@ function hookInstalled(name: string): void {
   let isHooked = false;
   hookPackage(name, {
     substitute(folder, loadOriginal) {
-      if (!choice().standsIn(join(folder, 'package.json'))) return undefined;
-      return loadOwn<typeof import('./saved-models.js')>('./saved-models.js').withSavedModels(loadOriginal);
+      if (!standsIn(join(folder, 'package.json'))) return undefined;
+      // It imports tfjs, which not every project has.
+      const { withSavedModels }: typeof import('./saved-models.js') = createRequire(import.meta.url)(
+        './saved-models.js',
+      );
+      return withSavedModels(loadOriginal);
     },
     // Sinter outranks a tfjs-node that came first, but the program holds that one's utilities, which need its backend.
     loaded() {
-      if (!isHooked && choice().hasDevice()) choice().warnOfTfjsNode('it was loaded before sinter/register.');
+      if (!isHooked && hasDevice()) warnOfTfjsNode('it was loaded before sinter/register.');
     },
   });
   isHooked = true;
@@ -33,7 +36,7 @@ function hookAbsent(): void {
   const { _resolveFilename: stock } = loader;
   loader._resolveFilename = function (request, parent, ...rest) {
     const origin = TFJS_NODE.includes(request) && (parent?.filename ?? join(process.cwd(), 'package.json'));
-    if (origin && !manifestOf(request, origin) && choice().standsIn(origin))
+    if (origin && !manifestOf(request, origin) && standsIn(origin))
       return createRequire(import.meta.url).resolve(STAND_IN);
     return stock.call(this, request, parent, ...rest);
   };

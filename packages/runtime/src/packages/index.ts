@@ -1,4 +1,4 @@
-// An entry of its own, since sinter/register needs it in processes that load nothing else of Sinter.
+// An entry of its own, since Node's loader thread needs it and nothing else of Sinter.
 
 import { existsSync, realpathSync } from 'node:fs';
 import { createRequire } from 'node:module';
