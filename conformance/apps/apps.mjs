@@ -8,6 +8,7 @@ import { KOKORO_FILES, PORTRAIT } from '../dist/assets/pins.js';
 import { ARCHITECTURES } from '../dist/language/models/architectures.js';
 import { decoderFiles } from '../dist/language/models/folder.js';
 import { noiseWeights } from '../dist/language/models/weights.js';
+import { withExactStft } from './exact-stft.mjs';
 import { spectrumOf } from './spectrum.mjs';
 
 async function write(file, contents) {
@@ -30,7 +31,14 @@ async function decoder(folder) {
 }
 
 async function kokoro(folder) {
-  for (const pin of KOKORO_FILES) await write(path.join(folder, 'kokoro', pin.file), await fromHub(pin));
+  for (const pin of KOKORO_FILES) {
+    const bytes = await fromHub(pin);
+    await write(path.join(folder, 'kokoro', pin.file), bytes);
+    await write(
+      path.join(folder, 'exact-stft/kokoro', pin.file),
+      pin.file.endsWith('.onnx') ? withExactStft(bytes, 11) : bytes,
+    );
+  }
 }
 
 const portrait = async (folder) => write(path.join(folder, 'portrait.png'), await fromWheel(PORTRAIT));
@@ -49,6 +57,7 @@ const transformers = (version, ...others) => ({
 /**
  * - `models` is how many lines of `logModels` must name Sinter's device.
  * - `compared` gives what is compared of an output, where that is not the output, and `bound` the error allowed.
+ * - `reference` is a folder of other files for the stock side. The error against the unedited ones is only printed.
  * - `quick` ones are those of `npm test`.
  */
 export const APPS = {
@@ -69,6 +78,7 @@ export const APPS = {
     files: [kokoro],
     models: 1,
     compared: spectrumOf,
+    reference: 'exact-stft',
     bound: 0.1,
   },
   'face-api': {
@@ -88,6 +98,5 @@ export const APPS = {
     program: 'upscaler.cjs',
     files: [portrait],
     models: 2,
-    quick: true,
   },
 };

@@ -4,7 +4,7 @@
 //
 //   node conformance/apps/run.mjs [APP]... [--quick] [--keep FOLDER]
 //
-// --quick  runs only the few that `npm test` has time for
+// --quick  runs only those that `npm test` has time for
 // --keep   works in FOLDER and leaves the projects there, so that the next run installs only Sinter
 
 import { spawnSync } from 'node:child_process';
@@ -50,8 +50,9 @@ function runProgram(folder, args, variables) {
   return { outputs: JSON.parse(stdout.trim().split('\n').at(-1)), stderr };
 }
 
-function check(folder, { program, models, compared = (numbers) => numbers, bound = TOLERANCES.fp32 }) {
+function check(folder, { program, models, reference, compared = (numbers) => numbers, bound = TOLERANCES.fp32 }) {
   const stock = runProgram(folder, ['--require', './stock-tfjs.cjs', program], STOCK);
+  const edited = reference && runProgram(path.join(folder, reference), [path.join(folder, program)], STOCK);
   const ours = runProgram(folder, ['--import', 'sinter/register', '--import', './probe.mjs', program], ON_SINTER);
   const { programsRun } = JSON.parse(fs.readFileSync(path.join(folder, 'stats.json'), 'utf8'));
   const placements = ours.stderr.match(/^sinter: .*/gm) ?? [];
@@ -64,9 +65,13 @@ function check(folder, { program, models, compared = (numbers) => numbers, bound
     const { length } = ours.outputs[name];
     if (length !== expected.length)
       return problems.push(`${name} has ${length} numbers, not ${expected.length}`) && name;
-    const error = relativeError(compared(ours.outputs[name]), compared(expected));
+    const errorAgainst = (numbers) => relativeError(compared(ours.outputs[name]), compared(numbers));
+    const error = errorAgainst(edited ? edited.outputs[name] : expected);
     if (!(error <= bound)) problems.push(`the error of ${name} is beyond ${bound}`);
-    return `${name}[${length}] ${error.toExponential(1)}`;
+    const aside = edited
+      ? ` against ${reference}, and ${errorAgainst(expected).toExponential(1)} against the unedited model`
+      : '';
+    return `${name}[${length}] ${error.toExponential(1)}${aside}`;
   });
   return { problems, lines: [...placements, `programs run: ${programsRun}; errors: ${errors.join(', ')}`] };
 }
