@@ -64,7 +64,9 @@ export async function createDeviceHandler(
   { settings, engines, kept, locations }: Choices,
 ): Promise<Handler> {
   const keepsFloat32 = (name: string): boolean => [...kept.values()].some((matches) => matches(name));
-  const coming = opening.then((runtime) => new Provider({ runtime, settings, engines, keepsFloat32 }));
+  const coming = opening.then(
+    (runtime) => new Provider({ runtime, settings, engines, keepsFloat32, keepsOutputs: locations.keepsAny }),
+  );
   // Its failure is thrown below, or else the caller's own is.
   coming.catch(() => {});
   if (source.length === 0) invalid('create', 'the model is empty');

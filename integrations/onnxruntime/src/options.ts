@@ -89,6 +89,10 @@ export class OutputLocations {
     else if (preferred !== undefined) this.all = stays(preferred);
   }
 
+  get keepsAny(): boolean {
+    return this.all === true || this.pattern !== undefined || [...this.byName.values()].includes(true);
+  }
+
   /** Whether an output stays. A name that the model lacks is never asked for: transformers.js lists every possible cache. */
   stays(name: string): boolean {
     return this.byName.get(name) ?? this.all ?? (this.pattern !== undefined && name.search(this.pattern) >= 0);

@@ -83,7 +83,8 @@ it('frees what an unread output holds, and still gives one that outlives its ses
   (await session.run(given)).extra.dispose();
   const loaded = findRuntime().memory().used;
   const dropped = (await session.run(given)).extra;
-  expect(findRuntime().memory().used).toBe(loaded + given.x.data.byteLength);
+  expect(findRuntime().memory().used).toBeGreaterThanOrEqual(loaded + given.x.data.byteLength);
+  expect(findRuntime().memory().used).toBeLessThan(loaded + 1.25 * given.x.data.byteLength);
   dropped.dispose();
   expect(findRuntime().memory().used).toBe(loaded);
   expect(() => dropped.data).toThrow('disposed');

@@ -90,6 +90,8 @@ it('repeats its draws for a seed of its own or of the library', async () => {
 it('can be interrupted from the event loop, and frees all when a streamer or the model fails', async () => {
   const fast = accelerate(await loadDecoder(sinter()));
   await tokensOf(fast);
+  // The steps that were queued beyond the last token hold their flags until they are done.
+  await findRuntime().finished();
   const { used } = stats().memory;
   const interrupt = new InterruptableStoppingCriteria();
   const put = ([{ length }]) => length === 1 && setImmediate(() => interrupt.interrupt());
@@ -99,6 +101,7 @@ it('can be interrupted from the event loop, and frees all when a streamer or the
   const fail = ([{ length }]) => expect(length, 'stop here').not.toBe(1);
   await expect(tokensOf(fast, { streamer: { put: fail } })).rejects.toThrow('stop here');
   await expect(tokensOf(fast, promptOf([3, 14, 15, 99]))).rejects.toMatchObject({ code: 'INDEX_OUT_OF_RANGE' });
+  await findRuntime().finished();
   expect(stats().memory.used).toBe(used);
 });
 

@@ -39,6 +39,8 @@ export interface Target {
   /** The settings of single convolutions, by the node's name. */
   readonly engines: ReadonlyMap<string, Partial<EnginePolicy>>;
   readonly keepsFloat32: NodeFilter;
+  /** Whether any output may stay on the device. A cache that goes to the host at each run cannot grow in place. */
+  readonly keepsOutputs: boolean;
 }
 
 /** A partition's graph, with its constants on the device. */

@@ -51,7 +51,7 @@ export class Partition {
   /** The graph's constants must stay as they are until this settles. */
   static async load(target: Target, graph: OrtGraph, shared: Constants): Promise<Partition> {
     const { inputs, outputs, values } = graph;
-    const caches = cachesOf(graph);
+    const caches = target.keepsOutputs ? cachesOf(graph) : [];
     const turned = turnedNamesIn(
       graph,
       precisionOn(target.runtime.device, target.settings.precision),

@@ -59,7 +59,7 @@ export interface Served<Traced> extends LoadedProgram<Traced> {
 }
 
 const MAX_EXACT = 32;
-const MAX_GENERAL = 8;
+const MAX_GENERAL = 16;
 const MAX_SAMPLES = 8;
 /** Numbers get an exact program at this run, if they have stayed among the recent ones, as the program will have to. */
 const HOT_AT = 16;
