@@ -6,7 +6,7 @@ import os from 'node:os';
 import path from 'node:path';
 import { run, SetupError } from '../setup/commands.mjs';
 import { announce, makeFolder } from '../setup/steps.mjs';
-import { sysrootOf, WORK } from './cross-builds.mjs';
+import { sysrootOf, toolFor, WORK } from './cross-builds.mjs';
 
 /** @typedef {import('./cross-builds.mjs').Target} Target */
 
@@ -92,12 +92,8 @@ function linux(target) {
   const [sysroot, node] = [sysrootOf(target), fetchNode(target)];
   const driverFolder = path.join(WORK, `driver-${target}`);
   fs.mkdirSync(driverFolder, { recursive: true });
-  const toolchain = path.join(sysroot, '..');
-  const folders = [
-    driverFolder,
-    path.join(sysroot, 'lib64'),
-    ...['lib', 'lib64', '../lib'].map((lib) => path.join(toolchain, lib)),
-  ];
+  const cxx = execFileSync(toolFor(target, 'g++'), ['-print-file-name=libstdc++.so.6'], { encoding: 'utf8' });
+  const folders = [driverFolder, path.join(sysroot, 'lib64'), path.dirname(cxx.trim())];
   const machine = { variables: {}, pathOf: (/** @type {string} */ file) => file, driverFolder };
   if (target === 'linux-x64') {
     return {

@@ -104,7 +104,14 @@ export function searchPlaces(
     ['system', [paths(loaderVariable), ...expandAll(root, toolkits).map(toolkitFolders), system]],
   ];
   const seen = new Set<string>();
-  const isNew = (folder: string): boolean => existsSync(folder) && seen.size < seen.add(realpathSync(folder)).size;
+  const isNew = (folder: string): boolean => {
+    try {
+      return existsSync(folder) && seen.size < seen.add(realpathSync(folder)).size;
+    } catch {
+      // One folder that cannot be resolved, as on a network drive, must not end the search.
+      return false;
+    }
+  };
   return groups
     .flatMap(([source, places]) => places.map((folders) => ({ source, folders: folders.filter(isNew) })))
     .filter(({ folders }) => folders.length > 0);
