@@ -1,5 +1,6 @@
 #include "graphs.h"
 
+#include <filesystem>
 #include <string>
 #include <unordered_set>
 
@@ -117,8 +118,8 @@ class GraphWriter {
     if (value.IsFromOuterScope()) Ort::ThrowOnError(value.GetExternalInitializerInfo(place));
     if (!place) Ort::ThrowOnError(status);
     auto external = Napi::Object::New(env_);
-    external["model"] = std::string(graph_.GetModelPath());
-    external["file"] = std::string(place.GetFilePath());
+    external["model"] = std::filesystem::path(graph_.GetModelPath()).u8string();
+    external["file"] = std::filesystem::path(place.GetFilePath()).u8string();
     external["offset"] = place.GetFileOffset();
     external["bytes"] = static_cast<double>(place.GetByteSize());
     entry["external"] = external;
