@@ -36,6 +36,17 @@ inline Path PathOf(const std::string& text) {
   return path;
 }
 
+// The same file, for code that fails on characters outside the system's code page. Most volumes keep a short ASCII
+// name.
+inline Path AsciiPathOf(const std::string& text) {
+  Path path = PathOf(text);
+  // Each character took one byte, so all are ASCII.
+  if (path.size() == text.size()) return path;
+  Path shortened(GetShortPathNameW(path.c_str(), nullptr, 0), L'\0');
+  shortened.resize(GetShortPathNameW(path.c_str(), shortened.data(), static_cast<DWORD>(shortened.size())));
+  return shortened.empty() ? path : shortened;
+}
+
 // A bare name is looked for among the system's libraries, and never in the current folder.
 inline Library Load(const std::string& path) {
   bool bare = path.find_first_of("\\/") == std::string::npos;
@@ -96,6 +107,7 @@ using Path = std::string;
 constexpr const char* kOnnxRuntime = "libonnxruntime.so.1";
 
 inline Path PathOf(const std::string& text) { return text; }
+inline Path AsciiPathOf(const std::string& text) { return text; }
 
 inline Library Load(const std::string& path) {
   Library library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);

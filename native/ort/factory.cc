@@ -80,7 +80,7 @@ Host& OpenHost(const std::string& addon_path, OrtLoggingLevel log_level) {
   static Host* host = [&] {
     Ort::InitApi(FindApi());
     Ort::Env env(log_level, "onnxruntime-node");  // A counted reference to the process's one OrtEnv.
-    env.RegisterExecutionProviderLibrary("sinter", platform::PathOf(addon_path));
+    env.RegisterExecutionProviderLibrary("sinter", platform::AsciiPathOf(addon_path));
     for (auto device : env.GetEpDevices()) {
       if (std::strcmp(device.EpName(), kProviderName) == 0) return new Host{std::move(env), device};
     }
