@@ -22,7 +22,9 @@ export class GrowingBuffer {
     const spare = Math.max(Math.min(SPARE_ROWS * rowBytes, MAX_SPARE_BYTES), Math.ceil(bytes * GROWTH));
     let buffer: DeviceBuffer;
     try {
-      buffer = device.allocate(bytes + spare);
+      // Small caches come in few sizes, so that one conversation's buffers serve the next.
+      const roomy = bytes + spare;
+      buffer = device.allocate(roomy <= 2 * MAX_SPARE_BYTES ? 2 ** Math.ceil(Math.log2(roomy)) : roomy);
     } catch (error) {
       if (!isOutOfMemory(error)) throw error;
       buffer = device.allocate(bytes);

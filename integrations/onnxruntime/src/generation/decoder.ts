@@ -21,7 +21,12 @@ interface CacheEntry {
   readonly isFixed: boolean;
 }
 
-function cacheOf({ inputNames, outputNames }: Handler): CacheEntry[] {
+const knownCaches = new WeakMap<Handler, CacheEntry[]>();
+
+const cacheOf = (handler: Handler): CacheEntry[] =>
+  knownCaches.get(handler) ?? (knownCaches.set(handler, findCache(handler)).get(handler) as CacheEntry[]);
+
+function findCache({ inputNames, outputNames }: Handler): CacheEntry[] {
   const places = new Map(inputNames.map((name, i) => [name, i]));
   return outputNames.flatMap((name, output) => {
     const [input] = ['past_key_values', 'past'].flatMap((past) => places.get(name.replace(/^present/, past)) ?? []);

@@ -40,9 +40,11 @@ function sliceAxis(x: Value, axis: number, start: Dim, end: Dim, step: number): 
     dim.less(at, 0) ? dim.add(dim.max(at, dim.sub(low, size)), size) : at;
   // The clamps that are left out would only make an empty result, and without them the length is a simpler size.
   const from = step > 0 ? atLeast(0, start) : dim.min(atLeast(0, start), dim.sub(size, 1));
+  // A window that moves within the axis, as over a table of positions, keeps its plain length while it fits.
+  const isWindow = dim.isSymbolic(from) && !dim.isSymbolic(dim.sub(end, from)) && dim.atMost(end, size);
   const span =
     step > 0
-      ? dim.sub(dim.less(end, 0) ? atLeast(0, end) : dim.min(end, size), from)
+      ? dim.sub(dim.less(end, 0) ? atLeast(0, end) : isWindow ? end : dim.min(end, size), from)
       : dim.sub(from, OPEN_ENDS.includes(end) ? -1 : atLeast(-1, end));
   return dim.atMost(span, 0) ? narrow(x, axis, 0, 0) : narrow(x, axis, from, dim.ceilDiv(span, Math.abs(step)), step);
 }

@@ -17,9 +17,21 @@ function plainDecoder(withHostNode = false) {
     ...Object.fromEntries(PAST.map((name) => [name, cache])),
   };
   const matrices = Object.fromEntries(['wq', 'wk', 'wv'].map((name) => [name, noise([16, 16])]));
-  const constants = { ...matrices, embeddings: noise([50, 16]), one: longs([1]), two: longs([1, 2]) };
+  const constants = {
+    ...matrices,
+    embeddings: noise([50, 16]),
+    positions: noise([1200, 16]),
+    zero: longs([0]),
+    one: longs([1]),
+    two: longs([1, 2]),
+  };
   const nodes = [
-    node('Gather', ['embeddings', 'input_ids'], 'rows'),
+    node('Shape', PAST[0], 'start', { start: 2, end: 3 }),
+    node('Shape', 'input_ids', 'length', { start: 1 }),
+    node('Add', ['start', 'length'], 'end'),
+    node('Slice', ['positions', 'start', 'end', 'zero'], 'places'),
+    node('Gather', ['embeddings', 'input_ids'], 'tokens'),
+    node('Add', ['tokens', 'places'], 'rows'),
     node('Unsqueeze', ['rows', 'one'], 'x'),
     ...['q', 'k', 'v'].map((name) => node('MatMul', ['x', `w${name}`], name)),
     ...['k', 'v'].map((name, i) => node('Concat', [PAST[i], name], PRESENT[i], { axis: -2 })),
@@ -161,7 +173,7 @@ test('a cache that is full moves to more room, ever more seldom', async () => {
     await start([3]),
     Array.from({ length: 1100 }, (_, i) => i % 50),
   );
-  // Each of the two caches starts with room for 512 rows, and the pool may round that up.
-  expect([2, 4]).toContain(copies());
+  // Each of the two caches starts with room for 512 rows, rounded up to a power of two of bytes.
+  expect(copies()).toBe(2);
   await expectCache(last);
 });

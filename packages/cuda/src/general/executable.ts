@@ -108,7 +108,7 @@ export class GeneralExecutable implements Executable {
     } finally {
       if (gpu.nvtx) gpu.addon.popRange();
     }
-    if (++this.runs < (this.program.decodes === 'step' ? TUNE_DECODER_FROM : TUNE_FROM) || this.tuned) return;
+    if (++this.runs < (this.program.decodes ? TUNE_DECODER_FROM : TUNE_FROM) || this.tuned) return;
     this.background ??= new Background(this.optimise(), (error) => warnOfNoTuning(this.context, error));
   }
 
