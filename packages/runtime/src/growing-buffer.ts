@@ -34,7 +34,6 @@ export class GrowingBuffer {
     return growing;
   }
 
-  /** Adds a view of `bytes` that starts with the one of `kept` bytes, if that is the longest and there is room. */
   get longest(): number {
     return this.lengths[this.lengths.length - 1];
   }
