@@ -87,4 +87,5 @@ export { type Outline, outlineOf } from './symbolic/outline.js';
 export * from './symbolic/pattern.js';
 export * from './symbolic/rebuild.js';
 export { type Dim, type Dims, type Guard, ShapeEnv, SymInt } from './symbolic/shape-env.js';
+export * from './text-form.js';
 export * from './value.js';

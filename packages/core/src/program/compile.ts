@@ -16,6 +16,7 @@ import { narrowIntegerProducts } from '../passes/narrow-integers.js';
 import { orderScatters } from '../passes/order-scatters.js';
 import { orientWeights } from '../passes/orient-weights.js';
 import { padChannels } from '../passes/pad-channels.js';
+import { padMatmuls } from '../passes/pad-matmuls.js';
 import { choosePrecision, narrowContractions, type Precision } from '../passes/precision.js';
 import { recogniseAttention } from '../passes/recognise-attention.js';
 import { recogniseAttentionGradient } from '../passes/recognise-attention-gradient.js';
@@ -127,10 +128,11 @@ const PASSES: readonly Pass[] = [
   { run: roundResiduals, needs: PRODUCTS },
   { run: (graph, _, { assumptions }) => foldBatchNorm(graph, assumptions), needs: PRODUCTS, fuses: true },
   { run: (graph, _, { assumptions }) => fuseEpilogues(graph, assumptions), needs: PRODUCTS, fuses: true },
-  // A matvec reads several matrices where they lie, so a decoder has no use for a merged copy.
+  // A matvec reads several matrices where they lie, so a decoder has no use for a merged or a padded copy.
   { run: (graph, _, { decodes }) => (decodes ? graph : mergeProducts(graph)), needs: ['matmul'], fuses: true },
   { run: narrowContractions, needs: PRODUCTS },
   { run: padChannels, needs: ['conv', 'convFilter'] },
+  { run: (graph, _, { decodes }) => (decodes ? graph : padMatmuls(graph)), needs: ['matmul'], fuses: true },
   { run: splitReductions, needs: ['reduce'] },
   { run: simplify },
   // The next three add views that `simplify` would move back into the products.

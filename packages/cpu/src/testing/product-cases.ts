@@ -76,6 +76,18 @@ export const PRODUCT_CASES: readonly Case[] = [
   matmulCase('aligned', [32, 64], [64, 16], 'bfloat16'),
   matmulCase('odd sizes', [3, 5, 11], [3, 11, 2], 'float64'),
   caseOf(
+    'matmul: padded, with a bias, a softmax and a second matmul',
+    [
+      input([129, 130], 'float16', POSITIVE),
+      weight([130, 131], 'float16', { from: 0, to: 0.01 }),
+      weight([131], 'float16'),
+    ],
+    (x, w, bias) => {
+      const shares = s.softmax(s.add(s.matmul(x, w), bias), 1);
+      return [shares, s.matmul(shares, x, { transposeA: true })];
+    },
+  ),
+  caseOf(
     'matmul: int8 summed in int32',
     [input([2, 18, 64], 'int8'), input([64, 24], 'int8'), input([2, 24, 64], 'int8')],
     (a, b, c) => {
