@@ -5,8 +5,8 @@
 
 A case is a work's key (see works.py) and a precision, such as infer-resnet50-64-fp16. Inputs and outputs stay on the
 GPU; a time is the wall clock from the call to the end of its GPU work. The way "graph" is a CUDA graph of the eager
-model, and "compiled_graph" one of torch.compile's. An eager training step is averaged over a run that waits for the GPU
-only at its end, as a step of tfjs's fit is.
+model, and "compiled_graph" one of torch.compile's, which for inference freezes the weights. An eager training step is
+averaged over a run that waits for the GPU only at its end, as a step of tfjs's fit is.
 """
 import json
 import os
@@ -25,6 +25,7 @@ def answer(**fields):
 try:
     import language_peers
     import torch
+    import torch._inductor.config
     import torch_models
     import torchvision
     import works
@@ -39,7 +40,8 @@ torch.backends.cuda.matmul.allow_tf32 = True
 torch.backends.cudnn.allow_tf32 = True
 torch._dynamo.config.cache_size_limit = 64
 torch.set_num_threads(2)
-LAYOUTS = {"resnet50": torch.channels_last, "mobilenetv2": torch.channels_last, "unet3d": torch.channels_last_3d}
+LAYOUTS = {"unet3d": torch.channels_last_3d,
+           **dict.fromkeys(["resnet50", "mobilenetv2", "convnext", "efficientnet"], torch.channels_last)}
 
 
 def infer(model, x, precision):
@@ -65,18 +67,17 @@ def decode(model, prompt, precision):
 
 
 def train(model, x, precision):
-    labels = works.labels_for(x)
-    optimizer = torch.optim.Adam(model.parameters(), fused=True, capturable=True)
+    """The loss is compiled with the model."""
+    training = works.Training(model, x, fused=True, capturable=True)
 
     def of(net):
         def step():
-            optimizer.zero_grad()
+            training.optimizer.zero_grad()
             with torch.autocast("cuda", works.DTYPES[precision], enabled=precision != "tf32"):
-                loss = torch.nn.functional.cross_entropy(net(x), labels)
-            loss.backward()
-            optimizer.step()
+                loss = net(x)
+            training.update(loss)
         return step
-    return of, model
+    return of, training
 
 
 def steps(case):
@@ -134,7 +135,8 @@ class Prepared:
         self.bytes_held = torch.cuda.memory_allocated() - before
         if "compiled_graph" in ways:
             self.compiled = torch.compile(self.model, dynamic=False)
-            self.of(self.compiled)()
+            with torch._inductor.config.patch(freezing=not self.trains):
+                self.of(self.compiled)()
 
     def time(self, way, _length):
         torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = False, True

@@ -26,10 +26,9 @@ def fingerprint(tensors):
 
 
 def two_steps(model, x):
-    optimizer, labels = torch.optim.Adam(model.parameters()), works.labels_for(x)
-    loss = F.cross_entropy(model(x), labels)
-    loss.backward()
-    optimizer.step()
+    training = works.Training(model, x)
+    loss = training(x)
+    training.update(loss)
     gradients = [weight.grad for weight in model.parameters()]
     parts = {
         "loss": [loss],
@@ -38,7 +37,7 @@ def two_steps(model, x):
         "vectors' gradients": [gradient for gradient in gradients if gradient.dim() == 1],
     }
     with torch.no_grad():
-        parts["change in the loss"] = [F.cross_entropy(model(x), labels) - loss]
+        parts["change in the loss"] = [training(x) - loss]
     return {name: tensors for name, tensors in parts.items() if tensors}
 
 

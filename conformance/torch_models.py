@@ -87,6 +87,51 @@ def mobilenet_v2(tiny=False):
     return MobileNetV2(10, width_mult=0.25, inverted_residual_setting=[[1, 16, 1, 1], [6, 24, 2, 2], [6, 32, 1, 2]])
 
 
+def efficientnet_b0(tiny=False):
+    from torchvision.models import efficientnet
+    if not tiny:
+        return efficientnet.efficientnet_b0()
+    stages = [efficientnet.MBConvConfig(expansion, 3, stride, 8, 8, count)
+              for expansion, stride, count in ((1, 1, 1), (6, 2, 2), (6, 2, 1))]
+    return efficientnet.EfficientNet(stages, 0, num_classes=10, last_channel=1280)
+
+
+def convnext_tiny(tiny=False):
+    from torchvision.models import convnext
+    if not tiny:
+        return convnext.convnext_tiny()
+    return convnext.ConvNeXt([convnext.CNBlockConfig(8, 16, 1), convnext.CNBlockConfig(16, None, 2)], num_classes=10)
+
+
+class GptBlock(nn.Module):
+    def __init__(self, width, heads, inner):
+        super().__init__()
+        self.heads = heads
+        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.up, self.down = nn.Linear(width, inner), nn.Linear(inner, width)
+        self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
+
+    def forward(self, x):
+        q, k, v = self.qkv(self.norm1(x)).view(*x.shape[:2], 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+        mixed = nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = x + self.out(mixed.transpose(1, 2).reshape(x.shape))
+        return x + self.down(nn.functional.gelu(self.up(self.norm2(x))))
+
+
+class Gpt(nn.Module):
+    """GPT-2 small for training: a row of logits for each token, by the embeddings' own weights."""
+
+    def __init__(self, tiny=False):
+        super().__init__()
+        vocabulary, length, width, heads, inner, layers = (131, 16, 32, 4, 64, 2) if tiny else (50257, 1024, 768, 12, 3072, 12)
+        self.words, self.positions = nn.Embedding(vocabulary, width), nn.Embedding(length, width)
+        self.blocks = nn.Sequential(*(GptBlock(width, heads, inner) for _ in range(layers)), nn.LayerNorm(width))
+
+    def forward(self, tokens):
+        x = self.blocks(self.words(tokens) + self.positions.weight)
+        return nn.functional.linear(x, self.words.weight).flatten(0, 1)
+
+
 class Segmenter(nn.Module):
     """DeepLabV3 on MobileNetV3-Large: two classes' scores for each pixel of an image of any size."""
 

@@ -12,7 +12,6 @@ import torch_models
 from torch.nn import functional as F
 
 DTYPES = {"fp32": torch.float32, "tf32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-CLASSES_TRAINED = 10
 
 
 def noise(shape, seed):
@@ -42,15 +41,20 @@ def role_of(name, state):
     return 5 if beside is not None and beside.dim() == 1 else 6, 0, 0.1
 
 
+# Factors on the norms' scales. Without one, EfficientNet's gates leave nothing of the input in its result.
+GAINS = {"EfficientNet": 1.15}
+
+
 @torch.no_grad()
 def seeded(model):
     """A weight's seed comes from its place among those of its role, so the two sides need not agree on names."""
     counts, state = Counter(), model.state_dict()
+    gain = GAINS.get(type(model).__name__, 1)
     for name, tensor in state.items():
         if tensor.is_floating_point():
             role, middle, spread = role_of(name, state)
             counts[role] += 1
-            tensor.copy_(middle + spread * noise(tensor.shape, 1000 * role + counts[role]))
+            tensor.copy_((gain if role == 4 else 1) * (middle + spread * noise(tensor.shape, 1000 * role + counts[role])))
     return model
 
 
@@ -71,6 +75,9 @@ def images(tiny):
 MODELS = {
     "resnet50": (torch_models.resnet50, images),
     "mobilenetv2": (torch_models.mobilenet_v2, images),
+    "convnext": (torch_models.convnext_tiny, images),
+    "efficientnet": (torch_models.efficientnet_b0, images),
+    "gpt2": (torch_models.Gpt, lambda tiny: (16 if tiny else 1024,)),
     "vit": (torch_models.Vit, images),
     "bert": (torch_models.Bert, lambda tiny: (12 if tiny else 128,)),
     "unet3d": (torch_models.UNet3d, lambda tiny: (1, *[8 if tiny else 128] * 3)),
@@ -84,11 +91,32 @@ def model_of(name, batch):
     tiny, name = name.startswith("tiny_"), name.removeprefix("tiny_")
     build, row = MODELS[name]
     shape = (int(batch), *row(tiny))
-    return build(tiny), integers(shape, 1, 100 if tiny else 30000) if name == "bert" else signals(shape, 1)
+    return build(tiny), integers(shape, 1, 100 if tiny else 30000) if name in ("bert", "gpt2") else signals(shape, 1)
 
 
-def labels_for(x):
-    return integers((len(x),), 31, CLASSES_TRAINED).to(x.device)
+class Training(torch.nn.Module):
+    """A model with its loss and Adam, which for GPT-2 clips and decays too."""
+
+    def __init__(self, model, x, **options):
+        super().__init__()
+        self.model, self.is_gpt = model, isinstance(model, torch_models.Gpt)
+        if self.is_gpt:
+            shape, classes = (x.numel(),), model.words.num_embeddings
+        elif isinstance(model, torch_models.UNet3d):
+            shape, classes = (len(x), *x.shape[2:]), 3
+        else:
+            shape, classes = (len(x),), 10
+        self.labels = integers(shape, 31, classes).to(x.device)
+        self.optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.01 if self.is_gpt else 0, **options)
+
+    def forward(self, x):
+        return F.cross_entropy(self.model(x), self.labels)
+
+    def update(self, loss):
+        loss.backward()
+        if self.is_gpt:
+            torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1)
+        self.optimizer.step()
 
 
 def channels_last(op):

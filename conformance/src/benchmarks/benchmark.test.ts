@@ -25,7 +25,7 @@ test('every benchmark has a reference and a name of its own, and follows its twi
   const names = BENCHMARKS.map(({ name }) => name);
   expect(new Set(names).size).toBe(names.length);
   expect(BENCHMARKS.filter(({ twin }, i) => twin && !names.slice(0, i).includes(twin))).toEqual([]);
-  expect(BENCHMARKS.filter(({ section }) => section === 'headline')).toHaveLength(14);
+  expect(BENCHMARKS.filter(({ section }) => section === 'headline')).toHaveLength(18);
 });
 
 test('each part of a training step is checked', () => {

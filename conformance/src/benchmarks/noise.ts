@@ -44,13 +44,19 @@ function roleOf(name: string, state: Shapes): [number, number, number] {
   return [state[name.replace(/bias$/, 'weight')]?.shape.length === 1 && name.endsWith('bias') ? 5 : 6, 0, 0.1];
 }
 
-/** A weight's seed comes from its place among those of its role, so the two sides need not agree on names. */
-export function* seededWeights(state: Shapes): Generator<[string, Float32Array]> {
+const NORM_SCALE = 4;
+
+/**
+ * A weight's seed comes from its place among those of its role, so the two sides need not agree on names. `gain` is a
+ * factor on the norms' scales.
+ */
+export function* seededWeights(state: Shapes, gain = 1): Generator<[string, Float32Array]> {
   const counts = new Map<number, number>();
   for (const [name, { shape }] of Object.entries(state)) {
     const [role, middle, spread] = roleOf(name, state);
     const count = (counts.get(role) ?? 0) + 1;
     counts.set(role, count);
-    yield [name, noise(sizeOf(shape), 1000 * role + count, middle, spread)];
+    const factor = role === NORM_SCALE ? gain : 1;
+    yield [name, noise(sizeOf(shape), 1000 * role + count, factor * middle, factor * spread)];
   }
 }

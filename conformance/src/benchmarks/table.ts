@@ -58,14 +58,20 @@ const TRAINING = [
   ...worksOf('resnet50', [64], ['tf32', 'bf16']),
   ...worksOf('lstm', [64], ['tf32']),
   ...worksOf('mnist', [128], ['tf32']),
+  ...worksOf('gpt2', [8], ['bf16']),
+  ...worksOf('unet3d', [1], ['bf16']),
 ];
 
 const headline = [
-  ...INFERENCE.map((work) => againstPeer(modelRow('infer', work), 'compiled_graph', 0.97, ['eager'])),
-  ...TRAINING.map((work) => againstPeer(modelRow('train', work), 'compiled_graph', 0.97, ['eager', 'graph'])),
+  ...[...INFERENCE, ...worksOf('convnext', [32], ['fp16']), ...worksOf('efficientnet', [32], ['fp16'])].map((work) =>
+    againstPeer(modelRow('infer', work), 'compiled_graph', 1.05, ['eager']),
+  ),
+  ...TRAINING.map((work) =>
+    againstPeer(modelRow('train', work), 'compiled_graph', work.model === 'gpt2' ? 1.1 : 1.05, ['eager', 'graph']),
+  ),
 ];
 
-const heldOut = [...worksOf('mobilenetv2', [1, 64], ['fp16']), ...worksOf('vit', [1, 64], ['fp16'])].map((work) =>
+const otherModels = [...worksOf('mobilenetv2', [1, 64], ['fp16']), ...worksOf('vit', [1, 64], ['fp16'])].map((work) =>
   againstPeer(modelRow('infer', work), 'compiled_graph', 1),
 );
 
@@ -192,11 +198,13 @@ const tinyOf = (model: ModelWork['model'], precision: Precision): ModelWork => (
 });
 
 const tiny = [
-  ...(['resnet50', 'bert', 'unet3d', 'mobilenetv2', 'vit'] as const).map((model) =>
+  ...(['resnet50', 'bert', 'unet3d', 'mobilenetv2', 'efficientnet', 'convnext', 'vit'] as const).map((model) =>
     modelRow('infer', tinyOf(model, 'fp32')),
   ),
   modelRow('infer', tinyOf('bert', 'fp16')),
-  ...(['resnet50', 'lstm', 'mnist'] as const).map((model) => modelRow('train', tinyOf(model, 'fp32'))),
+  ...(['resnet50', 'lstm', 'mnist', 'gpt2', 'unet3d'] as const).map((model) =>
+    modelRow('train', { ...tinyOf(model, 'fp32'), batch: 4 }),
+  ),
   modelRow('train', tinyOf('resnet50', 'bf16')),
   ...streaming(24, 40).map(([op, shapes]) => opRow(`kernel-tiny-${dashed(op)}`, { op, shapes, precision: 'fp32' })),
   ...directionsOf('tiny-5', [4, 6, 6], [2, 3, 5], ['fp32']),
@@ -209,7 +217,7 @@ const within = (section: Case['section'], rows: readonly BenchmarkRow[]): Benchm
 
 export const BENCHMARKS: readonly Benchmark[] = [
   ...within('headline', headline),
-  ...within('held-out', heldOut),
+  ...within('other-models', otherModels),
   ...within('gains', gains),
   ...within('kernels', [...products, ...bandwidth]),
   ...within('conv3d', convolutions),

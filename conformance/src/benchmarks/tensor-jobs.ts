@@ -3,7 +3,7 @@
 import * as sn from '@sinter/tensor';
 import { currentRuntime, type Job } from './benchmark.js';
 import { type Fingerprints, fingerprintOf } from './fingerprint.js';
-import { DTYPES, inputOf, labelsOf, type ModelWork, networkOf, seed } from './models.js';
+import { DTYPES, gainOf, inputOf, labelsOf, type ModelWork, networkOf, seed } from './models.js';
 
 /** The reference's input, and another. */
 export const SEEDS = [1, 2];
@@ -55,23 +55,24 @@ export function compiledJob(
 
 export function inferenceJob(work: ModelWork): Job {
   const dtype = DTYPES[work.precision];
-  const network = sn.scope(() => seed(networkOf(work, dtype))).eval();
+  const network = sn.scope(() => seed(networkOf(work, dtype), gainOf(work))).eval();
   const inputs = SEEDS.map((each) => [inputOf(work, dtype, each)]);
   return compiledJob((x) => network.forward(x), inputs, { owned: [network] });
 }
 
 const FIRST_BETA = 0.9;
 
-/** A step of Adam on float32 weights, under `autocast` if the precision has 16 bits. */
+/** A step of Adam on float32 weights, under `autocast` if the precision has 16 bits. GPT-2's clips and decays too. */
 export function trainingJob(work: ModelWork): Job {
   const network = sn.scope(() => seed(networkOf(work, 'float32')));
-  const optimizer = new sn.optim.AdamW(network, { weightDecay: 0, betas: [FIRST_BETA, 0.999] });
+  const isGpt2 = work.model === 'gpt2';
+  const optimizer = new sn.optim.AdamW(network, { weightDecay: isGpt2 ? 0.01 : 0, betas: [FIRST_BETA, 0.999] });
   const mixed = work.precision === 'bf16' || work.precision === 'fp16' ? work.precision : 'off';
   const lossOf = (model: typeof network, x: sn.Tensor, labels: sn.Tensor): sn.Tensor =>
     sn.autocast(mixed, () => sn.crossEntropy(model.forward(x), labels));
   function step(x: sn.Tensor, labels: sn.Tensor): sn.Tensor {
     const [loss, gradients] = sn.valueAndGrad(lossOf)(network, x, labels);
-    optimizer.step(gradients);
+    optimizer.step(isGpt2 ? sn.optim.clipByNorm(gradients, 1) : gradients);
     return loss;
   }
   const inputs = SEEDS.map((each) => [inputOf(work, 'float32', each), labelsOf(work, each)]);

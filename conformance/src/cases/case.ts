@@ -92,7 +92,7 @@ export interface Goal {
 
 export const SECTIONS = [
   'headline',
-  'held-out',
+  'other-models',
   'provider',
   'kernels',
   'conv3d',

@@ -31,7 +31,7 @@ summary { cursor: pointer; margin: 0.5rem 0; }
 /** A heading, and the title of its chart. */
 const SECTION_TITLES: Readonly<Record<Section, readonly [string, string?]>> = {
   headline: ['Models against PyTorch'],
-  'held-out': ['Held-out models', 'Speed over torch.compile replayed as a CUDA graph'],
+  'other-models': ['Other models', 'Speed over torch.compile replayed as a CUDA graph'],
   provider: ['With tensors on the GPU', "Speed over the tensor API's"],
   kernels: ['Single kernels', "Speed over a copy's bandwidth, and for matmul over PyTorch's"],
   conv3d: ['3D convolutions of U-Net and V-Net', "Speed over PyTorch's"],

@@ -44,7 +44,8 @@ it('downloads only tokens, each after the next step is queued, and leaves nothin
   expect(reads.mock.calls.map(([{ shape }]) => shape)).toEqual(new Array(8).fill([1, 1]));
   expect(heard.map(([token]) => token)).toEqual(plain.slice(3));
   // A step is two runs. How far ahead they are queued depends on how fast they go.
-  for (const [i, least] of [0, 4, 6, 8, 10, 12, 14, 16, 16].entries()) expect(heard[i][1]).toBeGreaterThanOrEqual(least);
+  for (const [i, least] of [0, 4, 6, 8, 10, 12, 14, 16, 16].entries())
+    expect(heard[i][1]).toBeGreaterThanOrEqual(least);
   expect([heard[1][1], heard[8][1]]).toEqual([4, 16]);
   expect(streamer.end).toHaveBeenCalledOnce();
   expect(runtime.stats()).toMatchObject({ memory: { used: memory.used }, programsCompiled });
