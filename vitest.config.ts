@@ -7,6 +7,8 @@ const folders = {
   cpu: 'packages/cpu',
   cuda: 'packages/cuda',
   runtime: 'packages/runtime',
+  serving: 'packages/serving',
+  distributed: 'packages/distributed',
   tensor: 'packages/tensor',
   tfjs: 'integrations/tfjs',
   onnxruntime: 'integrations/onnxruntime',
@@ -29,7 +31,7 @@ const projects = [
   },
   {
     name: 'isolated',
-    include: [testsIn('{packages,integrations,native,conformance,examples,scripts}')],
+    include: [testsIn('{packages,integrations,cli,native,conformance,examples,scripts}')],
     exclude: [...defaultExclude, COMPILER, OPERATORS],
   },
 ];

@@ -100,7 +100,7 @@ export class Peers implements PeerSource {
   constructor(
     private readonly jobs: number,
     private readonly python = pythonCommand(),
-    private readonly script = join(PACKAGE, 'peers.py'),
+    private readonly script = join(PACKAGE, 'python/peers.py'),
   ) {
     process.once('exit', () => this.close());
   }

@@ -20,7 +20,7 @@ const MOST_PROCESSES = 4;
 
 async function computed(keys: readonly string[]): Promise<References[]> {
   if (keys.length === 0) return [];
-  const { stdout } = await promisify(execFile)(pythonCommand(), [join(PACKAGE, 'references.py'), ...keys]);
+  const { stdout } = await promisify(execFile)(pythonCommand(), [join(PACKAGE, 'python/references.py'), ...keys]);
   return stdout.split('\n').flatMap((line) => (line.startsWith('{') ? [JSON.parse(line)] : []));
 }
 

@@ -1,21 +1,19 @@
 import { invalid, reshape, sameShape } from '@sinter/core';
+import { type Face, findRuntime, isResident } from '@sinter/runtime';
 import {
   type Batcher,
   type BatcherOptions,
   batcherOf,
-  type Face,
-  findRuntime,
-  isResident,
   type PrefetchOptions,
   prefetchOf,
   type Uploaded,
-} from '@sinter/runtime';
+} from '@sinter/serving';
 import type { InferenceSession, Tensor } from 'onnxruntime-node';
 import { gpuBufferOf, gpuTensorOf } from './gpu-tensors.js';
 import type { OnnxRuntime } from './handler.js';
 import { describeTensor } from './host-tensors.js';
 
-export type { Batcher, BatcherOptions, HostTensor, PrefetchOptions, Uploaded } from '@sinter/runtime';
+export type { Batcher, BatcherOptions, HostTensor, PrefetchOptions, Uploaded } from '@sinter/serving';
 
 type Host = Pick<OnnxRuntime, 'Tensor'>;
 

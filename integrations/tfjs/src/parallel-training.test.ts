@@ -1,6 +1,6 @@
 import { fileURLToPath } from 'node:url';
 import { expect, it } from 'vitest';
-import { largestGap, startJob } from '../../../packages/runtime/src/testing/jobs.js';
+import { largestGap, startJob } from '../../../packages/distributed/src/testing/jobs.js';
 
 it('two ranks with wrapped optimisers fit as one process does on the doubled batch', async ({ annotate }) => {
   const script = fileURLToPath(new URL('testing/rank.mjs', import.meta.url));

@@ -1,5 +1,6 @@
 import { invalid, type Value } from '@sinter/core';
-import { type GroupOptions, Ranks, runtimeOf, unnest } from '@sinter/runtime';
+import { type GroupOptions, Ranks } from '@sinter/distributed';
+import { runtimeOf, unnest } from '@sinter/runtime';
 import { engine, type NamedTensorMap, Optimizer, type Tensor, tidy, type Variable } from '@tensorflow/tfjs-core';
 import { configure } from './controls.js';
 import { asOneStep } from './optimizers/steps.js';

@@ -5,12 +5,13 @@ import {
   type PrefetchOptions,
   prefetchOf,
   type Uploaded,
-} from '@sinter/runtime';
+} from '@sinter/serving';
 import type { Tensor } from '@tensorflow/tfjs-core';
 import { activeBackend } from './registration.js';
 import { FACE } from './sharing.js';
 
-export type { Batcher, BatcherOptions, HostTensor, PrefetchOptions, Shared, Uploaded } from '@sinter/runtime';
+export type { Shared } from '@sinter/runtime';
+export type { Batcher, BatcherOptions, HostTensor, PrefetchOptions, Uploaded } from '@sinter/serving';
 export * as distributed from './parallel-training.js';
 export { fromShared, share } from './sharing.js';
 

@@ -2,7 +2,7 @@ import type { Coroutine } from './coroutine.js';
 import type { HostArray } from './dtype.js';
 import type { MemoryBudget, MemoryLimit } from './memory-budget.js';
 import type { FusedKind } from './op.js';
-import type { Precision } from './passes/precision.js';
+import type { Precision } from './policy.js';
 import type { Program } from './program/format.js';
 import type { GeneralProgram } from './program/general.js';
 import type { Binding } from './symbolic/binding.js';

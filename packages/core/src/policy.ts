@@ -1,5 +1,7 @@
-import type { Precision } from './passes/precision.js';
 import { BYTE_SIZE, type ByteSize, type Grammar, oneOf, parseSetting, SWITCH } from './setting-values.js';
+
+export const PRECISIONS = ['tf32', 'fp32', 'fp16', 'bf16'] as const;
+export type Precision = (typeof PRECISIONS)[number];
 
 export const ALGORITHM_MODES = ['fastest', 'heuristic', 'no-workspace'] as const;
 

@@ -1,8 +1,8 @@
 import { type Device, type DeviceBuffer, type DType, SinterError } from '@sinter/core';
 import type { CommunicatorDescription, CommunicatorFailure, CommunicatorHandle, CudaAddon } from '@sinter/native';
 import { addressOf, type CudaDevice } from './device.js';
+import { findNccl, libraryVersionText } from './discovery/libraries.js';
 import type { Gpu } from './gpu.js';
-import { findNccl, libraryVersionText } from './libraries.js';
 
 /** A position in a device's memory. */
 export interface Place {

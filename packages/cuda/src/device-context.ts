@@ -1,6 +1,6 @@
+import type { KernelCache } from './caches/kernel-cache.js';
 import type { Gpu } from './gpu.js';
-import type { KernelCache } from './kernel-cache.js';
-import type { Pool } from './pool.js';
+import type { Pool } from './memory/pool.js';
 import type { Chooser } from './tuning/chooser.js';
 import type { Tuner } from './tuning/tuner.js';
 

@@ -18,18 +18,18 @@ import {
   together,
 } from '@sinter/core';
 import type { ContextHandle, CudaAddon } from '@sinter/native';
-import { type Capabilities, precisionsOf, usableMemory } from './capabilities.js';
+import { cachesIn, type DiskCache } from './caches/disk-cache.js';
+import { KernelCache } from './caches/kernel-cache.js';
 import type { DeviceContext } from './device-context.js';
-import { cachesIn, type DiskCache } from './disk-cache.js';
-import { AsyncDownloads, download } from './downloads.js';
-import { errataFor } from './errata.js';
+import { type Capabilities, precisionsOf, usableMemory } from './discovery/capabilities.js';
+import { errataFor } from './discovery/errata.js';
+import { cudaVersionText, libraryVersionText, type Versions } from './discovery/libraries.js';
+import { LowMemoryExecutable } from './exact/low-memory-executable.js';
 import { GeneralExecutable } from './general/executable.js';
 import { type Gpu, usesCudnn } from './gpu.js';
 import { Health } from './health.js';
-import { KernelCache } from './kernel-cache.js';
-import { cudaVersionText, libraryVersionText, type Versions } from './libraries.js';
-import { LowMemoryExecutable } from './low-memory-executable.js';
-import { type GpuBuffer, Pool } from './pool.js';
+import { AsyncDownloads, download } from './memory/downloads.js';
+import { type GpuBuffer, Pool } from './memory/pool.js';
 import { SelfCheck } from './self-check/self-check.js';
 import { Chooser } from './tuning/chooser.js';
 import { Tuner } from './tuning/tuner.js';

@@ -1,6 +1,6 @@
 import type { CudaAddon, GpuHandle } from '@sinter/native';
-import type { Capabilities } from './capabilities.js';
-import type { Versions } from './libraries.js';
+import type { Capabilities } from './discovery/capabilities.js';
+import type { Versions } from './discovery/libraries.js';
 
 /** One open GPU, and the addon that reaches it. */
 export interface Gpu {

@@ -1,4 +1,4 @@
+export { cachesIn } from './caches/disk-cache.js';
 export * from './collectives.js';
-export { cachesIn } from './disk-cache.js';
-export * from './installation.js';
-export { type CudaOptions, listGpus, openCudaDevice } from './opening.js';
+export * from './discovery/installation.js';
+export { type CudaOptions, listGpus, openCudaDevice } from './discovery/opening.js';

@@ -1,7 +1,7 @@
 import { ALIGNMENT, type Argument, alignUp, bytesOf, type HostArray, type Step, standsAlone } from '@sinter/core';
 import type { Gpu } from './gpu.js';
 import { SIZE_IN_MEMORY } from './kernels/size-table.js';
-import type { GpuBuffer, Pool } from './pool.js';
+import type { GpuBuffer, Pool } from './memory/pool.js';
 
 /**
  * The little data that changes between runs of a program: its scalars, where its inputs and outputs are, and any sizes. It has a

@@ -20,21 +20,21 @@ import {
   type TensorType,
   type Value,
 } from '@sinter/core';
-import { Admission, checkUsable } from './admission.js';
-import { Evaluator } from './evaluator.js';
-import { cellOf, Ledger } from './ledger.js';
-import { measurePeak, type Peak } from './peak.js';
-import { Profile, type TimedRun, type TimedStepReport, timingInto } from './profile.js';
+import { Admission, checkUsable } from './evaluation/admission.js';
+import { Evaluator } from './evaluation/evaluator.js';
+import { cellOf, Ledger } from './evaluation/ledger.js';
+import { Reader } from './evaluation/reader.js';
+import type { StatusLog } from './evaluation/status.js';
+import { measurePeak, type Peak } from './profiling/peak.js';
+import { Profile, type TimedRun, type TimedStepReport, timingInto } from './profiling/profile.js';
 import type { CompiledFunction } from './programs/compiled-function.js';
 import { GraphPrograms, type TracedGraph } from './programs/graph-programs.js';
 import type { OpenFunction } from './programs/open-function.js';
 import { type Observer, PlanContext } from './programs/plan.js';
 import { GraphFamily } from './programs/recorded-graphs.js';
 import { type PausingTraceable, type Recording, type Traceable, Tracer } from './programs/tracer.js';
-import { Reader } from './reader.js';
 import { currentPolicy, type Settings, settings } from './settings.js';
-import type { StatusLog } from './status.js';
-import type { Storage } from './storage.js';
+import type { Storage } from './storage/storage.js';
 
 /** Pending work is sent at the next `pause` beyond `soft`, and at the next op beyond `hard`. */
 export interface Caps {

@@ -1,7 +1,7 @@
 import { behindReshapes, traverse } from '../graph.js';
-import { rowsReducedBy, sameRows } from '../program/rows.js';
 import type { Value } from '../value.js';
 import { type Group, isClosed } from './fuse.js';
+import { rowsReducedBy, sameRows } from './rows.js';
 
 /** Every block of a matvec computes its vector again, and keeps it in shared memory. */
 const MAX_PROLOGUE_COST = 120;

@@ -1,9 +1,9 @@
-import { type Rows, readAcrossRows, rowsReducedBy, sameRows, spansRows } from '../program/rows.js';
 import * as dim from '../symbolic/dim.js';
 import type { Value } from '../value.js';
 import { type Group, isClosed } from './fuse.js';
 import { MAX_KERNEL_COST } from './kernel-cost.js';
 import { absorb } from './merge-groups.js';
+import { type Rows, readAcrossRows, rowsReducedBy, sameRows, spansRows } from './rows.js';
 
 /** One block of threads takes a row, so a few long rows would leave most of a GPU idle for long. */
 const LONG_ROW = 1 << 14;

@@ -1,7 +1,7 @@
 // Spreads independent work over lanes, which a device may run side by side: a filter's gradient beside the next
 // layer's, or one recurrent layer a few steps behind another.
 
-import type { Work } from '../program/work.js';
+import type { Work } from './work.js';
 
 export const LANES = 3;
 

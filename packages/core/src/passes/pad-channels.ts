@@ -1,7 +1,7 @@
+import { alignUp } from '../alignment.js';
 import { isHalf } from '../dtype.js';
 import { type Graph, rewrite } from '../graph.js';
 import { narrow, padAxis } from '../ops/layout.js';
-import { alignUp } from '../program/format.js';
 import { Value } from '../value.js';
 
 /** Tensor Cores load 16 bytes of channels at a time. cuDNN also has kernels for exactly 4, which suit an image best. */

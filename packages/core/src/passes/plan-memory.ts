@@ -1,4 +1,4 @@
-import { alignUp } from '../program/format.js';
+import { alignUp } from '../alignment.js';
 
 /** A block that is needed from step `first` to step `last`, both included. */
 export interface Lifetime {

@@ -1,14 +1,12 @@
 import type { DType } from '../dtype.js';
 import { type Graph, rewrite } from '../graph.js';
 import { isProduct, type MathMode, type ProductOp } from '../op.js';
+import type { Precision } from '../policy.js';
 import { cast } from '../primitives/elementwise.js';
 import { reshape } from '../primitives/views.js';
 import * as dim from '../symbolic/dim.js';
 import type { Dim } from '../symbolic/shape-env.js';
 import { Value } from '../value.js';
-
-export const PRECISIONS = ['tf32', 'fp32', 'fp16', 'bf16'] as const;
-export type Precision = (typeof PRECISIONS)[number];
 
 export type HalfType = 'float16' | 'bfloat16';
 

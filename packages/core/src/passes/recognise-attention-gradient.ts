@@ -1,11 +1,11 @@
 import { countUses, type Graph, rewrite } from '../graph.js';
 import { type FusedKind, nameOf, type OpOf } from '../op.js';
+import type { Precision } from '../policy.js';
 import { isPointwise } from '../primitives/attention.js';
 import { reshape } from '../primitives/views.js';
 import { sameShape } from '../shape.js';
 import { Value } from '../value.js';
 import { keyRangeOf, rowsAs } from './key-ranges.js';
-import type { Precision } from './precision.js';
 import {
   asScores,
   innerSizeOf,

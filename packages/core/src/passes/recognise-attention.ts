@@ -1,6 +1,7 @@
 import { isHalf } from '../dtype.js';
 import { behindReshapes, countUses, type Graph, rewrite } from '../graph.js';
 import type { FusedKind, OpOf } from '../op.js';
+import type { Precision } from '../policy.js';
 import { pointwisePath } from '../primitives/attention.js';
 import { areOfFewQueries } from '../primitives/few-queries.js';
 import { reshape } from '../primitives/views.js';
@@ -8,7 +9,6 @@ import { sameShape, withRank } from '../shape.js';
 import * as dim from '../symbolic/dim.js';
 import { Value } from '../value.js';
 import { type KeyRange, keyRangeOf, rowsAs } from './key-ranges.js';
-import type { Precision } from './precision.js';
 import { halfTypeOf } from './precision.js';
 import {
   asScores,

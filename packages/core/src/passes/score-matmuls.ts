@@ -2,12 +2,12 @@
 
 import { isHalf } from '../dtype.js';
 import type { FusedKind, OpOf, Reducer } from '../op.js';
+import type { Precision } from '../policy.js';
 import type { ElementwiseName } from '../primitives/elementwise.js';
 import { broadcastTo, transpose } from '../primitives/views.js';
 import { sameShape } from '../shape.js';
 import type { Dim } from '../symbolic/shape-env.js';
 import { Value } from '../value.js';
-import type { Precision } from './precision.js';
 
 export type AttentionPrecision = OpOf<'attend'>['precision'];
 

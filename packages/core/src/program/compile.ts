@@ -1,4 +1,5 @@
 import type { Coroutine } from '../coroutine.js';
+import { withDims } from '../generalisation/rebuild.js';
 import { behindReshapes, extract, type FlatGraph, flatten, type Graph, traverse } from '../graph.js';
 import type { FusedKind, Op } from '../op.js';
 import { Assumptions, type Refusals } from '../passes/assumptions.js';
@@ -17,7 +18,7 @@ import { orderScatters } from '../passes/order-scatters.js';
 import { orientWeights } from '../passes/orient-weights.js';
 import { padChannels } from '../passes/pad-channels.js';
 import { padMatmuls } from '../passes/pad-matmuls.js';
-import { choosePrecision, narrowContractions, type Precision } from '../passes/precision.js';
+import { choosePrecision, narrowContractions } from '../passes/precision.js';
 import { recogniseAttention } from '../passes/recognise-attention.js';
 import { recogniseAttentionGradient } from '../passes/recognise-attention-gradient.js';
 import { roundResiduals } from '../passes/round-residuals.js';
@@ -25,11 +26,11 @@ import { type Append, separateAppends, withTailsApart } from '../passes/separate
 import { separateChecks } from '../passes/separate-checks.js';
 import { simplify } from '../passes/simplify.js';
 import { splitReductions } from '../passes/split-reductions.js';
+import type { Precision } from '../policy.js';
 import { type Policy, policyOf } from '../policy.js';
 import { inlineCalls } from '../primitives/calls.js';
 import { reduce } from '../primitives/reductions.js';
 import * as dim from '../symbolic/dim.js';
-import { withDims } from '../symbolic/rebuild.js';
 import type { ShapeEnv } from '../symbolic/shape-env.js';
 import { byteLengthOf, parameter, type Value } from '../value.js';
 import type { Program, Update } from './format.js';

@@ -1,3 +1,4 @@
+import { alignUp } from '../alignment.js';
 import type { FlatGraph } from '../graph.js';
 import type { Policy } from '../policy.js';
 
@@ -46,10 +47,6 @@ export const outerBuffers = (sizes: readonly number[], inputCount: number): Prog
     capacity: bytes,
     place: id < inputCount ? { kind: 'input', index: id } : { kind: 'output', index: id - inputCount },
   }));
-
-export const ALIGNMENT = 256;
-
-export const alignUp = (bytes: number, alignment = ALIGNMENT): number => Math.ceil(bytes / alignment) * alignment;
 
 /** The next of 1, 2, 3, 4, 6, 8, 12, 16, 24 …: the length that a plan for `length` is made for. */
 export function bucketOf(length: number): number {

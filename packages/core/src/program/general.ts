@@ -1,6 +1,6 @@
+import { boundGraph } from '../generalisation/rebuild.js';
 import { ArenaPlanner } from '../passes/plan-memory.js';
 import type { Binding } from '../symbolic/binding.js';
-import { boundGraph } from '../symbolic/rebuild.js';
 import type { Dims, ShapeEnv } from '../symbolic/shape-env.js';
 import type { Block } from './arena.js';
 import { outerBuffers, type Program, type ProgramBuffer } from './format.js';

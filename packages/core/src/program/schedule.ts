@@ -6,6 +6,7 @@ import { joinRows } from '../passes/join-rows.js';
 import { mergeGroups } from '../passes/merge-groups.js';
 import { type Job, LANES, lengthOf, overlap, type Slot, soonestFirst } from '../passes/overlap.js';
 import type { Append } from '../passes/separate-appends.js';
+import { workIn } from '../passes/work.js';
 import { DEFAULT_POLICY, type Policy } from '../policy.js';
 import { hasFewQueries } from '../primitives/few-queries.js';
 import * as dim from '../symbolic/dim.js';
@@ -16,7 +17,6 @@ import type { Program, Update } from './format.js';
 import { outerBuffers, type Step } from './format.js';
 import type { GeneralProgram } from './general.js';
 import { canOverwrite, readersIn, type Task, taskOf, writersIn } from './tasks.js';
-import { workIn } from './work.js';
 
 /** A program, and for each of its inputs the parameter of the graph that it is. Unused parameters are left out. */
 export interface Stage<Kind = Program> {
@@ -39,7 +39,6 @@ export interface Aliases {
 /** The rows that one token adds to a cache are about this few. */
 const MAX_SHORT_TAIL = 1 << 14;
 
-/** Nothing waits for what is appended to a cache, so those steps go last, where one launch can take many of them. */
 const isShortTail = ({ op, numel }: Value): boolean =>
   op.kind === 'broadcast' && dim.provesAtMost(numel, MAX_SHORT_TAIL);
 

@@ -1,9 +1,9 @@
 import { bytesPer } from '../dtype.js';
 import { behindReshapes, extract, type FlatGraph, flatten } from '../graph.js';
 import { type Group, isSealed, standsAlone } from '../passes/fuse.js';
+import { rowsOf } from '../passes/rows.js';
 import { hasFewQueries } from '../primitives/few-queries.js';
 import { parameter, Value } from '../value.js';
-import { rowsOf } from './rows.js';
 
 /** A step whose values have no places yet. */
 export interface Task {

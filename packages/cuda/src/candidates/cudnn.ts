@@ -19,7 +19,7 @@ import {
   withRank,
 } from '@sinter/core';
 import type { Choice, ChoiceNote, CudnnGraphDescription, CudnnOperation, CudnnTensor } from '@sinter/native';
-import { errataFor } from '../errata.js';
+import { errataFor } from '../discovery/errata.js';
 import type { Gpu } from '../gpu.js';
 import { epilogueKernel } from '../kernels/index.js';
 import { warnOnce } from '../warnings.js';

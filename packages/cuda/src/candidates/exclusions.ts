@@ -1,7 +1,7 @@
 // Keeps from the chooser what is known to be wrong, and what has failed, so that the next candidate takes its place.
 
 import { type Coroutine, messageOf, SinterError } from '@sinter/core';
-import { errataFor } from '../errata.js';
+import { errataFor } from '../discovery/errata.js';
 import type { Gpu } from '../gpu.js';
 import { warnOnce } from '../warnings.js';
 import type { Family, Offer } from './candidate.js';

@@ -20,11 +20,11 @@ import {
   type StepReport,
   together,
 } from '@sinter/core';
-import { type Batch, lastBatchesOf } from '../batches.js';
 import type { DeviceContext } from '../device-context.js';
+import { type Batch, lastBatchesOf } from '../exact/batches.js';
 import { withSizesInMemory } from '../kernels/size-table.js';
 import type { Kernel } from '../kernels/writer.js';
-import type { GpuBuffer } from '../pool.js';
+import type { GpuBuffer } from '../memory/pool.js';
 import { RunBlock } from '../run-block.js';
 import { errorAt, forStep, warnOfNoTuning } from '../step-errors.js';
 import type { Chosen } from '../tuning/chooser.js';

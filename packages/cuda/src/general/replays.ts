@@ -15,11 +15,11 @@ import {
   type SymInt,
 } from '@sinter/core';
 import type { DeviceContext } from '../device-context.js';
+import { Replay } from '../exact/replay.js';
+import { Replayer } from '../exact/replayer.js';
+import type { Schedule } from '../exact/schedule.js';
 import type { Launch } from '../launches.js';
-import { Replay } from '../replay.js';
-import { Replayer } from '../replayer.js';
 import type { RunBlock } from '../run-block.js';
-import type { Schedule } from '../schedule.js';
 import type { GeneralLaunch } from './launch-list.js';
 
 const MAX_GRAPHS = 8;

@@ -21,7 +21,7 @@ import {
 } from '@sinter/core';
 import { compute } from '@sinter/cpu';
 import type { DeviceContext } from '../device-context.js';
-import { CudaExecutable } from '../executable.js';
+import { CudaExecutable } from '../exact/executable.js';
 import { queuedWork } from '../jobs.js';
 import type { Case } from './cases.js';
 

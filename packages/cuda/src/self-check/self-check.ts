@@ -10,11 +10,11 @@ import {
   SinterError,
   together,
 } from '@sinter/core';
+import type { DiskCache } from '../caches/disk-cache.js';
 import type { DeviceContext } from '../device-context.js';
-import type { DiskCache } from '../disk-cache.js';
+import { driverRelease } from '../discovery/libraries.js';
 import { hasTiledKernel, usesCudnn } from '../gpu.js';
 import { PRELUDE } from '../kernels/index.js';
-import { driverRelease } from '../libraries.js';
 import { warnOnce } from '../warnings.js';
 import { CASES, type Part } from './cases.js';
 import { faultIn } from './comparison.js';

@@ -6,8 +6,8 @@ import { setTimeout } from 'node:timers/promises';
 import { isMainThread, parentPort, Worker, workerData } from 'node:worker_threads';
 import { Background, complete, together } from '@sinter/core';
 import { cudaAddon } from '@sinter/native';
+import { openNvrtc } from '../../dist/discovery/libraries.js';
 import { resultOf } from '../../dist/jobs.js';
-import { openNvrtc } from '../../dist/libraries.js';
 
 const [nvrtc, scenario] = workerData ?? process.argv.slice(2);
 

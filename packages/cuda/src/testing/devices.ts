@@ -3,8 +3,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { complete, EMULATIONS } from '@sinter/core';
 import { afterAll } from 'vitest';
-import { capabilitiesOf } from '../capabilities.js';
 import { CudaDevice } from '../device.js';
+import { capabilitiesOf } from '../discovery/capabilities.js';
 import { openCudaDevice } from '../index.js';
 import { hostAddon } from './host-addon.js';
 

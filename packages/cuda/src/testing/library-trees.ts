@@ -2,7 +2,7 @@ import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import { searchPlaces } from '../library-search.js';
+import { searchPlaces } from '../discovery/library-search.js';
 
 export const SITE = 'lib/python3.12/site-packages';
 

@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { complete, together } from '@sinter/core';
 import { cudaAddon } from '@sinter/native';
+import { compileOptions } from '../caches/kernel-cache.js';
+import { openNvrtc } from '../discovery/libraries.js';
 import { resultOf } from '../jobs.js';
-import { compileOptions } from '../kernel-cache.js';
-import { openNvrtc } from '../libraries.js';
 import { TOOLS } from './host-compiler.js';
 
 export const NVRTC = join(TOOLS, 'nvrtc/lib/libnvrtc.so.13');

@@ -13,12 +13,12 @@ import {
   type Step,
   together,
 } from '@sinter/core';
+import type { DiskCache } from '../caches/disk-cache.js';
+import type { KernelCache } from '../caches/kernel-cache.js';
 import type { Candidate, Family, Offer } from '../candidates/candidate.js';
 import { withExclusions } from '../candidates/exclusions.js';
 import { familiesFor, generatedCandidate, hasRivals } from '../candidates/families.js';
-import type { DiskCache } from '../disk-cache.js';
 import { type Gpu, usesCudnn } from '../gpu.js';
-import type { KernelCache } from '../kernel-cache.js';
 import { workOf } from '../kernels/index.js';
 import { forStep } from '../step-errors.js';
 import { allowedBy, type EngineRule, noEngineError, ruleFor } from './engine-rule.js';

@@ -3,7 +3,7 @@ import type { Timing } from '@sinter/native';
 import type { Candidate } from '../candidates/candidate.js';
 import type { Resources } from '../device-context.js';
 import { queuedWork } from '../jobs.js';
-import type { Loan } from '../pool.js';
+import type { Loan } from '../memory/pool.js';
 import type { Probe } from './probe.js';
 import { PRECISE_RUNS, preciseTime, repeatsFor, Stopwatch } from './stopwatch.js';
 

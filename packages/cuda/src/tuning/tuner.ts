@@ -3,7 +3,7 @@ import type { Candidate, Family } from '../candidates/candidate.js';
 import type { Resources } from '../device-context.js';
 import { queuedWork } from '../jobs.js';
 import type { Launch } from '../launches.js';
-import type { Loan } from '../pool.js';
+import type { Loan } from '../memory/pool.js';
 import { Probe } from './probe.js';
 import { PRECISE_RUNS, preciseTime, repeatsFor, Stopwatch } from './stopwatch.js';
 import { LoanEnded, type Timed, TrialRun } from './trial-run.js';

@@ -1,6 +1,6 @@
 import type { Append, Binding, Device, DeviceBuffer } from '@sinter/core';
-import { GrowingBuffer } from '../growing-buffer.js';
-import type { Storage } from '../storage.js';
+import { GrowingBuffer } from '../storage/growing-buffer.js';
+import type { Storage } from '../storage/storage.js';
 
 /** Finds room for the caches that one run appends to. */
 export class Appends {

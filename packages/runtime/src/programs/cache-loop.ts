@@ -3,9 +3,9 @@
 
 import type { Append, Argument, Binding, DeviceBuffer, Dim, Executable, FlatGraph, HostArray } from '@sinter/core';
 import { advanceBackground } from '@sinter/core';
-import type { GrowingBuffer } from '../growing-buffer.js';
-import { isInDoubt, RunStatus, type StatusLink } from '../status.js';
-import { Storage } from '../storage.js';
+import { isInDoubt, RunStatus, type StatusLink } from '../evaluation/status.js';
+import type { GrowingBuffer } from '../storage/growing-buffer.js';
+import { Storage } from '../storage/storage.js';
 import type { PlanContext } from './plan.js';
 
 /** What a loop needs of a general program, each of whose `appends` adds one row in place. */

@@ -1,6 +1,6 @@
 import * as s from '@sinter/core';
 import { describe, expect, test } from 'vitest';
-import { cellOf } from '../ledger.js';
+import { cellOf } from '../evaluation/ledger.js';
 import { freshScope, sharedScope, watchedScope, withCode } from '../testing/scope.js';
 
 const PAIR = { shape: [2], dtype: 'float32' };

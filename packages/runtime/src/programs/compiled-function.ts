@@ -8,8 +8,8 @@ import {
   type TensorType,
   type Value,
 } from '@sinter/core';
-import { cellOf } from '../ledger.js';
-import type { Storage } from '../storage.js';
+import { cellOf } from '../evaluation/ledger.js';
+import type { Storage } from '../storage/storage.js';
 import type { GraphFamily, RecordedGraph } from './recorded-graphs.js';
 
 /** What a compiled function needs of its runtime. */

@@ -1,6 +1,6 @@
 import { flattenInOrder, Lru, type Role, sameData, sameShape, type Value } from '@sinter/core';
 import { currentPolicy } from '../settings.js';
-import type { Storage } from '../storage.js';
+import type { Storage } from '../storage/storage.js';
 import type { PlanContext } from './plan.js';
 import { GraphFamily, RecordedGraph } from './recorded-graphs.js';
 

@@ -19,7 +19,7 @@ import {
   together,
   type Update,
 } from '@sinter/core';
-import { Storage } from '../storage.js';
+import { Storage } from '../storage/storage.js';
 import { Plan, type PlanContext, type RunOptions } from './plan.js';
 import { WeightAssumptions } from './weight-assumptions.js';
 

@@ -29,9 +29,9 @@ import {
   together,
   type Update,
 } from '@sinter/core';
-import type { GrowingBuffer } from '../growing-buffer.js';
-import { isInDoubt, RunStatus, StatusLog } from '../status.js';
-import { Storage } from '../storage.js';
+import { isInDoubt, RunStatus, StatusLog } from '../evaluation/status.js';
+import type { GrowingBuffer } from '../storage/growing-buffer.js';
+import { Storage } from '../storage/storage.js';
 import { Appends } from './appends.js';
 import { CacheLoop } from './cache-loop.js';
 import { policyOn } from './device-policy.js';

@@ -12,7 +12,7 @@ import {
   schedule,
   together,
 } from '@sinter/core';
-import type { Storage } from '../storage.js';
+import type { Storage } from '../storage/storage.js';
 
 /** How many sets of weights one transform keeps results for, as when equal layers or models take turns. */
 const MAX_SETS = 256;

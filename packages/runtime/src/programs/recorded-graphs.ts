@@ -15,7 +15,7 @@ import {
   type Policy,
   type Update,
 } from '@sinter/core';
-import type { Storage } from '../storage.js';
+import type { Storage } from '../storage/storage.js';
 import { type Call, GraphPrograms, type TracedGraph } from './graph-programs.js';
 import type { Plan, PlanContext, RunOptions } from './plan.js';
 

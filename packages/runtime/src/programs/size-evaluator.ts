@@ -24,7 +24,7 @@ import {
   Value,
 } from '@sinter/core';
 import { compute } from '@sinter/cpu';
-import { cellOf } from '../ledger.js';
+import { cellOf } from '../evaluation/ledger.js';
 
 export type Element = Scalar | SymInt;
 

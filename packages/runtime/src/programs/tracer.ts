@@ -17,9 +17,9 @@ import {
   type Value,
   within,
 } from '@sinter/core';
-import type { Admission } from '../admission.js';
-import type { Evaluator } from '../evaluator.js';
-import { Cell, cellOf, type Ledger, type Trace } from '../ledger.js';
+import type { Admission } from '../evaluation/admission.js';
+import type { Evaluator } from '../evaluation/evaluator.js';
+import { Cell, cellOf, type Ledger, type Trace } from '../evaluation/ledger.js';
 import { CompiledFunction, type Linkage } from './compiled-function.js';
 import { GraphPrograms, type TracedGraph } from './graph-programs.js';
 import { OpenFunction } from './open-function.js';

@@ -14,7 +14,7 @@ import {
   type Refusals,
   schedule,
 } from '@sinter/core';
-import type { Storage } from '../storage.js';
+import type { Storage } from '../storage/storage.js';
 import { withOutputs } from './prepared-weights.js';
 
 const MAX_VERDICTS = 1 << 14;

@@ -2,7 +2,7 @@
 
 import { fileURLToPath } from 'node:url';
 import { describe, expect, it } from 'vitest';
-import { largestGap, startJob } from '../../../runtime/src/testing/jobs.js';
+import { largestGap, startJob } from '../../../distributed/src/testing/jobs.js';
 import * as sn from '../index.js';
 import { list } from '../testing/values.js';
 

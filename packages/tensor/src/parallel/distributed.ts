@@ -1,5 +1,6 @@
 import { invalid, kindOf, type Value } from '@sinter/core';
-import { configure, type GroupOptions, type Nest, Ranks, type Reduction, unnest } from '@sinter/runtime';
+import { type GroupOptions, Ranks, type Reduction } from '@sinter/distributed';
+import { configure, type Nest, unnest } from '@sinter/runtime';
 import { compile } from '../compile.js';
 import { dispose, innerScope } from '../scope.js';
 import { isTaping } from '../tapes.js';

@@ -1,13 +1,5 @@
-export {
-  type Batcher,
-  type BatcherOptions,
-  type DeviceName,
-  devices,
-  type HostTensor,
-  type ListedDevice,
-  type PrefetchOptions,
-  type Uploaded,
-} from '@sinter/runtime';
+export { type DeviceName, devices, type ListedDevice } from '@sinter/runtime';
+export type { Batcher, BatcherOptions, HostTensor, PrefetchOptions, Uploaded } from '@sinter/serving';
 export { onDevice, to } from './devices.js';
 export * as distributed from './distributed.js';
 export { batcher, prefetch } from './throughput.js';

@@ -5,7 +5,7 @@ import {
   type PrefetchOptions,
   prefetchOf,
   type Uploaded,
-} from '@sinter/runtime';
+} from '@sinter/serving';
 import { currentRuntime } from '../device.js';
 import type { Tensor } from '../tensor.js';
 import { FACE } from './face.js';

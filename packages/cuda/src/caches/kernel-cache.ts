@@ -1,0 +1,81 @@
+import { type Coroutine, complete, dim, Lru, SharedWork, SinterError, together } from '@sinter/core';
+import type { TaskHandle } from '@sinter/native';
+import type { Candidate } from '../candidates/candidate.js';
+import { targetOf } from '../discovery/capabilities.js';
+import type { Gpu } from '../gpu.js';
+import { resultOf } from '../jobs.js';
+import { EARLY_START, type Kernel, PRELUDE } from '../kernels/index.js';
+import type { Launch } from '../launches.js';
+import type { DiskCache } from './disk-cache.js';
+
+/** `target` is such as `sm_90` for machine code, or `compute_90` for PTX. */
+export const compileOptions = (target: string): string[] => [
+  `--gpu-architecture=${target}`,
+  '--std=c++17',
+  '--disable-warnings',
+];
+
+/** Generated kernels, from memory, from disk or from NVRTC. */
+export class KernelCache {
+  private readonly loaded = new Lru<string, TaskHandle>(4096);
+  private readonly loading = new SharedWork<string, TaskHandle>();
+  private readonly options: readonly string[];
+  private readonly startsEarly: boolean;
+
+  constructor(
+    private readonly gpu: Gpu,
+    private readonly disk: DiskCache,
+  ) {
+    this.options = compileOptions(targetOf(gpu.info, gpu.addon.compilerArchitectures()));
+    // CUDA graphs allow it from release 12.3 of the driver.
+    this.startsEarly = gpu.info.architecture >= 90 && gpu.versions.driver >= 12030;
+  }
+
+  /** Loads the kernels, compiling side by side those that are new. */
+  *prepare(kernels: readonly Kernel[]): Coroutine<void> {
+    const missing = kernels.filter(({ source }) => !this.loaded.get(source));
+    const distinct = new Map(missing.map((kernel) => [kernel.source, kernel]));
+    yield* together(Array.from(distinct.values(), (kernel) => this.obtain(kernel)));
+  }
+
+  /** A launch of the kernel, whose slots are its operands. Symbolic sizes are at their examples. It blocks if the kernel has not been prepared. */
+  launchOf(kernel: Kernel): Launch {
+    const { source, operands, blocks, threads, sizes } = kernel;
+    const task = this.loaded.get(source) ?? complete(this.obtain(kernel));
+    const early = this.startsEarly && source.includes(EARLY_START);
+    return {
+      task,
+      slots: operands,
+      sizes: sizes.map(dim.hint),
+      grid: { blocks: dim.hint(blocks), threads, early },
+    };
+  }
+
+  launchesOf({ call, callAt = 0, kernels }: Candidate): Launch[] {
+    const launches = kernels.map((kernel) => this.launchOf(kernel));
+    return call ? launches.toSpliced(callAt, 0, call) : launches;
+  }
+
+  private *obtain(kernel: Kernel): Coroutine<TaskHandle> {
+    return this.loaded.get(kernel.source) ?? (yield* this.loading.obtain(kernel.source, () => this.load(kernel)));
+  }
+
+  private *load({ source, operands, sizes, sharedBytes, errorIn }: Kernel): Coroutine<TaskHandle> {
+    const { addon, handle, info, versions } = this.gpu;
+    // A GPU that acts as an older one would not refuse it.
+    if (sharedBytes > info.sharedMemoryPerBlock) {
+      throw new SinterError('DEVICE', `a generated kernel needs more shared memory than ${info.name} has`);
+    }
+    const key = [versions.nvrtc, ...this.options, PRELUDE, source].join('\n');
+    let binary: Uint8Array | undefined = yield* this.disk.read(key);
+    if (!binary) {
+      const compiled = yield* resultOf(addon, addon.compile(PRELUDE + source, this.options));
+      if (typeof compiled === 'string')
+        throw errorIn?.(compiled) ?? new SinterError('DEVICE', `a generated kernel does not compile: ${compiled}`);
+      binary = compiled;
+      yield* this.disk.write(key, binary);
+    }
+    const task = yield* resultOf(addon, addon.loadKernel(handle, binary, operands.length + sizes.length, sharedBytes));
+    return this.loaded.set(source, task);
+  }
+}
