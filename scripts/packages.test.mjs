@@ -11,7 +11,7 @@ import { pack } from './setup/pack.mjs';
 
 const TFJS = ['@tensorflow/tfjs', '@tensorflow/tfjs-backend-cpu', '@tensorflow/tfjs-core'];
 const HOSTS = { tensor: [], tfjs: TFJS, onnxruntime: ['onnxruntime-node'] };
-const FACES = Object.keys(HOSTS);
+const FRONTENDS = Object.keys(HOSTS);
 const VALUES = [11, 14, 20, 23];
 const ON_SINTER = { tensor: process.env.SINTER_DEVICE.split(':')[0], tfjs: 'sinter', onnxruntime: 'sinter' };
 const MODEL = model({
@@ -125,9 +125,12 @@ describe.runIf(hasNpm)('the tarballs', () => {
       all = new Project().npm('install', '--ignore-scripts', ...own, ...folders);
     });
 
-    test.each(FACES)('%s runs with its own host alone', (face) => {
-      const project = new Project().take(`@sinter/${face}`, all).link(HOSTS[face]);
-      expect(project.use([face, 'require', '@sinter'])).toMatchObject({ values: VALUES, device: ON_SINTER[face] });
+    test.each(FRONTENDS)('%s runs with its own host alone', (frontend) => {
+      const project = new Project().take(`@sinter/${frontend}`, all).link(HOSTS[frontend]);
+      expect(project.use([frontend, 'require', '@sinter'])).toMatchObject({
+        values: VALUES,
+        device: ON_SINTER[frontend],
+      });
     });
 
     test('the command runs with no host, and says which package a model needs', () => {
@@ -146,16 +149,19 @@ describe.runIf(hasNpm)('the tarballs', () => {
       project.link([...Object.values(HOSTS).flat(), '@types/node']);
     });
 
-    test.each(FACES)('imports %s', (face) => {
-      expect(project.use([face, 'import', 'sinter'])).toMatchObject({ values: VALUES, device: ON_SINTER[face] });
+    test.each(FRONTENDS)('imports %s', (frontend) => {
+      expect(project.use([frontend, 'import', 'sinter'])).toMatchObject({
+        values: VALUES,
+        device: ON_SINTER[frontend],
+      });
     });
 
     test.each([
       ['tensor', 'darwin-arm64'],
       ['tfjs', 'win32-arm64'],
       ['onnxruntime', 'linux-ppc64'],
-    ])('takes %s to the CPU on %s, with one warning', (face, platform) => {
-      const result = project.use([face, 'require', 'sinter', platform], { SINTER_DEVICE: 'auto' });
+    ])('takes %s to the CPU on %s, with one warning', (frontend, platform) => {
+      const result = project.use([frontend, 'require', 'sinter', platform], { SINTER_DEVICE: 'auto' });
       expect(result).toMatchObject({ values: VALUES, device: 'cpu' });
       expect(result.stderr.match(/\[SINTER_.*/g)).toEqual([expect.stringContaining(platform.replace('-', ' on '))]);
     });

@@ -1,9 +1,9 @@
-// One seeded ResNet behind each face, from host to host. Each face is imported only when it is asked for.
+// One seeded ResNet behind each frontend, from host to host. Each frontend is imported only when it is asked for.
 
 import { seededImages } from '../dist/models/images.js';
 import { seededModel } from '../dist/models/seeded.js';
 
-export const FACES = ['tensor', 'tfjs', 'onnxruntime'];
+export const FRONTENDS = ['tensor', 'tfjs', 'onnxruntime'];
 
 export const ON_REFERENCE = process.env.SINTER_DEVICE === 'cpu';
 
@@ -60,8 +60,8 @@ const OPENERS = {
 };
 
 /** Gives a function from a batch size to a job, which classifies the same images at every call. It has a `release`. */
-export async function openClassifier(face, model = smallModel(), options = {}) {
-  const { jobFor, release } = await OPENERS[face](model, options);
+export async function openClassifier(frontend, model = smallModel(), options = {}) {
+  const { jobFor, release } = await OPENERS[frontend](model, options);
   return Object.assign((batch) => jobFor(seededImages(batch, model.architecture.side, batch)), { release });
 }
 

@@ -12,7 +12,7 @@ import { promisify } from 'node:util';
 import { neg } from '@sinter/core';
 import { findRuntime } from '@sinter/runtime';
 import * as sn from '@sinter/tensor';
-import { checkAgreement, FACES, openClassifier } from './classifiers.mjs';
+import { checkAgreement, FRONTENDS, openClassifier } from './classifiers.mjs';
 
 const CHILDREN = {
   async classify() {
@@ -95,7 +95,7 @@ async function checkDeterminism(folder) {
 
 async function checkFatalError() {
   const jobs = [];
-  for (const face of FACES) jobs.push((await openClassifier(face))(2));
+  for (const frontend of FRONTENDS) jobs.push((await openClassifier(frontend))(2));
   for (const job of jobs) await job();
   const earlier = sn.tensor(new Float32Array(4096));
   const runtime = findRuntime();
@@ -106,7 +106,7 @@ async function checkFatalError() {
   for (const job of [...jobs, ...jobs]) await rejects(job, lost);
   for (const call of [() => sn.neg(earlier).dataSync(), sn.synchronize, sn.trim]) throws(call, lost);
   earlier.dispose();
-  console.log('ok   after a fatal error every face throws the same message, and tensors can still be disposed');
+  console.log('ok   after a fatal error every frontend throws the same message, and tensors can still be disposed');
 }
 
 if (process.argv[2]) console.log(JSON.stringify(await CHILDREN[process.argv[2]]()));

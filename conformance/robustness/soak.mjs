@@ -1,11 +1,11 @@
-// Runs batches of mixed sizes on all three faces at once, and watches the memory and the event loop once they are warm.
+// Runs batches of mixed sizes on all three frontends at once, and watches the memory and the event loop once they are warm.
 //
 //   node --expose-gc conformance/robustness/soak.mjs [--seconds 180] [--batches 1,2,3,5,8,13,21,32]
 
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setImmediate, setTimeout } from 'node:timers/promises';
 import { device, memory, stats } from '@sinter/tensor';
-import { checkAgreement, FACES, ON_REFERENCE, openClassifier } from './classifiers.mjs';
+import { checkAgreement, FRONTENDS, ON_REFERENCE, openClassifier } from './classifiers.mjs';
 import { judge, MIB, optionsFrom } from './options.mjs';
 
 const options = optionsFrom({ seconds: 180, batches: '1,2,3,5,8,13,21,32' });
@@ -14,13 +14,14 @@ const batches = options.batches.split(',').map(Number);
 const WARM_RUNS = 80;
 const PERIODS = 6;
 
-const faces = [];
-for (const face of FACES) faces.push({ face, jobs: batches.map(await openClassifier(face)), runs: 0 });
+const frontends = [];
+for (const frontend of FRONTENDS)
+  frontends.push({ frontend, jobs: batches.map(await openClassifier(frontend)), runs: 0 });
 const expected = [];
-for (const job of faces[0].jobs) expected.push(await job());
+for (const job of frontends[0].jobs) expected.push(await job());
 
 async function run(entry, index) {
-  checkAgreement(`${entry.face} on ${batches[index]} images`, await entry.jobs[index](), expected[index]);
+  checkAgreement(`${entry.frontend} on ${batches[index]} images`, await entry.jobs[index](), expected[index]);
   entry.runs++;
   // A server's requests arrive in tasks of their own.
   await setImmediate();
@@ -31,7 +32,7 @@ async function mixFor(seconds) {
   const client = async (entry) => {
     while (performance.now() < end) await run(entry, Math.floor(Math.random() * batches.length));
   };
-  await Promise.all(faces.map(client));
+  await Promise.all(frontends.map(client));
 }
 
 async function measure() {
@@ -41,7 +42,8 @@ async function measure() {
 }
 
 const start = performance.now();
-for (const entry of faces) for (let i = 0; i < WARM_RUNS * batches.length; i++) await run(entry, i % batches.length);
+for (const entry of frontends)
+  for (let i = 0; i < WARM_RUNS * batches.length; i++) await run(entry, i % batches.length);
 await mixFor(Math.min(10, options.seconds / PERIODS));
 console.log(`${device().description}: warm after ${((performance.now() - start) / 1000).toFixed(1)} s`);
 
@@ -58,7 +60,7 @@ const KINDS = { used: 'tensors', reserved: 'reserved on the device', heapUsed: '
 for (const [key, name] of Object.entries(KINDS)) {
   console.log(`${name}, MiB: ${samples.map((sample) => (sample[key] / MIB).toFixed(1)).join(' ')}`);
 }
-console.log(`runs: ${faces.map(({ face, runs }) => `${runs} on ${face}`).join(', ')}`);
+console.log(`runs: ${frontends.map(({ frontend, runs }) => `${runs} on ${frontend}`).join(', ')}`);
 const growth = (key) => samples.at(-1)[key] - samples[0][key];
 judge('programs compiled once warm', growth('programs'), 0);
 judge('growth of tensors', growth('used') / MIB, 0, ' MiB');

@@ -1,4 +1,4 @@
-// Keeps worker threads computing on all three faces, and terminates and respawns each in mid-run.
+// Keeps worker threads computing on all three frontends, and terminates and respawns each in mid-run.
 //
 //   node --expose-gc conformance/robustness/workers.mjs [--workers 8] [--respawns 50] [--exit STATUS]
 //
@@ -9,17 +9,17 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
 import { isMainThread, parentPort, Worker, workerData } from 'node:worker_threads';
 import { memory, trim } from '@sinter/tensor';
-import { checkAgreement, FACES, openClassifier } from './classifiers.mjs';
+import { checkAgreement, FRONTENDS, openClassifier } from './classifiers.mjs';
 import { judge, MIB, optionsFrom } from './options.mjs';
 
 const BATCH = 4;
 const PATIENCE_MS = 60_000;
 
-const openJob = async (face) => (await openClassifier(face))(BATCH);
+const openJob = async (frontend) => (await openClassifier(frontend))(BATCH);
 
 /** Resolves after one right result, with more runs under way that never stop coming. */
-async function keepBusy(face, job, expected) {
-  const run = async () => checkAgreement(face, await job(), expected);
+async function keepBusy(frontend, job, expected) {
+  const run = async () => checkAgreement(frontend, await job(), expected);
   const repeat = () => run().then(() => setImmediate(repeat));
   await run();
   for (let i = 0; i < 3; i++) repeat();
@@ -34,9 +34,9 @@ function withinPatience(what, promise) {
   return promise.finally(() => clearTimeout(timer));
 }
 
-async function busyWorker(face, expected) {
-  const worker = new Worker(import.meta.filename, { workerData: { face, expected } });
-  await withinPatience(`starting a worker on ${face}`, once(worker, 'message'));
+async function busyWorker(frontend, expected) {
+  const worker = new Worker(import.meta.filename, { workerData: { frontend, expected } });
+  await withinPatience(`starting a worker on ${frontend}`, once(worker, 'message'));
   return worker;
 }
 
@@ -63,9 +63,9 @@ async function main({ workers, respawns, exit }) {
   const expected = await job();
   const inEachSlot = (work) => Promise.all(Array.from({ length: workers }, (_, slot) => work(slot)));
   if (exit >= 0) {
-    const jobs = await Promise.all(FACES.map(openJob));
-    await inEachSlot((slot) => busyWorker(FACES[slot % FACES.length], expected));
-    await Promise.all(FACES.map((face, i) => keepBusy(face, jobs[i], expected)));
+    const jobs = await Promise.all(FRONTENDS.map(openJob));
+    await inEachSlot((slot) => busyWorker(FRONTENDS[slot % FRONTENDS.length], expected));
+    await Promise.all(FRONTENDS.map((frontend, i) => keepBusy(frontend, jobs[i], expected)));
     await setTimeout(50 * Math.random());
     process.exit(exit);
   }
@@ -73,15 +73,15 @@ async function main({ workers, respawns, exit }) {
   const churn = (times) =>
     inEachSlot(async (slot) => {
       for (let life = 0; life < times; life++) {
-        const face = FACES[(slot + life) % FACES.length];
-        const worker = await busyWorker(face, expected);
+        const frontend = FRONTENDS[(slot + life) % FRONTENDS.length];
+        const worker = await busyWorker(frontend, expected);
         // Long enough, now and then, to be caught while capturing or tuning.
         await setTimeout(400 * Math.random() ** 2);
-        await withinPatience(`terminating a worker on ${face}`, worker.terminate());
+        await withinPatience(`terminating a worker on ${frontend}`, worker.terminate());
       }
     });
   // The first lives load the libraries' kernels and grow the allocator's arenas, which stay.
-  const early = Math.min(respawns - 1, FACES.length);
+  const early = Math.min(respawns - 1, FRONTENDS.length);
   await churn(early);
   const before = await measure();
   await churn(respawns - early);
@@ -98,6 +98,6 @@ async function main({ workers, respawns, exit }) {
 
 if (isMainThread) await main(optionsFrom({ workers: 8, respawns: 50, exit: -1 }));
 else {
-  await keepBusy(workerData.face, await openJob(workerData.face), workerData.expected);
+  await keepBusy(workerData.frontend, await openJob(workerData.frontend), workerData.expected);
   parentPort.postMessage('busy');
 }

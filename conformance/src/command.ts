@@ -32,7 +32,7 @@ export interface ChosenDevice {
   readonly noGpu?: string;
 }
 
-/** With no GPU, sends all three faces through the reference device instead of their hosts' own paths. */
+/** With no GPU, sends all three frontends through the reference device instead of their hosts' own paths. */
 export function chooseDevice(): ChosenDevice {
   const runtime = findRuntime() ?? referenceRuntime();
   if (runtime.device.kind === 'cuda') return { runtime };

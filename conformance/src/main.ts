@@ -132,7 +132,7 @@ runCommand(async () => {
     hostTimes: values['no-hosts'] ? 'none' : values.test ? 'quick' : 'all',
     profile: values.profile,
     quick: values.quick,
-    rivals: wantsPeers && !values['no-hosts'] && !earlier,
+    timesPeers: wantsPeers && !values['no-hosts'] && !earlier,
     inProcess: values.test,
     cpuProfiles: values['cpu-prof'] ? profiles : undefined,
     traffic: {

@@ -1,7 +1,7 @@
 import { messageOf, type Precision } from '@sinter/core';
 import { configure, currentPolicy, type Runtime } from '@sinter/runtime';
 import { WAYS } from './baselines/peers.js';
-import type { Case, Goal, Measurement, Rival } from './cases/case.js';
+import type { Case, Goal, Measurement, PeerTime } from './cases/case.js';
 import { Unavailable } from './command.js';
 import type { Figure } from './figure.js';
 import { TOLERANCES } from './parity.js';
@@ -20,7 +20,7 @@ export interface Outcome extends Partial<Omit<Measurement, 'problems' | 'toleran
   readonly fallbacks?: number;
   /** The host's time over Sinter's. */
   readonly speedUp?: number;
-  /** The case of peers.py that PyTorch's rivals ran. */
+  /** The case of peers.py that PyTorch's peers ran. */
   readonly peerCase?: string;
   /** What the goal, or else the case, is chiefly compared with. */
   readonly against?: Comparison;
@@ -109,7 +109,7 @@ const DRIFT = { gpu: 0.03, processor: 0.25 };
 
 const scatterOf = ({ median, quartiles: [low, high] }: Timing): number => (high - low) / median / 2;
 
-function comparisonOf({ host, rate, rivals = [] }: Outcome, time: Timing, row: Head, twin?: Outcome) {
+function comparisonOf({ host, rate, peers = [] }: Outcome, time: Timing, row: Head, twin?: Outcome) {
   function timed(name: string, other: Timing | number | undefined, drift?: number): Comparison {
     if (other === undefined) return { name };
     const [milliseconds, scatter] = typeof other === 'number' ? [other, 0] : [other.median, scatterOf(other)];
@@ -126,9 +126,9 @@ function comparisonOf({ host, rate, rivals = [] }: Outcome, time: Timing, row: H
       return timed("the card's peak", rate?.peak && (time.median * rate.reached) / rate.peak, DRIFT.gpu);
     case 'peer': {
       const name = row.peer ? WAYS[row.peer.way] : 'PyTorch';
-      const rival = rivals.find((other) => other.name === name);
+      const peer = peers.find((other) => other.name === name);
       const drift = row.peer?.way === 'eager' ? DRIFT.processor : DRIFT.gpu;
-      return { ...timed(name, rival?.time, drift), missing: rival?.missing };
+      return { ...timed(name, peer?.time, drift), missing: peer?.missing };
     }
     default:
       return undefined;
@@ -140,12 +140,12 @@ function withNoGoalMet<Part extends { readonly figures: readonly Figure[] }>(par
 }
 
 /** Adds PyTorch's times and the verdict on the goal. A wrong result meets no goal. */
-export function compared(measured: Outcome, row: Head, peers: readonly Rival[], twin?: Outcome): Outcome {
-  const { time, status, rivals = [], traffic, language } = measured;
+export function compared(measured: Outcome, row: Head, pytorch: readonly PeerTime[], twin?: Outcome): Outcome {
+  const { time, status, peers = [], traffic, language } = measured;
   if (!time) return measured;
   if (traffic) return status === 'passed' ? measured : { ...measured, traffic: withNoGoalMet(traffic) };
   if (language) return status === 'passed' ? measured : { ...measured, language: withNoGoalMet(language) };
-  const outcome = { ...measured, rivals: [...rivals, ...peers], peerCase: row.peer?.case };
+  const outcome = { ...measured, peers: [...peers, ...pytorch], peerCase: row.peer?.case };
   const against = comparisonOf(outcome, time, row, twin);
   const { goal } = row;
   if (!goal || against?.milliseconds === undefined) return { ...outcome, against, goal };

@@ -71,7 +71,7 @@ test('an inference case fails if one row of its last batch differs', async () =>
   const workload = new Workloads().seeded(SMALL_BASIC, 3);
   const row = inferenceCase({
     subject: 's',
-    face: 'tensor',
+    frontend: 'tensor',
     precision: 'fp32',
     span: 'on the device',
     small: true,

@@ -1,6 +1,6 @@
 import { type PeerSource, WAYS } from './baselines/peers.js';
 import { isBenchmark } from './benchmarks/benchmark.js';
-import type { Case, Context, Rival } from './cases/case.js';
+import type { Case, Context, PeerTime } from './cases/case.js';
 import type { ChosenDevice } from './command.js';
 import { Crew } from './crew/crew.js';
 import { compared, type Outcome, runCase, skipped, thrown } from './outcome.js';
@@ -26,13 +26,13 @@ export interface SuiteResult {
   readonly peer?: string;
 }
 
-async function timePeers({ peer }: Case, peers: PeerSource): Promise<Rival[]> {
+async function timePeers({ peer }: Case, peers: PeerSource): Promise<PeerTime[]> {
   if (!peer) return [];
-  const rivals: Rival[] = [];
+  const times: PeerTime[] = [];
   for (const way of [...(peer.also ?? []), peer.way]) {
-    rivals.push({ name: WAYS[way], ...(await peers.time(peer.case, way)) });
+    times.push({ name: WAYS[way], ...(await peers.time(peer.case, way)) });
   }
-  return rivals;
+  return times;
 }
 
 /** The card's peak is measured once, here, whichever process ran the case. */
@@ -86,9 +86,9 @@ export async function runSuite(cases: readonly Case[], options: SuiteOptions): P
         outcomes.get(row.name) ??
         (await crew?.measure(row.name)) ??
         (await runCase(row, { ...context, peers }, device.runtime));
-      const rivals =
+      const times =
         peers && greeting?.description && measured.time && !measured.language ? await timePeers(row, peers) : [];
-      const outcome = compared(withPeak(measured, device), row, rivals, outcomes.get(row.twin ?? ''));
+      const outcome = compared(withPeak(measured, device), row, times, outcomes.get(row.twin ?? ''));
       outcomes.set(row.name, outcome);
       options.onOutcome(outcome);
     }

@@ -11,7 +11,7 @@ import { cast, reshape, take } from '@sinter/core';
 import Jasmine from 'jasmine';
 import { SKIPS } from './skips.mjs';
 
-const MOST_SKIPS = 10;
+const MAX_SKIPS = 10;
 
 /** @param {string} message */
 function refuse(message) {
@@ -22,7 +22,7 @@ function refuse(message) {
 const { values } = parseArgs({ options: { shard: { type: 'string', default: '1/1' }, grep: { type: 'string' } } });
 const [shard, shards] = /^\d+\/\d+$/.test(values.shard) ? values.shard.split('/').map(Number) : [0, 0];
 if (shard < 1 || shard > shards) refuse(`--shard must be i/n with i from 1 to n, not '${values.shard}'`);
-if (Object.keys(SKIPS).length > MOST_SKIPS) refuse(`skips.mjs may list ${MOST_SKIPS} specs at most`);
+if (Object.keys(SKIPS).length > MAX_SKIPS) refuse(`skips.mjs may list ${MAX_SKIPS} specs at most`);
 const pattern = new RegExp(values.grep ?? '');
 
 // The stock gradients load first, so that the specs test those that Sinter puts in their place.

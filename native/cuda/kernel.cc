@@ -50,11 +50,12 @@ class Kernel : public Task {
     size_t bytes = arguments_ * sizeof(uint64_t);
     void* buffer[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, const_cast<uint64_t*>(arguments.words),
                       CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
-    CUlaunchAttribute early{};
-    early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-    early.value.programmaticStreamSerializationAllowed = 1;
-    CUlaunchConfig config{arguments.blocks, 1, 1, arguments.threads, 1, 1, sharedBytes_, stream.handle(), &early,
-                          arguments.early};
+    CUlaunchAttribute programmatic{};
+    programmatic.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    programmatic.value.programmaticStreamSerializationAllowed = 1;
+    CUlaunchConfig config{
+        arguments.blocks,      1, 1, arguments.threads, 1, 1, sharedBytes_, stream.handle(), &programmatic,
+        arguments.programmatic};
     Check(Driver().cuLaunchKernelEx(&config, function_, nullptr, buffer), "launching a kernel");
   }
 

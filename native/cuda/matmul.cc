@@ -23,7 +23,7 @@ cudaDataType TypeOf(const std::string& dtype) {
 
 template <typename Setter, typename Handle, typename Attribute, typename Value>
 void Set(Setter setter, const Owned<Handle*>& handle, Attribute attribute, Value value) {
-  Check(setter(handle.get(), attribute, &value, sizeof value), "describing a matrix product");
+  Check(setter(handle.get(), attribute, &value, sizeof value), "describing a matmul");
 }
 
 int64_t BytesOf(cudaDataType type) {
@@ -82,8 +82,8 @@ struct Operation {
     const auto& lt = CublasLt();
     auto compute = matmul.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
     if (sumType() != CUDA_R_32F) compute = sumType() == CUDA_R_64F ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32I;
-    operation = Make("describing a matrix product", lt.cublasLtMatmulDescDestroy, lt.cublasLtMatmulDescCreate, compute,
-                     sumType());
+    operation =
+        Make("describing a matmul", lt.cublasLtMatmulDescDestroy, lt.cublasLtMatmulDescCreate, compute, sumType());
     uint32_t epilogue = matmul.bias ? (matmul.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS)
                                     : (matmul.relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT);
     Describe(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue);
@@ -159,7 +159,7 @@ class MatmulTask : public Task {
   size_t workspace() const override { return workspace_; }
 
   void Launch(const Arguments& arguments, Stream& stream) const override {
-    const char* action = "cuBLASLt's matrix product";
+    const char* action = "cuBLASLt's matmul";
     std::lock_guard lock(mutex_);
     if (operation_.matmul.bias) operation_.Describe(CUBLASLT_MATMUL_DESC_BIAS_POINTER, arguments.Pointer(2));
     if (arguments.count <= addresses()) return Check(Multiply(planned_, workspace_, arguments, stream), action);

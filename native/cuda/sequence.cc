@@ -11,11 +11,11 @@ namespace {
 
 using Nodes = std::vector<CUgraphNode>;
 
-void Queue(const Sequence& sequence, size_t index, Stream& stream, bool early) {
+void Queue(const Sequence& sequence, size_t index, Stream& stream, bool programmatic) {
   static const std::string& unnamed = *new std::string;
   const Launch& launch = sequence.launches[index];
   Range range(index < sequence.labels.size() ? sequence.labels[index] : unnamed);
-  launch.task->Launch({sequence.words.data() + launch.start, launch.count, launch.blocks, launch.threads, early},
+  launch.task->Launch({sequence.words.data() + launch.start, launch.count, launch.blocks, launch.threads, programmatic},
                       stream);
 }
 
@@ -45,7 +45,7 @@ void Record(const Sequence& sequence, Stream& stream) {
                                                        CU_STREAM_SET_CAPTURE_DEPENDENCIES),
             "ordering a graph");
     }
-    Queue(sequence, i, stream, dependencies.early && Frontier(stream.handle()).size() == 1);
+    Queue(sequence, i, stream, dependencies.programmatic && Frontier(stream.handle()).size() == 1);
     ends.push_back(Frontier(stream.handle()));
   }
 }

@@ -16,7 +16,7 @@ struct Launch {
 // What a launch waits for in a graph. Without `after`, that is the launch before it.
 struct Dependencies {
   std::optional<std::vector<size_t>> after;
-  bool early = false;
+  bool programmatic = false;
 };
 
 struct Sequence {

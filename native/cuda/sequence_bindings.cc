@@ -56,7 +56,7 @@ std::vector<Dependencies> ReadDependencies(Napi::Value packed, size_t launches) 
   Words words(packed);
   std::vector<Dependencies> all(launches);
   for (size_t i = 0; i < launches; ++i) {
-    all[i].early = words.NextBelow(2);
+    all[i].programmatic = words.NextBelow(2);
     int64_t count = words.Next();
     if (count >= 0) all[i].after.emplace();
     while (count-- > 0) all[i].after->push_back(words.NextBelow(i));

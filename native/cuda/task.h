@@ -15,7 +15,7 @@ struct Arguments {
   unsigned blocks = 0;
   unsigned threads = 0;
   // Whether a kernel may start before the work ahead of it has ended.
-  bool early = false;
+  bool programmatic = false;
 
   uint64_t At(size_t index) const {
     if (index >= count) throw std::invalid_argument("a launch has too few arguments");

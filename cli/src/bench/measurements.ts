@@ -69,10 +69,10 @@ export async function measureOneShape({ model, inputs, precision, runs }: Job): 
 
 const sumOf = (times: readonly number[]): number => times.reduce((sum, time) => sum + time, 0);
 
-/** The time of each request after the first. Without a count it stops early once its budget is spent. */
+/** The time of each request after the first. Without a count it stops early once its budget is used up. */
 async function serve(run: Run, inputs: readonly Input[], count: number, budget: number): Promise<number[]> {
   const times: number[] = [];
-  for (let spent = 0; times.length < count && spent < budget; spent += times[times.length - 1]) {
+  for (let elapsed = 0; times.length < count && elapsed < budget; elapsed += times[times.length - 1]) {
     const request = makeRequest(inputs, times.length + 1);
     times.push(await timed(() => run(request)));
   }

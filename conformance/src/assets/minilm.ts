@@ -3,7 +3,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { loadTransformers } from '../faces/transformers.js';
+import { loadTransformers } from '../frontends/transformers.js';
 import { writeAtomically } from '../paths.js';
 import { fromHub } from './download.js';
 

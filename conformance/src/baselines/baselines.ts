@@ -1,10 +1,10 @@
-import type { FaceName, Workload } from '../faces/face.js';
+import type { FrontendName, Workload } from '../frontends/frontend.js';
 import { rowsOf } from '../models/images.js';
 import type { Model } from '../models/model.js';
 import { onnxModel } from '../models/onnx.js';
 import { scaledBy } from '../timing.js';
 import { type CpuProviderTiming, type Reference, referenceOf, timeCpuProvider } from './cpu-provider.js';
-import { type Attempt, attempt, GPU_PROVIDERS, TENSORFLOW, WASM } from './rivals.js';
+import { type Attempt, attempt, GPU_PROVIDERS, TENSORFLOW, WASM } from './other-backends.js';
 import { runTfjsCpu, type TfjsCpuResult } from './tfjs-cpu.js';
 
 function obtain<Key, Item>(items: Map<Key, Item>, key: Key, make: () => Item): Item {
@@ -14,13 +14,13 @@ function obtain<Key, Item>(items: Map<Key, Item>, key: Key, make: () => Item): I
 }
 
 /** wasm runs on one core and is slow, so it gets one image, and its time is scaled to the batch. */
-async function tfjsRivals({ model, batches: [images] }: Workload): Promise<Attempt[]> {
+async function tfjsPeers({ model, batches: [images] }: Workload): Promise<Attempt[]> {
   const wasm = await attempt(WASM, 'predict', model, rowsOf(images, [0]));
   const scaled = 'time' in wasm ? { ...wasm, time: scaledBy(wasm.time, images.shape[0]) } : wasm;
   return [scaled, await attempt(TENSORFLOW, 'predict', model, images)];
 }
 
-async function providerRivals({ model, batches: [{ data, shape }] }: Workload): Promise<Attempt[]> {
+async function providerPeers({ model, batches: [{ data, shape }] }: Workload): Promise<Attempt[]> {
   const attempts: Attempt[] = [];
   for (const provider of GPU_PROVIDERS)
     attempts.push(await attempt(provider, 'session', onnxModel(model), data, [...shape]));
@@ -32,7 +32,7 @@ export class Baselines {
   private readonly references = new Map<Workload, Promise<Reference>>();
   private readonly timings = new Map<Workload, Promise<CpuProviderTiming>>();
   private readonly tfjs = new Map<Model, Map<string, Promise<TfjsCpuResult>>>();
-  private readonly attempts = new Map<Workload, Map<FaceName, Promise<Attempt[]>>>();
+  private readonly attempts = new Map<Workload, Map<FrontendName, Promise<Attempt[]>>>();
 
   reference(workload: Workload): Promise<Reference> {
     return obtain(this.references, workload, () => referenceOf(workload));
@@ -42,10 +42,10 @@ export class Baselines {
     return obtain(this.timings, workload, () => timeCpuProvider(workload));
   }
 
-  /** The other back ends of a face's host, on the workload's first batch. */
-  rivals(face: 'tfjs' | 'onnxruntime', workload: Workload): Promise<Attempt[]> {
-    const byFace = obtain(this.attempts, workload, () => new Map<FaceName, Promise<Attempt[]>>());
-    return obtain(byFace, face, () => (face === 'tfjs' ? tfjsRivals : providerRivals)(workload));
+  /** The other back ends of a frontend's host, on the workload's first batch. */
+  peers(frontend: 'tfjs' | 'onnxruntime', workload: Workload): Promise<Attempt[]> {
+    const byFrontend = obtain(this.attempts, workload, () => new Map<FrontendName, Promise<Attempt[]>>());
+    return obtain(byFrontend, frontend, () => (frontend === 'tfjs' ? tfjsPeers : providerPeers)(workload));
   }
 
   /** For the workload's first image, which workloads of several batch sizes may share. */

@@ -1,15 +1,15 @@
-// ONNX Runtime's CPU provider: the reference of every face, and the default path of two.
+// ONNX Runtime's CPU provider: the reference of every frontend, and the default path of two.
 
 import * as ort from 'onnxruntime-node';
-import type { Workload } from '../faces/face.js';
-import { sessionRunner } from '../faces/onnx-session.js';
+import type { Workload } from '../frontends/frontend.js';
+import { sessionRunner } from '../frontends/onnx-session.js';
 import { rowsOf } from '../models/images.js';
 import type { HostTensor, Model } from '../models/model.js';
 import { onnxModel } from '../models/onnx.js';
 import { longestStall, repeat, type Timing } from '../timing.js';
 
 /** Of each batch. */
-const MOST_ROWS = 8;
+const MAX_ROWS = 8;
 
 export interface Reference {
   /** The rows of each batch that were computed. The first and the last are among them. */
@@ -36,7 +36,7 @@ async function withRunner<Result>(
 
 export function referenceOf({ model, batches }: Workload): Promise<Reference> {
   const size = batches[0].shape[0];
-  const count = Math.min(size, MOST_ROWS);
+  const count = Math.min(size, MAX_ROWS);
   const rows = Array.from({ length: count }, (_, i) => (i === 0 ? 0 : Math.round((i * (size - 1)) / (count - 1))));
   const samples = batches.map((batch) => rowsOf(batch, rows));
   return withRunner(model, samples, async (runner) => {

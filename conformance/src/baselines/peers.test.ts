@@ -7,10 +7,10 @@ import { Peers } from './peers.js';
 import { savedPeers } from './saved-peers.js';
 
 // Its time is the number of ways that the case was prepared for, plus the times that it has given so far.
-const STAND_IN = `
+const FAKE = `
 const prepared = new Map();
 let given = 0;
-console.log('{"description":"a stand-in"}');
+console.log('{"description":"a fake"}');
 require('node:readline').createInterface(process.stdin).on('line', (line) => {
   const { case: name, prepare, way } = JSON.parse(line);
   if (way === 'graph') process.exit(1);
@@ -21,7 +21,7 @@ require('node:readline').createInterface(process.stdin).on('line', (line) => {
 
 test('a case is timed once, by the process that prepared it, and a failure or a crash is reported', async () => {
   const folder = mkdtempSync(join(tmpdir(), 'sinter-peers-'));
-  writeFileSync(join(folder, 'peers.cjs'), STAND_IN);
+  writeFileSync(join(folder, 'peers.cjs'), FAKE);
   const peers = new Peers(3, process.execPath, join(folder, 'peers.cjs'));
   onTestFinished(() => {
     peers.close();
@@ -33,7 +33,7 @@ test('a case is timed once, by the process that prepared it, and a failure or a 
     { case: 'a', way: 'eager' },
     { case: 'huge', way: 'eager' },
   ];
-  expect(await peers.prepare(wanted)).toEqual({ description: 'a stand-in' });
+  expect(await peers.prepare(wanted)).toEqual({ description: 'a fake' });
   expect((await peers.time('a', 'eager')).time.median).toBe(3);
   expect((await peers.time('a', 'eager')).time.median).toBe(3);
   expect(await peers.time('huge', 'eager')).toEqual({ missing: 'no room' });
@@ -48,8 +48,8 @@ test('no Python is a reason, not a failure', async () => {
 });
 
 test('saved times serve only the same case and way on the same card, and say that they are saved', async () => {
-  const rivals = [{ name: 'PyTorch eager', time: timingOf([2]) }];
-  const report = { date: 'noon', machine: { device: 'H200 (CUDA 13)' }, cases: [{ peerCase: 'a', rivals }] };
+  const peers = [{ name: 'PyTorch eager', time: timingOf([2]) }];
+  const report = { date: 'noon', machine: { device: 'H200 (CUDA 13)' }, cases: [{ peerCase: 'a', peers }] };
   const saved = savedPeers(report, 'H200 (CUDA 12)');
   expect((await saved.prepare([])).description).toContain('another run at noon');
   expect((await saved.time('a', 'eager')).time.median).toBe(2);

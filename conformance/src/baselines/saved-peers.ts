@@ -1,4 +1,4 @@
-import type { Rival } from '../cases/case.js';
+import type { PeerTime } from '../cases/case.js';
 import { UserError } from '../command.js';
 import type { Report } from '../report/json.js';
 import type { PeerTrace } from '../traffic/peer.js';
@@ -15,10 +15,10 @@ export function savedPeers({ date, machine, cases }: Report, device: string): Pe
   return {
     prepare: async () => ({ description: `${machine.peer ?? 'PyTorch'}, as timed in another run at ${date}` }),
     async time(name, way, length) {
-      const rivals = cases.flatMap(({ peerCase, rivals = [] }) => (peerCase === name ? rivals : []));
+      const peers = cases.flatMap(({ peerCase, peers = [] }) => (peerCase === name ? peers : []));
       const ofLanguage = cases.flatMap(({ language }) => language?.peers ?? []);
-      const saved: Rival | undefined =
-        rivals.find((rival) => rival.name === WAYS[way] && rival.time) ??
+      const saved: PeerTime | undefined =
+        peers.find((peer) => peer.name === WAYS[way] && peer.time) ??
         ofLanguage.find((peer) => peer.name === name && peer.length === length && peer.time);
       return saved?.time ? { time: saved.time, peakBytes: saved.peakBytes } : { missing: 'it was not saved' };
     },

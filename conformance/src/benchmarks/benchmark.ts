@@ -2,7 +2,7 @@
 
 import { findRuntime, referenceRuntime } from '@sinter/runtime';
 import type { Case, Choices, Measurement, Rate } from '../cases/case.js';
-import type { Step } from '../faces/face.js';
+import type { Step } from '../frontends/frontend.js';
 import { relativeError, TOLERANCES } from '../parity.js';
 import { scientific } from '../report/format.js';
 import { type Repeats, repeat } from '../timing.js';
@@ -19,7 +19,7 @@ export interface Benchmark extends Case {
 
 export const isBenchmark = (row: Case): row is Benchmark => 'key' in row;
 
-/** A work, loaded through one face. */
+/** A work, loaded through one frontend. */
 export interface Job {
   /** Does all compiling and tuning. */
   warmup(): Promise<void>;
@@ -43,7 +43,7 @@ export interface BenchmarkRow extends Omit<Case, 'prepare' | 'measure'>, Partial
 
 /** peers.py has the same. A CUDA graph may be captured again at its 35th run, when its buffers have settled. */
 const SETTLING: Repeats = { warm: 0, least: 40, most: 300, budget: 300 };
-/** A product this large draws all the power that a card allows, and its clock takes a second to settle. */
+/** A matmul this large draws all the power that a card allows, and its clock takes a second to settle. */
 const HEAVY = 1e12;
 const HEATING: Repeats = { warm: 0, least: 40, most: 2000, budget: 1500 };
 const STEADY: Repeats = { warm: 0, least: 30, most: 100, budget: 200 };

@@ -16,7 +16,7 @@ Computes with PyTorch ($PYTHON, or python3) the references that references.json 
   --tiny   only those of the cases that need no GPU`;
 
 const FLAG = { type: 'boolean', default: false } as const;
-const MOST_PROCESSES = 4;
+const MAX_PROCESSES = 4;
 
 async function computed(keys: readonly string[]): Promise<References[]> {
   if (keys.length === 0) return [];
@@ -34,7 +34,7 @@ runCommand(async () => {
   const keysOf = (rows: typeof BENCHMARKS): string[] => [...new Set(rows.map(({ key }) => key))];
   const chosen = keysOf(BENCHMARKS.filter(({ needsGpu }) => !(values.tiny && needsGpu)));
   const wanted = chosen.filter((key) => values.all || !references[key]);
-  const length = Math.min(MOST_PROCESSES, Math.ceil(availableParallelism() / 2));
+  const length = Math.min(MAX_PROCESSES, Math.ceil(availableParallelism() / 2));
   const shares = Array.from({ length }, (_, share) => wanted.filter((_key, i) => i % length === share));
   Object.assign(references, ...(await Promise.all(shares.map(computed))).flat());
   const kept = keysOf(BENCHMARKS).flatMap((key) => (references[key] ? [[key, references[key]]] : []));

@@ -76,7 +76,7 @@ const otherModels = [...worksOf('mobilenetv2', [1, 64], ['fp16']), ...worksOf('v
 );
 
 const SQUARE = [8192, 8192];
-const products = BOTH.map((precision) => ({
+const matmuls = BOTH.map((precision) => ({
   ...againstPeer(opRow('matmul-8192', { op: 'matmul', shapes: [SQUARE, SQUARE], precision }), 'graph', 0.97),
   amount: { operations: 2 * 8192 ** 3 },
 }));
@@ -219,7 +219,7 @@ export const BENCHMARKS: readonly Benchmark[] = [
   ...within('headline', headline),
   ...within('other-models', otherModels),
   ...within('gains', gains),
-  ...within('kernels', [...products, ...bandwidth]),
+  ...within('kernels', [...matmuls, ...bandwidth]),
   ...within('conv3d', convolutions),
   ...within('cudnn', cudnn),
   startRow(INFERENCE[0], 'empty', 5000),

@@ -1,7 +1,7 @@
 import type { Policy, Precision } from '@sinter/core';
 import type { Baselines } from '../baselines/baselines.js';
 import type { Peer, PeerSource } from '../baselines/peers.js';
-import type { Step } from '../faces/face.js';
+import type { Step } from '../frontends/frontend.js';
 import type { Language } from '../language/measurement.js';
 import type { Timing } from '../timing.js';
 import type { Traffic, TrafficChoices } from '../traffic/measurement.js';
@@ -16,7 +16,7 @@ export interface Choices {
   /** Checks parity only: a benchmark runs just often enough to be replayed, and is not tuned. */
   readonly quick?: boolean;
   /** Whether to time the hosts' other back ends, such as wasm and WebGPU, where they are present. */
-  readonly rivals?: boolean;
+  readonly timesPeers?: boolean;
   /** On the reference device, the cases that want a new process share the suite's, which saves CI their starts. */
   readonly inProcess?: boolean;
   /** The folder for those processes' CPU profiles. */
@@ -33,7 +33,7 @@ export interface Context extends Choices {
 }
 
 /** Another way of doing a case's work, with its timing or why it has none. */
-export interface Rival {
+export interface PeerTime {
   readonly name: string;
   readonly time?: Timing;
   readonly missing?: string;
@@ -74,7 +74,7 @@ export interface Measurement {
   readonly profile?: string;
   readonly traffic?: Traffic;
   readonly language?: Language;
-  readonly rivals?: readonly Rival[];
+  readonly peers?: readonly PeerTime[];
   readonly rate?: Rate;
   /** The most device memory that the warm case holds at once. */
   readonly peakBytes?: number;

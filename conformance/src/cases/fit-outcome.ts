@@ -2,7 +2,7 @@
 
 import * as tf from '@tensorflow/tfjs';
 import type { Assets } from '../assets/assets.js';
-import { onCpuBackend, openSinter, portable } from '../faces/tfjs-backends.js';
+import { onCpuBackend, openSinter, portable } from '../frontends/tfjs-backends.js';
 import { ballVolumes, compiledModelOf, type Examples, modelOf, type Network } from '../models/training.js';
 import { relativeError } from '../parity.js';
 import { timingOf } from '../timing.js';

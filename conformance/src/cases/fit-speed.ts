@@ -1,9 +1,9 @@
 // Times a step of `model.fit`, and checks one against stock tfjs at a size that its cpu backend can manage.
 
 import * as tf from '@tensorflow/tfjs';
-import { attempt, rivalsFrom, TENSORFLOW } from '../baselines/rivals.js';
+import { attempt, peersFrom, TENSORFLOW } from '../baselines/other-backends.js';
 import { onStockTfjs } from '../baselines/stock-tfjs.js';
-import { openSinter, type SinterTfjs } from '../faces/tfjs-backends.js';
+import { openSinter, type SinterTfjs } from '../frontends/tfjs-backends.js';
 import { compiledModelOf, type Network, noiseFor, type StepTrace, traceStep } from '../models/training.js';
 import { relativeError, TOLERANCES } from '../parity.js';
 import { scientific } from '../report/format.js';
@@ -106,15 +106,16 @@ export function fitSpeedCase(row: FitSpeed): Case {
     return stock;
   }
   async function measure(context: Context): Promise<Measurement> {
-    const attempts = context.rivals && needsGpu ? [await attempt(TENSORFLOW, 'fit', row.network, row.batchSize)] : [];
-    const { rivals, notes } = rivalsFrom(attempts, []);
+    const attempts =
+      context.timesPeers && needsGpu ? [await attempt(TENSORFLOW, 'fit', row.network, row.batchSize)] : [];
+    const { peers, notes } = peersFrom(attempts, []);
     const sinter = await openSinter();
     const checked = await checkStep(sinter, reduced, await prepare());
     const timed = await timeSteps(sinter, row);
     return {
       error: checked.error,
       time: timed.time,
-      rivals,
+      peers,
       problems: [...checked.problems, ...timed.problems],
       notes: [NOTE, `${name}: ${timed.note}; ${checked.note}.`, ...notes],
     };

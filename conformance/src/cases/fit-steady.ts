@@ -4,7 +4,7 @@ import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import type { RuntimeStats } from '@sinter/runtime';
 import * as tf from '@tensorflow/tfjs';
-import { openSinter, type SinterTfjs } from '../faces/tfjs-backends.js';
+import { openSinter, type SinterTfjs } from '../frontends/tfjs-backends.js';
 import { type Network, noiseFor } from '../models/training.js';
 import type { Case } from './case.js';
 import { measureTraining } from './fit-outcome.js';

@@ -1,8 +1,8 @@
-// Measures a model's inference through one face.
+// Measures a model's inference through one frontend.
 
 import type { Reference } from '../baselines/cpu-provider.js';
-import { type Attempt, rivalsFrom } from '../baselines/rivals.js';
-import { FACES, type FaceName, type Runner, type Span } from '../faces/face.js';
+import { type Attempt, peersFrom } from '../baselines/other-backends.js';
+import { FRONTENDS, type FrontendName, type Runner, type Span } from '../frontends/frontend.js';
 import { rowsOf } from '../models/images.js';
 import { ranked, relativeError } from '../parity.js';
 import { longestStall, type Repeats, repeat, timingOf } from '../timing.js';
@@ -10,7 +10,7 @@ import type { Case, Context, HostTime, Measurement } from './case.js';
 import type { LabelledWorkload, Workloads } from './workloads.js';
 
 export interface Inference {
-  readonly face: FaceName;
+  readonly frontend: FrontendName;
   readonly span: Span;
   /** One image takes milliseconds, even on the slowest path. */
   readonly small?: boolean;
@@ -21,7 +21,7 @@ export interface Inference {
 export interface InferenceMeasurement extends Measurement {
   /** Of the first image. */
   readonly logits: Float32Array;
-  /** Against the face's own host alone, on the first image. */
+  /** Against the frontend's own host alone, on the first image. */
   readonly hostError: number;
 }
 
@@ -33,12 +33,12 @@ const ON_GPU: Repeats = { warm: 0, least: 30, most: 50, budget: 1000 };
 const ON_REFERENCE_DEVICE: Repeats = { warm: 1, least: 3, most: 3, budget: 0 };
 const STALL_RUNS: Repeats = { warm: 0, least: 3, most: 20, budget: 300 };
 
-const TFJS_RIVALS_NOTE =
+const TFJS_PEERS_NOTE =
   "tfjs wasm and tfjs-node are timed from host to host, and Sinter's error against each must be within the " +
   'tolerance. wasm runs one image, and its time is scaled to the batch.';
 
-const usesTfjsCpu = ({ face, small }: Inference, { hostTimes }: Context): boolean =>
-  face === 'tfjs' && (hostTimes === 'all' || (hostTimes === 'quick' && small === true));
+const usesTfjsCpu = ({ frontend, small }: Inference, { hostTimes }: Context): boolean =>
+  frontend === 'tfjs' && (hostTimes === 'all' || (hostTimes === 'quick' && small === true));
 
 export async function prepareInference(
   inference: Inference,
@@ -103,19 +103,20 @@ async function hostResult(inference: Inference, workload: LabelledWorkload, cont
     const notes = [`tfjs's cpu backend was checked and timed on one image, ${when}${scaled}.`];
     return { host: { path: 'tfjs cpu backend', milliseconds: time.median * size }, logits, notes };
   }
-  if (inference.face === 'tfjs' || context.hostTimes === 'none') return { notes: [] };
+  if (inference.frontend === 'tfjs' || context.hostTimes === 'none') return { notes: [] };
   const { time, stall } = await context.baselines.cpuProvider(workload);
   const path = 'ONNX Runtime CPU provider';
   return { host: { path, milliseconds: time.median, stall: inference.stalls ? stall : undefined }, notes: [] };
 }
 
 async function attemptsFor(
-  { face, small }: Inference,
+  { frontend, small }: Inference,
   workload: LabelledWorkload,
   context: Context,
 ): Promise<Attempt[]> {
-  if (!context.rivals || small || face === 'tensor' || (face === 'onnxruntime' && !context.onGpu)) return [];
-  return context.baselines.rivals(face, workload);
+  if (!context.timesPeers || small || frontend === 'tensor' || (frontend === 'onnxruntime' && !context.onGpu))
+    return [];
+  return context.baselines.peers(frontend, workload);
 }
 
 function checkClass(logits: Float32Array, { expected }: LabelledWorkload): string[] {
@@ -131,7 +132,7 @@ export async function measureInference(
   const reference = await context.baselines.reference(workload);
   const { host, logits: hostLogits, notes: hostNotes } = await hostResult(inference, workload, context);
   const attempts = await attemptsFor(inference, workload, context);
-  const open = await FACES[inference.face]();
+  const open = await FRONTENDS[inference.frontend]();
   const runner = await open(workload, inference.span);
   try {
     const once = !context.onGpu && !inference.small;
@@ -142,9 +143,9 @@ export async function measureInference(
     const { classes } = workload.model.architecture;
     const logits = results[0].slice(0, classes);
     const hostError = relativeError(logits, hostLogits ?? reference.logits[0].subarray(0, classes));
-    const { rivals, notes: rivalNotes } = rivalsFrom(attempts, [results[0]]);
-    const notes = [...hostNotes, ...rivalNotes];
-    if (inference.face === 'tfjs' && rivals.length > 0) notes.push(TFJS_RIVALS_NOTE);
+    const { peers, notes: peerNotes } = peersFrom(attempts, [results[0]]);
+    const notes = [...hostNotes, ...peerNotes];
+    if (inference.frontend === 'tfjs' && peers.length > 0) notes.push(TFJS_PEERS_NOTE);
     if (once) notes.push('On the reference device a large model runs once, and its time includes compiling.');
     if (reference.rows.length < workload.batches[0].shape[0]) {
       notes.push(
@@ -152,26 +153,26 @@ export async function measureInference(
       );
     }
     // ONNX Runtime's GPU providers round too, so they are no reference.
-    const rivalErrors = inference.face === 'tfjs' ? rivals.map(({ error = 0 }) => error) : [];
-    const error = Math.max(worstError(results, workload, reference), hostError, ...rivalErrors);
+    const peerErrors = inference.frontend === 'tfjs' ? peers.map(({ error = 0 }) => error) : [];
+    const error = Math.max(worstError(results, workload, reference), hostError, ...peerErrors);
     const steps = context.profile ? runner.profile() : undefined;
     const problems = checkClass(logits, workload);
-    return { error, time, stall, host, rivals, problems, notes, steps, logits, hostError };
+    return { error, time, stall, host, peers, problems, notes, steps, logits, hostError };
   } finally {
     await runner.dispose();
   }
 }
 
 interface InferenceCase extends Inference, Omit<Case, 'prepare' | 'measure' | 'name'> {
-  /** The start of the case's name, which the face and the precision complete. */
+  /** The start of the case's name, which the frontend and the precision complete. */
   readonly subject: string;
   readonly workload: (workloads: Workloads) => LabelledWorkload | Promise<LabelledWorkload>;
 }
 
 export function inferenceCase(row: InferenceCase): Case {
-  const { subject, face, precision, needsGpu, peer, goal, workload } = row;
+  const { subject, frontend, precision, needsGpu, peer, goal, workload } = row;
   return {
-    name: `${subject}-${face}-${precision}`,
+    name: `${subject}-${frontend}-${precision}`,
     precision,
     needsGpu,
     peer,

@@ -2,7 +2,7 @@
 
 import { PRECISIONS } from '@sinter/core';
 import { BENCHMARKS } from '../benchmarks/table.js';
-import { FACE_NAMES } from '../faces/face.js';
+import { FRONTEND_NAMES } from '../frontends/frontend.js';
 import { LANGUAGE_CASES } from '../language/table.js';
 import type { Architecture } from '../models/model.js';
 import { RESNET_50 } from '../models/resnet.js';
@@ -23,10 +23,12 @@ export const SMALL_BOTTLENECK: Architecture = {
   side: 32,
 };
 
-const everyFaceAndPrecision = FACE_NAMES.flatMap((face) => PRECISIONS.map((precision) => ({ face, precision })));
+const everyFrontendAndPrecision = FRONTEND_NAMES.flatMap((frontend) =>
+  PRECISIONS.map((precision) => ({ frontend, precision })),
+);
 
 const small = [SMALL_BASIC, SMALL_BOTTLENECK].flatMap((architecture) =>
-  everyFaceAndPrecision.map((row) =>
+  everyFrontendAndPrecision.map((row) =>
     inferenceCase({
       ...row,
       subject: `small-${architecture.block}`,
@@ -37,7 +39,7 @@ const small = [SMALL_BASIC, SMALL_BOTTLENECK].flatMap((architecture) =>
   ),
 );
 
-const photo = everyFaceAndPrecision.map((row) =>
+const photo = everyFrontendAndPrecision.map((row) =>
   inferenceCase({
     ...row,
     subject: 'photo-resnet18',
@@ -55,7 +57,7 @@ const resnet50 = [
   return [
     inferenceCase({
       ...shared,
-      face: 'onnxruntime',
+      frontend: 'onnxruntime',
       precision: 'tf32',
       span: 'host to host',
       stalls: true,
@@ -63,7 +65,7 @@ const resnet50 = [
     }),
     inferenceCase({
       ...shared,
-      face: 'tfjs',
+      frontend: 'tfjs',
       precision: 'tf32',
       span: 'on the device',
       peer: { case: `${subject}-tf32`, way: 'eager' },

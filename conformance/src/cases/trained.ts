@@ -2,9 +2,9 @@
 
 import type { Precision } from '@sinter/core';
 import * as tf from '@tensorflow/tfjs';
-import { type Attempt, attempt, rivalsFrom, TENSORFLOW, WASM } from '../baselines/rivals.js';
+import { type Attempt, attempt, peersFrom, TENSORFLOW, WASM } from '../baselines/other-backends.js';
 import { onStockTfjs, type ResultOf } from '../baselines/stock-tfjs.js';
-import { onCpuBackend, openSinter, portable } from '../faces/tfjs-backends.js';
+import { onCpuBackend, openSinter, portable } from '../frontends/tfjs-backends.js';
 import { loadTrained, type TrainedFiles, type TrainedModel } from '../models/trained.js';
 import { relativeError } from '../parity.js';
 import { type Repeats, repeat } from '../timing.js';
@@ -73,7 +73,7 @@ async function checkPicked(name: string, model: TrainedModel, { files, stock }: 
 async function measure(name: string, model: TrainedModel, prepared: Prepared, context: Context): Promise<Measurement> {
   const { files, stock } = prepared;
   const on = (backend: typeof WASM) => attempt(backend, 'trained', model, files, stock.input);
-  prepared.attempts ??= context.rivals ? [await on(WASM), await on(TENSORFLOW)] : [];
+  prepared.attempts ??= context.timesPeers ? [await on(WASM), await on(TENSORFLOW)] : [];
   await openSinter();
   const loaded = await loadTrained(model, files);
   let outputs: tf.Tensor[] = [];
@@ -87,12 +87,12 @@ async function measure(name: string, model: TrainedModel, prepared: Prepared, co
   try {
     const time = await repeat(run, context.onGpu ? ON_GPU : ON_REFERENCE_DEVICE);
     const smooth = model.smooth.map((_, i) => outputs[i].dataSync<'float32'>());
-    const { rivals, notes } = rivalsFrom(prepared.attempts, smooth);
+    const { peers, notes } = peersFrom(prepared.attempts, smooth);
     const errors = smooth.map((values, i) => relativeError(values, stock.outputs[i]));
-    const error = Math.max(...errors, ...rivals.map((rival) => rival.error ?? 0));
+    const error = Math.max(...errors, ...peers.map((peer) => peer.error ?? 0));
     const picked = model.picked ? await checkPicked(name, model, prepared, outputs) : undefined;
     const host = { path: 'tfjs cpu backend', milliseconds: stock.milliseconds };
-    return { error, time, host, rivals, problems: picked?.problems, notes: [NOTE, ...notes, ...(picked?.notes ?? [])] };
+    return { error, time, host, peers, problems: picked?.problems, notes: [NOTE, ...notes, ...(picked?.notes ?? [])] };
   } finally {
     tf.dispose(outputs);
     loaded.dispose();

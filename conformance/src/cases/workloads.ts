@@ -1,6 +1,6 @@
 import type { Assets } from '../assets/assets.js';
 import { SAMPLE_PHOTO } from '../assets/pins.js';
-import type { Workload } from '../faces/face.js';
+import type { Workload } from '../frontends/frontend.js';
 import { imageOfPixels, mirrored, seededImages } from '../models/images.js';
 import type { Architecture, Model } from '../models/model.js';
 import { seededModel } from '../models/seeded.js';

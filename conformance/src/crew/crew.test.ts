@@ -14,7 +14,7 @@ function scratch() {
 }
 
 // The case "crash" dies in its turn on the GPU. Every other case needs a turn to be measured.
-const STAND_IN = `
+const FAKE = `
 const { rmSync, symlinkSync } = require('node:fs');
 const stages = {};
 process.on('message', ({ stage, name, lock }) => {
@@ -28,7 +28,7 @@ process.on('message', ({ stage, name, lock }) => {
 
 test('a case goes through its stages in one process, and a crash costs no other process its turn', async () => {
   const script = join(scratch(), 'worker.cjs');
-  writeFileSync(script, STAND_IN);
+  writeFileSync(script, FAKE);
   const rows = ['crash', 'right', 'broken', 'unready'].map((name) => ({ name, precision: 'fp32' }));
   const crew = new Crew(4, {}, pathToFileURL(script));
   onTestFinished(() => crew.close());

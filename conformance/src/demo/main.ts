@@ -1,4 +1,4 @@
-// Classifies a photo with a trained ResNet-18 through each of the three faces.
+// Classifies a photo with a trained ResNet-18 through each of the three frontends.
 
 import { parseArgs } from 'node:util';
 import { settings } from '@sinter/runtime';
@@ -10,7 +10,7 @@ import type { Context } from '../cases/case.js';
 import { type InferenceMeasurement, measureInference, prepareInference } from '../cases/inference.js';
 import { photoWorkload, Workloads } from '../cases/workloads.js';
 import { chooseDevice, runCommand, UserError } from '../command.js';
-import { FACE_NAMES, type FaceName } from '../faces/face.js';
+import { FRONTEND_NAMES, type FrontendName } from '../frontends/frontend.js';
 import { RESNET_18 } from '../models/resnet.js';
 import { countingFallbacks } from '../outcome.js';
 import { ranked, TOLERANCES } from '../parity.js';
@@ -23,7 +23,7 @@ Classifies a photo, or a sample one, through TensorFlow.js, ONNX Runtime and the
 
   --assets FOLDER   read the model and the sample photo from a folder that offline.js wrote`;
 
-const TITLES: Readonly<Record<FaceName, string>> = {
+const TITLES: Readonly<Record<FrontendName, string>> = {
   tfjs: "TensorFlow.js, with import '@sinter/tfjs'",
   onnxruntime: "ONNX Runtime, with executionProviders: ['sinter']",
   tensor: 'The tensor API, with compile()',
@@ -70,19 +70,19 @@ runCommand(async () => {
   console.log(`Model: ${RESNET_18_WEIGHTS.repository}, in ${precision}`);
   if (noGpu) {
     console.log(`No GPU is in use: ${noGpu}`);
-    console.log('All three faces run on the reference device, which is plain TypeScript: exact, and slow.');
+    console.log('All three frontends run on the reference device, which is plain TypeScript: exact, and slow.');
   }
 
   console.log("\nRunning the hosts' default paths. tfjs's cpu backend takes tens of seconds for a new photo.");
   const shared = { workloads: new Workloads(assets), baselines: new Baselines() };
   const context: Context = { ...shared, onGpu: !noGpu, hostTimes: 'all', profile: false };
-  const inferences = FACE_NAMES.map((face) => ({ face, span: 'host to host' }) as const);
+  const inferences = FRONTEND_NAMES.map((frontend) => ({ frontend, span: 'host to host' }) as const);
   await Promise.all(inferences.map((inference) => prepareInference(inference, workload, context)));
 
   const notes = new Set(['Times run from pixels in JavaScript to logits in JavaScript.']);
   let agree = true;
   for (const inference of inferences) {
-    console.log(`\n${TITLES[inference.face]}`);
+    console.log(`\n${TITLES[inference.frontend]}`);
     const [measured, fallbacks] = await countingFallbacks(runtime, () =>
       measureInference(inference, workload, context),
     );

@@ -4,7 +4,7 @@ import { existsSync } from 'node:fs';
 import { findRuntime, referenceRuntime } from '@sinter/runtime';
 import type { Peer } from '../baselines/peers.js';
 import type { Case, Context, Measurement } from '../cases/case.js';
-import { loadTransformers } from '../faces/transformers.js';
+import { loadTransformers } from '../frontends/transformers.js';
 import { TOLERANCES } from '../parity.js';
 import * as figures from './figures.js';
 import type { DecoderJob, Findings, Passage } from './job.js';
@@ -52,7 +52,7 @@ async function jobOf(row: Row, work: DecoderJob['work'], lengths: Lengths, conte
   return job;
 }
 
-interface Plan {
+interface CaseSetup {
   readonly label: string;
   readonly work: DecoderJob['work'];
   readonly full: Lengths;
@@ -61,7 +61,7 @@ interface Plan {
   judge(findings: Findings, job: DecoderJob, context: Context): Promise<Measurement>;
 }
 
-function decoderCase(row: Row, { label, work, full, tiny = TINY, peer, judge }: Plan): Case {
+function decoderCase(row: Row, { label, work, full, tiny = TINY, peer, judge }: CaseSetup): Case {
   const name = `language-${label}-${row.design ? `${row.design}-` : ''}${row.size}-${row.form}`;
   const prepare = async (context: Context): Promise<DecoderJob> => {
     if (work !== 'session') await loadTransformers();
@@ -88,7 +88,7 @@ interface TokenGoals {
   readonly bandwidth?: number;
 }
 
-function tokensCase(row: Row & TokenGoals, plan: Omit<Plan, 'judge'>): Case {
+function tokensCase(row: Row & TokenGoals, plan: Omit<CaseSetup, 'judge'>): Case {
   const peer: Peer | undefined = row.overPeer ? { case: `token-${row.size}-fp16`, way: 'compiled_graph' } : undefined;
   const isLong = plan.full.passage.past > 0;
   async function judge(findings: Findings, job: DecoderJob, context: Context): Promise<Measurement> {

@@ -3,7 +3,7 @@
 import { accelerate, forTransformers } from '@sinter/onnxruntime';
 import * as ort from 'onnxruntime-node';
 import { timed } from '../cases/onnx/sessions.js';
-import { loadTransformers } from '../faces/transformers.js';
+import { loadTransformers } from '../frontends/transformers.js';
 import { TOLERANCES } from '../parity.js';
 import { Conversation, rowOf, seededIds } from './conversation.js';
 import { type Generated, greedyProblem, loopProblems, placementProblems, timedGenerate, usage } from './generation.js';

@@ -1,7 +1,7 @@
 // What every language case starts from and ends with.
 
 import type { Peer } from '../baselines/peers.js';
-import type { Context, Measurement, Rival } from '../cases/case.js';
+import type { Context, Measurement, PeerTime } from '../cases/case.js';
 import { type Figure, ms } from '../figure.js';
 import { cpuProfilesOf, inNewProcess, withEmptyCacheFolder } from '../new-process.js';
 import { timingOf } from '../timing.js';
@@ -12,7 +12,7 @@ const CHILD = new URL('./child.js', import.meta.url);
 const PATIENCE_MILLISECONDS = 600_000;
 
 /** PyTorch's time for the case of peers.py that `name` gives. */
-export interface PeerResult extends Rival {
+export interface PeerResult extends PeerTime {
   readonly length?: number;
 }
 

@@ -1,7 +1,7 @@
 import { accelerate, explain, forTransformers } from '@sinter/onnxruntime';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { spoken } from '../assets/speech.js';
-import { loadTransformers } from '../faces/transformers.js';
+import { loadTransformers } from '../frontends/transformers.js';
 import { smolLmFolders } from './models/smollm.js';
 import { whisperFolder } from './whisper-case.js';
 

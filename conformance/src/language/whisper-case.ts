@@ -8,8 +8,8 @@ import {
   type WhisperFile,
 } from '../assets/whisper.js';
 import type { Case } from '../cases/case.js';
-import { loadTransformers } from '../faces/transformers.js';
 import { atMost } from '../figure.js';
+import { loadTransformers } from '../frontends/transformers.js';
 import * as figures from './figures.js';
 import { launch, measurementOf } from './measurement.js';
 import { keptFolder } from './models/folder.js';

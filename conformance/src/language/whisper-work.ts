@@ -5,7 +5,7 @@ import { accelerate, forTransformers } from '@sinter/onnxruntime';
 import * as ort from 'onnxruntime-node';
 import { noise } from '../benchmarks/noise.js';
 import { timed, timeOf } from '../cases/onnx/sessions.js';
-import { loadTransformers } from '../faces/transformers.js';
+import { loadTransformers } from '../frontends/transformers.js';
 import { relativeError, TOLERANCES } from '../parity.js';
 import { type Feeds, idsOf, rowOf } from './conversation.js';
 import { greedyProblem, loopProblems, placementProblems, timedGenerate } from './generation.js';

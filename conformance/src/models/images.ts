@@ -52,7 +52,7 @@ export function rowsOf({ shape, data }: HostTensor, rows: readonly number[]): Ho
   return { shape: shape.with(0, rows.length), data: picked };
 }
 
-/** Reorders up to four axes on the host, so that the data given to a face owes nothing to Sinter. */
+/** Reorders up to four axes on the host, so that the data given to a frontend owes nothing to Sinter. */
 export function permuted({ shape, data }: HostTensor, order: readonly number[]): HostTensor {
   const strideOf = (axis: number): number => shape.slice(axis + 1).reduce((total, size) => total * size, 1);
   const [a = 1, b = 1, c = 1, d = 1] = order.map((axis) => shape[axis]);

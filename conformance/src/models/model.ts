@@ -1,4 +1,4 @@
-// A network is described once, against `Layers`. Each face, and the weight generator, gives the layers a meaning.
+// A network is described once, against `Layers`. Each frontend, and the weight generator, gives the layers a meaning.
 
 export interface HostTensor {
   readonly shape: readonly number[];

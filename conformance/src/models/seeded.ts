@@ -43,7 +43,7 @@ export function seededModel(architecture: Architecture, seed = 1): Model {
     return data;
   };
 
-  function product(inputs: readonly Moments[], name: string, outputs: number, window: number[]): Moments[] {
+  function contraction(inputs: readonly Moments[], name: string, outputs: number, window: number[]): Moments[] {
     const fanIn = window.reduce((total, size) => total * size, inputs.length);
     const limit = Math.sqrt(6 / fanIn);
     const data = random.array(outputs * fanIn, -limit, limit);
@@ -52,7 +52,7 @@ export function seededModel(architecture: Architecture, seed = 1): Model {
   }
 
   const layers: Layers<readonly Moments[]> = {
-    conv: (x, name, { filters, size }) => product(x, name, filters, [size, size]),
+    conv: (x, name, { filters, size }) => contraction(x, name, filters, [size, size]),
     batchNorm(x, name, endsBranch) {
       vector(
         `${name}.running_mean`,
@@ -74,7 +74,7 @@ export function seededModel(architecture: Architecture, seed = 1): Model {
     globalAveragePool: (x) => x,
     linear(x, name, outputs) {
       vector(`${name}.bias`, random.array(outputs, -0.1, 0.1));
-      return product(x, name, outputs, []);
+      return contraction(x, name, outputs, []);
     },
   };
   resnet(architecture, layers, new Array<Moments>(3).fill({ mean: 0, variance: 1 }));

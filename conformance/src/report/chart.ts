@@ -24,7 +24,7 @@ const GAP = 7;
 /** About the width of a character of a label. */
 const CHARACTER = 6.6;
 /** Beyond this ratio the axis is logarithmic, and bars start at 1. */
-const MOST_LINEAR = 6;
+const MAX_LINEAR = 6;
 /** Okabe and Ito's, which readers with any colour vision can tell apart. */
 const COLOURS = ['#0072b2', '#e69f00', '#009e73', '#cc79a7', '#56b4e9', '#d55e00'];
 
@@ -37,7 +37,7 @@ interface Axis {
 
 function axisFor(ratios: readonly number[]): Axis {
   const [least, most] = [Math.min(1, ...ratios), Math.max(1, ...ratios)];
-  if (most <= MOST_LINEAR) {
+  if (most <= MAX_LINEAR) {
     const step = most <= 1.5 ? 0.25 : most <= 3 ? 0.5 : 1;
     const ticks = Array.from({ length: Math.ceil(most / step) + 1 }, (_, i) => i * step);
     return { ticks, origin: 0, place: (value) => value / ticks[ticks.length - 1] };

@@ -29,10 +29,10 @@ export function sectionChart(title: string, outcomes: readonly Outcome[], subtit
 }
 
 /** Each case against its host's default path and every peer that was timed. */
-export function faceChart(title: string, outcomes: readonly Outcome[]): Markup | undefined {
+export function frontendChart(title: string, outcomes: readonly Outcome[]): Markup | undefined {
   const rows = outcomes.map((outcome) => {
-    const { host, rivals = [] } = outcome;
-    const others = rivals.flatMap(({ name, time }) => barOf(outcome, name, time?.median));
+    const { host, peers = [] } = outcome;
+    const others = peers.flatMap(({ name, time }) => barOf(outcome, name, time?.median));
     return {
       label: labelOf(outcome),
       bars: [...(host ? barOf(outcome, host.path, host.milliseconds) : []), ...others],

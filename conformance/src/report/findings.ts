@@ -33,16 +33,16 @@ export function headlineOf(outcomes: readonly Outcome[]): string | undefined {
 }
 
 /** A phrase for each thing that a case measured besides its time and its chief comparison. */
-export function detailsIn({ time, against, rivals = [], rate, peakBytes, parts = {} }: Outcome): string[] {
+export function detailsIn({ time, against, peers = [], rate, peakBytes, parts = {} }: Outcome): string[] {
   if (!time) return [];
-  const others = rivals.flatMap(({ name, time: its, missing, error }) => {
+  const others = peers.flatMap(({ name, time: its, missing, error }) => {
     if (name === against?.name) return [];
     const parity = error === undefined ? '' : `, error ${scientific(error)}`;
     return its
       ? `${name} ${figure(its.median)} ms (${ratio(its.median / time.median)}${parity})`
       : `${name}: ${missing}`;
   });
-  const memory = rivals.flatMap(({ name, peakBytes: its }) =>
+  const memory = peers.flatMap(({ name, peakBytes: its }) =>
     its && peakBytes ? `, ${peakBytes > its ? 'OVER' : 'within'} ${name}'s ${mebibytes(its)}` : [],
   );
   const share = rate?.peak ? `, ${((100 * rate.reached) / rate.peak).toFixed(0)}% of the peak` : '';

@@ -68,7 +68,7 @@ const OUTCOME: Form = {
   goal: { ratio: NUMBER },
   rate: { reached: NUMBER, peak: NUMBER },
   against: { milliseconds: NUMBER, ratio: NUMBER, noise: NUMBER },
-  rivals: [{ name: 'string', time: TIMING, error: NUMBER, peakBytes: NUMBER }],
+  peers: [{ name: 'string', time: TIMING, error: NUMBER, peakBytes: NUMBER }],
   traffic: { figures: FIGURES, peer: { firstResult: NUMBER, trace: TRACE } },
   language: { figures: FIGURES, peers: [{ name: 'string', length: NUMBER, time: TIMING }] },
 };
@@ -84,6 +84,10 @@ function fits(given: unknown, form: Form): boolean {
 
 const isWhole = ({ name, status, tolerance }: Outcome): boolean => Boolean(name && status && tolerance);
 
+/** Reports of the first release have `rivals` for `peers`. */
+const withCurrentNames = (outcome: Outcome & { readonly rivals?: Outcome['peers'] }): Outcome =>
+  outcome?.rivals ? { ...outcome, peers: outcome.rivals } : outcome;
+
 export function readReport(path: string): Report {
   let report: Partial<Report>;
   try {
@@ -91,6 +95,7 @@ export function readReport(path: string): Report {
   } catch (error) {
     throw new UserError(`Cannot read the report ${path}: ${messageOf(error)}`);
   }
+  if (Array.isArray(report?.cases)) report = { ...report, cases: report.cases.map(withCurrentNames) };
   if (fits(report, REPORT) && report.machine?.device && report.cases?.every(isWhole)) return report as Report;
   throw new UserError(`${path} is not a report that npm run conformance wrote.`);
 }

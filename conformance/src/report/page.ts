@@ -2,7 +2,7 @@
 
 import type { Section } from '../cases/case.js';
 import type { Outcome } from '../outcome.js';
-import { faceChart, headlineChart, sectionChart } from './charts.js';
+import { frontendChart, headlineChart, sectionChart } from './charts.js';
 import { figureLineOf, figuresOf } from './figures.js';
 import { detailsIn, headlineOf, verdictOf } from './findings.js';
 import { figure, ratio, scientific, spreadOf } from './format.js';
@@ -42,10 +42,10 @@ const SECTION_TITLES: Readonly<Record<Section, readonly [string, string?]>> = {
   language: ['Language and speech models, in a new process with empty caches'],
 };
 
-const FACE_TITLES = { tensor: 'The tensor API', tfjs: 'TensorFlow.js', onnxruntime: 'ONNX Runtime' };
+const FRONTEND_TITLES = { tensor: 'The tensor API', tfjs: 'TensorFlow.js', onnxruntime: 'ONNX Runtime' };
 
 /** transformers.js runs on ONNX Runtime. */
-const faceOf = ({ name }: Outcome): string => /-(tensor|tfjs)-\w+$/.exec(name)?.[1] ?? 'onnxruntime';
+const frontendOf = ({ name }: Outcome): string => /-(tensor|tfjs)-\w+$/.exec(name)?.[1] ?? 'onnxruntime';
 
 const small = (lines: readonly (string | undefined)[]) => lines.map((line) => line && markup`<small>${line}</small>`);
 
@@ -78,14 +78,14 @@ function foldedTableOf(outcomes: readonly Outcome[]): Markup {
   return markup`<details ${isOpen && 'open'}><summary>${tallyOf(outcomes)}</summary>${tableOf(outcomes)}</details>`;
 }
 
-function faceOn(title: string, outcomes: readonly Outcome[]): Markup | false {
+function frontendOn(title: string, outcomes: readonly Outcome[]): Markup | false {
   const sections = Object.entries(SECTION_TITLES).map(([section, [heading, chartTitle]]) => {
     const some = outcomes.filter((outcome) => outcome.section === section);
     const chart = chartTitle && sectionChart(chartTitle, some);
     return some.length > 0 && markup`<h4>${heading}</h4>${chart}${foldedTableOf(some)}`;
   });
   const rest = outcomes.filter(({ section }) => !section || !Object.hasOwn(SECTION_TITLES, section));
-  const chart = faceChart("Sinter's speed over the host's default path and each peer", rest);
+  const chart = frontendChart("Sinter's speed over the host's default path and each peer", rest);
   const others = rest.length > 0 && markup`<h4>Parity and speed-up</h4>${chart}${foldedTableOf(rest)}`;
   return outcomes.length > 0 && markup`<h3>${title}</h3>${sections}${others}`;
 }
@@ -100,10 +100,10 @@ function machineOn(merged: Merged): Markup {
   const { machine, cases, runs } = merged;
   const ran = cases.filter(({ status }) => status !== 'skipped');
   const skipped = cases.filter(({ status }) => status === 'skipped');
-  const faces = Object.entries(FACE_TITLES).map(([face, title]) =>
-    faceOn(
+  const frontends = Object.entries(FRONTEND_TITLES).map(([frontend, title]) =>
+    frontendOn(
       title,
-      ran.filter((outcome) => faceOf(outcome) === face),
+      ran.filter((outcome) => frontendOf(outcome) === frontend),
     ),
   );
   const noGpu = `No GPU (${machine.noGpu}): Sinter's times are its reference device's, which is built for exactness.`;
@@ -112,7 +112,7 @@ function machineOn(merged: Merged): Markup {
 ${machine.noGpu && noGpu}</p>
 <div class="wide"><table><thead><tr><th>Run</th><th>Versions</th><th>Command</th></tr></thead>
 <tbody>${runs.map(runOf)}</tbody></table></div>
-${headlineChart(merged)}<p>${headlineOf(cases)}</p>${faces}
+${headlineChart(merged)}<p>${headlineOf(cases)}</p>${frontends}
 <h3>Notes</h3><ul>${notesOf(cases).map((note) => markup`<li>${note}</li>`)}</ul>
 ${
   skipped.length > 0 &&

@@ -1,4 +1,4 @@
-import type { Step } from '../faces/face.js';
+import type { Step } from '../frontends/frontend.js';
 import type { Outcome } from '../outcome.js';
 import { figuresOf, figureTableOf, figureTallyOf } from './figures.js';
 import { detailsIn, headlineOf, verdictOf } from './findings.js';
@@ -69,7 +69,7 @@ function stallsOf(outcomes: readonly Outcome[]): string | undefined {
 
 const METHOD = [
   "The error is against the host's CPU path, or for a benchmark against PyTorch in float32.",
-  "Times are medians. The host is tfjs's cpu backend for tfjs, and the CPU provider for the other faces.",
+  "Times are medians. The host is tfjs's cpu backend for tfjs, and the CPU provider for the other frontends.",
 ];
 
 export const notesOf = (outcomes: readonly Outcome[]): string[] => [

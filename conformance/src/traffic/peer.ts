@@ -27,9 +27,9 @@ export function timePeer(job: Job<OnnxWork>, provider = 'cuda'): Promise<PeerTra
 export async function peerOf(
   name: string,
   job: Job<OnnxWork>,
-  { onGpu, rivals, traffic }: Context,
+  { onGpu, timesPeers, traffic }: Context,
 ): Promise<PeerTrace> {
   if (traffic?.savedPeers) return traffic.savedPeers[name] ?? { missing: 'it was not saved' };
-  if (!onGpu || !rivals) return { missing: onGpu ? 'it was not asked for' : 'it needs a GPU' };
+  if (!onGpu || !timesPeers) return { missing: onGpu ? 'it was not asked for' : 'it needs a GPU' };
   return timePeer({ ...job, count: Math.min(job.count, traffic?.peerRequests ?? Infinity) });
 }

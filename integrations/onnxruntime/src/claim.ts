@@ -3,7 +3,7 @@
 import { ORT_PROVIDER, type OrtGraph, type OrtNode, type OrtValueInfo } from '@sinter/native';
 import { dtypeOf, nibblesOf, typeNameOf } from './element-types.js';
 import { refuseUnknown } from './lower/contrib-signatures.js';
-import { OfferedNode } from './lower/node.js';
+import { UnclaimedNode } from './lower/node.js';
 import { hostInputsOf, isRandom, NEWEST_OPSET, operatorOf, ruleFor } from './lower/rules.js';
 
 export interface Refusal {
@@ -36,7 +36,7 @@ function refuseNode(node: OrtNode, values: Values): string | false {
     return `Sinter does not implement version ${node.since} of ${node.op}`;
   }
   return (
-    refuseTypes(node, values) || rule.refuse?.(new OfferedNode(node, values)) || refuseUnknown(operatorOf(node), node)
+    refuseTypes(node, values) || rule.refuse?.(new UnclaimedNode(node, values)) || refuseUnknown(operatorOf(node), node)
   );
 }
 

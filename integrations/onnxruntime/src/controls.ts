@@ -32,7 +32,7 @@ export async function profile(session: InferenceSession, feeds: InferenceSession
   return handler.profile(feeds);
 }
 
-/** The counts and the memory, over every face, of the session's device, or else of the one that the settings name. */
+/** The counts and the memory, over every frontend, of the session's device, or else of the one that the settings name. */
 export function stats(session?: InferenceSession): RuntimeStats {
   const runtime = session === undefined ? findRuntime() : handlerOf('stats', session).runtime;
   return (runtime ?? referenceRuntime()).stats();

@@ -38,7 +38,7 @@ import { StepRuns } from './step-runs.js';
 import { hooksAwaiting } from './waiting-hooks.js';
 
 /** A run holds its inputs and outputs on the device, so further runs of a session wait on the host. */
-const MOST_RUNS = 8;
+const MAX_RUNS = 8;
 
 /** The stock binding frees a session that is collected without `release`, and so do we. */
 const forgotten = new FinalizationRegistry<() => void>((free) => free());
@@ -143,7 +143,7 @@ class DeviceHandler implements Handler, DeviceSession {
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly InferenceSession.ValueMetadata[];
   readonly outputMetadata: readonly InferenceSession.ValueMetadata[];
-  private readonly gate = new Gate(MOST_RUNS);
+  private readonly gate = new Gate(MAX_RUNS);
   private readonly steps: StepRuns;
   private released: Promise<void> | undefined;
 

@@ -1,5 +1,5 @@
 import { invalid, reshape, sameShape } from '@sinter/core';
-import { type Face, findRuntime, isResident } from '@sinter/runtime';
+import { type Frontend, findRuntime, isResident } from '@sinter/runtime';
 import {
   type Batcher,
   type BatcherOptions,
@@ -17,7 +17,7 @@ export type { Batcher, BatcherOptions, HostTensor, PrefetchOptions, Uploaded } f
 
 type Host = Pick<OnnxRuntime, 'Tensor'>;
 
-function faceOf(op: string, ort: Host): Face<Tensor> {
+function frontendOf(op: string, ort: Host): Frontend<Tensor> {
   if (typeof ort?.Tensor !== 'function') invalid(op, "it takes the module 'onnxruntime-node' first");
   return {
     // By its fields, because the two builds of onnxruntime-common have a class each.
@@ -57,9 +57,9 @@ export function batcher(
   session: Pick<InferenceSession, 'run'>,
   options?: BatcherOptions,
 ): Batcher<[feeds: InferenceSession.FeedsType], InferenceSession.ReturnType> {
-  const face = faceOf('batcher', ort);
+  const frontend = frontendOf('batcher', ort);
   if (typeof session?.run !== 'function') invalid('batcher', 'it takes a session after the module');
-  return batcherOf(face, (feeds: InferenceSession.FeedsType) => session.run(feeds), options);
+  return batcherOf(frontend, (feeds: InferenceSession.FeedsType) => session.run(feeds), options);
 }
 
 /**
@@ -77,4 +77,4 @@ export const prefetch = <Item>(
   source: Iterable<Item> | AsyncIterable<Item>,
   options?: PrefetchOptions,
 ): AsyncGenerator<Uploaded<Item, Tensor>, void, undefined> =>
-  prefetchOf(faceOf('prefetch', ort), findRuntime(), source, options);
+  prefetchOf(frontendOf('prefetch', ort), findRuntime(), source, options);

@@ -157,7 +157,7 @@ describe('programs', () => {
   });
 
   it.for([
-    ['a second user of the product', ['p', 'channels'], ['y', 'p']],
+    ['a second user of the matmul', ['p', 'channels'], ['y', 'p']],
     ['a second user of the sum', ['p', 'channels'], ['y', 's']],
     ['a bias along the rows', ['p', 'rows'], ['y']],
     ['the bias first', ['channels', 'p'], ['y']],

@@ -41,10 +41,10 @@ it('reports a bad index, and lets the event loop turn', async () => {
   const session = await onSinter(model({ inputs, nodes: [node('Gather', ['x', 'at'], 'y')] }));
   await session.run(inputs);
   await expect(session.run({ ...inputs, at: longs([2]) })).rejects.toThrow(/out of range/);
-  const turned = vi.fn();
-  setImmediate(turned);
+  const yielded = vi.fn();
+  setImmediate(yielded);
   expect(numbersOf((await session.run({ ...inputs, at: longs([-1]) })).y)).toEqual([5]);
-  expect(turned).toHaveBeenCalled();
+  expect(yielded).toHaveBeenCalled();
 });
 
 it('queues the work before the event loop turns, and lets it turn after a failure too', async () => {
@@ -54,8 +54,8 @@ it('queues the work before the event loop turns, and lets it turn after a failur
   const [before, seen] = [runs(), []];
   setImmediate(() => seen.push(runs() - before));
   await session.run(feeds(2));
-  setImmediate(() => seen.push('turned'));
+  setImmediate(() => seen.push('yielded'));
   const unequal = { a: floats([1, 2, 3, 4], [2, 2]), b: floats([1, 2, 3, 4, 5, 6], [3, 2]) };
   await expect(session.run(unequal)).rejects.toThrow(/do not broadcast/);
-  expect(seen).toEqual([1, 'turned']);
+  expect(seen).toEqual([1, 'yielded']);
 });

@@ -4,7 +4,7 @@ import { manifestOf } from '@sinter/runtime/packages';
 
 export const TFJS_NODE = ['@tensorflow/tfjs-node', '@tensorflow/tfjs-node-gpu'];
 
-/** Sends an `import` of a tfjs-node that is not installed to its stand-in. It serves as a hook of either kind. */
+/** Sends an `import` of a tfjs-node that is not installed to its replacement. It serves as a hook of either kind. */
 export function resolve<Context extends { parentURL?: string; conditions: Iterable<string> }, Resolved>(
   specifier: string,
   context: Context,

@@ -2,11 +2,11 @@
 
 import { printable } from '@sinter/core';
 import { logModel, settings } from '@sinter/runtime';
-import standIn from './tfjs-stand-in.js';
+import replacement from './tfjs-replacement.js';
 
-type TfjsNode = typeof standIn;
+type TfjsNode = typeof replacement;
 
-/** The exports of Sinter's stand-in, with the SavedModel functions of the package that `loadOriginal` loads. */
+/** The exports of Sinter's replacement, with the SavedModel functions of the package that `loadOriginal` loads. */
 export function withSavedModels(loadOriginal: () => unknown): object {
   let original: TfjsNode | undefined;
   function originalNode(): TfjsNode['node'] {
@@ -15,11 +15,11 @@ export function withSavedModels(loadOriginal: () => unknown): object {
   }
   let hasWarned = false;
   const node: TfjsNode['node'] = {
-    ...standIn.node,
+    ...replacement.node,
     async loadSavedModel(path, ...rest) {
-      if (settings().strict) return standIn.node.loadSavedModel(path, ...rest);
+      if (settings().strict) return replacement.node.loadSavedModel(path, ...rest);
       const { loadSavedModel } = originalNode();
-      await standIn.setBackend('tensorflow');
+      await replacement.setBackend('tensorflow');
       const warning =
         `Sinter cannot load the SavedModel ${path}, so TensorFlow.js runs on tfjs-node from now on. Convert it with ` +
         '`tensorflowjs_converter --input_format=tf_saved_model`, and use tf.loadGraphModel.';
@@ -32,5 +32,5 @@ export function withSavedModels(loadOriginal: () => unknown): object {
     getNumOfSavedModels: () => original?.node.getNumOfSavedModels() ?? 0,
   };
   // With no `__esModule`, compiled code takes the whole for the default export, as `import` does.
-  return { ...standIn, node };
+  return { ...replacement, node };
 }

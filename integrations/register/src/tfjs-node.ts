@@ -5,7 +5,7 @@ import { hookPackage } from './commonjs.js';
 import { resolve, TFJS_NODE } from './resolve-hook.js';
 import { hasDevice, standsIn, warnOfTfjsNode } from './tfjs-choice.js';
 
-const STAND_IN = './tfjs-stand-in.js';
+const REPLACEMENT = './tfjs-replacement.js';
 
 /** What Node's types lack: the resolver of `require`, and the hooks of 22.15. */
 const loader = Module as unknown as {
@@ -37,7 +37,7 @@ function hookAbsent(): void {
   loader._resolveFilename = function (request, parent, ...rest) {
     const origin = TFJS_NODE.includes(request) && (parent?.filename ?? join(process.cwd(), 'package.json'));
     if (origin && !manifestOf(request, origin) && standsIn(origin))
-      return createRequire(import.meta.url).resolve(STAND_IN);
+      return createRequire(import.meta.url).resolve(REPLACEMENT);
     return stock.call(this, request, parent, ...rest);
   };
   // A hook for `import` slows every import down, so a project without tfjs gets none.

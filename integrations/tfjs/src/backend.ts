@@ -12,7 +12,7 @@ import {
   type TensorInfo,
   util,
 } from '@tensorflow/tfjs-core';
-import { insideTidy } from './boundaries.js';
+import { insideTidy } from './flushes.js';
 
 export const BACKEND_NAME = 'sinter';
 
@@ -55,7 +55,7 @@ function typed(values: BackendValues, dtype: DType): HostArray {
   return dtype === 'int32' ? new Int32Array(numbers) : new Float32Array(numbers);
 }
 
-/** Keeps tfjs's data as values of one runtime. Kernels only record work; `boundaries.ts` says when it is sent. */
+/** Keeps tfjs's data as values of one runtime. Kernels only record work; `flushes.ts` says when it is sent. */
 export class SinterBackend extends KernelBackend {
   private readonly entries = new Map<object, Entry>();
   private complexEntries = 0;
@@ -240,7 +240,7 @@ export class SinterBackend extends KernelBackend {
   /** A read outside any tidy ends a step, unless the host has the answer: graph models read shapes in mid-run. */
   private beforeRead(dataId: object): Entry {
     const entry = this.entryOf(dataId);
-    if (entry.value && !insideTidy() && !this.runtime.peek(entry.value)) this.runtime.boundary();
+    if (entry.value && !insideTidy() && !this.runtime.peek(entry.value)) this.runtime.flush();
     return entry;
   }
 }

@@ -4,7 +4,7 @@ import { runtimeOf, unnest } from '@sinter/runtime';
 import { engine, type NamedTensorMap, Optimizer, type Tensor, tidy, type Variable } from '@tensorflow/tfjs-core';
 import { configure } from './controls.js';
 import { asOneStep } from './optimizers/steps.js';
-import { adopt, FACE, heldBy } from './sharing.js';
+import { adopt, FRONTEND, heldBy } from './sharing.js';
 
 export type { GroupOptions };
 
@@ -115,7 +115,7 @@ export class Group {
 
   #collect<Tree>(op: string, tensors: Tree, run: (values: Value[], outline: string) => Value[]): Tree {
     const { runtime } = this.#ranks;
-    const { leaves, outline, rebuild } = unnest(op, 'tensors', tensors, FACE.isTensor);
+    const { leaves, outline, rebuild } = unnest(op, 'tensors', tensors, FRONTEND.isTensor);
     if (leaves.length === 0) invalid(op, 'it takes tensors, and was given none');
     if (engine().isTapeOn()) invalid(op, 'a collective has no gradient: call it outside the function of the loss');
     const values: Value[] = [];

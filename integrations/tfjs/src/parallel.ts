@@ -8,7 +8,7 @@ import {
 } from '@sinter/serving';
 import type { Tensor } from '@tensorflow/tfjs-core';
 import { activeBackend } from './registration.js';
-import { FACE } from './sharing.js';
+import { FRONTEND } from './sharing.js';
 
 export type { Shared } from '@sinter/runtime';
 export type { Batcher, BatcherOptions, HostTensor, PrefetchOptions, Uploaded } from '@sinter/serving';
@@ -28,7 +28,7 @@ export { fromShared, share } from './sharing.js';
 export const batcher = <Args extends unknown[], Result>(
   fn: (...args: Args) => Result,
   options?: BatcherOptions,
-): Batcher<Args, Awaited<Result>> => batcherOf(FACE, fn, options);
+): Batcher<Args, Awaited<Result>> => batcherOf(FRONTEND, fn, options);
 
 /**
  * Uploads the items of `source` ahead of the loop that reads them, while the GPU computes. Each typed array and
@@ -44,4 +44,4 @@ export const prefetch = <Item>(
   source: Iterable<Item> | AsyncIterable<Item>,
   options?: PrefetchOptions,
 ): AsyncGenerator<Uploaded<Item, Tensor>, void, undefined> =>
-  prefetchOf(FACE, activeBackend()?.runtime, source, options);
+  prefetchOf(FRONTEND, activeBackend()?.runtime, source, options);

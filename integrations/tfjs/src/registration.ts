@@ -2,7 +2,7 @@ import { SinterError } from '@sinter/core';
 import { findRuntime, whyNoGpu } from '@sinter/runtime';
 import { engine, registerBackend } from '@tensorflow/tfjs-core';
 import { BACKEND_NAME, SinterBackend } from './backend.js';
-import { sendAfterTidy } from './boundaries.js';
+import { sendAfterTidy } from './flushes.js';
 
 /** tfjs-node's is 3, and no backend of tfjs's own has a higher one. */
 const PRIORITY = 10;

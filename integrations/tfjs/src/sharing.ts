@@ -1,7 +1,7 @@
 import { invalid, SinterError, show } from '@sinter/core';
 import {
   type Elements,
-  type Face,
+  type Frontend,
   findRuntime,
   isResident,
   type Resident,
@@ -53,7 +53,7 @@ export function heldBy(op: string, tensor: Tensor, elsewhere: () => Runtime): Re
   return { runtime, value: runtime.fromHost(tensor.dataSync(), tensor.shape, tensor.dtype as 'float32') };
 }
 
-export const FACE: Face<Tensor> = {
+export const FRONTEND: Frontend<Tensor> = {
   isTensor: (item) => item instanceof Tensor,
   open(op, tensor): Elements {
     checkAlive(op, tensor);

@@ -79,7 +79,7 @@ test.each([
   });
 });
 
-test('an LSTM takes one product and one kernel for each time step, in each direction', () => {
+test('an LSTM takes one matmul and one kernel for each time step, in each direction', () => {
   const stepsFor = (time) => {
     const [layer, x] = [layers.lstm({ units: 4, returnSequences: true }), sample([3, time, 2])];
     layer.apply(x);
@@ -87,8 +87,8 @@ test('an LSTM takes one product and one kernel for each time step, in each direc
     return stepsOf(() => void optimizer.minimize(() => layer.apply(x).square().sum(), false, weights));
   };
   const [short, long] = [stepsFor(7), stepsFor(13)];
-  const products = (steps) => steps.filter(({ ops }) => ops.startsWith('matmul')).length;
-  expect([long.length - short.length, products(long) - products(short)]).toEqual([6 * 4, 6 * 2]);
+  const matmuls = (steps) => steps.filter(({ ops }) => ops.startsWith('matmul')).length;
+  expect([long.length - short.length, matmuls(long) - matmuls(short)]).toEqual([6 * 4, 6 * 2]);
 });
 
 test('predict and evaluate run one program for all their batches, as stock tfjs computes them', async () => {

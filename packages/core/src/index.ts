@@ -67,6 +67,7 @@ export { type AttendOperands, operandsOfAttend, scoresPathOf } from './primitive
 export { operandsOfReduceScores, type ReduceScoresOperands, termsOf } from './primitives/attention-gradient.js';
 export * from './primitives/block-quantized.js';
 export { applyCall, call, inlineCalls } from './primitives/calls.js';
+export * from './primitives/contractions.js';
 export * from './primitives/decompose.js';
 export * from './primitives/elementwise.js';
 export { hasFewQueries } from './primitives/few-queries.js';
@@ -74,7 +75,6 @@ export * from './primitives/float8.js';
 export * from './primitives/indexing.js';
 export { scanSizesOf } from './primitives/linear-attention.js';
 export { chunkOf, type MatrixFormat, matrixOf } from './primitives/matvec.js';
-export * from './primitives/products.js';
 export * from './primitives/reductions.js';
 export { full, iota, literal, random, scalarOf } from './primitives/sources.js';
 export { append, broadcastTo, concat, identity, pad, reshape, slice, transpose } from './primitives/views.js';

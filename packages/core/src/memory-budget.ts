@@ -19,7 +19,7 @@ const mebibytes = (bytes: number): string => `${Number((bytes / 2 ** 20).toPreci
 export class MemoryBudget {
   used = 0;
   peak = 0;
-  parked = 0;
+  offloaded = 0;
   limit: number;
   /** While this is set, new tensors are charged to it, and work must fit within it too. */
   allowance: Allowance | undefined;
@@ -68,7 +68,7 @@ export class MemoryBudget {
   }
 
   report(reserved: number): MemoryReport {
-    return { used: this.used, reserved, peak: this.peak, limit: this.limit, parked: this.parked };
+    return { used: this.used, reserved, peak: this.peak, limit: this.limit, parked: this.offloaded };
   }
 
   resetPeak(): void {

@@ -18,14 +18,14 @@ export interface Sliding {
   readonly pads: Pads;
 }
 
-/** What follows a product: add a bias, add a residual, then clamp. The first two are extra inputs, in that order. */
+/** What follows a contraction: add a bias, add a residual, then clamp. The first two are extra inputs, in that order. */
 export interface Epilogue {
   readonly bias: boolean;
   readonly residual: boolean;
   readonly clamp: 'none' | 'relu' | 'relu6';
 }
 
-/** How a float32 product is computed. A device meets only `exact` and `tf32`: the precision passes settle the others. */
+/** How a float32 contraction is computed. A device meets only `exact` and `tf32`: the precision passes settle the others. */
 export type MathMode = 'auto' | 'exact' | 'tf32' | 'fp16' | 'bf16';
 
 /**
@@ -128,9 +128,9 @@ export type Op =
 export type OpOf<Kind extends Op['kind']> = Extract<Op, { kind: Kind }>;
 /** The primitives that stand for many simple ones. A device may run them whole, or `attend` only in float16. */
 export type FusedKind = 'lstm' | 'scores' | 'attend' | 'attendInFloat16';
-export type ProductOp = OpOf<'matmul' | 'conv' | 'convData' | 'convFilter'>;
+export type ContractionOp = OpOf<'matmul' | 'conv' | 'convData' | 'convFilter'>;
 
-export const isProduct = (op: Op): op is ProductOp =>
+export const isContraction = (op: Op): op is ContractionOp =>
   op.kind === 'matmul' || op.kind === 'conv' || op.kind === 'convData' || op.kind === 'convFilter';
 
 /** A sliding window's pads are always numbers: symbolic ones become a `pad` or a `slice` beside it. */

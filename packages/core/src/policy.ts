@@ -23,7 +23,7 @@ export type NamedEngines = { readonly [Direction in (typeof DIRECTIONS)[number]]
 export interface EnginePolicy {
   /** A mode, or an engine for each direction of a convolution. */
   readonly algorithm: AlgorithmMode | NamedEngines;
-  /** The most bytes of scratch memory that a convolution or a matrix product may use. */
+  /** The most bytes of scratch memory that a convolution or a matmul may use. */
   readonly workspaceLimit: number;
   /** Gives the same bits in every run and every process, on one kind of GPU with one set of libraries. */
   readonly deterministic: boolean;
@@ -33,13 +33,13 @@ export interface EnginePolicy {
 
 /** The engine settings as users give them, for the process, a session or one convolution. */
 export interface EngineOptions extends Partial<Omit<EnginePolicy, 'workspaceLimit'>> {
-  /** The most scratch memory that a convolution or a matrix product may use, such as `'256 MiB'`. */
+  /** The most scratch memory that a convolution or a matmul may use, such as `'256 MiB'`. */
   readonly workspaceLimit?: ByteSize;
 }
 
 /** All the settings that shape a program. It is plain data, and part of the program's key. */
 export interface Policy extends EnginePolicy {
-  /** How float32 convolutions and matrix products are computed. */
+  /** How float32 convolutions and matmuls are computed. */
   readonly precision: Precision;
   /** Lets several ops share a kernel. Turn it off only to measure what it gains, or to find a fault. */
   readonly fusion: boolean;

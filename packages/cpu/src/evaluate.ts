@@ -1,7 +1,7 @@
 import {
   axesUpTo,
+  decomposeContraction,
   decomposeFused,
-  decomposeProduct,
   dim,
   encode,
   fromFloat8,
@@ -15,18 +15,18 @@ import {
   type Value,
 } from '@sinter/core';
 import { argsort, cast, elementwise, reduce, scan, scatter } from './arithmetic.js';
+import { contraction } from './contractions.js';
 import { dequantize } from './dequantize.js';
 import { stateScan } from './linear-attention.js';
 import { concat, filled, gather, pad, slice, transpose, view } from './movement.js';
-import { product } from './products.js';
 import { uniform } from './random.js';
 import { broadcastLayout } from './strided.js';
 import { fold, unfold } from './windows.js';
 
-function productOfBytes(op: OpOf<'matmul'>, value: Value, data: readonly HostArray[]): HostArray {
+function matmulOfBytes(op: OpOf<'matmul'>, value: Value, data: readonly HostArray[]): HostArray {
   const parameters = value.inputs.map((input) => parameter(input));
   const outputs = parameters.map((input, i) => (op.float8?.[i] ? fromFloat8(input, op.float8[i]) : input));
-  return product(op, value, evaluate({ parameters, outputs }, data));
+  return contraction(op, value, evaluate({ parameters, outputs }, data));
 }
 
 /** One primitive, on its inputs' elements. */
@@ -95,9 +95,9 @@ export function compute(value: Value, data: readonly HostArray[]): HostArray {
     case 'scatter':
       return scatter(op, value, data);
     default:
-      if (op.kind === 'matmul' && op.float8) return productOfBytes(op, value, data);
-      if (isFloat(value.dtype)) return product(op, value, data);
-      return evaluate({ parameters: value.inputs, outputs: [decomposeProduct(value)] }, data)[0];
+      if (op.kind === 'matmul' && op.float8) return matmulOfBytes(op, value, data);
+      if (isFloat(value.dtype)) return contraction(op, value, data);
+      return evaluate({ parameters: value.inputs, outputs: [decomposeContraction(value)] }, data)[0];
   }
 }
 

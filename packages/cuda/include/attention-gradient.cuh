@@ -3,9 +3,9 @@
 // Transposed its rows are keys, and what attention.cuh calls keys are queries.
 
 // Second is the head dimension of a second pair of operands, or 0. With no Width the sums are the statistics.
-template <class T, class Int, int Warps, int Stacked, int Keys, int Depth, int Second, int Width, bool Transposed>
-struct ScoreReduction : Attention<T, Int, Warps, Stacked, Keys, Depth, Width ? Width : 8> {
-  typedef Attention<T, Int, Warps, Stacked, Keys, Depth, Width ? Width : 8> Base;
+template <class T, class Int, int Warps, int Stacked, int Keys, int HeadDim, int Second, int Width, bool Transposed>
+struct ScoreReduction : Attention<T, Int, Warps, Stacked, Keys, HeadDim, Width ? Width : 8> {
+  typedef Attention<T, Int, Warps, Stacked, Keys, HeadDim, Width ? Width : 8> Base;
   typedef typename Base::Span Span;
   typedef typename Base::Scores Scores;
   static constexpr int kSecondChunks = (Second / Base::kInChunk + 1) / 2 * 2;
@@ -24,7 +24,7 @@ struct ScoreReduction : Attention<T, Int, Warps, Stacked, Keys, Depth, Width ? W
   template <bool Bounded, class A, class B, class C, class D, class X, class KeysOf, class Term>
   METHOD void reduce(A a, B b, C secondA, D secondB, X x, KeysOf keys_of, Term term) {
     const Int firstRow = this->firstRow, endRow = this->endRow, warpRow = firstRow + this->warp_top();
-    this->template each_chunk<Depth>(this->queries, firstRow, endRow, a.fetch);
+    this->template each_chunk<HeadDim>(this->queries, firstRow, endRow, a.fetch);
     if constexpr (Second > 0) this->template each_chunk<Second>(secondRows, firstRow, endRow, secondA.fetch);
     Span own = {0, columns}, all = own;
     if constexpr (Bounded && !Transposed) {
@@ -54,7 +54,7 @@ struct ScoreReduction : Attention<T, Int, Warps, Stacked, Keys, Depth, Width ? W
       return start;
     };
     const auto fetch = [&](Int start) INLINED {
-      this->template each_chunk<Depth>(this->keys, start, columns, b.fetch);
+      this->template each_chunk<HeadDim>(this->keys, start, columns, b.fetch);
       if constexpr (Second > 0) this->template each_chunk<Second>(secondColumns, start, columns, secondB.fetch);
     };
 
@@ -62,7 +62,7 @@ struct ScoreReduction : Attention<T, Int, Warps, Stacked, Keys, Depth, Width ? W
     Int next = next_from(all.begin / Keys * Keys, isNextSeen);
     if (next < all.end) fetch(next);
     wait_for_copies();
-    this->template each_chunk<Depth>(this->queries, firstRow, endRow, a.finish);
+    this->template each_chunk<HeadDim>(this->queries, firstRow, endRow, a.finish);
     if constexpr (Second > 0) this->template each_chunk<Second>(secondRows, firstRow, endRow, secondA.finish);
 #pragma unroll 1
     while (next < all.end) {
@@ -70,7 +70,7 @@ struct ScoreReduction : Attention<T, Int, Warps, Stacked, Keys, Depth, Width ? W
       const bool isSeen = isNextSeen;
       Scores first = {}, second = {};
       wait_for_copies();
-      this->template each_chunk<Depth>(this->keys, start, columns, b.finish);
+      this->template each_chunk<HeadDim>(this->keys, start, columns, b.finish);
       if constexpr (Second > 0) this->template each_chunk<Second>(secondColumns, start, columns, secondB.finish);
       __syncthreads();
       if constexpr (Width > 0) this->template each_chunk<Width>(this->values, start, columns, x.fetch);

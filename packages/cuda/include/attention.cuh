@@ -19,15 +19,15 @@ FN Loader<Fetch, Finish> loader(Fetch fetch, Finish finish) {
 // What to subtract from scores whose highest is `top`. While they are all −∞, subtracting that would give NaN.
 FN float shift_for(float top) { return top == -INFINITE ? 0 : top; }
 
-// A warp takes 16 · Stacked queries, and Keys keys at a time. Depth and Width are the head dimensions of the keys and
+// A warp takes 16 · Stacked queries, and Keys keys at a time. HeadDim and Width are the head dimensions of the keys and
 // of the values. Thread 4g + t holds the rows g + 8h.
-template <class T, class Int, int Warps, int Stacked, int Keys, int Depth, int Width>
+template <class T, class Int, int Warps, int Stacked, int Keys, int HeadDim, int Width>
 struct Attention {
   static constexpr bool kHalves = T::kInWord == 2;
   static constexpr int kThreads = 32 * Warps, kHeld = 2 * Stacked, kRows = 16 * Stacked * Warps;
   static constexpr int kInChunk = 4 * T::kInWord;
   // Tiles are padded with zeros to the chunks that one step takes.
-  static constexpr int kDepthChunks = (Depth / kInChunk + 1) / 2 * 2;
+  static constexpr int kHeadChunks = (HeadDim / kInChunk + 1) / 2 * 2;
   static constexpr int kWidthChunks = kHalves ? (Width + 15) / 16 * 2 : (Width + 31) / 32 * 8;
   static constexpr int kEighths = kWidthChunks * kInChunk / 8;
   // How many neighbouring results a thread has.
@@ -39,8 +39,8 @@ struct Attention {
     METHOD void include(Span other) { begin = minimum(begin, other.begin), end = maximum(end, other.end); }
   };
 
-  SharedTile<T, kRows, kDepthChunks> queries;
-  SharedTile<T, Keys, kDepthChunks> keys;
+  SharedTile<T, kRows, kHeadChunks> queries;
+  SharedTile<T, Keys, kHeadChunks> keys;
   SharedTile<T, Keys, kWidthChunks> values;
   // The block's queries, less the last.
   Int firstRow, endRow;
@@ -70,7 +70,7 @@ struct Attention {
   // rows differ only if Bounded. score(pair, row, key) turns the products with two neighbouring keys into scores.
   template <bool Bounded, class Q, class K, class V, class Score>
   METHOD void attend(Int split, Int splits, Q q, K k, V v, Score score) {
-    each_chunk<Depth>(queries, firstRow, endRow, q.fetch);
+    each_chunk<HeadDim>(queries, firstRow, endRow, q.fetch);
     Span own = {firstKey[0], lastKey[0] + 1}, all = own;
     if constexpr (Bounded) own = warp_span(), all = block_span(own);
     if (firstRow + (Int)warp_top() >= endRow) own.end = 0;
@@ -78,22 +78,22 @@ struct Attention {
     const Int each = (tiles + splits - 1) / splits, begin = (skipped + split * each) * Keys;
     const Int end = tiles > 0 ? minimum<Int>(begin + each * Keys, all.end) : begin;
 
-    if (begin < end) each_chunk<Depth>(keys, begin, end, k.fetch);
+    if (begin < end) each_chunk<HeadDim>(keys, begin, end, k.fetch);
     wait_for_copies();
-    each_chunk<Depth>(queries, firstRow, endRow, q.finish);
+    each_chunk<HeadDim>(queries, firstRow, endRow, q.finish);
 #pragma unroll 1
     for (Int start = begin; start < end; start += Keys) {
       const bool isSeen = start < own.end && start + Keys > own.begin;
       Scores scores = {};
       wait_for_copies();
-      each_chunk<Depth>(keys, start, end, k.finish);
+      each_chunk<HeadDim>(keys, start, end, k.finish);
       __syncthreads();
       each_chunk<Width>(values, start, end, v.fetch);
       if (isSeen) multiply(scores, queries, keys);
       wait_for_copies();
       each_chunk<Width>(values, start, end, v.finish);
       __syncthreads();
-      if (start + Keys < end) each_chunk<Depth>(keys, start + Keys, end, k.fetch);
+      if (start + Keys < end) each_chunk<HeadDim>(keys, start + Keys, end, k.fetch);
       if (!isSeen) continue;
       apply(scores, start, score);
       weigh(scores);

@@ -37,7 +37,7 @@ const NCCL_TYPES: Readonly<Partial<Record<DType, number>>> = {
 export const canSum = (dtype: DType): boolean => NCCL_TYPES[dtype] !== undefined;
 
 /** The watchdog relies on aborting a communicator that does not block, which older releases handle poorly. */
-const LEAST_NCCL = 21800;
+const MIN_NCCL = 21800;
 
 /** One rank's end of NCCL. Its collectives are queued among the device's other work. */
 export class Communicator {
@@ -51,8 +51,8 @@ export class Communicator {
     const { addon, versions } = gpuOf(device);
     const path = findNccl(libraryPath, Math.floor(versions.nvrtc / 1000));
     const version = addon.openNccl(path);
-    if (version >= LEAST_NCCL) return;
-    const wanted = `NCCL ${libraryVersionText(LEAST_NCCL)} or newer is needed`;
+    if (version >= MIN_NCCL) return;
+    const wanted = `NCCL ${libraryVersionText(MIN_NCCL)} or newer is needed`;
     throw new SinterError('UNSUPPORTED', `${wanted}, but ${path} is ${libraryVersionText(version)}`);
   }
 

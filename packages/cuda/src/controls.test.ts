@@ -38,8 +38,8 @@ test.each([
   expect(convolution({}, settings).run(24)).toMatch(engine);
 });
 
-test('an engine that is not on offer gets a list of those that are', () => {
-  const message = expect.stringMatching(/^conv: .*'winograd'.*on offer are 'cuBLASLt slow'.*float32\[2,5,5,8\]/);
+test('an engine that is not available gets a list of those that are', () => {
+  const message = expect.stringMatching(/^conv: .*'winograd'.*available are 'cuBLASLt slow'.*float32\[2,5,5,8\]/);
   const run = () => convolution({ algorithm: { forward: 'winograd' } }).run(1);
   expect(run).toThrow(expect.objectContaining({ code: 'INVALID_SETTING', message }));
 });

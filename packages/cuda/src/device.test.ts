@@ -28,9 +28,9 @@ describe.each(DEVICES)('the device on the $where', ({ open }) => {
     const results = Array.from({ length: 24 }, (_, run) =>
       f.run([matrix(runtime, () => run), run < 8 ? twice : diagonal(runtime, 3)]),
     );
-    for (const [run, [product, sums]] of results.entries()) {
+    for (const [run, [contraction, sums]] of results.entries()) {
       const factor = run < 8 ? 2 : 3;
-      expect(new Set(runtime.read(product))).toEqual(new Set([factor * run]));
+      expect(new Set(runtime.read(contraction))).toEqual(new Set([factor * run]));
       expect(new Set(runtime.read(sums))).toEqual(new Set([SIDE * (factor + 1) * run]));
     }
   });

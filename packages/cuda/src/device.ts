@@ -9,7 +9,7 @@ import {
   type FlatGraph,
   type FusedKind,
   type GeneralProgram,
-  isProduct,
+  isContraction,
   type MemoryBudget,
   type MemoryReport,
   type Precision,
@@ -216,7 +216,7 @@ export class CudaDevice implements Device {
     const { gpu } = this.context;
     if (gpu.info.bf16) return;
     const multipliesBf16 = ({ nodes }: FlatGraph): boolean =>
-      nodes.some(({ op, inputs }) => isProduct(op) && nodes[inputs[0]].dtype === 'bfloat16');
+      nodes.some(({ op, inputs }) => isContraction(op) && nodes[inputs[0]].dtype === 'bfloat16');
     if (!steps.some(({ body }) => multipliesBf16(body))) return;
     const warning = `${gpu.info.name} has no Tensor Cores for bfloat16, which is slower on it than float32. Use float16.`;
     warnOnce(gpu, 'SINTER_NO_BF16', warning);

@@ -33,7 +33,7 @@ async function outcomeOf(scenario, signal) {
 const MAX_SECONDS = 5;
 
 test.each([
-  ['is awaited', 0, 'turned: true, compiled: true\n'],
+  ['is awaited', 0, 'yielded: true, compiled: true\n'],
   ['is hurried or cancelled', 0, 'overtook: true, dropped: true\n'],
   ['is left running', 0, ''],
   ['meets process.exit', 7, ''],

@@ -14,7 +14,7 @@ export interface Launch {
     readonly blocks: number;
     readonly threads: number;
     /** In a CUDA graph, it may start before the launch that it waits for has ended: the kernel itself waits. */
-    readonly early?: boolean;
+    readonly programmatic?: boolean;
   };
   /** The earlier launches that it waits for in a CUDA graph. Without this, it waits for the one before it. */
   readonly after?: readonly number[];
@@ -86,7 +86,7 @@ export class PackedLaunches {
   *capture(addresses: ArrayLike<number>, repeats = 1): Coroutine<ReplayHandle> {
     const { addon, handle } = this.gpu;
     const dependencies = Float64Array.from(
-      this.launches.flatMap(({ grid, after }) => [grid?.early ? 1 : 0, after?.length ?? -1, ...(after ?? [])]),
+      this.launches.flatMap(({ grid, after }) => [grid?.programmatic ? 1 : 0, after?.length ?? -1, ...(after ?? [])]),
     );
     const job = addon.capture(handle, this.tasks, this.wordsFor(addresses), dependencies, repeats, this.labels);
     return yield* resultOf(addon, job);

@@ -12,7 +12,7 @@ const [from, to] = (process.env.RANDOM_SEEDS ?? `0-${hasGpu ? 30 : 2}`).split('-
 const device = hasGpu ? gpuDevice() : hostDevice();
 
 /** The device, running each program until it is replayed, and perhaps tuning it first. */
-function insistent(tune) {
+function withForcedCandidates(tune) {
   function* load(program) {
     const executable = yield* device.load(program);
     const run = (inputs, outputs) => {
@@ -27,7 +27,7 @@ function insistent(tune) {
 }
 
 test.each(Array.from({ length: to - from }, (_, i) => from + i))('random graph %i on the device', (seed) => {
-  checkCase(seed % 2 ? device : insistent(seed % 14 === 12), KINDS[seed % KINDS.length](seed), { seed });
+  checkCase(seed % 2 ? device : withForcedCandidates(seed % 14 === 12), KINDS[seed % KINDS.length](seed), { seed });
   expect(device.memory().used).toBe(0);
 });
 

@@ -24,14 +24,14 @@ export class Buckets {
 
   constructor(
     private readonly types: readonly TensorType[],
-    mostBytes = BUCKET_BYTES,
+    maxBytes = BUCKET_BYTES,
   ) {
     const open = new Map<DType, { members: number[]; bytes: number }>();
     const isOdd = (index: number): number => Number(byteLengthOf(types[index]) % VECTOR_BYTES !== 0);
     for (const index of [...types.keys()].sort((a, b) => isOdd(a) - isOdd(b))) {
       const bytes = byteLengthOf(types[index]);
       let bucket = open.get(types[index].dtype);
-      if (!bucket || bucket.bytes + bytes > mostBytes) {
+      if (!bucket || bucket.bytes + bytes > maxBytes) {
         bucket = { members: [], bytes: 0 };
         open.set(types[index].dtype, bucket);
         this.members.push(bucket.members);

@@ -7,7 +7,7 @@ import type { Rendezvous } from './rendezvous.js';
 import { allOrNone, type Collective, groupFailure, resultTypeOf, type Transport } from './transport.js';
 
 const NO_GRAPH: FlatGraph = { nodes: [], parameters: [], outputs: [] };
-const MOST_AGREED = 256;
+const MAX_AGREED = 256;
 
 /**
  * An aborted collective leaves rubbish in its results, and the stream runs on. So they are in doubt as those of a run
@@ -35,7 +35,7 @@ class CollectiveStatus extends RunStatus {
 export class GpuTransport implements Transport {
   private readonly communicator: Communicator;
   /** Collectives on which the ranks have agreed before. */
-  private readonly agreed = new Lru<string, true>(MOST_AGREED, () => {});
+  private readonly agreed = new Lru<string, true>(MAX_AGREED, () => {});
 
   /** Blocks until every rank has come. */
   constructor(

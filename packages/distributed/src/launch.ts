@@ -7,7 +7,7 @@ import { fileURLToPath } from 'node:url';
 import { checkOptions, invalid } from '@sinter/core';
 import { listGpus } from '@sinter/cuda';
 import { checkWhole } from '@sinter/runtime';
-import { LOOPBACK, MOST_RANKS } from './rendezvous.js';
+import { LOOPBACK, MAX_RANKS } from './rendezvous.js';
 
 /** What `launch` starts. */
 export interface LaunchOptions {
@@ -46,7 +46,7 @@ async function freePort(): Promise<number> {
 /** The variables of each rank on this machine, which are torchrun's. */
 async function variablesOf(options: LaunchOptions): Promise<NodeJS.ProcessEnv[]> {
   const ranks = checkWhole(OP, 'ranks', options.ranks ?? Math.max(listGpus().length, 1), 1, 1024);
-  const machines = checkWhole(OP, 'machines', options.machines ?? 1, 1, Math.floor(MOST_RANKS / ranks));
+  const machines = checkWhole(OP, 'machines', options.machines ?? 1, 1, Math.floor(MAX_RANKS / ranks));
   if (machines > 1 && [options.machineRank, options.address, options.port].includes(undefined)) {
     invalid(OP, "with several machines, it needs this machine's rank, and the address and the port of machine 0");
   }

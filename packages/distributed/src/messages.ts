@@ -12,7 +12,7 @@ export type Header =
   | { readonly kind: 'failure'; readonly reason: string };
 
 const PREFIX_BYTES = 10;
-const MOST_HEADER_BYTES = 1 << 20;
+const MAX_HEADER_BYTES = 1 << 20;
 
 export function send(socket: Socket, header: Header, payloads: readonly Uint8Array[] = []): void {
   const text = Buffer.from(JSON.stringify(header));
@@ -35,11 +35,11 @@ export function listen(socket: Socket, hear: (header: Header, payload: Buffer) =
   let chunks: Buffer[] = [];
   let gathered = 0;
   let needed = PREFIX_BYTES;
-  let mostPayloadBytes = MOST_HEADER_BYTES;
+  let maxPayloadBytes = MAX_HEADER_BYTES;
   const take = (): void => {
     const bytes = chunks.length === 1 ? chunks[0] : Buffer.concat(chunks);
     const [headerBytes, payloadBytes] = [bytes.readUInt32LE(0), bytes.readUIntLE(4, 6)];
-    if (headerBytes > MOST_HEADER_BYTES || payloadBytes > mostPayloadBytes) throw new Error('it is not a rank');
+    if (headerBytes > MAX_HEADER_BYTES || payloadBytes > maxPayloadBytes) throw new Error('it is not a rank');
     const start = PREFIX_BYTES + headerBytes;
     const end = start + payloadBytes;
     const whole = bytes.length >= end;
@@ -47,7 +47,7 @@ export function listen(socket: Socket, hear: (header: Header, payload: Buffer) =
     gathered = chunks[0].length;
     needed = whole ? PREFIX_BYTES : end;
     if (!whole) return;
-    mostPayloadBytes = Infinity;
+    maxPayloadBytes = Infinity;
     hear(JSON.parse(bytes.toString('utf8', PREFIX_BYTES, start)), bytes.subarray(start, end));
   };
   socket.setNoDelay();

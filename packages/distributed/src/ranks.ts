@@ -62,13 +62,13 @@ async function connect(runtime: Runtime, place: Rendezvous): Promise<Connection>
 }
 
 /**
- * This process's part in a group of processes, each with one device. It is what each face's `Group` wraps. Collectives
+ * This process's part in a group of processes, each with one device. It is what each frontend's `Group` wraps. Collectives
  * borrow values that need not be held, and give held ones.
  */
 export class Ranks {
   private closed = false;
 
-  /** Joins the other ranks. Unless a GPU was chosen by its number, the face's `configure` is given the rank's own. */
+  /** Joins the other ranks. Unless a GPU was chosen by its number, the frontend's `configure` is given the rank's own. */
   static async join(options: GroupOptions | undefined, configure: (changes: SettingChanges) => void): Promise<Ranks> {
     const place = rendezvousOf(options);
     const gpus = place.size > 1 && ['auto', 'cuda'].includes(settings().device) ? listGpus().length : 0;
@@ -179,7 +179,7 @@ export class Ranks {
     const held = allOrNone(runtime, values, (value) => runtime.hold(value));
     try {
       // Whatever else is pending, such as a running mean, would otherwise repeat the forward pass later.
-      runtime.boundary();
+      runtime.flush();
       return connection.transport.run(collective, description, held);
     } finally {
       for (const value of held) runtime.release(value);

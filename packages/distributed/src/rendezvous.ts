@@ -26,7 +26,7 @@ export interface Rendezvous extends Required<GroupOptions> {
 }
 
 export const LOOPBACK = '127.0.0.1';
-export const MOST_RANKS = 65536;
+export const MAX_RANKS = 65536;
 const OP = 'init';
 
 /** Leaves room for the margins that are added to a time-out. */
@@ -45,14 +45,14 @@ export function rendezvousOf(options: GroupOptions = {}, variables: NodeJS.Proce
   const option = (name: keyof GroupOptions, least: number, most: number): number | undefined =>
     options[name] === undefined ? undefined : checkWhole(OP, name, options[name], least, most);
 
-  const givenSize = option('size', 1, MOST_RANKS) ?? read('WORLD_SIZE', 1, MOST_RANKS);
+  const givenSize = option('size', 1, MAX_RANKS) ?? read('WORLD_SIZE', 1, MAX_RANKS);
   const size = givenSize ?? 1;
-  const last = (givenSize ?? MOST_RANKS) - 1;
+  const last = (givenSize ?? MAX_RANKS) - 1;
   const rank = option('rank', 0, last) ?? read('RANK', 0, last) ?? (size === 1 ? 0 : undefined);
   if (rank === undefined) invalid(OP, `there are ${size} ranks, but RANK does not say which one this is`);
   if (rank >= size) invalid(OP, `this is rank ${rank}, but WORLD_SIZE does not say how many there are`);
 
-  const onOneMachine = read('LOCAL_WORLD_SIZE', 1, MOST_RANKS) === size;
+  const onOneMachine = read('LOCAL_WORLD_SIZE', 1, MAX_RANKS) === size;
   const address = options.address ?? (onOneMachine ? undefined : text('MASTER_ADDR')) ?? LOOPBACK;
   if (typeof address !== 'string' || address === '') invalid(OP, 'address must be a host name or an IP address');
   const taken = text('TORCHELASTIC_RUN_ID') === undefined ? 0 : 1;
@@ -62,7 +62,7 @@ export function rendezvousOf(options: GroupOptions = {}, variables: NodeJS.Proce
     address: address.replace(/^\[(.*)\]$/, '$1'),
     port: option('port', 1, 65535) ?? (read('MASTER_PORT', 1, 65535 - taken) ?? 29500) + taken,
     timeoutMs: option('timeoutMs', 1, LONGEST_TIMEOUT_MS) ?? 600_000,
-    localRank: read('LOCAL_RANK', 0, MOST_RANKS) ?? rank,
+    localRank: read('LOCAL_RANK', 0, MAX_RANKS) ?? rank,
     job: text('SINTER_JOB') ?? text('TORCHELASTIC_RUN_ID') ?? '',
   };
 }

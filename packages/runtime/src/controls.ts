@@ -1,9 +1,9 @@
-// The controls that every face exports as they are.
+// The controls that every frontend exports as they are.
 
 import type { MemoryReport } from '@sinter/core';
 import { findRuntime, openRuntimes, referenceRuntime } from './runtimes.js';
 
-/** The memory of the device that the settings name, over every face. Work that is only recorded is not counted. */
+/** The memory of the device that the settings name, over every frontend. Work that is only recorded is not counted. */
 export const memory = (): MemoryReport => (findRuntime() ?? referenceRuntime()).memory();
 
 /** Gives the driver back all the memory that no tensor needs, on every open device. It waits for queued work. */

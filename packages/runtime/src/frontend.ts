@@ -18,8 +18,8 @@ export type Elements = Resident | Foreign;
 
 export const isResident = (elements: Elements): elements is Resident => 'runtime' in elements;
 
-/** What the batcher, the prefetcher and groups need to know of one face's tensors. */
-export interface Face<Tensor> {
+/** What the batcher, the prefetcher and groups need to know of one frontend's tensors. */
+export interface Frontend<Tensor> {
   isTensor(item: unknown): item is Tensor;
   /** The elements, for as long as the tensor lives. `op` is for errors. */
   open(op: string, tensor: Tensor): Elements;
@@ -32,7 +32,7 @@ export interface Face<Tensor> {
 }
 
 /** Deeper nesting is taken for a cycle. */
-const MOST_LEVELS = 100;
+const MAX_LEVELS = 100;
 
 function isPlainObject(item: object): boolean {
   const prototype = Object.getPrototypeOf(item);
@@ -67,7 +67,7 @@ export function unnest<Leaf>(
       outline += `${typeof item === 'string' ? JSON.stringify(item) : `${item}${typeof item === 'bigint' ? 'n' : ''}`},`;
       return () => item;
     }
-    if (level > MOST_LEVELS) invalid(op, 'an array or an object contains itself');
+    if (level > MAX_LEVELS) invalid(op, 'an array or an object contains itself');
     if (Array.isArray(item)) {
       outline += '[';
       const parts = Array.from(item, (part) => visit(part, level + 1));

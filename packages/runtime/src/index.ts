@@ -5,7 +5,15 @@ export { pin, unpin } from './evaluation/ledger.js';
 export { failureOf, RunStatus, type StatusLink } from './evaluation/status.js';
 export { clearAbandoned, draftIn, writeDraft, writerTag } from './files/drafts.js';
 export { linkTargetOf, pathWithin } from './files/paths.js';
-export { type Elements, type Face, type Foreign, isResident, type Nest, type Resident, unnest } from './frontend.js';
+export {
+  type Elements,
+  type Foreign,
+  type Frontend,
+  isResident,
+  type Nest,
+  type Resident,
+  unnest,
+} from './frontend.js';
 export { logModel, type NodeCounts } from './profiling/model-log.js';
 export type { Peak } from './profiling/peak.js';
 export type { Profile, ProfiledStep, TimedStepReport } from './profiling/profile.js';

@@ -12,7 +12,7 @@ describe('memory', () => {
     expect(scope.used).toBe(8000);
     scope.release(x);
     expect(scope.used).toBe(8000);
-    scope.runtime.boundary();
+    scope.runtime.flush();
     expect(scope.used).toBe(4000);
     scope.hold(y);
     scope.release(y);
@@ -118,7 +118,7 @@ test('random graphs are right and leak nothing, however their ops are held, read
       }
       const event = chance();
       if (event < 0.15) runtime.read(value);
-      else if (event < 0.18) runtime.boundary();
+      else if (event < 0.18) runtime.flush();
       else if (event < 0.3) runtime.pause();
     }
     for (const [i, y] of graph.outputs.entries()) {

@@ -63,7 +63,7 @@ export interface RuntimeStats {
 }
 
 /**
- * Lazy evaluation on one device. A face builds values with core's ops from values that it holds, calls `hold` on each
+ * Lazy evaluation on one device. A frontend builds values with core's ops from values that it holds, calls `hold` on each
  * that it gives to its user, and `release` when the user is done with it. Values in between need neither.
  */
 export class Runtime {
@@ -93,7 +93,7 @@ export class Runtime {
     this.tracer = new Tracer(this.context, this.ledger, this.admission, this.evaluator);
   }
 
-  /** True inside `compile`, where a face should inline a compiled function instead of running it. */
+  /** True inside `compile`, where a frontend should inline a compiled function instead of running it. */
   get tracing(): boolean {
     return this.tracer.active;
   }
@@ -131,12 +131,12 @@ export class Runtime {
     return this.fromHost(encode([value], dtype), [], dtype);
   }
 
-  /** Adds a handle to `value`, which is computed by the next boundary unless all its handles are released first. */
+  /** Adds a handle to `value`, which is computed by the next flush unless all its handles are released first. */
   hold(value: Value): Value {
     this.admission.hold(value);
     if (this.ledger.pending.size === 0 || this.tracing) return value;
     if (settings().eager) this.holdEagerly(value);
-    else if (this.exceeds(this.caps.hard)) this.boundary();
+    else if (this.exceeds(this.caps.hard)) this.flush();
     else this.taskEnd ??= setImmediate(this.endTask);
     return value;
   }
@@ -169,15 +169,15 @@ export class Runtime {
   }
 
   /**
-   * Sends all pending work. A face calls it where a step ends, so that equal steps give equal graphs. It never throws.
+   * Sends all pending work. A frontend calls it where a step ends, so that equal steps give equal graphs. It never throws.
    */
-  boundary(): void {
+  flush(): void {
     if (this.ledger.pending.size > 0 && !this.tracing) this.evaluator.sendAll();
   }
 
-  /** A lesser boundary, such as the end of an inner scope. It sends only when much is pending. */
+  /** A lesser flush, such as the end of an inner scope. It sends only when much is pending. */
   pause(): void {
-    if (this.exceeds(this.caps.soft)) this.boundary();
+    if (this.exceeds(this.caps.soft)) this.flush();
   }
 
   /** The elements of a held value if the host has them without the device's help. They must not be changed. */
@@ -213,13 +213,13 @@ export class Runtime {
 
   /** Sends all pending work, and blocks until the device has done it. */
   synchronize(): void {
-    this.boundary();
+    this.flush();
     this.device.synchronize();
   }
 
   /** As `synchronize`, but waits off the JavaScript thread. */
   async finished(): Promise<void> {
-    this.boundary();
+    this.flush();
     await Promise.all([this.device.finished(), this.context.statuses.fetchAsync()]);
   }
 
@@ -234,7 +234,7 @@ export class Runtime {
     policy: Precision | Partial<Policy> = {},
     family?: GraphFamily,
   ): CompiledFunction {
-    this.boundary();
+    this.flush();
     return this.tracer.compile(trace, types, policyOf(policy, currentPolicy()), family);
   }
 
@@ -295,7 +295,7 @@ export class Runtime {
     return result instanceof Promise ? result.then(finish) : finish();
   }
 
-  /** What the device reaches on a large copy and on large products. It is measured at the first call. */
+  /** What the device reaches on a large copy and on large matmuls. It is measured at the first call. */
   peak(): Peak {
     this.measuredPeak ??= measurePeak(this);
     return structuredClone(this.measuredPeak);
@@ -345,7 +345,7 @@ export class Runtime {
     }
   }
 
-  /** A face calls this before it runs `op` on the host's CPU path. Under `strict` it throws; otherwise it counts. */
+  /** A frontend calls this before it runs `op` on the host's CPU path. Under `strict` it throws; otherwise it counts. */
   fallback(op: string, reason: string, strict = settings().strict): void {
     if (strict) throw new SinterError('FALLBACK', `${op} would run on the host's CPU, which strict forbids: ${reason}`);
     this.fallbacks.set(op, (this.fallbacks.get(op) ?? 0) + 1);
@@ -365,7 +365,7 @@ export class Runtime {
 
   private readonly endTask = (): void => {
     this.taskEnd = undefined;
-    this.boundary();
+    this.flush();
   };
 
   private exceeds({ nodes, bytes }: Caps['soft']): boolean {
@@ -400,12 +400,12 @@ export class Runtime {
     });
   }
 
-  /** Calls `work` between two boundaries, in a state that `begin` starts and its result ends. A promise is awaited. */
+  /** Calls `work` between two flushes, in a state that `begin` starts and its result ends. A promise is awaited. */
   private during<Result>(work: () => Result, begin: () => () => void): Result {
-    this.boundary();
+    this.flush();
     const end = begin();
     const finish = (): void => {
-      this.boundary();
+      this.flush();
       end();
     };
     let result: Result | undefined;

@@ -12,7 +12,7 @@ import { openCudaDevice } from '@sinter/cuda';
 import { Runtime } from './runtime.js';
 import { type SettingChanges, type Settings, settings, settingsWith, storeSettings } from './settings.js';
 
-/** One runtime for each device, shared by all faces. */
+/** One runtime for each device, shared by all frontends. */
 const runtimes = new Map<string, Runtime>();
 /** The GPUs that are being opened, by their runtimes' names. */
 const opening = new Map<string, Background<Runtime>>();
@@ -101,7 +101,7 @@ export function runtimeOf(value: Value): Runtime {
 export function configure(changes: SettingChanges = {}): Settings {
   const next = settingsWith(changes);
   if (Object.keys(changes).length === 0) return structuredClone(next);
-  for (const runtime of runtimes.values()) runtime.boundary();
+  for (const runtime of runtimes.values()) runtime.flush();
   try {
     for (const { device } of runtimes.values()) device.configure(next);
   } catch (error) {

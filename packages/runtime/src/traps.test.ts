@@ -138,7 +138,7 @@ describe.each([false, true])('warming up changes no state (explicit: %s)', (expl
     for (let i = 1; i <= 40; i++) {
       if (explicit && i <= 2) scope.runtime.warmup(step);
       else step();
-      scope.runtime.boundary();
+      scope.runtime.flush();
     }
   }
 
@@ -150,7 +150,7 @@ describe.each([false, true])('warming up changes no state (explicit: %s)', (expl
     repeat(scope, () => {
       count = scope.rebind(count, s.add(count, 1));
       w = scope.runtime.markWeight(scope.rebind(w, s.add(w, s.matmul(ones, ones))));
-      scope.runtime.boundary();
+      scope.runtime.flush();
       seen.push([distinct(scope.read(count)), distinct(scope.read(w))]);
     });
     expect(seen).toEqual(counting(40).map((i) => [[i], [32 * i]]));

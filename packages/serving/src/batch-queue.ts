@@ -1,5 +1,5 @@
 /** One batch computes while the host prepares the next. */
-const MOST_RUNNING = 2;
+const MAX_RUNNING = 2;
 
 interface Waiting<Item> {
   readonly item: Item;
@@ -8,7 +8,7 @@ interface Waiting<Item> {
 }
 
 /** The items that may share a batch, oldest first. */
-interface Lane<Item> {
+interface Queue<Item> {
   readonly key: string;
   readonly waiting: Waiting<Item>[];
   rows: number;
@@ -21,7 +21,7 @@ interface Lane<Item> {
 export class BatchQueue<Item> {
   /** Items that are not yet in a batch. */
   length = 0;
-  private readonly lanes = new Map<string, Lane<Item>>();
+  private readonly queues = new Map<string, Queue<Item>>();
   private running = 0;
   private cancelTimer: (() => void) | undefined;
   private drained: Promise<void> | undefined;
@@ -36,12 +36,12 @@ export class BatchQueue<Item> {
 
   /** Starts nothing before it returns, for the caller may be in a scope or a trace. */
   add(key: string, item: Item, rows: number): void {
-    const lane = this.lanes.get(key) ?? { key, waiting: [], rows: 0 };
-    this.lanes.set(key, lane);
-    lane.waiting.push({ item, rows, since: performance.now() });
-    lane.rows += rows;
+    const queue = this.queues.get(key) ?? { key, waiting: [], rows: 0 };
+    this.queues.set(key, queue);
+    queue.waiting.push({ item, rows, since: performance.now() });
+    queue.rows += rows;
     this.length++;
-    if (lane.rows >= this.maxBatch && lane.rows - rows < this.maxBatch) queueMicrotask(this.dispatch);
+    if (queue.rows >= this.maxBatch && queue.rows - rows < this.maxBatch) queueMicrotask(this.dispatch);
     else if (!this.cancelTimer && this.running === 0) this.wakeIn(this.maxWaitMs);
   }
 
@@ -57,13 +57,13 @@ export class BatchQueue<Item> {
   private readonly dispatch = (): void => {
     this.cancelTimer?.();
     this.cancelTimer = undefined;
-    while (this.running < MOST_RUNNING && this.lanes.size > 0) {
-      const lanes = [...this.lanes.values()].sort((a, b) => a.waiting[0].since - b.waiting[0].since);
-      const full = lanes.find(({ rows }) => rows >= this.maxBatch);
+    while (this.running < MAX_RUNNING && this.queues.size > 0) {
+      const queues = [...this.queues.values()].sort((a, b) => a.waiting[0].since - b.waiting[0].since);
+      const full = queues.find(({ rows }) => rows >= this.maxBatch);
       if (!full && this.running > 0) return;
-      const wait = this.drained ? 0 : lanes[0].waiting[0].since + this.maxWaitMs - performance.now();
-      // An overdue lane goes before a full one, or a stream of full batches would starve it.
-      const next = wait <= 0 ? lanes[0] : full;
+      const wait = this.drained ? 0 : queues[0].waiting[0].since + this.maxWaitMs - performance.now();
+      // An overdue queue goes before a full one, or a stream of full batches would starve it.
+      const next = wait <= 0 ? queues[0] : full;
       if (!next) {
         this.wakeIn(wait);
         return;
@@ -73,16 +73,16 @@ export class BatchQueue<Item> {
     if (this.running === 0) this.onDrained?.();
   };
 
-  private start(lane: Lane<Item>): void {
+  private start(queue: Queue<Item>): void {
     let count = 0;
     let rows = 0;
-    while (count < lane.waiting.length && rows + lane.waiting[count].rows <= this.maxBatch) {
-      rows += lane.waiting[count++].rows;
+    while (count < queue.waiting.length && rows + queue.waiting[count].rows <= this.maxBatch) {
+      rows += queue.waiting[count++].rows;
     }
-    const items = lane.waiting.splice(0, count).map(({ item }) => item);
-    lane.rows -= rows;
+    const items = queue.waiting.splice(0, count).map(({ item }) => item);
+    queue.rows -= rows;
     this.length -= count;
-    if (lane.waiting.length === 0) this.lanes.delete(lane.key);
+    if (queue.waiting.length === 0) this.queues.delete(queue.key);
     this.running++;
     void this.run(items).then(() => {
       this.running--;

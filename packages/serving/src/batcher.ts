@@ -2,7 +2,7 @@ import { checkOptions, invalid, SinterError, show } from '@sinter/core';
 import {
   checkWhole,
   type Elements,
-  type Face,
+  type Frontend,
   findRuntime,
   isResident,
   LONGEST_DELAY_MS,
@@ -80,7 +80,7 @@ function kindOf(part: Elements): string {
 /** Runs a function on the rows of several requests at once. */
 class Merger<Tensor> {
   constructor(
-    private readonly face: Face<Tensor>,
+    private readonly frontend: Frontend<Tensor>,
     private readonly fn: (...args: never) => unknown,
     readonly sizes: readonly number[],
   ) {}
@@ -91,8 +91,8 @@ class Merger<Tensor> {
 
   /** Checks the arguments of a call, and takes holds on them. */
   admit(args: readonly unknown[]): Request {
-    const nest = unnest(OP, 'tensors', args, this.face.isTensor);
-    const parts = nest.leaves.map((tensor) => this.face.open(OP, tensor));
+    const nest = unnest(OP, 'tensors', args, this.frontend.isTensor);
+    const parts = nest.leaves.map((tensor) => this.frontend.open(OP, tensor));
     const shapes = parts.map(shapeOf);
     const rows = shapes[0]?.[0];
     if (!rows || shapes.some(([length]) => length !== rows)) {
@@ -141,14 +141,14 @@ class Merger<Tensor> {
     size: number,
     use?: (results: Nest<Tensor>, cutters: readonly Cutter[]) => void,
   ): Promise<void> {
-    const { face } = this;
+    const { frontend } = this;
     const [{ nest, parts }] = requests;
     const owned: Tensor[] = [];
     const held: Elements[] = [];
     try {
       for (const i of parts.keys())
         owned.push(
-          face.make(
+          frontend.make(
             joinRows(
               requests.map((request) => request.parts[i]),
               size,
@@ -156,10 +156,15 @@ class Merger<Tensor> {
           ),
         );
       const args = nest.rebuild(owned) as never;
-      const results = unnest(OP, 'results of tensors', await face.scoped(() => this.fn(...args)), face.isTensor);
+      const results = unnest(
+        OP,
+        'results of tensors',
+        await frontend.scoped(() => this.fn(...args)),
+        frontend.isTensor,
+      );
       owned.push(...results.leaves);
       for (const tensor of results.leaves) {
-        const result = face.open(OP, tensor);
+        const result = frontend.open(OP, tensor);
         if (shapeOf(result)[0] !== size) {
           invalid(
             OP,
@@ -172,25 +177,25 @@ class Merger<Tensor> {
       use?.(results, cutters);
     } finally {
       release(held);
-      for (const tensor of owned) face.dispose(tensor);
+      for (const tensor of owned) frontend.dispose(tensor);
     }
   }
 
   private deliver(request: Pending, results: Nest<Tensor>, cutters: readonly Cutter[], start: number): void {
     const tensors: Tensor[] = [];
     try {
-      for (const cut of cutters) tensors.push(this.face.make(cut(start, request.rows)));
+      for (const cut of cutters) tensors.push(this.frontend.make(cut(start, request.rows)));
       request.resolve(results.rebuild(tensors));
     } catch (error) {
-      for (const tensor of tensors) this.face.dispose(tensor);
+      for (const tensor of tensors) this.frontend.dispose(tensor);
       request.reject(error);
     }
   }
 }
 
-/** What each face's `batcher` is. `fn` treats each row of its tensors apart from the others. */
+/** What each frontend's `batcher` is. `fn` treats each row of its tensors apart from the others. */
 export function batcherOf<Tensor, Args extends unknown[], Result>(
-  face: Face<Tensor>,
+  frontend: Frontend<Tensor>,
   fn: (...args: Args) => Result,
   options: BatcherOptions = {},
 ): Batcher<Args, Awaited<Result>> {
@@ -198,7 +203,7 @@ export function batcherOf<Tensor, Args extends unknown[], Result>(
   checkOptions(OP, options, ['maxBatch', 'maxWaitMs', 'maxQueue', 'batchSizes']);
   const maxQueue = checkWhole(OP, 'maxQueue', options.maxQueue ?? 1024, 1);
   const maxWaitMs = checkWhole(OP, 'maxWaitMs', options.maxWaitMs ?? 1, 0, LONGEST_DELAY_MS);
-  const merger = new Merger(face, fn, batchSizesOf(options));
+  const merger = new Merger(frontend, fn, batchSizesOf(options));
   const queue = new BatchQueue<Pending>(merger.maxBatch, maxWaitMs, async (requests) => {
     await merger.answer(requests);
     for (const { parts } of requests) release(parts);

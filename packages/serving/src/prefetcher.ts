@@ -11,7 +11,7 @@ import {
   sizeOf,
 } from '@sinter/core';
 import type { Runtime } from '@sinter/runtime';
-import { checkWhole, type Face, type Nest, unnest } from '@sinter/runtime';
+import { checkWhole, type Frontend, type Nest, unnest } from '@sinter/runtime';
 
 /** Elements on the host that are to become a tensor. */
 export interface HostTensor {
@@ -79,7 +79,7 @@ class Prefetcher<Tensor> {
   private closing: Promise<void> | undefined;
 
   constructor(
-    private readonly face: Face<Tensor>,
+    private readonly frontend: Frontend<Tensor>,
     private readonly runtime: Runtime | undefined,
     private readonly depth: number,
   ) {}
@@ -135,11 +135,11 @@ class Prefetcher<Tensor> {
   }
 
   private async upload(item: unknown): Promise<Ready<Tensor>> {
-    const { face, runtime } = this;
+    const { frontend, runtime } = this;
     const nest = unnest(OP, 'typed arrays, { data, shape }', item, isUpload);
     const uploads = nest.leaves.map(checked).map(async ({ data, shape, dtype }) => {
-      if (!runtime) return face.make({ data: data.slice(), shape, dtype });
-      return face.make({ runtime, value: await runtime.fromHostAsync(data, shape, dtype) });
+      if (!runtime) return frontend.make({ data: data.slice(), shape, dtype });
+      return frontend.make({ runtime, value: await runtime.fromHostAsync(data, shape, dtype) });
     });
     const results = await Promise.allSettled(uploads);
     const tensors = results.flatMap((result) => (result.status === 'fulfilled' ? [result.value as Tensor] : []));
@@ -150,13 +150,13 @@ class Prefetcher<Tensor> {
   }
 
   private free(tensors: readonly Tensor[]): void {
-    for (const tensor of tensors) this.face.dispose(tensor);
+    for (const tensor of tensors) this.frontend.dispose(tensor);
   }
 }
 
-/** What each face's `prefetch` is. With no runtime, the face makes its host's own tensors. */
+/** What each frontend's `prefetch` is. With no runtime, the frontend makes its host's own tensors. */
 export function prefetchOf<Tensor, Item>(
-  face: Face<Tensor>,
+  frontend: Frontend<Tensor>,
   runtime: Runtime | undefined,
   source: Iterable<Item> | AsyncIterable<Item>,
   options: PrefetchOptions = {},
@@ -166,6 +166,6 @@ export function prefetchOf<Tensor, Item>(
     invalid(OP, `it takes an iterable, or an asynchronous one${hint}`);
   }
   checkOptions(OP, options, ['depth']);
-  const prefetcher = new Prefetcher(face, runtime, checkWhole(OP, 'depth', options.depth ?? 2, 1));
+  const prefetcher = new Prefetcher(frontend, runtime, checkWhole(OP, 'depth', options.depth ?? 2, 1));
   return prefetcher.items(source) as AsyncGenerator<Uploaded<Item, Tensor>, void, undefined>;
 }

@@ -14,7 +14,7 @@ import {
 } from '@sinter/runtime';
 
 /** A result up to this size comes to the host in one copy, which spares each of its callers a wait of their own. */
-const MOST_DOWNLOADED_BYTES = 4 << 20;
+const MAX_DOWNLOADED_BYTES = 4 << 20;
 
 type Data = Foreign['data'];
 
@@ -92,7 +92,7 @@ export async function cutterOf(batch: Elements): Promise<Cutter> {
     return (start, count) => ({ data: cut(data, start, count), shape: shape.with(0, count), dtype });
   }
   const { runtime, value } = batch;
-  if (byteLengthOf(value) <= MOST_DOWNLOADED_BYTES) {
+  if (byteLengthOf(value) <= MAX_DOWNLOADED_BYTES) {
     const data = await runtime.readAsync(value);
     return (start, count) => ({
       runtime,

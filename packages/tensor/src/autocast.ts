@@ -6,11 +6,11 @@ const DTYPES = { bf16: 'bfloat16', fp16: 'float16', off: undefined } as const;
 
 const mode = new Mode<'bfloat16' | 'float16' | undefined>(undefined);
 
-/** The dtype that products take under the innermost `autocast`, if there is one. */
+/** The dtype that contractions take under the innermost `autocast`, if there is one. */
 export const autocastDtype = (): 'bfloat16' | 'float16' | undefined => mode.get();
 
 /**
- * Calls `work` in mixed precision: matrix products, convolutions and attention cast float32 operands to 16 bits and
+ * Calls `work` in mixed precision: matmuls, convolutions and attention cast float32 operands to 16 bits and
  * give 16-bit results, while parameters, their gradients and losses stay float32. `'off'` undoes an outer call.
  * Training in `'fp16'` needs an `optim.LossScaler`.
  *

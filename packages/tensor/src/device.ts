@@ -39,7 +39,7 @@ export const configure = (changes?: SettingChanges): Settings => configureRuntim
 /** Sends all recorded work, and blocks until the device has done it. End a timing with this. */
 export const synchronize = (): void => currentRuntime().synchronize();
 
-/** Counts of programs, fallbacks and memory on the current device, over every face in the process. */
+/** Counts of programs, fallbacks and memory on the current device, over every frontend in the process. */
 export const stats = (): RuntimeStats => currentRuntime().stats();
 
 /** Calls `work` in a scope, computes the tensors that it returns, frees them, and says what ran each step. */

@@ -81,7 +81,7 @@ describe.each([
   });
 });
 
-test('reads, boundaries and disposal inside the function change nothing, and leak nothing', async () => {
+test('reads, flushes and disposal inside the function change nothing, and leak nothing', async () => {
   const model = (look) => (w) => {
     let x = w;
     for (let layer = 0; layer < 4; layer++) {

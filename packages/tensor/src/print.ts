@@ -13,8 +13,8 @@ import {
 import type { Runtime } from '@sinter/runtime';
 
 /** A larger tensor shows only a few elements at each end of each axis. */
-const MOST_ELEMENTS = 200;
-const MOST_PRINTED = 2000;
+const MAX_ELEMENTS = 200;
+const MAX_PRINTED = 2000;
 
 function printNumber(x: Scalar, dtype: DType): string {
   if (dtype === 'bool') return String(x !== 0);
@@ -55,11 +55,9 @@ function layOut(texts: readonly string[], shape: readonly number[], cut: readonl
 /** The elements of a held value as nested rows, or the reason why they cannot be read. */
 export function printElements(runtime: Runtime, value: Value): string {
   if (value.size === 0) return '[]';
-  const edge = [3, 2, 1].find(
-    (ends) => sizeOf(value.shape.map((length) => Math.min(length, 2 * ends))) <= MOST_PRINTED,
-  );
+  const edge = [3, 2, 1].find((ends) => sizeOf(value.shape.map((length) => Math.min(length, 2 * ends))) <= MAX_PRINTED);
   if (edge === undefined) return '[...]';
-  const cut = value.shape.map((length) => value.size > MOST_ELEMENTS && length > 2 * edge);
+  const cut = value.shape.map((length) => value.size > MAX_ELEMENTS && length > 2 * edge);
   try {
     const { texts, shape } = readEdges(runtime, value, cut, edge);
     return layOut(texts, shape, cut);

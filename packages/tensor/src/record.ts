@@ -54,7 +54,7 @@ export class Recording {
     return ifGiven(given, (tensor) => this.tensor(tensor));
   }
 
-  /** An operand of a product, which `autocast` narrows. */
+  /** An operand of a contraction, which `autocast` narrows. */
   factor(given: Tensor): Value {
     const value = this.tensor(given);
     const narrow = autocastDtype();

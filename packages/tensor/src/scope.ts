@@ -36,7 +36,7 @@ export function scope<Result>(work: () => Result): Result {
   return within(work, scopes.length === 0);
 }
 
-/** As `scope`, but never a boundary, so that its work fuses with what follows. It is for a layer's own temporaries. */
+/** As `scope`, but never a flush, so that its work fuses with what follows. It is for a layer's own temporaries. */
 export const innerScope = <Result>(work: () => Result): Result => within(work, false);
 
 function within<Result>(work: () => Result, sends: boolean): Result {
@@ -61,7 +61,7 @@ function close(made: readonly Tensor[], kept: ReadonlySet<Tensor> | undefined, s
     else if (!tensor.disposed) assignOwner(tensor);
   }
   for (const runtime of runtimes) {
-    if (sends) runtime.boundary();
+    if (sends) runtime.flush();
     else runtime.pause();
   }
 }

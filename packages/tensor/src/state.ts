@@ -23,11 +23,11 @@ export interface Leeway {
   readonly floats: boolean;
 }
 
-const MOST_LISTED = 5;
+const MAX_LISTED = 5;
 
 function listed(names: readonly string[]): string {
-  const first = names.slice(0, MOST_LISTED).map((name) => JSON.stringify(name));
-  return first.join(', ') + (names.length > MOST_LISTED ? ` and ${names.length - MOST_LISTED} more` : '');
+  const first = names.slice(0, MAX_LISTED).map((name) => JSON.stringify(name));
+  return first.join(', ') + (names.length > MAX_LISTED ? ` and ${names.length - MAX_LISTED} more` : '');
 }
 
 /** The entries of an argument of `op` that must be a plain object of live tensors. */

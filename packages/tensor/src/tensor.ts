@@ -205,7 +205,7 @@ function nested(data: TensorData, shape: Shape): NestedNumbers {
 
 function beginRead(op: string, tensor: Tensor): Handle {
   const handle = handleOf(op, tensor);
-  if (scopes.length === 0) handle.runtime.boundary();
+  if (scopes.length === 0) handle.runtime.flush();
   return handle;
 }
 

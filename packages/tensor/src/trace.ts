@@ -76,7 +76,7 @@ export class FollowedState {
 }
 
 interface Binding {
-  readonly standIn: Value;
+  readonly placeholder: Value;
   readonly handle: Handle;
 }
 
@@ -107,9 +107,9 @@ export class Trace {
     if (runtime !== this.runtime) invalid('compile', 'its arguments and its variables must all be on one device');
     this.consult(variable.revision);
     // A scalar such as a learning rate changes often, and each change of a weight makes all transforms run again.
-    const standIn = (this.found as FoundInputs).add(variable, variable.shape.length === 0 ? 'input' : 'weight');
-    const handle = { runtime, value: runtime.hold(standIn), released: false };
-    this.bindings.set(variable, { standIn, handle });
+    const placeholder = (this.found as FoundInputs).add(variable, variable.shape.length === 0 ? 'input' : 'weight');
+    const handle = { runtime, value: runtime.hold(placeholder), released: false };
+    this.bindings.set(variable, { placeholder, handle });
     return handle;
   }
 
@@ -126,7 +126,8 @@ export class Trace {
   /** The program's outputs: the function's results, then the new value of each assigned variable. */
   withUpdates(results: readonly Value[]): Value[] {
     const outputs = [...results];
-    for (const [, { standIn, handle }] of this.assigned()) this.found?.replace(standIn, outputs.push(handle.value) - 1);
+    for (const [, { placeholder, handle }] of this.assigned())
+      this.found?.replace(placeholder, outputs.push(handle.value) - 1);
     return outputs;
   }
 
@@ -143,6 +144,6 @@ export class Trace {
   }
 
   private assigned(): [Variable, Binding][] {
-    return [...this.bindings].filter(([, { standIn, handle }]) => handle.value !== standIn);
+    return [...this.bindings].filter(([, { placeholder, handle }]) => handle.value !== placeholder);
   }
 }

@@ -2,7 +2,7 @@
 
 import { forTransformers } from '@sinter/onnxruntime';
 import * as ort from 'onnxruntime-node';
-import { loadTransformers } from '../../faces/transformers.js';
+import { loadTransformers } from '../../frontends/transformers.js';
 import { exported } from '../../models/exported.js';
 import { relativeError } from '../../parity.js';
 import { timingOf } from '../../timing.js';

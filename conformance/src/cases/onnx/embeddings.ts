@@ -10,7 +10,7 @@ import {
   type Tokens,
   withModelFolder,
 } from '../../assets/minilm.js';
-import { loadTransformers } from '../../faces/transformers.js';
+import { loadTransformers } from '../../frontends/transformers.js';
 import { relativeError } from '../../parity.js';
 import { type Repeats, repeat, type Timing, timingOf } from '../../timing.js';
 import type { Case, Context, Measurement } from '../case.js';

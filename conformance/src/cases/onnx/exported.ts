@@ -4,7 +4,7 @@ import type { Precision } from '@sinter/core';
 import { fromShared, warmup } from '@sinter/onnxruntime';
 import * as sn from '@sinter/tensor';
 import * as ort from 'onnxruntime-node';
-import type { Span } from '../../faces/face.js';
+import type { Span } from '../../frontends/frontend.js';
 import { type ExportName, exported } from '../../models/exported.js';
 import { relativeError } from '../../parity.js';
 import { type Repeats, repeat, type Timing } from '../../timing.js';

@@ -3,7 +3,7 @@
 import { sizeOf } from '@sinter/core';
 import { explain, register } from '@sinter/onnxruntime';
 import * as ort from 'onnxruntime-node';
-import type { Step } from '../../faces/face.js';
+import type { Step } from '../../frontends/frontend.js';
 import { Random } from '../../models/random.js';
 import type { Context } from '../case.js';
 

@@ -1,7 +1,7 @@
 // tfjs: a detector on each frame of a video, and then a second network on crops whose places and sizes change.
 
 import * as tf from '@tensorflow/tfjs';
-import { onCpuBackend, openSinter } from '../../faces/tfjs-backends.js';
+import { onCpuBackend, openSinter } from '../../frontends/tfjs-backends.js';
 import { Random } from '../../models/random.js';
 import type { Job } from '../job.js';
 import { errorOf, type Outputs, type Sample, type Service, type Subject } from '../subject.js';

@@ -1,7 +1,7 @@
 // tfjs: REINFORCE, with one update of the policy for each episode, however long it was.
 
 import * as tf from '@tensorflow/tfjs';
-import { onCpuBackend, openSinter, portable } from '../../faces/tfjs-backends.js';
+import { onCpuBackend, openSinter, portable } from '../../frontends/tfjs-backends.js';
 import { Random } from '../../models/random.js';
 import type { Job, Parity } from '../job.js';
 import { errorOf, type Outputs, type Request, type Sample, type Service, type Subject } from '../subject.js';

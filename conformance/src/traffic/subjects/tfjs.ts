@@ -1,7 +1,7 @@
 // What the tfjs subjects share.
 
 import * as tf from '@tensorflow/tfjs';
-import type { SinterTfjs } from '../../faces/tfjs-backends.js';
+import type { SinterTfjs } from '../../frontends/tfjs-backends.js';
 import type { Random } from '../../models/random.js';
 import { type Outputs, type Service, usageOf } from '../subject.js';
 

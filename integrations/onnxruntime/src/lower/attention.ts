@@ -1,6 +1,6 @@
 import {
   and,
-  attentionStages,
+  attentionTerms,
   cast,
   type Dim,
   dim,
@@ -47,7 +47,7 @@ function lower(node: LoweredNode): Value[] {
   const [mask, bias] = full?.dtype === 'bool' ? [full] : [undefined, full];
   const lengths = valid && lengthsOf(valid, q.dims[0]);
   const within = lengths && less(iota(k.dims[2]), lengths);
-  const stages = attentionStages(q, k, v, {
+  const terms = attentionTerms(q, k, v, {
     scale: scaleOf(node),
     softcap: node.number('softcap', 0),
     bias,
@@ -56,8 +56,8 @@ function lower(node: LoweredNode): Value[] {
     offset: lengths && !pastKey ? sub(lengths, q.dims[2]) : (pastKey?.dims[2] ?? 0),
     emptyRows: 'zero',
   });
-  const scores = cast(stages[STAGES[node.number('qk_matmul_output_mode', 0)]], q.dtype);
-  return [query.rank === 3 ? joinHeads(stages.output) : stages.output, k, v, scores];
+  const scores = cast(terms[STAGES[node.number('qk_matmul_output_mode', 0)]], q.dtype);
+  return [query.rank === 3 ? joinHeads(terms.output) : terms.output, k, v, scores];
 }
 
 export const ATTENTION: Rules = {

@@ -17,10 +17,10 @@ import {
   toChannelsLast,
   type Value,
 } from '@sinter/core';
-import type { LoweredNode, OfferedNode, Rules } from './node.js';
+import type { LoweredNode, Rules, UnclaimedNode } from './node.js';
 import { autoPadOf, explicitSliding, refuseSliding, SLIDING_LIMITS, type Sliding, slidingFor } from './sliding.js';
 
-function refuse(node: OfferedNode): string | false {
+function refuse(node: UnclaimedNode): string | false {
   const rank = (node.input(1)?.shape ?? node.input(0)?.shape)?.length;
   return refuseSliding(node, rank === undefined ? node.numbers('kernel_shape')?.length : rank - 2);
 }

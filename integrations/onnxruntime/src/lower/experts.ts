@@ -30,7 +30,7 @@ import {
   type Value,
   widen,
 } from '@sinter/core';
-import type { LoweredNode, OfferedNode, Rule, Rules } from './node.js';
+import type { LoweredNode, Rule, Rules, UnclaimedNode } from './node.js';
 
 const ACTIVATIONS = new Map<string, (x: Value) => Value>([
   ['relu', relu],
@@ -161,7 +161,7 @@ function lower(node: LoweredNode, form: Form): Value {
   return reshape(mixExperts(reshape(input, [tokens, width]), routes, experts), input.dims);
 }
 
-function refuse(node: OfferedNode, form: Form): string | false {
+function refuse(node: UnclaimedNode, form: Form): string | false {
   const [activation, fusion] = [node.text('activation_type', 'relu'), node.number('swiglu_fusion', 0)];
   if (node.flag('use_sparse_mixer')) return 'it uses the sparse mixer';
   if (node.text('quant_type', 'int') !== 'int') return `its weights are of the type '${node.text('quant_type', '')}'`;

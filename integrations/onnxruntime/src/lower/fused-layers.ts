@@ -1,4 +1,4 @@
-// The norms, GELUs and products that ONNX Runtime's optimiser fuses, and that optimised exports therefore hold.
+// The norms, GELUs and matmuls that ONNX Runtime's optimiser fuses, and that optimised exports therefore hold.
 
 import {
   accumulatorOf,

@@ -32,7 +32,7 @@ import {
   where,
 } from '@sinter/core';
 import { afterPast, HEAD_SIZES, joinHeads, normaliseHeads, scaleOf, splitHeads } from './heads.js';
-import type { LoweredNode, OfferedNode, Rules } from './node.js';
+import type { LoweredNode, Rules, UnclaimedNode } from './node.js';
 import { positionsOf } from './rotary.js';
 import { uniformSizeOf } from './uniform.js';
 
@@ -81,9 +81,9 @@ function startsOf(node: LoweredNode, lastKeys: Value, lengths: Lengths): Value {
 
 /** For each position of a cache, the new entry that lies `offsets`, [batch, capacity], after its sequence's start. */
 function entriesAt(fresh: Value, offsets: Value): Value {
-  const [batch, heads, length, depth] = fresh.dims;
+  const [batch, heads, length, headDim] = fresh.dims;
   if (length === 1) return fresh;
-  const rows = reshape(transpose(fresh, [0, 2, 1, 3]), [dim.mul(batch, length), heads, depth]);
+  const rows = reshape(transpose(fresh, [0, 2, 1, 3]), [dim.mul(batch, length), heads, headDim]);
   return transpose(gather(rows, add(offsets, reshape(mul(iota(batch), length), [batch, 1])), 0), [0, 2, 1, 3]);
 }
 
@@ -176,7 +176,7 @@ function lower(node: LoweredNode): Value[] {
   return [joinHeads(y), ...caches];
 }
 
-function refuse(node: OfferedNode): string | false {
+function refuse(node: UnclaimedNode): string | false {
   if (node.flag('qk_output')) return 'its scores are asked for';
   if (!node.flag('causal', true)) return 'it is not causal';
   if (node.flag('sliding_window_cache')) return 'its cache slides';

@@ -24,7 +24,7 @@ const SWAP = [0, 2, 1, 3];
 /** For the manual. */
 export const HEAD_SIZES = 'the number of heads, and their dimension';
 
-/** [batch, length, heads · depth] to [batch, heads, length, depth]. */
+/** [batch, length, heads · headDim] to [batch, heads, length, headDim]. */
 export function splitHeads(x: Value, heads: number): Value {
   const [batch, length, width] = x.dims;
   if (x.rank !== 3 || heads < 1 || !dim.equal(dim.mod(width, heads), 0)) {
@@ -34,8 +34,8 @@ export function splitHeads(x: Value, heads: number): Value {
 }
 
 export function joinHeads(x: Value): Value {
-  const [batch, heads, length, depth] = x.dims;
-  return reshape(transpose(x, SWAP), [batch, length, dim.mul(heads, depth)]);
+  const [batch, heads, length, headDim] = x.dims;
+  return reshape(transpose(x, SWAP), [batch, length, dim.mul(heads, headDim)]);
 }
 
 /** The RMS norm of each head, with one `gain` for all. */

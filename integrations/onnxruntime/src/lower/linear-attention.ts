@@ -17,7 +17,7 @@ import {
 } from '@sinter/core';
 import { FILTER_SIZES } from './convolution.js';
 import { HEAD_SIZES, scaleOf } from './heads.js';
-import type { LoweredNode, OfferedNode, Rule, Rules } from './node.js';
+import type { LoweredNode, Rule, Rules, UnclaimedNode } from './node.js';
 
 /** Whether each update rule has a decay, and a rate. */
 const UPDATE_RULES = new Map([
@@ -27,7 +27,8 @@ const UPDATE_RULES = new Map([
   ['gated_delta', [true, true]],
 ]);
 
-const refuseWindow = (node: OfferedNode): string | false => node.flag('state_window') && 'it keeps a window of states';
+const refuseWindow = (node: UnclaimedNode): string | false =>
+  node.flag('state_window') && 'it keeps a window of states';
 
 /** [batch, length, heads · size] to [batch, length, heads, size]. */
 function byHead(name: string, x: Value, heads: number): Value {

@@ -89,11 +89,11 @@ function selfAttention(node: LoweredNode): Value[] {
   return node.hasExtraOutputs ? [y, stack([k, v], 0)] : [y];
 }
 
-/** The parts of [batch, length, heads, parts, depth], each as [batch, length, heads · depth]. */
+/** The parts of [batch, length, heads, parts, headDim], each as [batch, length, heads · headDim]. */
 function unpacked(x: Value): Value[] {
-  const [[batch, length, heads, , depth], parts] = [x.dims, x.shape[3]];
+  const [[batch, length, heads, , headDim], parts] = [x.dims, x.shape[3]];
   return split(x, 3, new Array<number>(parts).fill(1)).map((part) =>
-    reshape(part, [batch, length, dim.mul(heads, depth)]),
+    reshape(part, [batch, length, dim.mul(heads, headDim)]),
   );
 }
 

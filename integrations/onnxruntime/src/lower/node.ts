@@ -36,7 +36,7 @@ export interface Rule {
   /** Whether a node may draw random numbers, and so call `randomKey`. */
   isRandom?(node: OrtNode): boolean;
   /** Why this node must be left to the CPU provider, if it must. */
-  refuse?(node: OfferedNode): string | false;
+  refuse?(node: UnclaimedNode): string | false;
   lower(node: LoweredNode): Value | Value[];
 }
 
@@ -98,7 +98,7 @@ export class NodeAttributes {
 }
 
 /** A node as it is offered: types and constants are known, shapes seldom. */
-export class OfferedNode extends NodeAttributes {
+export class UnclaimedNode extends NodeAttributes {
   constructor(
     node: OrtNode,
     private readonly values: ReadonlyMap<string, OrtValueInfo>,

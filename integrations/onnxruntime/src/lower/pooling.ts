@@ -29,12 +29,12 @@ import {
   toChannelsLast,
   type Value,
 } from '@sinter/core';
-import type { LoweredNode, NodeAttributes, OfferedNode, Rule, Rules } from './node.js';
+import type { LoweredNode, NodeAttributes, Rule, Rules, UnclaimedNode } from './node.js';
 import { explicitSliding, refuseSliding, SLIDING_LIMITS, type Sliding, slidingFor } from './sliding.js';
 
 const windowOf = (node: NodeAttributes): Shape => node.numbers('kernel_shape') ?? [];
 
-function refusePool(node: OfferedNode): string | false {
+function refusePool(node: UnclaimedNode): string | false {
   const window = windowOf(node);
   if (node.numbers('pads')?.some((count, i) => count >= window[i % window.length])) {
     return 'a pad is as large as the window';

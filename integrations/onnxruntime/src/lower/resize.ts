@@ -22,7 +22,7 @@ import {
   type Value,
 } from '@sinter/core';
 import { distinctAxes } from './indexing.js';
-import type { LoweredNode, NodeAttributes, OfferedNode, Rule, Rules } from './node.js';
+import type { LoweredNode, NodeAttributes, Rule, Rules, UnclaimedNode } from './node.js';
 
 const TRANSFORMS = new Map<string, CoordinateTransform>([
   ['half_pixel', 'halfPixel'],
@@ -55,7 +55,7 @@ const transformOf = (node: NodeAttributes): string =>
   isOld(node) ? 'asymmetric' : node.text('coordinate_transformation_mode', 'half_pixel');
 const roundingOf = (node: NodeAttributes): string => node.text('nearest_mode', 'round_prefer_floor');
 
-function refuse(node: OfferedNode): string | false {
+function refuse(node: UnclaimedNode): string | false {
   if (!['nearest', 'linear', 'cubic'].includes(modeOf(node))) return `its mode is '${modeOf(node)}'`;
   if (!TRANSFORMS.has(transformOf(node))) return `its coordinate_transformation_mode is '${transformOf(node)}'`;
   if (!ROUNDINGS.has(roundingOf(node))) return `its nearest_mode is '${roundingOf(node)}'`;

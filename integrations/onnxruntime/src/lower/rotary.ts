@@ -16,7 +16,7 @@ import {
 import { HEAD_SIZES, joinHeads, splitHeads } from './heads.js';
 import type { LoweredNode, Rules } from './node.js';
 
-/** Turns `x`, [batch, heads, length, depth], by the rows of two tables at `positions`, [batch or 1, length]. */
+/** Turns `x`, [batch, heads, length, headDim], by the rows of two tables at `positions`, [batch or 1, length]. */
 function rotateAt(x: Value, tables: readonly Value[], positions: Value, interleaved: boolean): Value {
   const [cos, sin] = tables.map((table) => expandDims(take(table, positions, 0), 1));
   return rotate(x, cos, sin, interleaved);
@@ -31,7 +31,7 @@ export function positionsOf(ids: Value, length: Dim): Value {
   return ids;
 }
 
-/** A table may be wider than the pairs that are turned. */
+/** A table may be wider than the pairs that are rotated. */
 const cut = (table: Value, width: number): Value => narrow(table, -1, 0, Math.floor(width / 2));
 
 /** ONNX Runtime's providers read the rows of its own operator's tables end to end, however wide the tables are. */

@@ -10,15 +10,15 @@ import { GROUP_QUERY_ATTENTION } from './group-query-attention.js';
 import { INDEXING } from './indexing.js';
 import { LINEAR_ATTENTION } from './linear-attention.js';
 import { LOSSES } from './losses.js';
+import { MATMULS } from './matmuls.js';
 import { MULTI_HEAD_ATTENTION } from './multi-head-attention.js';
 import type { Rule, Rules } from './node.js';
 import { NORMALIZATION } from './normalization.js';
 import { PACKED_WEIGHTS } from './packed-weights.js';
 import { PATTERNS } from './patterns.js';
 import { POOLING } from './pooling.js';
-import { PRODUCTS } from './products.js';
 import { QUANTIZATION } from './quantization.js';
-import { QUANTIZED_PRODUCTS } from './quantized-products.js';
+import { QUANTIZED_CONTRACTIONS } from './quantized-contractions.js';
 import { RANDOM } from './random.js';
 import { RECURRENT } from './recurrent.js';
 import { REDUCTIONS } from './reductions.js';
@@ -36,7 +36,7 @@ export const NEWEST_OPSET = 27;
 export const SUBJECTS: Readonly<Record<string, Rules>> = {
   Convolution: CONVOLUTION,
   Pooling: POOLING,
-  Products: PRODUCTS,
+  Matmuls: MATMULS,
   Normalisation: NORMALIZATION,
   Activations: ACTIVATIONS,
   Arithmetic: ARITHMETIC,
@@ -56,7 +56,7 @@ export const SUBJECTS: Readonly<Record<string, Rules>> = {
   Random: RANDOM,
   'Mixtures of experts': EXPERTS,
   'Fused layers': FUSED_LAYERS,
-  Quantisation: { ...QUANTIZATION, ...QUANTIZED_PRODUCTS, ...PACKED_WEIGHTS },
+  Quantisation: { ...QUANTIZATION, ...QUANTIZED_CONTRACTIONS, ...PACKED_WEIGHTS },
 };
 
 export const RULES: ReadonlyMap<string, Rule> = new Map(Object.values(SUBJECTS).flatMap(Object.entries));

@@ -36,7 +36,7 @@ import {
   type Value,
   where,
 } from '@sinter/core';
-import type { LoweredNode, NodeAttributes, OfferedNode, Rule, Rules } from './node.js';
+import type { LoweredNode, NodeAttributes, Rule, Rules, UnclaimedNode } from './node.js';
 
 const REDUCTIONS = new Map<string, Combiner | 'replace'>([
   ['none', 'replace'],
@@ -48,7 +48,7 @@ const REDUCTIONS = new Map<string, Combiner | 'replace'>([
 
 const reductionOf = (node: NodeAttributes): string => node.text('reduction', 'none');
 
-const refuseReduction = (node: OfferedNode): string | false =>
+const refuseReduction = (node: UnclaimedNode): string | false =>
   !REDUCTIONS.has(reductionOf(node)) && `its reduction is '${reductionOf(node)}'`;
 
 function combinerOf(node: LoweredNode): Combiner | 'replace' {

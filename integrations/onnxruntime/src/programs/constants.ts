@@ -22,7 +22,7 @@ export class Constants {
   private readonly latest = new Map<string, Value>();
   private readonly weights = new Set<Value>();
   private readonly transposes: Transposes;
-  private turnedAt = 0;
+  private yieldedAt = 0;
   private turning: Promise<void> | undefined;
 
   constructor(private readonly target: Target) {
@@ -49,7 +49,7 @@ export class Constants {
     // As a literal, a single number is seen by the passes: Clip from 0 to 6 becomes a convolution's epilogue.
     if (sizeOf(shape) === 1) return full(shape, scalarsOf(constant)[0], dtype);
     const data = elementsOf(await memoryOf(constant), dtype);
-    while (performance.now() - this.turnedAt > SLICE_MILLISECONDS) await this.turn();
+    while (performance.now() - this.yieldedAt > SLICE_MILLISECONDS) await this.turn();
     let weight = await runtime.limited(settings, () => runtime.fromHostAsync(data, shape, dtype));
     this.weights.add(weight);
     if (transposed) {
@@ -75,7 +75,7 @@ export class Constants {
   private turn(): Promise<void> {
     this.turning ??= nextTurn().then(() => {
       this.turning = undefined;
-      this.turnedAt = performance.now();
+      this.yieldedAt = performance.now();
     });
     return this.turning;
   }

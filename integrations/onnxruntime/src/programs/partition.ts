@@ -25,7 +25,7 @@ import { countDraws, DRAWS } from './draws.js';
 import { hostValuesOf, type Source, type Target } from './lowering.js';
 import { PartitionCall, type TracedPartition } from './partition-call.js';
 import { type Caches, StepLoop } from './step-loop.js';
-import { turnedNamesIn, turningBack } from './turned-constants.js';
+import { transposedNamesIn, transposingBack } from './transposed-constants.js';
 
 /** A likely size for an open axis: a small batch, a sentence, or the side of an image that can be halved often. */
 const guessFor = (axis: number, rank: number): number => (axis === 0 && rank > 1 ? 2 : rank === 4 ? 512 : 64);
@@ -52,20 +52,20 @@ export class Partition {
   static async load(target: Target, graph: OrtGraph, shared: Constants): Promise<Partition> {
     const { inputs, outputs, values } = graph;
     const caches = target.keepsOutputs ? cachesOf(graph) : [];
-    const turned = turnedNamesIn(
+    const transposed = transposedNamesIn(
       graph,
       precisionOn(target.runtime.device, target.settings.precision),
       caches.length > 0,
     );
-    const nodes = [...[...turned].map(turningBack), ...graph.nodes];
+    const nodes = [...[...transposed].map(transposingBack), ...graph.nodes];
     const readOnHost = hostValuesOf(nodes);
-    const keptAs = (name: string): string => turned.get(name) ?? name;
+    const keptAs = (name: string): string => transposed.get(name) ?? name;
     const dtypes = new Map(
       values.flatMap(({ name, type }) => [name, keptAs(name)].map((each) => [each, dtypeOf(type)] as const)),
     );
     const constants = await shared.load(
       values.flatMap(({ name, constant }) =>
-        constant ? { name: keptAs(name), constant, transposed: turned.has(name) } : [],
+        constant ? { name: keptAs(name), constant, transposed: transposed.has(name) } : [],
       ),
     );
     const nibbles = new Map(values.map(({ name, constant }) => [name, constant && nibblesOf(constant)]));

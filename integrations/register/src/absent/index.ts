@@ -2,5 +2,5 @@
 
 import './needs-gpu.js';
 
-export * from '../tfjs-stand-in.js';
-export { default } from '../tfjs-stand-in.js';
+export * from '../tfjs-replacement.js';
+export { default } from '../tfjs-replacement.js';

@@ -1,9 +1,9 @@
 import { engine, type GradConfig } from '@tensorflow/tfjs-core';
 import { BACKEND_NAME } from '../backend.js';
 import { CHEAP } from './cheap.js';
+import { CONTRACTIONS } from './contractions.js';
 import { INDEXING } from './indexing.js';
 import { NORMALIZATION } from './normalization.js';
-import { PRODUCTS } from './products.js';
 
 type Registry = Map<string, GradConfig>;
 
@@ -18,7 +18,7 @@ export function installGradients(): void {
   const { _tfGlobals: shared } = globalThis as unknown as { _tfGlobals: Map<string, Registry> };
   const registry = shared.get('gradRegistry') as Registry;
   const host = engine();
-  const rules = Object.entries({ ...CHEAP, ...PRODUCTS, ...INDEXING, ...NORMALIZATION });
+  const rules = Object.entries({ ...CHEAP, ...CONTRACTIONS, ...INDEXING, ...NORMALIZATION });
   const ours = new Map(rules.map(([kernelName, rule]) => [kernelName, { kernelName, ...rule } as GradConfig]));
   const overridden = new Set<string>();
   const [get, set] = [registry.get.bind(registry), registry.set.bind(registry)];

@@ -15,9 +15,9 @@ import { CONVOLUTIONS } from './convolution.js';
 import { HOST_KERNELS, onHost, STRINGS } from './host.js';
 import { INDEXING } from './indexing.js';
 import { ALIASES, LAYOUT } from './layout.js';
+import { MATMULS } from './matmuls.js';
 import { NORMALIZATION } from './normalization.js';
 import { POOLING } from './pooling.js';
-import { PRODUCTS } from './products.js';
 import { REDUCTIONS } from './reductions.js';
 import { RESIZING } from './resize.js';
 import { SOURCES } from './sources.js';
@@ -35,7 +35,7 @@ const LOWERINGS: KernelTable = {
   ...LAYOUT,
   ...whole(NORMALIZATION),
   ...whole(POOLING),
-  ...whole(PRODUCTS),
+  ...whole(MATMULS),
   ...REDUCTIONS,
   ...whole(RESIZING),
   ...SOURCES,

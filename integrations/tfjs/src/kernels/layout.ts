@@ -72,7 +72,7 @@ export const ALIASES: Readonly<Record<string, TensorKernel>> = {
 
 /**
  * Whole rows of data that exists already are a batch, and the next step takes other rows. Any other slice, such as a
- * gate's part of a product, is the same each step and fuses best with a fixed start.
+ * gate's part of a matmul, is the same each step and fuses best with a fixed start.
  */
 function isBatch(x: Value, size: readonly number[], context: KernelContext): boolean {
   if (x.rank === 0 || size[0] === x.shape[0] || sizeOf(size) === 0) return false;
@@ -81,11 +81,11 @@ function isBatch(x: Value, size: readonly number[], context: KernelContext): boo
 }
 
 /** Listing this many rows costs less than recording the arithmetic that counts them. */
-const MOST_LISTED_ROWS = 1024;
+const MAX_LISTED_ROWS = 1024;
 
 /** Rows whose bounds are already checked, with the first one's position as data. */
 function rowsFrom(x: Value, first: number, count: number, context: KernelContext): Value {
-  if (count > MOST_LISTED_ROWS) return sliceAt(x, 0, context.scalar(first, 'int32'), count);
+  if (count > MAX_LISTED_ROWS) return sliceAt(x, 0, context.scalar(first, 'int32'), count);
   const rows = new Int32Array(count);
   for (let i = 0; i < count; i++) rows[i] = first + i;
   return gather(x, context.data(rows, [count], 'int32'), 0);

@@ -98,8 +98,8 @@ function bringInside(at: Value, length: number, fillMode: TransformAttrs['fillMo
   const last = length - 1;
   if (fillMode === 'nearest' || (length === 1 && fillMode !== 'constant')) return clamp(at, 0, last);
   if (fillMode === 'reflect') {
-    const turned = mod(at, literal(2 * length, at.dtype));
-    return clamp(where(less(turned, length), turned, sub(2 * length - 1, turned)), 0, last);
+    const wrapped = mod(at, literal(2 * length, at.dtype));
+    return clamp(where(less(wrapped, length), wrapped, sub(2 * length - 1, wrapped)), 0, last);
   }
   if (fillMode !== 'wrap') return at;
   const raised = add(at, mul(add(trunc(div(neg(at), last)), 1), length));

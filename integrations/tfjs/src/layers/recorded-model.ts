@@ -9,13 +9,13 @@ import { enginesKey } from '../engines.js';
 import { ModelSnapshot, type Network } from './model-snapshot.js';
 import { runAsKernel } from './operation.js';
 
-const MOST_SHAPES = 16;
+const MAX_SHAPES = 16;
 
 type Predict = (inputs: Tensor[]) => Tensor[];
 
 /** A model's recordings, which hold for as long as its snapshot is current. */
 class RecordedModel {
-  private readonly recordings = new Lru<string, Recording | null>(MOST_SHAPES);
+  private readonly recordings = new Lru<string, Recording | null>(MAX_SHAPES);
 
   constructor(readonly snapshot: ModelSnapshot) {}
 

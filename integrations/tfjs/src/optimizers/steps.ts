@@ -23,7 +23,7 @@ export function asOneStep<Result>(work: () => Result): Result {
   } finally {
     inStep = false;
   }
-  backend.runtime.boundary();
+  backend.runtime.flush();
   return result;
 }
 

@@ -4,12 +4,12 @@ import type { Coroutine } from '../coroutine.js';
 import type { DType } from '../dtype.js';
 import type { Graph } from '../graph.js';
 import { type FlatGraph, inOrder } from '../graph.js';
-import { type Convolution, hasSymbolicAttributes, isProduct, type MathMode, type Op, type Pads } from '../op.js';
+import { type Convolution, hasSymbolicAttributes, isContraction, type MathMode, type Op, type Pads } from '../op.js';
 import { dequantizeBlocks } from '../primitives/block-quantized.js';
+import { batchedMatmul, type ConvOptions, conv, convData, convFilter } from '../primitives/contractions.js';
 import { cast, elementwise } from '../primitives/elementwise.js';
 import { check, gather, scatter } from '../primitives/indexing.js';
 import { stateScan } from '../primitives/linear-attention.js';
-import { batchedMatmul, type ConvOptions, conv, convData, convFilter } from '../primitives/products.js';
 import { argsort, reduce, scan } from '../primitives/reductions.js';
 import { full, iota, literal, random, scalarOf } from '../primitives/sources.js';
 import { append, broadcastTo, concat, pad, reshape, slice, transpose } from '../primitives/views.js';
@@ -39,7 +39,7 @@ export const takesDims = ({ kind }: Op): boolean =>
 
 /** A constructor's contraction, with a `math` that its options cannot give. */
 const withMath = (value: Value, math: MathMode): Value =>
-  isProduct(value.op) && value.op.math !== math
+  isContraction(value.op) && value.op.math !== math
     ? new Value({ ...value.op, math }, value.inputs, value.dims, value.dtype)
     : value;
 

@@ -24,7 +24,7 @@ import {
 import type { Value } from '../value.js';
 import { unaryWithGradient, withGradient } from './hand-written.js';
 
-/** It reads only its result, so the input need not be stored, and the ReLU can still join the product before it. */
+/** It reads only its result, so the input need not be stored, and the ReLU can still join the contraction before it. */
 export const relu = (x: Value): Value =>
   unaryWithGradient('relu', x, plain.relu, (dy, _, y) => where(lessEqual(y, 0), 0, dy));
 

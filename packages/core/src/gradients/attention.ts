@@ -1,4 +1,4 @@
-import { type AttentionOptions, attentionStages, scoreStages, sharingKeys } from '../ops/attention.js';
+import { type AttentionOptions, attentionTerms, scoreTerms, sharingKeys } from '../ops/attention.js';
 import { sumToShape } from '../ops/batch-statistics.js';
 import { narrow } from '../ops/layout.js';
 import { matmul } from '../ops/matmul.js';
@@ -17,7 +17,7 @@ import type { Gradients } from './rule.js';
  * reader each, they can be computed within that reader's kernel. Where they are not, equal values are merged again.
  */
 function weightsFrom(q: Value, k: Value, v: Value, options: AttentionOptions): () => Value {
-  const scores = (): Value => scoreStages(q, k, v, options).masked;
+  const scores = (): Value => scoreTerms(q, k, v, options).masked;
   const statistics = softmaxStatistics(scores());
   const [top, total] = [0, 1].map((i) => narrow(statistics, 3, i, 1));
   const unlessEmpty = (x: Value): Value => (options.emptyRows === 'zero' ? where(equal(top, -Infinity), 0, x) : x);
@@ -28,7 +28,7 @@ function weightsFrom(q: Value, k: Value, v: Value, options: AttentionOptions): (
 const thinned = (x: Value, { dropout }: AttentionOptions): Value => (dropout ? mul(x, cast(dropout, x.dtype)) : x);
 
 function forward(q: Value, k: Value, v: Value, options: AttentionOptions): Value {
-  if (!options.dropout || dim.isZero(k.dims[2])) return attentionStages(q, k, v, options).output;
+  if (!options.dropout || dim.isZero(k.dims[2])) return attentionTerms(q, k, v, options).output;
   const kept = cast(thinned(weightsFrom(q, k, v, options)(), options), v.dtype);
   return cast(reshape(matmul(sharingKeys(kept, k), v), q.dims.with(3, v.dims[3])), q.dtype);
 }

@@ -11,11 +11,11 @@ const rows = (...indices) =>
     0,
   );
 const fused = (op, inputs, shape) => new s.Value(op, inputs, shape, 'float64');
-const withEpilogue = (product, terms, clamp) =>
+const withEpilogue = (contraction, terms, clamp) =>
   fused(
-    { ...product.op, epilogue: { bias: true, residual: true, clamp } },
-    [...product.inputs, ...terms],
-    product.shape,
+    { ...contraction.op, epilogue: { bias: true, residual: true, clamp } },
+    [...contraction.inputs, ...terms],
+    contraction.shape,
   );
 
 const CASES = [
@@ -30,7 +30,7 @@ const CASES = [
     (base, updates) => s.scatter(combiner, base, rows(0, 2, 0, 7, -1), updates),
   ]),
   [
-    'a product with an epilogue',
+    'a contraction with an epilogue',
     '1,3,4 1,4,2 2 1,3,2',
     (a, b, ...terms) => withEpilogue(s.batchedMatmul(s.mul(a, 4), b), terms, 'relu6'),
   ],

@@ -7,10 +7,10 @@ import { applyCall, traceCall } from '../primitives/calls.js';
 import { add } from '../primitives/elementwise.js';
 import { identity } from '../primitives/views.js';
 import { Value } from '../value.js';
+import { CONTRACTION_RULES } from './contraction-rules.js';
 import { ELEMENTWISE_RULES } from './elementwise-rules.js';
 import { HAND_WRITTEN, inPlaces } from './hand-written.js';
 import { MOVEMENT_RULES } from './movement-rules.js';
-import { PRODUCT_RULES } from './product-rules.js';
 import { REDUCTION_RULES } from './reduction-rules.js';
 import type { Gradients, Recorded, Rule, Rules } from './rule.js';
 
@@ -22,7 +22,7 @@ const RULES: Rules<Exclude<Op['kind'], ConstantKind | DecomposedKind | 'kernel' 
   ...ELEMENTWISE_RULES,
   ...MOVEMENT_RULES,
   ...REDUCTION_RULES,
-  ...PRODUCT_RULES,
+  ...CONTRACTION_RULES,
 };
 
 /**

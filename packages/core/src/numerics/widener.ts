@@ -1,6 +1,6 @@
 import { type DType, isHalf } from '../dtype.js';
 import { inOrder } from '../graph.js';
-import { isProduct, type Op } from '../op.js';
+import { isContraction, type Op } from '../op.js';
 import { commutesWithRounding } from '../passes/narrowed-values.js';
 import { narrowed } from '../passes/precision.js';
 import { cast, widen } from '../primitives/elementwise.js';
@@ -62,10 +62,10 @@ export class Widener {
     if (!inputs.some((input) => isHalf(input.dtype))) return asItIs();
     const needsWidth = commutesWithRounding(value)
       ? inputs.some((input) => this.unrounded.has(input))
-      : COMPUTING.includes(op.kind) || isProduct(op);
+      : COMPUTING.includes(op.kind) || isContraction(op);
     if (!needsWidth) return asItIs();
     const math = dtype === 'float16' ? 'fp16' : 'bf16';
-    const wideOp: Op = isProduct(op) && op.math === 'auto' ? { ...op, math } : op;
+    const wideOp: Op = isContraction(op) && op.math === 'auto' ? { ...op, math } : op;
     const operands = inputs.map((input) => this.wide(input));
     return this.provisionally(new Value(wideOp, operands, dims, wideType), dtype);
   }

@@ -37,7 +37,7 @@ it('gives each key head to a run of query heads, and a sink its share', () => {
 });
 
 it('names shapes that do not fit', () => {
-  expect(() => attention(q, counting([1, 1, 2, 3]), v)).toThrow(/one batch and depth.*key float32\[1,1,2,3\]/);
+  expect(() => attention(q, counting([1, 1, 2, 3]), v)).toThrow(/one batch and head dimension.*key float32\[1,1,2,3\]/);
   expect(() => attention(q, k, v, { bias: counting([3, 2]) })).toThrow(
     'the bias [3,2] does not broadcast to [1,1,2,2]',
   );

@@ -14,7 +14,7 @@ import { inFullWidth, max, sum } from './statistics.js';
 
 /** Each tensor broadcasts to the scores, [batch, heads, queries, keys]. */
 export interface AttentionOptions {
-  /** Multiplies the scores. The default is 1 / √depth. */
+  /** Multiplies the scores. The default is 1 / √headDim. */
   readonly scale?: number;
   /** Squeezes the scores to within ± this, ahead of the bias and the masks. 0 leaves them alone. */
   readonly softcap?: number;
@@ -35,7 +35,7 @@ export interface AttentionOptions {
 }
 
 /** Attention's result, and the scores on the way to it, which are at least 32 bits wide. */
-export interface AttentionStages {
+export interface AttentionTerms {
   readonly scaled: Value;
   readonly capped: Value;
   readonly masked: Value;
@@ -48,11 +48,12 @@ function checkOperands(q: Value, k: Value, v: Value): void {
     const [query, key, value] = [q, k, v].map(({ dtype, dims }) => dtype + show(dims));
     return invalid('attention', `${problem} (query ${query}, key ${key}, value ${value})`);
   };
-  if ([q, k, v].some(({ rank }) => rank !== 4)) reject('each operand must be [batch, heads, length, depth]');
+  if ([q, k, v].some(({ rank }) => rank !== 4)) reject('each operand must be [batch, heads, length, headDim]');
   if (!isFloat(q.dtype) || k.dtype !== q.dtype || !isFloat(v.dtype)) reject('it takes floats, of one dtype to compare');
-  if (!equalDims(k.dims.slice(0, 3), v.dims.slice(0, 3))) reject('the keys and the values differ outside their depth');
+  if (!equalDims(k.dims.slice(0, 3), v.dims.slice(0, 3)))
+    reject('the keys and the values differ outside their head dimension');
   if (!equalDims([q.dims[0], q.dims[3]], [k.dims[0], k.dims[3]]))
-    reject('the queries and the keys need one batch and depth');
+    reject('the queries and the keys need one batch and head dimension');
   if (q.shape[1] % k.shape[1] !== 0) reject("the queries' heads must be a multiple of the keys'");
 }
 
@@ -97,17 +98,17 @@ export function sharingKeys(x: Value, k: Value): Value {
   return reshape(x, [batch, groups, dim.mul(dim.pin(heads) / groups, queries), width]);
 }
 
-/** The stages of `attention` that come before its softmax. */
-export function scoreStages(
+/** The terms of `attention` that come before its softmax. */
+export function scoreTerms(
   q: Value,
   k: Value,
   v: Value,
   options: AttentionOptions,
-): Pick<AttentionStages, 'scaled' | 'capped' | 'masked'> {
+): Pick<AttentionTerms, 'scaled' | 'capped' | 'masked'> {
   checkOperands(q, k, v);
   // The fused kernel is made for its head dimensions, so those are pinned with the heads.
-  const [heads, depth] = [q.shape[1], q.shape[3], v.shape[3]];
-  const { scale = 1 / Math.sqrt(depth), softcap = 0 } = options;
+  const [heads, headDim] = [q.shape[1], q.shape[3], v.shape[3]];
+  const { scale = 1 / Math.sqrt(headDim), softcap = 0 } = options;
   // Scaling first keeps a float16 product from overflowing.
   const scaledQ = inFullWidth(q, (wide) => mul(wide, scale));
   const products = matmul(sharingKeys(scaledQ, k), k, { transposeB: true });
@@ -116,32 +117,32 @@ export function scoreStages(
   return { scaled, capped, masked: applyMasks(capped, options) };
 }
 
-/** As `attention`, with the stages that some hosts return. Those that go unused cost nothing. */
-export function attentionStages(q: Value, k: Value, v: Value, options: AttentionOptions = {}): AttentionStages {
-  const stages = scoreStages(q, k, v, options);
-  const { masked } = stages;
+/** As `attention`, with the terms that some hosts return. Those that go unused cost nothing. */
+export function attentionTerms(q: Value, k: Value, v: Value, options: AttentionOptions = {}): AttentionTerms {
+  const terms = scoreTerms(q, k, v, options);
+  const { masked } = terms;
   const weights = dim.isZero(k.dims[2]) ? masked : weightsOf(masked, options);
   const kept = options.dropout ? mul(weights, cast(options.dropout, weights.dtype)) : weights;
   const mixed = matmul(sharingKeys(cast(kept, v.dtype), k), v);
-  return { ...stages, weights, output: cast(reshape(mixed, masked.dims.with(3, v.dims[3])), q.dtype) };
+  return { ...terms, weights, output: cast(reshape(mixed, masked.dims.with(3, v.dims[3])), q.dtype) };
 }
 
 /**
- * softmax(q · kᵀ · scale) · v, over [batch, heads, length, depth]. The keys and values may have fewer heads than the
+ * softmax(q · kᵀ · scale) · v, over [batch, heads, length, headDim]. The keys and values may have fewer heads than the
  * queries: each then serves a run of neighbouring query heads.
  */
 export const attention = (q: Value, k: Value, v: Value, options: AttentionOptions = {}): Value =>
-  attentionStages(q, k, v, options).output;
+  attentionTerms(q, k, v, options).output;
 
 /**
  * Rotary position embedding: turns pairs of elements of the last axis, one pair for each element of the last axis of
  * `cos` and `sin`, and leaves the rest. A pair is two neighbours if `interleaved`, and otherwise one from each half.
  */
 export function rotate(x: Value, cos: Value, sin: Value, interleaved = false): Value {
-  const [depth, pairs] = [x.shape.at(-1) ?? 0, cos.shape.at(-1) ?? 0];
+  const [headDim, pairs] = [x.shape.at(-1) ?? 0, cos.shape.at(-1) ?? 0];
   const pairShape = [...x.dims.slice(0, -1), pairs];
 
-  if (!spreadsTo(cos, pairShape) || cos.rank === 0 || 2 * pairs > depth || !equalDims(cos.dims, sin.dims)) {
+  if (!spreadsTo(cos, pairShape) || cos.rank === 0 || 2 * pairs > headDim || !equalDims(cos.dims, sin.dims)) {
     invalid('rotate', `cos ${show(cos.dims)} and sin ${show(sin.dims)} do not fit the pairs of ${show(x.dims)}`);
   }
   return inFullWidth(x, (wide) => {
@@ -149,8 +150,8 @@ export function rotate(x: Value, cos: Value, sin: Value, interleaved = false): V
       interleaved ? narrow(wide, -1, i, pairs, 2) : narrow(wide, -1, i * pairs, pairs),
     );
     const [c, s] = [cos, sin].map((table) => cast(table, wide.dtype));
-    const turned = [sub(mul(a, c), mul(b, s)), add(mul(a, s), mul(b, c))];
-    const parts = interleaved ? [reshape(stack(turned, -1), x.dims.with(-1, 2 * pairs))] : turned;
-    return concat([...parts, narrow(wide, -1, 2 * pairs, depth - 2 * pairs)], -1);
+    const rotated = [sub(mul(a, c), mul(b, s)), add(mul(a, s), mul(b, c))];
+    const parts = interleaved ? [reshape(stack(rotated, -1), x.dims.with(-1, 2 * pairs))] : rotated;
+    return concat([...parts, narrow(wide, -1, 2 * pairs, headDim - 2 * pairs)], -1);
   });
 }

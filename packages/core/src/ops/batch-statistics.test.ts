@@ -5,7 +5,7 @@ import { graphFor, stepsOf, tensor } from '../testing/graphs.js';
 const ROWS = 1 << 16;
 const norm = { axes: [0], epsilon: 1e-3, scale: tensor([4]), offset: tensor([4]) };
 
-/** A batch norm and a ReLU between two products, with the gradients that training needs. */
+/** A batch norm and a ReLU between two matmuls, with the gradients that training needs. */
 function training(x: s.Value, dy: s.Value): s.Value[] {
   const { y } = s.batchNormTraining(x, norm);
   const gradients = s.batchNormTrainingGradients(s.where(s.greater(y, 0), dy, 0), x, norm);

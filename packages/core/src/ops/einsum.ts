@@ -1,6 +1,6 @@
 import { invalid } from '../errors.js';
+import { batchedMatmul } from '../primitives/contractions.js';
 import { mul } from '../primitives/elementwise.js';
-import { batchedMatmul } from '../primitives/products.js';
 import { reshape, transpose } from '../primitives/views.js';
 import { show } from '../shape.js';
 import * as dim from '../symbolic/dim.js';
@@ -28,7 +28,7 @@ function keeping({ value, labels }: Term, needed: readonly string[]): Term {
   return { value: sum(value, axes), labels: labels.filter((label) => needed.includes(label)) };
 }
 
-/** Multiplies two terms as one batched matrix product, summing the shared axes that are not `needed`. */
+/** Multiplies two terms as one batched matmul, summing the shared axes that are not `needed`. */
 function contract(first: Term, second: Term, needed: readonly string[]): Term {
   const [a, b] = [keeping(first, [...needed, ...second.labels]), keeping(second, [...needed, ...first.labels])];
   const shared = a.labels.filter((label) => b.labels.includes(label));

@@ -5,7 +5,7 @@ import { known, numbersIn } from './testing/known-values.js';
 
 const signal = (length: number, pace: number) => Array.from({ length }, (_, i) => Math.fround(Math.sin(i * i * pace)));
 
-// One product; two factors; three; a prime; and a prime times a small factor.
+// One matmul; two factors; three; a prime; and a prime times a small factor.
 test.each([1, 12, 360, 32768, 131, 524])('fft of length %i is the sum that defines it', (length) => {
   const [real, imag] = [signal(2 * length, 0.7), signal(2 * length, 1.3)];
   const spectrum = fft({ real: known(real, [2, length]), imag: known(imag, [2, length]) });

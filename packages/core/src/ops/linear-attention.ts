@@ -1,9 +1,9 @@
 // The layers that carry a state of fixed size from token to token, as Gated DeltaNet and Mamba do.
 
 import { invalid } from '../errors.js';
+import { conv } from '../primitives/contractions.js';
 import { add, cast, mul, widen } from '../primitives/elementwise.js';
 import { stateScan } from '../primitives/linear-attention.js';
-import { conv } from '../primitives/products.js';
 import { full } from '../primitives/sources.js';
 import { concat, reshape } from '../primitives/views.js';
 import { axesUpTo, equalDims, show } from '../shape.js';

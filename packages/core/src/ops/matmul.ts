@@ -1,5 +1,5 @@
 import { invalid } from '../errors.js';
-import { batchedMatmul, type MatmulOptions } from '../primitives/products.js';
+import { batchedMatmul, type MatmulOptions } from '../primitives/contractions.js';
 import { broadcastTo, reshape } from '../primitives/views.js';
 import { broadcastShapes, show } from '../shape.js';
 import * as dim from '../symbolic/dim.js';
@@ -28,7 +28,7 @@ export function matmul(a: Value, b: Value, options: MatmulOptions = {}): Value {
     );
   }
   const batch = broadcastShapes('matmul', left.dims.slice(0, -2), right.dims.slice(0, -2));
-  // A batch that shares one right-hand matrix is a single tall product.
+  // A batch that shares one right-hand matrix is a single tall matmul.
   const tall = !transposeA && dim.product(right.dims.slice(0, -2)) === 1;
   const first = tall ? reshape(left, [1, dim.mul(dim.product(batch), rows), depth]) : asBatch(left, batch);
   const product = batchedMatmul(first, asBatch(right, batch), { exact: options.exact, transposeA, transposeB });

@@ -1,7 +1,7 @@
 import type { DType } from '../dtype.js';
 import { invalid } from '../errors.js';
+import type { ConvOptions } from '../primitives/contractions.js';
 import { add, cast, div, mul, round, sub, where, xor } from '../primitives/elementwise.js';
-import type { ConvOptions } from '../primitives/products.js';
 import { full, literal } from '../primitives/sources.js';
 import { pad, reshape, transpose } from '../primitives/views.js';
 import { slidingOf, spatialOf, unfold } from '../primitives/windows.js';

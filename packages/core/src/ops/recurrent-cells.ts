@@ -42,13 +42,13 @@ export interface CellSetup {
   readonly recurrentKernel: Value;
   /** [batch, units]. It multiplies the hidden state on its way into each step. */
   readonly stateDropout?: Value;
-  /** [units]. With it, a GRU's reset gate comes after the recurrent product and this bias, as in PyTorch. */
+  /** [units]. With it, a GRU's reset gate comes after the recurrent matmul and this bias, as in PyTorch. */
   readonly biasBeforeReset?: Value;
 }
 
 export interface CellGradients {
   readonly dStates: readonly Value[];
-  /** For each block of the recurrent product. */
+  /** For each block of the recurrent matmul. */
   readonly dGates: readonly Value[];
   /** For the projected input, where that is not the blocks of `dGates` side by side. */
   readonly dProjected?: Value;
@@ -124,7 +124,7 @@ const lstm: Cell = {
   },
 };
 
-/** The gates are update, reset and candidate. The reset gate comes before the recurrent product, unlike cuDNN's. */
+/** The gates are update, reset and candidate. The reset gate comes before the recurrent matmul, unlike cuDNN's. */
 const gru: Cell = {
   gates: 3,
   states: 1,

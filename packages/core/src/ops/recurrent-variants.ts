@@ -21,7 +21,7 @@ export interface RecurrentVariant extends Sequence, Pick<RecurrentLayer, 'cell' 
   readonly peepholes?: readonly Value[];
   /** LSTM: the forget gate is 1 − the input gate. */
   readonly coupled?: boolean;
-  /** GRU: the reset gate comes after the recurrent product and this bias of [units], as in cuDNN and PyTorch. */
+  /** GRU: the reset gate comes after the recurrent matmul and this bias of [units], as in cuDNN and PyTorch. */
   readonly biasBeforeReset?: Value;
 }
 

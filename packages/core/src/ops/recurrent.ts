@@ -125,7 +125,7 @@ export function recurrent(layer: RecurrentLayer, differentiated = false): Recurr
 
 /**
  * Backpropagation through time. It describes the forward pass again, which the compiler merges with the first. Each
- * weight's gradient is a single product over all steps.
+ * weight's gradient is a single matmul over all steps.
  */
 export function recurrentGradients(layer: RecurrentLayer, dy: RecurrentResultGradients): RecurrentGradients {
   const { rows, steps } = unroll(layer);

@@ -53,7 +53,7 @@ export function inSpans(rows: Value, time: number, batch: Dim, project: (span: V
   return concat(spans, 0);
 }
 
-/** The input is projected ahead of the steps, which leaves each only its recurrent product and its cell. */
+/** The input is projected ahead of the steps, which leaves each only its recurrent matmul and its cell. */
 export function overTimeSteps<Step extends Stepped>(
   layer: Sequence,
   initial: readonly Value[],

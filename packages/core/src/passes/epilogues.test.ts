@@ -12,7 +12,7 @@ const after = (...outputs) => opsAfter(fuseEpilogues, ...outputs).filter((op) =>
 describe.each([
   ['conv', () => s.conv(signed(), tensor([4, 1, 4]))],
   ['matmul', () => s.matmul(signed(), tensor([4, 4]))],
-])('after %s', (kind, product) => {
+])('after %s', (kind, contraction) => {
   test.each([
     ['all three', (y) => s.relu(s.add(s.add(y, bias), residual)), '+bias+residual+relu', []],
     ['operands in the other order', (y) => s.maximum(0, s.add(bias, s.add(residual, y))), '+bias+residual+relu', []],
@@ -32,16 +32,16 @@ describe.each([
     ['the result added to itself', (y) => s.add(y, y), '', ['add']],
     ['a second user', (y) => s.add(s.relu(y), y), '', ['maximum', 'add']],
   ])('%s', (_, follow, fused, rest) => {
-    expect(after(follow(product()))).toEqual([kind + fused, ...rest]);
+    expect(after(follow(contraction()))).toEqual([kind + fused, ...rest]);
   });
 
   test('an inner value that is an output ends the chain', () => {
-    const inner = s.add(product(), bias);
+    const inner = s.add(contraction(), bias);
     expect(after(inner, s.relu(inner))).toEqual([`${kind}+bias`, 'maximum']);
   });
 
-  test('the later of two products takes the other as its residual', () => {
-    const [first, second] = [s.add(product(), bias), product()];
+  test('the later of two contractions takes the other as its residual', () => {
+    const [first, second] = [s.add(contraction(), bias), contraction()];
     expect(after(s.relu(s.add(second, first)))).toEqual([`${kind}+bias`, `${kind}+residual+relu`]);
   });
 });

@@ -22,7 +22,7 @@ describe.each([
   ['conv', () => s.conv(tensor([4, 4, 4]), weight([4, 1, 1]), { groups: 4 })],
   ['matmul', () => s.matmul(tensor([4, 4, 4]), weight([4, 4]))],
   ['matmul', () => s.matmul(tensor([4, 4, 4]), weight([4, 4, 4]), { transposeB: true })],
-])('after %s %#', (kind, product) => {
+])('after %s %#', (kind, contraction) => {
   test.each([
     ['a batch norm folds', normalised, ['add']],
     ['two fold', (y) => normalised(normalised(y)), ['add']],
@@ -36,11 +36,11 @@ describe.each([
     ['a scale after a ReLU stays', (y) => s.mul(s.relu(y), perChannel()), ['maximum', 'mul']],
     ['a scale of a shared result stays', (y) => s.add(s.mul(y, perChannel()), y), ['mul', 'add']],
   ])('%s', (_, follow, ops) => {
-    expect(eachRun(follow(product()))).toEqual([kind, ...ops]);
+    expect(eachRun(follow(contraction()))).toEqual([kind, ...ops]);
   });
 
   test('folding stops at an inner value that is an output', () => {
-    const inner = s.mul(product(), perChannel());
+    const inner = s.mul(contraction(), perChannel());
     expect(eachRun(inner, s.mul(inner, perChannel()))).toEqual([kind, 'mul']);
   });
 });
@@ -56,11 +56,11 @@ test.each([
 });
 
 describe('after a 16-bit convolution', () => {
-  const product = () =>
+  const contraction = () =>
     s.add(s.conv(tensor([4, 4, 4], 'float16'), weight([4, 1, 4], 'float16')), weight([4], 'float16'));
-  const scaled = () => s.mul(s.cast(product(), 'float32'), perChannel());
+  const scaled = () => s.mul(s.cast(contraction(), 'float32'), perChannel());
 
-  test('a batch norm folds', () => expect(eachRun(normalised(product()))).toEqual(['conv', 'add']));
+  test('a batch norm folds', () => expect(eachRun(normalised(contraction()))).toEqual(['conv', 'add']));
 
   test.each([
     ['stays wide', (y) => y, []],

@@ -1,6 +1,6 @@
 import { bytesPer } from '../dtype.js';
 import { behindReshapes, inOrder } from '../graph.js';
-import { isProduct, type Op } from '../op.js';
+import { isContraction, type Op } from '../op.js';
 import { scoresPathOf } from '../primitives/attention.js';
 import { termsOf } from '../primitives/attention-gradient.js';
 import { ELEMENTWISE } from '../primitives/elementwise.js';
@@ -42,7 +42,7 @@ const COMPUTING: readonly Op['kind'][] = ['elementwise', 'cast', 'reduce', 'fold
 
 /** These read their inputs from memory and fuse with nothing. */
 export const standsAlone = (op: Op): boolean =>
-  isProduct(op) ||
+  isContraction(op) ||
   op.kind === 'scan' ||
   op.kind === 'argsort' ||
   op.kind === 'scatter' ||
@@ -147,8 +147,8 @@ function canInline(
   if (accesses.some(({ group }) => group.cost > MAX_KERNEL_COST)) return false;
   if (VIEWS.includes(op.kind) || op.kind === 'dequantize') return true;
   if (op.kind === 'matvec') return accesses.length === 1 && takesMatvec(accesses[0], value);
-  const mostReaders = dim.hint(value.numel) < MIN_UNCACHED ? MAX_RECOMPUTES : 2 * MAX_RECOMPUTES;
-  if (cheap.has(value) && (accesses.length <= mostReaders || isNearlyFree(value))) return true;
+  const maxReaders = dim.hint(value.numel) < MIN_UNCACHED ? MAX_RECOMPUTES : 2 * MAX_RECOMPUTES;
+  if (cheap.has(value) && (accesses.length <= maxReaders || isNearlyFree(value))) return true;
   if (accesses.length > 1) {
     const plain = accesses.length <= MAX_RECOMPUTES && accesses.every(({ repeats }) => !repeats);
     return plain && recomputation.pays(value, accesses.length);

@@ -6,7 +6,7 @@ import * as s from '../index.js';
 import { graphFor, seeds, stepsOf, tensor, weight } from '../testing/graphs.js';
 
 const [x, other] = [tensor([6, 6]), tensor([6, 6])];
-const turned = (y) => s.transpose(y, [1, 0]);
+const transposed = (y) => s.transpose(y, [1, 0]);
 const totals = (y) => s.sum(y, [-1], true);
 const [y, residual] = [s.exp(x), s.add(x, other)];
 const cube = tensor([4, 4, 4]);
@@ -34,10 +34,10 @@ test.each([
   ['totals of other rows', [s.div(x, s.reverse(totals(x), [0]))], 2],
   ['totals that are spread over longer rows', [s.div(tensor([6, 7]), totals(x))], 2],
   ['totals that are spread over a middle axis', [s.div(cube, s.reshape(s.sum(cube, [2]), [4, 1, 4]))], 2],
-  ['a value and the totals of its transpose', [y, totals(turned(y))], 2],
+  ['a value and the totals of its transpose', [y, totals(transposed(y))], 2],
   ['rows of two lengths', [s.sum(s.div(cube, totals(cube)), [1, 2])], 2],
-  ['a softmax that is transposed', [turned(s.softmax(x))], 2],
-  ['a product between two totals', [s.div(s.matmul(s.div(x, totals(x)), other), totals(x))], 3],
+  ['a softmax that is transposed', [transposed(s.softmax(x))], 2],
+  ['a matmul between two totals', [s.div(s.matmul(s.div(x, totals(x)), other), totals(x))], 3],
   ['a scan of the totals', [s.add(s.div(x, totals(x)), s.scan('sum', totals(x), 0))], 3],
 ])('%s is not joined', (_, outputs, steps) => {
   expect(stepsOf(...outputs)).toHaveLength(steps);

@@ -13,14 +13,14 @@ test.each([
   ['a value and its user', [y, s.reshape(s.sin(y), [36])], 1],
   ['reductions over the same axes', [total, s.max(x, [1])], 1],
   ['a reduction and its user', [total, s.log(total)], 1],
-  ['readers on both sides of a product', [y, s.add(x, s.matmul(x, x))], 2],
+  ['readers on both sides of a contraction', [y, s.add(x, s.matmul(x, x))], 2],
   ['unrelated values', [y, s.exp(tensor(x.shape))], 2],
   ['a value and its transposed user', [y, s.sin(s.transpose(y, [1, 0]))], 2],
   ['a value and a user that reads it in both ways', [y, s.add(y, s.transpose(y, [1, 0]))], 2],
   ['reductions over other axes', [total, s.sum(x, [0])], 2],
   ['a reduction of columns and one that needs it', [s.sum(s.sub(x, s.sum(x, [0])), [0])], 2],
   ['a value and a reduction of its columns', [y, s.sum(y, [0])], 2],
-  ['values with a product between them', [s.mul(y, s.matmul(y, y))], 3],
+  ['values with a contraction between them', [s.mul(y, s.matmul(y, y))], 3],
 ])('%s', (_, outputs, steps) => {
   expect(stepsOf(...outputs)).toHaveLength(steps);
 });

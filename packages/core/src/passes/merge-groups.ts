@@ -6,7 +6,7 @@ import { type Group, isClosed } from './fuse.js';
 import { MAX_KERNEL_COST } from './kernel-cost.js';
 
 /** How many of the latest readers of an input are tried as partners. */
-const MOST_SIBLINGS = 4;
+const MAX_SIBLINGS = 4;
 
 function sameReduction(a: Value, b: Value): boolean {
   const axesOf = ({ op }: Value): readonly number[] => (op as OpOf<'reduce'>).axes;
@@ -66,7 +66,7 @@ export function mergeGroups(groups: readonly Group[]): Group[] {
     if (isClosed(group)) return;
     for (const origin of sources.map(originOf)) {
       const others = lastReaders.get(origin)?.filter((reader) => reader !== home) ?? [];
-      lastReaders.set(origin, [home, ...others].slice(0, MOST_SIBLINGS));
+      lastReaders.set(origin, [home, ...others].slice(0, MAX_SIBLINGS));
     }
   });
   return [...positions].sort((a, b) => a[1] - b[1]).map(([group]) => group);

@@ -10,10 +10,10 @@ function narrowed(operand: Value, flip: boolean): Value | undefined {
 }
 
 /**
- * An int32 product of widened int8 matrices reads the int8 ones instead, both with the inner axis last. That is the one
+ * An int32 matmul of widened int8 matrices reads the int8 ones instead, both with the inner axis last. That is the one
  * form that INT8 Tensor Cores take.
  */
-export function narrowIntegerProducts(graph: Graph): Graph {
+export function narrowIntegerMatmuls(graph: Graph): Graph {
   return rewrite(graph, (value) => {
     const { op, inputs } = value;
     if (op.kind !== 'matmul' || value.dtype !== 'int32') return value;

@@ -10,14 +10,14 @@ function flipsIn(outputs, precision = 'tf32') {
   return s.inOrder(after.outputs).flatMap(({ op }) => (op.kind === 'matmul' ? [op.transposeB] : []));
 }
 
-test('turns a weight for each product that reads it', () => {
+test('transposes a weight for each matmul that reads it', () => {
   expect(flipsIn([s.matmul(x, w), s.matmul(s.exp(x), w)])).toEqual([true, true]);
 });
 
 test.each([
   ['what is no weight', [s.matmul(x, tensor([128, 512]))]],
   ['a small weight', [s.matmul(x, weight([128, 8]))]],
-  ['a product of two weights', [s.matmul(weight([2, 128]), w)]],
+  ['a matmul of two weights', [s.matmul(weight([2, 128]), w)]],
   ['a weight that a gradient reads as it stands', [s.matmul(x, w), s.matmul(y, s.transpose(w, [1, 0]))]],
   ['a weight that is an output too', [s.matmul(x, w), s.reshape(w, [-1])]],
   ['another precision', [s.matmul(x, w)], 'fp16'],
@@ -25,7 +25,7 @@ test.each([
   expect(flipsIn(outputs, precision)[0]).toBe(false);
 });
 
-test('the weights are turned once, in the program that prepares them', () => {
+test('the weights are transposed once, in the program that prepares them', () => {
   const { prepare, main } = s.complete(s.compileGraph(graphFor(s.matmul(x, w)), 'tf32'));
   expect(prepare.outputBytes).toEqual([4 * w.size]);
   expect(main.program.steps.map(({ body }) => s.describeStep(body).shapes)).toEqual([

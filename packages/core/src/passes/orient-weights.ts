@@ -4,8 +4,8 @@ import type { OpOf } from '../op.js';
 import { transpose } from '../primitives/views.js';
 import { Value } from '../value.js';
 
-/** A smaller product is only a launch, in either form. */
-export const gainsByTurning = (elements: number): boolean => elements >= 1 << 16;
+/** A smaller matmul is only a launch, in either form. */
+export const gainsByTransposing = (elements: number): boolean => elements >= 1 << 16;
 
 const suits = ({ op, invariant, inputs, dtype }: Value, decodes: boolean): boolean =>
   op.kind === 'matmul' &&
@@ -13,10 +13,10 @@ const suits = ({ op, invariant, inputs, dtype }: Value, decodes: boolean): boole
   !op.transposeB &&
   !invariant &&
   inputs[1].invariant &&
-  (decodes || gainsByTurning(inputs[1].size));
+  (decodes || gainsByTransposing(inputs[1].size));
 
 /**
- * Gives a TF32 product its weights with the inner axis last, the one form that Hopper's Tensor Cores read directly. So
+ * Gives a TF32 matmul its weights with the inner axis last, the one form that Hopper's Tensor Cores read directly. So
  * does a matvec, which any matmul may become in a graph that `decodes`. A weight that is also read as it stands is left, since the device would have to keep both forms.
  */
 export function orientWeights(graph: Graph, decodes = false): Graph {

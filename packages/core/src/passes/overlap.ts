@@ -1,15 +1,15 @@
-// Spreads independent work over lanes, which a device may run side by side: a filter's gradient beside the next
+// Spreads independent work over streams, which a device may run side by side: a filter's gradient beside the next
 // layer's, or one recurrent layer a few steps behind another.
 
 import type { Work } from './work.js';
 
-export const LANES = 3;
+export const STREAMS = 3;
 
 /** A rough GPU, in microseconds. Only the proportions matter. */
 const LAUNCH = 2.5;
 const BYTES_EACH = 3e6;
 const MULTIPLICATIONS_EACH = 1.5e8;
-/** What it costs to wait for another lane. */
+/** What it costs to wait for another stream. */
 const HOP = 2;
 
 export interface Job {
@@ -21,21 +21,21 @@ export interface Job {
 /** When and where a job is expected to run. */
 export interface Slot {
   readonly job: number;
-  readonly lane: number;
+  readonly stream: number;
   readonly start: number;
   readonly end: number;
-  /** For each lane, the end of its last job that is sure to be done when this one starts. */
+  /** For each stream, the end of its last job that is sure to be done when this one starts. */
   readonly done: readonly number[];
 }
 
-export const precedes = (earlier: Slot, later: Slot): boolean => earlier.end <= later.done[earlier.lane];
+export const precedes = (earlier: Slot, later: Slot): boolean => earlier.end <= later.done[earlier.stream];
 
 export const lengthOf = (slots: readonly Slot[]): number => slots.reduce((most, { end }) => Math.max(most, end), 0);
 
 const timeOf = ({ bytes, multiplications }: Work): number =>
   LAUNCH + Math.max(bytes / BYTES_EACH, multiplications / MULTIPLICATIONS_EACH);
 
-/** The jobs' positions, by when each could start if there were lanes for all. */
+/** The jobs' positions, by when each could start if there were streams for all. */
 export function soonestFirst(jobs: readonly Job[]): number[] {
   const starts: number[] = [];
   for (const { needs } of jobs) {
@@ -44,36 +44,36 @@ export function soonestFirst(jobs: readonly Job[]): number[] {
   return [...jobs.keys()].sort((a, b) => starts[a] - starts[b]);
 }
 
-/** Gives each job in turn the lane on which it starts soonest, and lists them by their starts. */
-export function overlap(jobs: readonly Job[], lanes: number, turns: Iterable<number> = jobs.keys()): Slot[] {
+/** Gives each job in turn the stream on which it starts soonest, and lists them by their starts. */
+export function overlap(jobs: readonly Job[], streams: number, turns: Iterable<number> = jobs.keys()): Slot[] {
   const slots = new Array<Slot>(jobs.length);
-  const latest = new Array<Slot | undefined>(lanes).fill(undefined);
+  const latest = new Array<Slot | undefined>(streams).fill(undefined);
   for (const job of turns) {
     const { work, needs } = jobs[job];
     const awaited = needs.map((need) => slots[need]);
-    const freeAt = (lane: number): number => latest[lane]?.end ?? 0;
-    const startOn = (lane: number): number =>
-      awaited.reduce((time, other) => Math.max(time, other.end + (other.lane === lane ? 0 : HOP)), freeAt(lane));
-    let [lane, start] = [0, startOn(0)];
-    for (let other = 1; other < lanes; other++) {
+    const freeAt = (stream: number): number => latest[stream]?.end ?? 0;
+    const startOn = (stream: number): number =>
+      awaited.reduce((time, other) => Math.max(time, other.end + (other.stream === stream ? 0 : HOP)), freeAt(stream));
+    let [stream, start] = [0, startOn(0)];
+    for (let other = 1; other < streams; other++) {
       const time = startOn(other);
-      // A tie goes to the busier lane, which leaves the idle one to later jobs that could start early.
-      if (time < start || (time === start && freeAt(other) > freeAt(lane))) [lane, start] = [other, time];
+      // A tie goes to the busier stream, which leaves the idle one to later jobs that could start early.
+      if (time < start || (time === start && freeAt(other) > freeAt(stream))) [stream, start] = [other, time];
     }
-    const done = new Array<number>(lanes).fill(0);
-    for (const other of [...awaited, latest[lane]]) {
-      for (let i = 0; other && i < lanes; i++)
-        done[i] = Math.max(done[i], i === other.lane ? other.end : other.done[i]);
+    const done = new Array<number>(streams).fill(0);
+    for (const other of [...awaited, latest[stream]]) {
+      for (let i = 0; other && i < streams; i++)
+        done[i] = Math.max(done[i], i === other.stream ? other.end : other.done[i]);
     }
-    slots[job] = { job, lane, start, end: start + timeOf(work), done };
-    latest[lane] = slots[job];
+    slots[job] = { job, stream, start, end: start + timeOf(work), done };
+    latest[stream] = slots[job];
   }
   return slots.sort((a, b) => a.start - b.start);
 }
 
 /**
  * The last position at which the memory that the slot at `position` touches is best left alone. Handing it on sooner
- * would make a job on another lane wait for this one.
+ * would make a job on another stream wait for this one.
  */
 export function lastBeside(slots: readonly Slot[], position: number): number {
   const slot = slots[position];

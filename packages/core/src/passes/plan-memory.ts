@@ -34,8 +34,8 @@ export interface Layout {
 }
 
 /** A second layout takes time in the square of the number of blocks, so it is tried only where it may pay. */
-const LEAST_RETRIED_BYTES = 32 << 20;
-const MOST_RETRIED_BLOCKS = 3000;
+const MIN_RETRIED_BYTES = 32 << 20;
+const MAX_RETRIED_BLOCKS = 3000;
 
 export interface Range {
   readonly start: number;
@@ -68,7 +68,7 @@ function largestFirst(blocks: readonly Lifetime[]): Layout {
 /** Gives each block an arena offset at which it overlaps no block that is alive. `blocks` rise in `first`. */
 export function planMemory(blocks: readonly Lifetime[]): Layout {
   const plain = earliestFirst(blocks);
-  if (plain.arenaBytes < LEAST_RETRIED_BYTES || blocks.length > MOST_RETRIED_BLOCKS) return plain;
+  if (plain.arenaBytes < MIN_RETRIED_BYTES || blocks.length > MAX_RETRIED_BLOCKS) return plain;
   const packed = largestFirst(blocks);
   return packed.arenaBytes < 0.98 * plain.arenaBytes ? packed : plain;
 }

@@ -1,6 +1,6 @@
 import type { DType } from '../dtype.js';
 import { type Graph, rewrite } from '../graph.js';
-import { isProduct, type MathMode, type ProductOp } from '../op.js';
+import { type ContractionOp, isContraction, type MathMode } from '../op.js';
 import type { Precision } from '../policy.js';
 import { cast } from '../primitives/elementwise.js';
 import { reshape } from '../primitives/views.js';
@@ -15,13 +15,13 @@ const MIN_TERMS = 8;
 
 /** The type that a float32 contraction reads and writes, if that has 16 bits. */
 export function halfTypeOf({ op }: Value): HalfType | undefined {
-  if (!isProduct(op)) return undefined;
+  if (!isContraction(op)) return undefined;
   return op.math === 'fp16' ? 'float16' : op.math === 'bf16' ? 'bfloat16' : undefined;
 }
 
 /** How many terms each element of a contraction sums. */
 function termsOf(contraction: Value): Dim {
-  const op = contraction.op as ProductOp;
+  const op = contraction.op as ContractionOp;
   const [a, b] = contraction.inputs;
   if (op.kind === 'matmul') return a.dims[op.transposeA ? 1 : 2];
   if (op.kind === 'convFilter') return dim.product(b.dims.slice(0, -1));
@@ -41,7 +41,7 @@ function waitsForMemory(
 }
 
 function mathOf(contraction: Value, precision: Precision): MathMode {
-  const { math } = contraction.op as ProductOp;
+  const { math } = contraction.op as ContractionOp;
   if (contraction.dtype !== 'float32' || isShallow(contraction)) return 'exact';
   if (math !== 'auto') return math;
   if (precision === 'fp32') return 'exact';
@@ -60,7 +60,7 @@ export function choosePrecision(graph: Graph, precision: Precision): Graph {
       // A recurrence is never narrowed to 16 bits, because its rounding errors add up from step to step.
       return new Value({ ...op, math: precision === 'fp32' ? 'exact' : 'tf32' }, inputs, dims, dtype);
     }
-    if (!isProduct(op) || op.math === 'exact') return value;
+    if (!isContraction(op) || op.math === 'exact') return value;
     return new Value({ ...op, math: mathOf(value, precision) }, inputs, dims, dtype);
   });
 }
@@ -78,6 +78,6 @@ export function narrowContractions(graph: Graph): Graph {
     const dtype = halfTypeOf(value);
     if (!dtype) return value;
     const operands = value.inputs.map((input) => narrowed(input, dtype));
-    return cast(new Value({ ...(value.op as ProductOp), math: 'exact' }, operands, value.dims, dtype), 'float32');
+    return cast(new Value({ ...(value.op as ContractionOp), math: 'exact' }, operands, value.dims, dtype), 'float32');
   });
 }

@@ -36,8 +36,8 @@ test.each([false, true])('memory grows in proportion to the length, with dropout
   expect(largestAt(8192)).toBe(8 * largestAt(1024));
 });
 
-const biased = (depth) => {
-  const given = operands(1, 2, 6, 10, depth, depth, 'float32', 1);
+const biased = (headDim) => {
+  const given = operands(1, 2, 6, 10, headDim, headDim, 'float32', 1);
   return caseOf(
     'a bias',
     [...given, given[0], input([2, 6, 10])],

@@ -79,7 +79,7 @@ function matchOf(value: Value, uses: Uses, wanted: Precision, whole: readonly Fu
   if (products.length < 1 || products.length > 2 || products.includes(terms)) return undefined;
   const [{ dims }] = products;
   const own = form === 'statistics' ? [] : [value];
-  const depths = [...products.map(innerSizeOf), ...own.map((matmul) => matmul.dims[2])];
+  const headDims = [...products.map(innerSizeOf), ...own.map((matmul) => matmul.dims[2])];
   const isAligned =
     scores.dims.at(-1) === dims[2] &&
     products.every((product) => sameShape(product.dims, dims)) &&
@@ -87,7 +87,7 @@ function matchOf(value: Value, uses: Uses, wanted: Precision, whole: readonly Fu
   const matmuls = [...products, ...own];
   if (!isAligned || !matmuls.every((matmul) => mayBeRounded(matmul, wanted))) return undefined;
   const precision = sharedPrecisionOf(matmuls, wanted, whole);
-  const fits = depths.every((depth) => isHeadDimension(depth, MAX_HEAD_DIMENSION));
+  const fits = headDims.every((size) => isHeadDimension(size, MAX_HEAD_DIMENSION));
   return precision && fits ? { ...pattern, products, precision } : undefined;
 }
 

@@ -24,7 +24,7 @@ test('the transposes on either side cost no step', () => {
   expect(stepsOf(ATTENTION_CASES.at(-1))).toHaveLength(1);
 });
 
-test('fp32, and a device without the kernel, keep the products', () => {
+test('fp32, and a device without the kernel, keep the matmuls', () => {
   for (const steps of [stepsOf(ATTENTION_CASES[0], 'fp32'), stepsOf(ATTENTION_CASES[0], 'tf32', [])]) {
     expect(steps.filter((ops) => ops === 'matmul')).toHaveLength(2);
   }
@@ -48,8 +48,8 @@ test.each([
   [256, true],
   [12, false],
   [264, false],
-])('heads of %i are fused: %s', (depth, expected) => {
-  const testCase = caseOf('', operands(1, 1, 20, 30, depth), (q, k, v) => s.attention(q, k, v));
+])('heads of %i are fused: %s', (headDim, expected) => {
+  const testCase = caseOf('', operands(1, 1, 20, 30, headDim), (q, k, v) => s.attention(q, k, v));
   expect(stepsOf(testCase).join().includes('attend')).toBe(expected);
 });
 

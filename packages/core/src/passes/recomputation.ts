@@ -5,7 +5,7 @@ import type { Value } from '../value.js';
 
 /** Anything smaller stays in the GPU's cache from one step to the next, so storing it costs little. */
 export const MIN_UNCACHED = 1 << 18;
-const MOST_SOURCES = 4;
+const MAX_SOURCES = 4;
 
 const isLight = ({ op }: Value): boolean =>
   op.kind === 'reshape' || op.kind === 'cast' || (op.kind === 'elementwise' && ELEMENTWISE[op.name].cheap === true);
@@ -33,6 +33,6 @@ export class Recomputation {
     if (!isLight(value)) return undefined;
     const lists = value.inputs.filter(({ numel }) => numel === value.numel).map((input) => this.sources.get(input));
     const sources = [...new Set(lists.flatMap((list) => list ?? []))];
-    return lists.includes(undefined) || sources.length > MOST_SOURCES ? undefined : sources;
+    return lists.includes(undefined) || sources.length > MAX_SOURCES ? undefined : sources;
   }
 }

@@ -142,5 +142,5 @@ function simplifyOne(value: Value): Value {
   }
 }
 
-/** Local rewrites that change no result: merges views and casts, and moves them into the products that read them. */
+/** Local rewrites that change no result: merges views and casts, and moves them into the contractions that read them. */
 export const simplify = (graph: Graph): Graph => rewrite(graph, simplifyOne);

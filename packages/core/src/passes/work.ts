@@ -5,7 +5,7 @@ import { byteCountOf } from '../value.js';
 
 /** The least that a step must do, at the examples of any symbolic sizes. */
 export interface Work {
-  /** Those of its products. */
+  /** Those of its contractions. */
   readonly multiplications: number;
   /** Each input read once, and each output written once. */
   readonly bytes: number;

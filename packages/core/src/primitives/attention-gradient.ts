@@ -4,8 +4,8 @@ import { traverse } from '../graph.js';
 import type { OpOf } from '../op.js';
 import type { Value } from '../value.js';
 import { isPointwise } from './attention.js';
+import { batchedMatmul } from './contractions.js';
 import { cast, exp, sub, widen } from './elementwise.js';
-import { batchedMatmul } from './products.js';
 import { reduce } from './reductions.js';
 import { concat } from './views.js';
 

@@ -3,8 +3,8 @@
 
 import type { OpOf } from '../op.js';
 import type { Value } from '../value.js';
+import { batchedMatmul } from './contractions.js';
 import { add, cast, div, equal, exp, lessEqual, maximum, notEqual, sub, where, widen } from './elementwise.js';
-import { batchedMatmul } from './products.js';
 import { reduce } from './reductions.js';
 import { iota } from './sources.js';
 import { reshape, transpose } from './views.js';

@@ -16,7 +16,7 @@ interface Traced {
 
 /** Bodies by a hash of their inputs' shapes. Spelling the shapes out as text would cost more than a small body does. */
 const bodies = new Lru<number, Traced[]>(1024);
-const MOST_PER_HASH = 64;
+const MAX_PER_HASH = 64;
 
 function hashOf(inputs: readonly Value[]): number {
   let hash = inputs.length;
@@ -76,7 +76,7 @@ export function callOf(
   let op = known.find((traced) => sameData(traced.key, key) && takes(traced.op, inputs))?.op;
   if (!op) {
     op = traceCall(key, inputs, build);
-    if (known.push({ key: structuredClone(key), op }) > MOST_PER_HASH) known.shift();
+    if (known.push({ key: structuredClone(key), op }) > MAX_PER_HASH) known.shift();
   }
   return op;
 }

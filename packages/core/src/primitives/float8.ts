@@ -2,6 +2,7 @@
 
 import type { Float8 } from '../dtype.js';
 import type { Value } from '../value.js';
+import { NO_EPILOGUE } from './contractions.js';
 import {
   abs,
   add,
@@ -24,7 +25,6 @@ import {
   sub,
   where,
 } from './elementwise.js';
-import { NO_EPILOGUE } from './products.js';
 import { full, result } from './sources.js';
 import { pad, reshape, slice } from './views.js';
 

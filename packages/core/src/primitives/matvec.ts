@@ -6,8 +6,8 @@ import { behindReshapes } from '../graph.js';
 import { type BlockFormat, keyOf } from '../op.js';
 import * as dim from '../symbolic/dim.js';
 import { Value } from '../value.js';
+import { batchedMatmul } from './contractions.js';
 import { cast } from './elementwise.js';
-import { batchedMatmul } from './products.js';
 import { reshape } from './views.js';
 
 /** How a matrix is stored: as floats, or in blocks whose scales have the `dtype`. */

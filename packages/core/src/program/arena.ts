@@ -4,9 +4,9 @@ import * as dim from '../symbolic/dim.js';
 import type { Dim } from '../symbolic/shape-env.js';
 import { byteCountOf, byteLengthOf, type Value } from '../value.js';
 import { bucketOf, type ProgramBuffer } from './format.js';
-import { canOverwrite, readersIn, type Task } from './tasks.js';
+import { canOverwrite, readersIn, type StepDraft } from './step-drafts.js';
 
-/** The intermediates of tasks that run in the order of `slots`. */
+/** The intermediates of drafts that run in the order of `slots`. */
 export interface Arena {
   readonly slots: readonly Slot[];
   readonly buffers: readonly ProgramBuffer[];
@@ -19,9 +19,9 @@ export interface Arena {
 const MIN_OVERWRITTEN = 1 << 12;
 
 /** Leaves room in a convolution's operands for the rest of its batch's bucket. */
-function capacitiesOf(tasks: readonly Task[]): Map<Value, number> {
+function capacitiesOf(drafts: readonly StepDraft[]): Map<Value, number> {
   const capacities = new Map<Value, number>();
-  for (const { inputs, outputs } of tasks) {
+  for (const { inputs, outputs } of drafts) {
     const [y] = outputs;
     if (y.op.kind !== 'conv') continue;
     for (const value of [inputs[0], y, ...(y.op.epilogue.residual ? inputs.slice(-1) : [])]) {
@@ -41,29 +41,29 @@ export interface Block {
 
 /** Gives a block to every value that is not `outside`. A result takes that of an operand that is read for the last time. */
 export function blocksOf(
-  all: readonly Task[],
+  all: readonly StepDraft[],
   slots: readonly Slot[],
   outside: ReadonlyMap<Value, unknown>,
 ): { blocks: Block[]; homes: Map<Value, number> } {
-  const tasks = slots.map(({ job }) => all[job]);
-  const readers = readersIn(tasks);
+  const drafts = slots.map(({ job }) => all[job]);
+  const readers = readersIn(drafts);
   const blocks: Block[] = [];
   const homes = new Map<Value, number>();
-  for (const [step, task] of tasks.entries()) {
+  for (const [step, draft] of drafts.entries()) {
     const canDonate = (input: Value): boolean =>
       homes.has(input) &&
       dim.hint(input.numel) >= MIN_OVERWRITTEN &&
       (readers.get(input) as number[]).every((reader) => reader === step || precedes(slots[reader], slots[step]));
-    const donors = new Set(task.inStep.filter(canDonate));
-    for (const output of task.outputs) {
+    const donors = new Set(draft.inStep.filter(canDonate));
+    for (const output of draft.outputs) {
       if (outside.has(output)) continue;
-      const donor = [...donors].find((input) => canOverwrite(task, input, output));
+      const donor = [...donors].find((input) => canOverwrite(draft, input, output));
       if (donor) donors.delete(donor);
       const fresh = (): number => blocks.push({ bytes: byteCountOf(output), first: step, last: step }) - 1;
       homes.set(output, donor ? (homes.get(donor) as number) : fresh());
     }
     const last = lastBeside(slots, step);
-    for (const value of [...task.inputs, ...task.outputs]) {
+    for (const value of [...draft.inputs, ...draft.outputs]) {
       const home = homes.get(value);
       if (home !== undefined) blocks[home].last = Math.max(blocks[home].last, last);
     }
@@ -72,7 +72,11 @@ export function blocksOf(
 }
 
 /** Places the blocks of an exact program. */
-export function planArena(all: readonly Task[], slots: readonly Slot[], outside: ReadonlyMap<Value, unknown>): Arena {
+export function planArena(
+  all: readonly StepDraft[],
+  slots: readonly Slot[],
+  outside: ReadonlyMap<Value, unknown>,
+): Arena {
   const { blocks, homes } = blocksOf(all, slots, outside);
   const roomy = blocks.map((block) => ({ ...block, bytes: block.bytes as number }));
   for (const [value, capacity] of capacitiesOf(all)) {

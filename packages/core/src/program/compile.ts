@@ -12,8 +12,8 @@ import { foldBatchNorm } from '../passes/fold-batch-norm.js';
 import { hoistSlices } from '../passes/hoist-slices.js';
 import { type Hoisted, hoistWeights } from '../passes/hoist-weights.js';
 import { chooseMatvecs } from '../passes/matrix-vectors.js';
-import { mergeProducts } from '../passes/merge-products.js';
-import { narrowIntegerProducts } from '../passes/narrow-integers.js';
+import { mergeMatmuls } from '../passes/merge-matmuls.js';
+import { narrowIntegerMatmuls } from '../passes/narrow-integers.js';
 import { orderScatters } from '../passes/order-scatters.js';
 import { orientWeights } from '../passes/orient-weights.js';
 import { padChannels } from '../passes/pad-channels.js';
@@ -101,7 +101,7 @@ interface Pass {
   readonly fuses?: boolean;
 }
 
-const PRODUCTS = ['matmul', 'conv', 'convData', 'convFilter'] as const;
+const CONTRACTIONS = ['matmul', 'conv', 'convData', 'convFilter'] as const;
 
 const PASSES: readonly Pass[] = [
   {
@@ -125,21 +125,21 @@ const PASSES: readonly Pass[] = [
   { run: simplify },
   { run: mergeCommonSubexpressions },
   { run: hoistSlices, needs: ['slice'], fuses: true },
-  { run: (graph, { precision }) => choosePrecision(graph, precision), needs: [...PRODUCTS, 'lstm'] },
-  { run: roundResiduals, needs: PRODUCTS },
-  { run: (graph, _, { assumptions }) => foldBatchNorm(graph, assumptions), needs: PRODUCTS, fuses: true },
-  { run: (graph, _, { assumptions }) => fuseEpilogues(graph, assumptions), needs: PRODUCTS, fuses: true },
+  { run: (graph, { precision }) => choosePrecision(graph, precision), needs: [...CONTRACTIONS, 'lstm'] },
+  { run: roundResiduals, needs: CONTRACTIONS },
+  { run: (graph, _, { assumptions }) => foldBatchNorm(graph, assumptions), needs: CONTRACTIONS, fuses: true },
+  { run: (graph, _, { assumptions }) => fuseEpilogues(graph, assumptions), needs: CONTRACTIONS, fuses: true },
   // A matvec reads several matrices where they lie, so a decoder has no use for a merged or a padded copy.
-  { run: (graph, _, { decodes }) => (decodes ? graph : mergeProducts(graph)), needs: ['matmul'], fuses: true },
-  { run: narrowContractions, needs: PRODUCTS },
+  { run: (graph, _, { decodes }) => (decodes ? graph : mergeMatmuls(graph)), needs: ['matmul'], fuses: true },
+  { run: narrowContractions, needs: CONTRACTIONS },
   { run: padChannels, needs: ['conv', 'convFilter'] },
   { run: (graph, _, { decodes }) => (decodes ? graph : padMatmuls(graph)), needs: ['matmul'], fuses: true },
   { run: splitReductions, needs: ['reduce'] },
   { run: simplify },
-  // The next three add views that `simplify` would move back into the products.
+  // The next three add views that `simplify` would move back into the contractions.
   { run: (graph, _, { decodes }) => orientWeights(graph, decodes), needs: ['matmul'], fuses: true },
   { run: evenFilterPads, needs: ['convFilter'] },
-  { run: narrowIntegerProducts, needs: ['matmul'] },
+  { run: narrowIntegerMatmuls, needs: ['matmul'] },
   { run: mergeCommonSubexpressions },
 ];
 

@@ -1,12 +1,12 @@
 import type { FlatGraph } from '../graph.js';
-import { isProduct, nameOf, type Op } from '../op.js';
+import { isContraction, nameOf, type Op } from '../op.js';
 import { epilogueOf } from '../primitives/decompose.js';
 import { showDims } from '../shape.js';
 
 const UNLISTED: readonly Op['kind'][] = ['parameter', 'literal', 'size', 'reshape'];
 
 function namesOf(op: Op): string[] {
-  if (!isProduct(op)) return UNLISTED.includes(op.kind) ? [] : [nameOf(op)];
+  if (!isContraction(op)) return UNLISTED.includes(op.kind) ? [] : [nameOf(op)];
   const { bias, residual, clamp } = epilogueOf(op);
   return [op.kind, ...(bias ? ['bias'] : []), ...(residual ? ['residual'] : []), ...(clamp === 'none' ? [] : [clamp])];
 }

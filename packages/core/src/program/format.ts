@@ -13,14 +13,14 @@ export interface ProgramBuffer {
   readonly place: Place;
 }
 
-/** One launch's worth of work: a single product, scan, sort or scatter, or else any fusion of the other primitives. */
+/** One launch's worth of work: a single contraction, scan, sort or scatter, or else any fusion of the other primitives. */
 export interface Step {
   readonly body: FlatGraph;
   /** The buffer behind each of the body's parameters and outputs. One that is in both lists is updated in place. */
   readonly inputs: readonly number[];
   readonly outputs: readonly number[];
-  /** Steps on different lanes may run side by side, unless they have a hazard. Running all in order is right too. */
-  readonly lane: number;
+  /** Steps on different streams may run side by side, unless they have a hazard. Running all in order is right too. */
+  readonly stream: number;
 }
 
 /** An output that replaces an input, as a weight's new value does. */

@@ -33,29 +33,29 @@ export class Hazards {
 }
 
 /**
- * For each piece of work, the earlier ones that it must wait for: the last on its own lane, and those on others that it
+ * For each piece of work, the earlier ones that it must wait for: the last on its own stream, and those on others that it
  * has a hazard with. Whatever these imply is left out.
  */
-export function waitsOf(program: Program, pieces: readonly (Touches & { readonly lane: number })[]): number[][] {
+export function waitsOf(program: Program, pieces: readonly (Touches & { readonly stream: number })[]): number[][] {
   const hazards = new Hazards(program);
-  const lanes: number[][] = [];
-  /** For each piece and lane, the last piece there that is done when this one is. */
+  const streams: number[][] = [];
+  /** For each piece and stream, the last piece there that is done when this one is. */
   const clocks: number[][] = [];
   return pieces.map((piece, index) => {
-    lanes[piece.lane] ??= [];
-    let waits = lanes[piece.lane].slice(-1);
+    streams[piece.stream] ??= [];
+    let waits = streams[piece.stream].slice(-1);
     const clock = [...(clocks[waits[0]] ?? [])];
-    lanes.forEach((members, lane) => {
-      for (let i = members.length - 1; i >= 0 && members[i] > (clock[lane] ?? -1); i--) {
+    streams.forEach((members, stream) => {
+      for (let i = members.length - 1; i >= 0 && members[i] > (clock[stream] ?? -1); i--) {
         if (!hazards.between(pieces[members[i]], piece)) continue;
         const implied = clocks[members[i]];
-        waits = [...waits.filter((other) => other > (implied[pieces[other].lane] ?? -1)), members[i]];
+        waits = [...waits.filter((other) => other > (implied[pieces[other].stream] ?? -1)), members[i]];
         for (const [at, last] of implied.entries()) clock[at] = Math.max(clock[at] ?? -1, last ?? -1);
       }
     });
-    clock[piece.lane] = index;
+    clock[piece.stream] = index;
     clocks.push(clock);
-    lanes[piece.lane].push(index);
+    streams[piece.stream].push(index);
     return waits;
   });
 }

@@ -1,7 +1,7 @@
 export type { Refusals } from '../passes/assumptions.js';
 export { decomposeFused } from '../passes/decompose-fused.js';
 export { isSealed, standsAlone } from '../passes/fuse.js';
-export { gainsByTurning } from '../passes/orient-weights.js';
+export { gainsByTransposing } from '../passes/orient-weights.js';
 export { ArenaPlanner, lowestGap } from '../passes/plan-memory.js';
 export { isShallow } from '../passes/precision.js';
 export { type Rows, rowsOf } from '../passes/rows.js';

@@ -5,7 +5,7 @@ import * as s from '../index.js';
 import { dataFor, graphFor, seeds, tensor } from '../testing/graphs.js';
 
 const programOf = (graph, updates = []) => s.complete(s.compileGraph(graph, 'fp32', [], updates)).main.program;
-const lanesOf = ({ steps }) => new Set(steps.map(({ lane }) => lane)).size;
+const streamsOf = ({ steps }) => new Set(steps.map(({ stream }) => stream)).size;
 const chain = (x, w, length) => Array.from({ length }).reduce((y) => s.tanh(s.matmul(y, w)), x);
 
 /** Runs the steps in a random order among those that `waitsOf` allows. */
@@ -29,7 +29,7 @@ class ShufflingDevice extends ReferenceDevice {
   }
 }
 
-describe('lanes', () => {
+describe('streams', () => {
   test('a second recurrent layer starts while the first is at work', () => {
     const weights = () => ({ kernel: tensor([4, 4]), recurrentKernel: tensor([4, 4]) });
     const layer = (x) =>
@@ -42,19 +42,19 @@ describe('lanes', () => {
 
   test('independent chains get one each, and a single chain only one', () => {
     const [a, b, w] = [tensor([4, 4]), tensor([4, 4]), tensor([4, 4])];
-    expect(lanesOf(programOf(graphFor(chain(a, w, 8))))).toBe(1);
+    expect(streamsOf(programOf(graphFor(chain(a, w, 8))))).toBe(1);
     const program = programOf(graphFor(chain(a, w, 8), chain(b, w, 7)));
-    expect(lanesOf(program)).toBe(2);
+    expect(streamsOf(program)).toBe(2);
     const crossings = s
       .waitsOf(program, program.steps)
-      .filter((waits, i) => waits.some((j) => program.steps[j].lane !== program.steps[i].lane));
+      .filter((waits, i) => waits.some((j) => program.steps[j].stream !== program.steps[i].stream));
     expect(crossings.length).toBeLessThanOrEqual(program.steps.length / 2);
   });
 
   test('are given up where they would take much more memory', () => {
     const w = tensor([4096, 4096]);
     const total = (x) => s.sum(chain(x, w, 4));
-    expect(lanesOf(programOf(graphFor(total(tensor([8192, 4096])), total(tensor([8192, 4096])))))).toBe(1);
+    expect(streamsOf(programOf(graphFor(total(tensor([8192, 4096])), total(tensor([8192, 4096])))))).toBe(1);
   });
 
   test('any order that the waits allow gives the same results', () => {
@@ -99,14 +99,14 @@ describe('an update', () => {
     expect(kept(s.sub(w, s.matmul(x, w)))).toBe(1);
   });
 
-  test('is not if the old value is read later, at other positions, or by a product', () => {
+  test('is not if the old value is read later, at other positions, or by a contraction', () => {
     const next = s.sub(w, x);
     expect(kept(next, s.matmul(next, w))).toBe(0);
     expect(kept(s.sub(w, s.transpose(w, [1, 0])))).toBe(0);
     expect(kept(s.matmul(w, x))).toBe(0);
   });
 
-  test('waits for readers on other lanes', () => {
+  test('waits for readers on other streams', () => {
     const reader = chain(x, w, 8);
     const late = s.add(w, 2);
     const program = programOf({ parameters: [w, x], outputs: [late, reader] }, [{ input: 0, output: 0 }]);

@@ -4,7 +4,7 @@ import { fuse, type Group } from '../passes/fuse.js';
 import { joinPrologues } from '../passes/join-prologues.js';
 import { joinRows } from '../passes/join-rows.js';
 import { mergeGroups } from '../passes/merge-groups.js';
-import { type Job, LANES, lengthOf, overlap, type Slot, soonestFirst } from '../passes/overlap.js';
+import { type Job, lengthOf, overlap, type Slot, STREAMS, soonestFirst } from '../passes/overlap.js';
 import type { Append } from '../passes/separate-appends.js';
 import { workIn } from '../passes/work.js';
 import { DEFAULT_POLICY, type Policy } from '../policy.js';
@@ -16,7 +16,7 @@ import { type Arena, blocksOf, planArena } from './arena.js';
 import type { Program, Update } from './format.js';
 import { outerBuffers, type Step } from './format.js';
 import type { GeneralProgram } from './general.js';
-import { canOverwrite, readersIn, type Task, taskOf, writersIn } from './tasks.js';
+import { canOverwrite, draftOf, readersIn, type StepDraft, writersIn } from './step-drafts.js';
 
 /** A program, and for each of its inputs the parameter of the graph that it is. Unused parameters are left out. */
 export interface Stage<Kind = Program> {
@@ -24,11 +24,11 @@ export interface Stage<Kind = Program> {
   readonly inputs: readonly number[];
 }
 
-/** Lanes must be expected to save this share of the time, for at most this much more memory. */
-const LEAST_GAIN = 0.04;
-const MOST_GROWTH = 1.1;
+/** Streams must be expected to save this share of the time, for at most this much more memory. */
+const MIN_GAIN = 0.04;
+const MAX_GROWTH = 1.1;
 const FREE_GROWTH = 64 << 20;
-const LEAST_OVERLAPPED = 8;
+const MIN_OVERLAPPED = 8;
 
 /** The outputs that may share memory with inputs, by their positions among the graph's outputs and parameters. */
 export interface Aliases {
@@ -59,8 +59,8 @@ function distinctOutputs(outputs: readonly Value[]): Value[] {
 }
 
 /** A graph as steps whose values have no places yet. */
-interface Tasks {
-  readonly tasks: readonly Task[];
+interface StepDrafts {
+  readonly drafts: readonly StepDraft[];
   readonly jobs: readonly Job[];
   readonly inputs: readonly number[];
   /** The buffer of each of the program's inputs and outputs. */
@@ -68,24 +68,28 @@ interface Tasks {
   readonly updates: readonly Update[];
 }
 
-/** One lane, unless several are expected to pay. */
-function* arrange({ tasks, jobs, outside }: Tasks): Coroutine<Arena> {
-  const serial = planArena(tasks, overlap(jobs, 1), outside);
-  if (tasks.length < LEAST_OVERLAPPED) return serial;
+/** One stream, unless several are expected to pay. */
+function* arrange({ drafts, jobs, outside }: StepDrafts): Coroutine<Arena> {
+  const serial = planArena(drafts, overlap(jobs, 1), outside);
+  if (drafts.length < MIN_OVERLAPPED) return serial;
   let best = serial;
   // The order of recording keeps lifetimes short. The other lets a later chain run beside an earlier one.
   for (const turns of [jobs.keys(), soonestFirst(jobs)]) {
     yield;
-    const slots = overlap(jobs, LANES, turns);
-    if (lengthOf(slots) > (1 - LEAST_GAIN) * lengthOf(best.slots)) continue;
-    const spread = planArena(tasks, slots, outside);
-    if (spread.bytes <= MOST_GROWTH * serial.bytes + FREE_GROWTH) best = spread;
+    const slots = overlap(jobs, STREAMS, turns);
+    if (lengthOf(slots) > (1 - MIN_GAIN) * lengthOf(best.slots)) continue;
+    const spread = planArena(drafts, slots, outside);
+    if (spread.bytes <= MAX_GROWTH * serial.bytes + FREE_GROWTH) best = spread;
   }
   return best;
 }
 
 /** `wanted` has positions among the graph's parameters and outputs. Those that can be done in place are kept. */
-function* tasksOf(graph: Graph, policy: Policy, { updates: wanted = [], appends = [] }: Aliases): Coroutine<Tasks> {
+function* draftsOf(
+  graph: Graph,
+  policy: Policy,
+  { updates: wanted = [], appends = [] }: Aliases,
+): Coroutine<StepDrafts> {
   const outputs = distinctOutputs(graph.outputs);
   const roots = outputs.filter(({ numel }) => numel !== 0);
   const tails = new Set(appends.map(({ output }) => outputs[output]).filter(isShortTail));
@@ -95,42 +99,42 @@ function* tasksOf(graph: Graph, policy: Policy, { updates: wanted = [], appends 
     groups = join(groups, outputs);
   }
   const needed = new Set([...outputs, ...groups.flatMap(({ reads }) => [...reads.keys()])]);
-  const tasks: Task[] = [];
+  const drafts: StepDraft[] = [];
   for (const group of groups) {
     yield;
-    tasks.push(taskOf(group, needed));
+    drafts.push(draftOf(group, needed));
   }
   const inputs = graph.parameters.flatMap((value, index) => (needed.has(value) ? [index] : []));
   const outside = new Map([...inputs.map((index) => graph.parameters[index]), ...outputs].map((x, id) => [x, id]));
-  const [readers, writers] = [readersIn(tasks), writersIn(tasks)];
-  const jobs = tasks.map((task) => ({
-    work: workIn(task.body),
-    needs: task.inputs.flatMap((input) => writers.get(input) ?? []),
+  const [readers, writers] = [readersIn(drafts), writersIn(drafts)];
+  const jobs = drafts.map((draft) => ({
+    work: workIn(draft.body),
+    needs: draft.inputs.flatMap((input) => writers.get(input) ?? []),
   }));
   const updates = wanted.flatMap(({ input, output }) => {
     const [before, after] = [graph.parameters[input], outputs[output]];
     const [reading, writer] = [readers.get(before), writers.get(after)];
     if (!reading || writer === undefined || reading[reading.length - 1] > writer) return [];
-    if (!canOverwrite(tasks[writer], before, after)) return [];
+    if (!canOverwrite(drafts[writer], before, after)) return [];
     jobs[writer].needs.push(...reading.filter((reader) => reader !== writer));
     return [{ input: outside.get(before) as number, output }];
   });
   yield;
-  return { tasks, jobs, inputs, outside, updates };
+  return { drafts, jobs, inputs, outside, updates };
 }
 
-function stepsOf({ tasks, outside }: Tasks, slots: readonly Slot[], homes: ReadonlyMap<Value, number>): Step[] {
+function stepsOf({ drafts, outside }: StepDrafts, slots: readonly Slot[], homes: ReadonlyMap<Value, number>): Step[] {
   const idsOf = (values: readonly Value[]): number[] =>
     values.map((value) => outside.get(value) ?? outside.size + (homes.get(value) as number));
-  return slots.map(({ job, lane }) => {
-    const task = tasks[job];
-    return { body: task.body, inputs: idsOf(task.inputs), outputs: idsOf(task.outputs), lane };
+  return slots.map(({ job, stream }) => {
+    const draft = drafts[job];
+    return { body: draft.body, inputs: idsOf(draft.inputs), outputs: idsOf(draft.outputs), stream };
   });
 }
 
 /** Fuses a graph into steps, and gives every value that reaches memory a place. */
 export function* schedule(graph: Graph, policy = DEFAULT_POLICY, aliases: Aliases = {}): Coroutine<Stage> {
-  const all = yield* tasksOf(graph, policy, aliases);
+  const all = yield* draftsOf(graph, policy, aliases);
   const { inputs, outside, updates } = all;
   const arena = yield* arrange(all);
   const buffers = [...outerBuffers([...outside.keys()].map(byteLengthOf), inputs.length), ...arena.buffers];
@@ -145,13 +149,13 @@ export function* scheduleGeneral(
   policy: Policy,
   aliases: Aliases,
 ): Coroutine<Stage<GeneralProgram>> {
-  const all = yield* tasksOf(graph, policy, aliases);
+  const all = yield* draftsOf(graph, policy, aliases);
   const { inputs, outside, updates } = all;
   const slots = overlap(all.jobs, 1);
-  const { blocks, homes } = blocksOf(all.tasks, slots, outside);
+  const { blocks, homes } = blocksOf(all.drafts, slots, outside);
   const outerBytes = [...outside.keys()].map(byteCountOf);
   const steps = stepsOf(all, slots, homes);
-  const isStep = all.tasks.some(({ outputs }) => hasFewQueries(outputs[0]));
+  const isStep = all.drafts.some(({ outputs }) => hasFewQueries(outputs[0]));
   const decodes = aliases.appends?.length ? (isStep ? 'step' : 'prompt') : undefined;
   return { program: { env, outerBytes, inputCount: inputs.length, blocks, steps, updates, policy, decodes }, inputs };
 }

@@ -19,7 +19,7 @@ export const dataFor = ({ parameters }: s.Graph): s.HostArray[] =>
     inputs: parameters.map(({ shape, dtype }) => ({ shape, dtype, values: s.isFloat(dtype) ? POSITIVE : undefined })),
   });
 
-/** The ops of a graph in running order, less parameters, literals and reshapes. A product lists its epilogue. */
+/** The ops of a graph in running order, less parameters, literals and reshapes. A contraction lists its epilogue. */
 export const opsOf = ({ outputs }: s.Graph): string[] =>
   s
     .inOrder(outputs)
@@ -85,7 +85,8 @@ export function checkStep({ body }: s.Step, label: string): void {
   if (values.some(({ size }) => size === 0)) reject('an empty value');
   if (s.rowsOf({ parameters, outputs }) && !values.some(({ op }) => s.standsAlone(op))) return;
   if (outputs.length === 0 || outputs.some(({ size }) => size !== outputs[0].size)) reject('outputs of several sizes');
-  if (values.some(({ op }) => s.standsAlone(op)) && values.length !== parameters.length + 1) reject('a fused product');
+  if (values.some(({ op }) => s.standsAlone(op)) && values.length !== parameters.length + 1)
+    reject('a fused contraction');
   const reductions = values.filter(({ op }) => op.kind === 'reduce');
   const forms = reductions.map(({ op, inputs }) => `${inputs[0].shape} ${(op as s.OpOf<'reduce'>).axes}`);
   if (new Set(forms).size > 1) reject('reductions of several forms');

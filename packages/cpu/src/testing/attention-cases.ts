@@ -3,10 +3,10 @@ import { type Case, caseOf, input } from './case.js';
 
 const WIDE = { from: -2, to: 2 };
 
-export function operands(batch, heads, queries, keys, depth, width = depth, dtype = 'float32', groups = heads) {
+export function operands(batch, heads, queries, keys, headDim, width = headDim, dtype = 'float32', groups = heads) {
   const shapes = [
-    [batch, heads, queries, depth],
-    [batch, groups, keys, depth],
+    [batch, heads, queries, headDim],
+    [batch, groups, keys, headDim],
     [batch, groups, keys, width],
   ];
   return shapes.map((shape) => input(shape, dtype, WIDE));

@@ -1,9 +1,9 @@
 import type { Case } from './case.js';
+import { CONTRACTION_CASES } from './contraction-cases.js';
 import { ELEMENTWISE_CASES } from './elementwise-cases.js';
 import { FUSION_CASES } from './fusion-cases.js';
 import { INDEXING_CASES } from './indexing-cases.js';
 import { LINEAR_ATTENTION_CASES } from './linear-attention-cases.js';
-import { PRODUCT_CASES } from './product-cases.js';
 import { QUANTIZED_CASES } from './quantized-cases.js';
 import { REDUCTION_CASES } from './reduction-cases.js';
 import { ROW_CASES } from './row-cases.js';
@@ -20,7 +20,7 @@ export const CASES: readonly Case[] = [
   ...VIEW_CASES,
   ...REDUCTION_CASES,
   ...INDEXING_CASES,
-  ...PRODUCT_CASES,
+  ...CONTRACTION_CASES,
   ...FUSION_CASES,
   ...ROW_CASES,
   ...QUANTIZED_CASES,

@@ -4,8 +4,8 @@ import { type Case, caseOf, input, seeded } from './case.js';
 
 const SIZES = [0, 1, 1, 2, 3, 3, 4, 5, 7, 8, 9, 13, 13, 16, 17];
 /** With elements from 0 to 3, a sum of this many products is exact in int8 and in bfloat16. */
-const MOST_TERMS = 13;
-const MOST_ELEMENTS = 4000;
+const MAX_TERMS = 13;
+const MAX_ELEMENTS = 4000;
 
 /**
  * A random graph that passes through every dtype, with empty and odd sizes. Its elements stay between 0 and 3, so all its
@@ -33,7 +33,7 @@ export function randomDtypes(seed: number): Case {
     const broadcastsTo = (from: Shape, to: Shape): boolean =>
       from.length <= to.length && from.every((size, i) => size === 1 || size === to.at(i - from.length));
     const partner = (x: Value): Value => s.cast(pick(values.filter((y) => broadcastsTo(y.shape, x.shape))), x.dtype);
-    const short = (x: Value, axis: number): Value => s.narrow(x, axis, 0, Math.min(x.shape[axis], MOST_TERMS));
+    const short = (x: Value, axis: number): Value => s.narrow(x, axis, 0, Math.min(x.shape[axis], MAX_TERMS));
 
     const steps: ((x: Value, axis: number) => Value)[] = [
       (x) => s.cast(x, pick(s.ALL_DTYPES)),
@@ -68,7 +68,7 @@ export function randomDtypes(seed: number): Case {
       const ranked = x.rank === 0 ? s.reshape(x, [1]) : x;
       const y =
         next() < 0.55 ? pick(steps)(ranked, below(ranked.rank)) : pick(arithmetic)(numeric(ranked), below(ranked.rank));
-      if (y.size <= MOST_ELEMENTS && y.rank <= 5) values.push(y);
+      if (y.size <= MAX_ELEMENTS && y.rank <= 5) values.push(y);
     }
     return [values[values.length - 1], pick(values), pick(values)];
   });

@@ -13,8 +13,8 @@ interface Item {
   readonly exact: boolean;
 }
 
-const MOST_ELEMENTS = 3000;
-const MOST_EXACT = 250;
+const MAX_ELEMENTS = 3000;
+const MAX_EXACT = 250;
 const SIZES = [1, 1, 2, 2, 3, 3, 4, 4, 4, 5, 7, 8, 8];
 
 class Generator {
@@ -30,14 +30,14 @@ class Generator {
     this.dtype = this.pick(['float32', 'float32', 'float32', 'float32', 'float32', 'float64', 'int32']);
   }
 
-  outputs(mostSteps: number): Value[] {
-    const steps = [this.view, this.view, this.unary, this.binary, this.binary, this.reduction, this.product];
+  outputs(maxSteps: number): Value[] {
+    const steps = [this.view, this.view, this.unary, this.binary, this.binary, this.reduction, this.contraction];
     const rare = [this.windows, this.indexing, this.join, this.join];
     this.items.push(this.fresh(this.shape()));
-    for (let left = 3 + this.below(mostSteps - 2); left > 0; left--) {
+    for (let left = 3 + this.below(maxSteps - 2); left > 0; left--) {
       const x = this.chance(0.6) ? this.items[this.items.length - 1] : this.pick(this.items);
       const item = this.pick(this.chance(0.2) ? rare : steps).call(this, x);
-      if (item.value.size <= MOST_ELEMENTS && item.value.rank <= 6) this.items.push(this.tamed(item));
+      if (item.value.size <= MAX_ELEMENTS && item.value.rank <= 6) this.items.push(this.tamed(item));
     }
     const chosen = this.items.filter((_, i) => i === this.items.length - 1 || this.chance(0.2));
     // An inexact result may cancel to nearly nothing, where a relative error means little.
@@ -74,7 +74,7 @@ class Generator {
 
   private tamed(item: Item): Item {
     const { value, bound, exact } = item;
-    if (exact) return bound > MOST_EXACT ? { value: s.rem(value, 7), bound: 7, exact } : item;
+    if (exact) return bound > MAX_EXACT ? { value: s.rem(value, 7), bound: 7, exact } : item;
     return bound > 8 ? { value: s.mul(value, 2 / bound), bound: 2, exact } : item;
   }
 
@@ -190,8 +190,8 @@ class Generator {
     return { value, bound: bound * s.sizeOf(window), exact };
   }
 
-  /** A product, often followed by what might fold or fuse into it. */
-  private product(item: Item): Item {
+  /** A contraction, often followed by what might fold or fuse into it. */
+  private contraction(item: Item): Item {
     const { value: x } = item;
     if (x.rank === 0) return this.view(item);
     const convolves = x.rank >= 3 && x.rank <= 5 && s.isFloat(x.dtype) && this.chance(0.7);
@@ -206,7 +206,7 @@ class Generator {
       ? y.shape.map((_, i) => (i === 0 ? y.shape[y.rank - 1] : 1)).slice(0, -1)
       : y.shape.slice(-1);
     for (let left = result.bound < 1e4 ? this.below(4) : 0; left > 0; left--) {
-      if (this.chance(0.15) && y.size <= MOST_ELEMENTS) this.items.push(this.tamed(result));
+      if (this.chance(0.15) && y.size <= MAX_ELEMENTS) this.items.push(this.tamed(result));
       const other = this.fresh(this.chance(0.7) ? channels : result.value.shape, 0.7).value;
       const op = this.pick([s.add, s.add, s.sub, s.mul]);
       const value = this.chance(0.7) ? op(result.value, other) : op(other, result.value);
@@ -240,15 +240,15 @@ class Generator {
 }
 
 /**
- * A random graph of up to `mostSteps` steps, each a few ops. It is well conditioned in fp32; most of its outputs are
+ * A random graph of up to `maxSteps` steps, each a few ops. It is well conditioned in fp32; most of its outputs are
  * exact.
  */
-export function randomGraph(seed: number, mostSteps = 24): Case {
+export function randomGraph(seed: number, maxSteps = 24): Case {
   const inputs: CaseInput[] = [];
   new Generator(seed, (input) => {
     inputs.push(input);
     return s.parameter(input, input.role);
-  }).outputs(mostSteps);
-  const build = (...values: Value[]): Value[] => new Generator(seed, () => values.shift() as Value).outputs(mostSteps);
+  }).outputs(maxSteps);
+  const build = (...values: Value[]): Value[] => new Generator(seed, () => values.shift() as Value).outputs(maxSteps);
   return { name: `random graph ${seed}`, inputs, build };
 }

@@ -31,7 +31,7 @@ const residualCase = (count: number, length: number, dtype: DType): Case =>
 
 const projections = (name: string, transposeB: boolean): Case =>
   caseOf(
-    `rows: merged products, ${name}`,
+    `rows: merged matmuls, ${name}`,
     [
       input([2, 5, 12]),
       ...[16, 8, 8].map((columns) => weight(transposeB ? [columns, 12] : [12, columns])),

@@ -7,8 +7,8 @@ export const padsOf = (...counts: number[]): s.Pads =>
   Array.from({ length: counts.length / 2 }, (_, axis) => [counts[2 * axis], counts[2 * axis + 1]]);
 
 function chain(x: Value): Value {
-  const turned = s.reshape(s.transpose(x, [2, 0, 1]), [6, 4, 5]);
-  const cut = s.slice(turned, [5, 0, 4], [3, 4, 3], [-2, 1, -2]);
+  const transposed = s.reshape(s.transpose(x, [2, 0, 1]), [6, 4, 5]);
+  const cut = s.slice(transposed, [5, 0, 4], [3, 4, 3], [-2, 1, -2]);
   const padded = s.pad(cut, padsOf(1, 0, 0, 2, 2, 1), 1);
   return s.concat([padded, s.broadcastTo(s.narrow(padded, 1, 1, 1), [2, 4, 2, 6]), padded].map(asRows), 0);
 }

@@ -77,14 +77,14 @@ test.each([
 
 test('two processes that write one key always read a whole entry', async () => {
   const folder = emptyFolder();
-  const racer = (own, other) => `
+  const writer = (own, other) => `
     for (let [meetings, end] = [0, Date.now() + 60000]; meetings < 20 && !complete(cache.read('done')); ) {
       if (Date.now() > end) throw new Error('the processes never met');
       complete(cache.write('key', Buffer.alloc(1 << 18, ${own})));
       if (complete(cache.read('key'))[0] === ${other}) meetings++;
     }
     complete(cache.write('done', Buffer.alloc(1)));`;
-  const results = await Promise.all([inProcess(folder, racer(1, 2)), inProcess(folder, racer(2, 1))]);
+  const results = await Promise.all([inProcess(folder, writer(1, 2)), inProcess(folder, writer(2, 1))]);
   expect(results.map(({ stderr }) => stderr)).toEqual(['', '']);
   expect(readdirSync(folder)).toHaveLength(2);
 });

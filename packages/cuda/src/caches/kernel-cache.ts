@@ -4,7 +4,7 @@ import type { Candidate } from '../candidates/candidate.js';
 import { targetOf } from '../discovery/capabilities.js';
 import type { Gpu } from '../gpu.js';
 import { resultOf } from '../jobs.js';
-import { EARLY_START, type Kernel, PRELUDE } from '../kernels/index.js';
+import { DEPENDENT_LAUNCH, type Kernel, PRELUDE } from '../kernels/index.js';
 import type { Launch } from '../launches.js';
 import type { DiskCache } from './disk-cache.js';
 
@@ -20,7 +20,7 @@ export class KernelCache {
   private readonly loaded = new Lru<string, TaskHandle>(4096);
   private readonly loading = new SharedWork<string, TaskHandle>();
   private readonly options: readonly string[];
-  private readonly startsEarly: boolean;
+  private readonly hasDependentLaunch: boolean;
 
   constructor(
     private readonly gpu: Gpu,
@@ -28,7 +28,7 @@ export class KernelCache {
   ) {
     this.options = compileOptions(targetOf(gpu.info, gpu.addon.compilerArchitectures()));
     // CUDA graphs allow it from release 12.3 of the driver.
-    this.startsEarly = gpu.info.architecture >= 90 && gpu.versions.driver >= 12030;
+    this.hasDependentLaunch = gpu.info.architecture >= 90 && gpu.versions.driver >= 12030;
   }
 
   /** Loads the kernels, compiling side by side those that are new. */
@@ -42,12 +42,12 @@ export class KernelCache {
   launchOf(kernel: Kernel): Launch {
     const { source, operands, blocks, threads, sizes } = kernel;
     const task = this.loaded.get(source) ?? complete(this.obtain(kernel));
-    const early = this.startsEarly && source.includes(EARLY_START);
+    const programmatic = this.hasDependentLaunch && source.includes(DEPENDENT_LAUNCH);
     return {
       task,
       slots: operands,
       sizes: sizes.map(dim.hint),
-      grid: { blocks: dim.hint(blocks), threads, early },
+      grid: { blocks: dim.hint(blocks), threads, programmatic },
     };
   }
 

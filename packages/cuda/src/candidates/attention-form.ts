@@ -184,13 +184,13 @@ export function attentionFormOf(attend: Value): AttentionForm | undefined {
 
   // The step has one axis for the batch and the keys' heads, and one for the heads that share them and the queries.
   const [matrices, rows, keys] = scores.shape;
-  const [depth, width, queries] = [scores.inputs[0].shape[2], attend.shape[3], scoring.shape?.[2] ?? rows];
+  const [headDim, width, queries] = [scores.inputs[0].shape[2], attend.shape[3], scoring.shape?.[2] ?? rows];
   for (let groups = matrices; groups >= 1; groups--) {
     if (matrices % groups !== 0) continue;
     const [batch, heads] = [matrices / groups, (groups * rows) / queries];
     const tensors = [
-      stridedOf(q.view, [batch, heads, queries, depth], false),
-      stridedOf(k.view, [batch, groups, keys, depth], true),
+      stridedOf(q.view, [batch, heads, queries, headDim], false),
+      stridedOf(k.view, [batch, groups, keys, headDim], true),
       stridedOf(v.view, [batch, groups, keys, width], true),
       stridedOf(result, [batch, heads, queries, width], false),
     ];

@@ -94,13 +94,13 @@ function attendOnHost(addon, { inputs, operations: [{ output, scale, causal }] }
     const sharing = i === 1 || i === 2 ? output.sizes[1] / tensor.sizes[1] : 1;
     return (b, h, ...rest) => data[indexIn(tensor, [b, Math.floor(h / sharing), ...rest])];
   });
-  const [[batch, heads, queries, width], [, , keys, depth]] = [output.sizes, tensors[1].sizes];
+  const [[batch, heads, queries, width], [, , keys, headDim]] = [output.sizes, tensors[1].sizes];
   const diagonal = { none: keys, topLeft: 0, bottomRight: keys - queries }[causal];
   const total = (count, term) => s.axesUpTo(count).reduce((sum, i) => sum + term(i), 0);
   const result = new Float32Array(lengthOf(output));
   for (let row = 0; row < batch * heads * queries; row++) {
     const [b, h, i] = [Math.floor(row / queries / heads), Math.floor(row / queries) % heads, row % queries];
-    const scoreOf = (j) => scale * total(depth, (d) => q(b, h, i, d) * k(b, h, j, d)) + (bias?.(b, h, i, j) ?? 0);
+    const scoreOf = (j) => scale * total(headDim, (d) => q(b, h, i, d) * k(b, h, j, d)) + (bias?.(b, h, i, j) ?? 0);
     const powers = s.axesUpTo(keys).map((j) => (j > i + diagonal ? 0 : Math.exp(scoreOf(j))));
     const sum = total(keys, (j) => powers[j]);
     for (let e = 0; e < width; e++)
@@ -144,8 +144,8 @@ describe.each(DEVICES)("cuDNN's attention on the $where", ({ where, open }) => {
     device ??= open();
     const { gpu } = device.context;
     const tolerance = step.body.outputs[0].dtype === 'bfloat16' ? 1.6e-2 : 2e-3;
-    const offers = s.complete(cudnnAttention(where === 'GPU' ? gpu : withHostCudnn(gpu), step.body, false).offers());
-    const candidates = offers.slice(0, 2).flatMap((offer) => s.complete(offer.build()) ?? []);
+    const specs = s.complete(cudnnAttention(where === 'GPU' ? gpu : withHostCudnn(gpu), step.body, false).specs());
+    const candidates = specs.slice(0, 2).flatMap((spec) => s.complete(spec.build()) ?? []);
     expect(candidates.length).toBeGreaterThan(0);
     for (const candidate of candidates) {
       const unrepaired = { ...candidate, kernels: candidate.kernels.slice(0, candidate.callAt) };

@@ -29,17 +29,17 @@ import { conditionalKernel, FLAGS } from '../kernels/conditional.js';
 import { type Kernel, kernelsFor } from '../kernels/index.js';
 import { type AttentionForm, attentionFormOf, MASKED } from './attention-form.js';
 import type { Family } from './candidate.js';
-import { kernelsOver, libraryFamily, type Plan } from './library.js';
+import { kernelsOver, type LibraryCall, libraryFamily } from './library.js';
 
 /** Where the highest bias of a row is beyond this, adding it rounds the scores away. */
-const MOST_BIAS = 2 ** 13;
+const MAX_BIAS = 2 ** 13;
 
 /** The bias as cuDNN is to read it, with a row for each query. */
 function stagedBias({ bias, biasType, tensors }: AttentionForm): Value | undefined {
   if (!bias) return undefined;
   const [queries, keys] = tensors.map(({ sizes }) => sizes[2]);
   const rows = broadcastTo(bias, [...withRank(bias.shape, 4).slice(0, 2), queries, keys]);
-  const ordinary = less(abs(reduce('max', rows, [3])), MOST_BIAS);
+  const ordinary = less(abs(reduce('max', rows, [3])), MAX_BIAS);
   return cast(where(ordinary, where(less(rows, MASKED), -Infinity, rows), Number.NaN), biasType);
 }
 
@@ -64,7 +64,7 @@ export function suitsCudnnAttention({ outputs: [attend] }: Graph): boolean {
   return form !== undefined && (!form.bias || form.tensors[1].sizes[2] % 8 === 0);
 }
 
-function planAttention({ addon, handle }: Gpu, body: Graph, specialised: boolean): Plan {
+function planAttention({ addon, handle }: Gpu, body: Graph, specialised: boolean): LibraryCall {
   const { parameters, outputs } = body;
   const form = attentionFormOf(outputs[0]) as AttentionForm;
   const [operands, bias] = [form.tensors.slice(0, 3), stagedBias(form)];

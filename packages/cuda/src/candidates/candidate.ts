@@ -15,7 +15,7 @@ export interface Candidate {
 }
 
 /** A candidate that has not been built yet, and may turn out not to work. */
-export interface Offer {
+export interface CandidateSpec {
   readonly name: string;
   /** Building it runs a compiler, so it is not a first guess. */
   readonly slowToBuild?: boolean;
@@ -23,11 +23,11 @@ export interface Offer {
   build(): Coroutine<Candidate | undefined>;
 }
 
-/** Offers of one kind, best guess first. Listing them asks a library, so it waits until they are wanted. */
+/** Candidates of one kind, best guess first. Listing them asks a library, so it waits until they are wanted. */
 export interface Family {
-  /** Every offer's name starts with this, and a space. */
+  /** Every spec's name starts with this, and a space. */
   readonly name: string;
-  /** How many of its offers the tuner tries. */
+  /** How many of its specs the tuner tries. */
   readonly tries: number;
-  offers(): Coroutine<Offer[]>;
+  specs(): Coroutine<CandidateSpec[]>;
 }

@@ -30,26 +30,26 @@ import {
   suitsCublas,
   windowsOverlap,
 } from './gemm.js';
-import { kernelsOver, libraryFamily, type Plan } from './library.js';
+import { kernelsOver, type LibraryCall, libraryFamily } from './library.js';
 
 const TRIES = 16;
 /** For a call that comes with a kernel, whose time is the same whichever algorithm runs. */
 const FEWER_TRIES = 4;
 
 /** Asks cuBLASLt about a route whose sizes are plain. */
-function planOf({ addon, handle }: Gpu, { matmul, staged = 0, ...route }: Route): Plan {
+function planOf({ addon, handle }: Gpu, { matmul, staged = 0, ...route }: Route): LibraryCall {
   const choices = addon.planMatmul(handle, { ...matmul, choices: TRIES } as MatmulDescription);
   return { ...route, choices, staged: dim.pin(staged) };
 }
 
 /** Without FP8 Tensor Cores, a kernel first writes both operands out as float16, which holds them exactly. */
-function widenedRoute(product: Value, specialised: boolean, limit: number): Route {
-  const [bytes, scratch] = [product.inputs.slice(0, 2), product.inputs.length + 1];
-  const [a, b] = bytes.map((x, i) => cast(fromFloat8(x, float8Of(product)?.[i] as Float8), 'float16'));
+function widenedRoute(contraction: Value, specialised: boolean, limit: number): Route {
+  const [bytes, scratch] = [contraction.inputs.slice(0, 2), contraction.inputs.length + 1];
+  const [a, b] = bytes.map((x, i) => cast(fromFloat8(x, float8Of(contraction)?.[i] as Float8), 'float16'));
   const start = alignUp(a.size);
   const both = concat([padAxis(reshape(a, [-1]), 0, 0, start - a.size), reshape(b, [-1])], 0);
-  const op = { ...(product.op as OpOf<'matmul'>), float8: undefined };
-  const widened = new Value(op, [a, b, ...product.inputs.slice(2)], product.shape, product.dtype);
+  const op = { ...(contraction.op as OpOf<'matmul'>), float8: undefined };
+  const widened = new Value(op, [a, b, ...contraction.inputs.slice(2)], contraction.shape, contraction.dtype);
   return {
     ...directRoute(widened, canFuse(widened), specialised, limit, [scratch, scratch]),
     offsets: [2 * start],
@@ -59,31 +59,33 @@ function widenedRoute(product: Value, specialised: boolean, limit: number): Rout
 }
 
 /** cuBLASLt's families for a contraction that is a matmul as it stands. */
-export function cublasFamilies(gpu: Gpu, product: Value, specialised: boolean, workspaceLimit: number): Family[] {
-  if (!suitsCublas(product) || needsIm2col(product)) return [];
-  const float8 = float8Of(product);
+export function cublasFamilies(gpu: Gpu, contraction: Value, specialised: boolean, workspaceLimit: number): Family[] {
+  if (!suitsCublas(contraction) || needsIm2col(contraction)) return [];
+  const float8 = float8Of(contraction);
   // cuBLASLt has nothing for two operands of e5m2.
   if (float8 && (!gpu.info.fp8 || !float8.includes('e4m3'))) {
     const library = { engine: 'cuBLASLt', route: 'float16', tries: FEWER_TRIES } as const;
-    return [libraryFamily(gpu, library, () => planOf(gpu, widenedRoute(product, specialised, workspaceLimit)))];
+    return [libraryFamily(gpu, library, () => planOf(gpu, widenedRoute(contraction, specialised, workspaceLimit)))];
   }
   const family = (fused: boolean): Family =>
     libraryFamily(
       gpu,
       { engine: 'cuBLASLt', route: fused ? undefined : 'kernel', tries: fused ? TRIES : FEWER_TRIES },
-      () => planOf(gpu, directRoute(product, fused, specialised, workspaceLimit)),
+      () => planOf(gpu, directRoute(contraction, fused, specialised, workspaceLimit)),
     );
-  return [...(canFuse(product) ? [family(true)] : []), ...(hasEpilogue(product.op) ? [family(false)] : [])];
+  return [...(canFuse(contraction) ? [family(true)] : []), ...(hasEpilogue(contraction.op) ? [family(false)] : [])];
 }
 
 /** cuBLASLt's family for any other convolution, which goes through im2col. */
-export function patchFamilies(gpu: Gpu, product: Value, specialised: boolean, workspaceLimit: number): Family[] {
-  if (!suitsCublas(product) || !needsIm2col(product)) return [];
-  const staged = dim.pin(byteCountOf(im2colOf(product)));
+export function im2colFamilies(gpu: Gpu, contraction: Value, specialised: boolean, workspaceLimit: number): Family[] {
+  if (!suitsCublas(contraction) || !needsIm2col(contraction)) return [];
+  const staged = dim.pin(byteCountOf(im2colOf(contraction)));
   if (staged > workspaceLimit) return [];
-  const window = spatialOf(filterShapeOf(product));
+  const window = spatialOf(filterShapeOf(contraction));
   // Windows that overlap are several times the image, so beside cuDNN they are only a last resort.
-  const worthTrying = gpu.versions.cudnn === undefined || (!windowsOverlap(product) && sizeOf(window) > 1);
+  const worthTrying = gpu.versions.cudnn === undefined || (!windowsOverlap(contraction) && sizeOf(window) > 1);
   const library = { engine: 'cuBLASLt', route: 'patches', tries: worthTrying ? FEWER_TRIES : 0 } as const;
-  return [libraryFamily(gpu, library, () => planOf(gpu, im2colRoute(product, specialised, workspaceLimit - staged)))];
+  return [
+    libraryFamily(gpu, library, () => planOf(gpu, im2colRoute(contraction, specialised, workspaceLimit - staged))),
+  ];
 }

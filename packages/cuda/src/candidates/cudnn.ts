@@ -24,7 +24,7 @@ import type { Gpu } from '../gpu.js';
 import { epilogueKernel } from '../kernels/index.js';
 import { warnOnce } from '../warnings.js';
 import type { Family } from './candidate.js';
-import { bareProduct, finishingKernels, kernelsOver, libraryFamily, type Plan } from './library.js';
+import { bareContraction, finishingKernels, kernelsOver, type LibraryCall, libraryFamily } from './library.js';
 
 type ConvolutionOp = OpOf<'conv' | 'convData' | 'convFilter'>;
 
@@ -40,11 +40,11 @@ export function tensorOf(channelsLast: Shape, dtype: DType): CudnnTensor {
   return { sizes: reorder(shape), strides: reorder(stridesOf(shape)), dtype };
 }
 
-export function describeConvolution(product: Value): CudnnGraphDescription {
-  const op = product.op as ConvolutionOp;
+export function describeConvolution(contraction: Value): CudnnGraphDescription {
+  const op = contraction.op as ConvolutionOp;
   const { bias, residual, clamp } = epilogueOf(op);
-  const { inputs } = product;
-  const computeType = accumulatorOf(product.dtype);
+  const { inputs } = contraction;
+  const computeType = accumulatorOf(contraction.dtype);
   const axes = (list: readonly number[], fill: number): readonly number[] =>
     list.length === 1 ? [fill, ...list] : list;
   const [before, after] = [0, 1].map((side) => op.pads.map((pair) => pair[side]));
@@ -63,10 +63,10 @@ export function describeConvolution(product: Value): CudnnGraphDescription {
   if (clamp !== 'none')
     operations.push({ kind: 'relu', inputs: [latest()], ceiling: clamp === 'relu6' ? 6 : undefined });
   return {
-    inputs: inputs.map(({ shape, dtype }) => tensorOf(withRank(shape, product.rank), dtype)),
+    inputs: inputs.map(({ shape, dtype }) => tensorOf(withRank(shape, contraction.rank), dtype)),
     operations: operations.map((operation, i) => ({
       ...operation,
-      output: tensorOf(product.shape, i === operations.length - 1 ? product.dtype : computeType),
+      output: tensorOf(contraction.shape, i === operations.length - 1 ? contraction.dtype : computeType),
     })),
     computeType,
     heuristics: ['quick', 'fallback'],
@@ -91,24 +91,25 @@ export function asForward({ op, inputs: [dy, filter], shape, dtype }: Value): Va
 }
 
 /** cuDNN's families for a convolution or one of its gradients. */
-export function cudnnFamilies(gpu: Gpu, product: Value, specialised: boolean): Family[] {
+export function cudnnFamilies(gpu: Gpu, contraction: Value, specialised: boolean): Family[] {
   const { cudnn } = gpu.versions;
-  if (cudnn === undefined || product.op.kind === 'matmul') return [];
-  if ([product, ...product.inputs].some(({ shape }) => Math.max(...shape) >= 2 ** 31)) return [];
+  if (cudnn === undefined || contraction.op.kind === 'matmul') return [];
+  if ([contraction, ...contraction.inputs].some(({ shape }) => Math.max(...shape) >= 2 ** 31)) return [];
   // See `evenFilterPads`.
-  if (product.op.kind === 'convFilter' && product.op.pads.some(([before, after]) => before !== after)) return [];
-  if (errataFor(gpu.info.architecture, gpu.versions).some(({ suspects }) => suspects?.(product))) {
-    const convolution = `${product.dtype}${show(product.shape)}`;
+  if (contraction.op.kind === 'convFilter' && contraction.op.pads.some(([before, after]) => before !== after))
+    return [];
+  if (errataFor(gpu.info.architecture, gpu.versions).some(({ suspects }) => suspects?.(contraction))) {
+    const convolution = `${contraction.dtype}${show(contraction.shape)}`;
     const warning = `This cuDNN (${cudnn}) may miscompute 3D convolutions such as ${convolution}.`;
     warnOnce(gpu, 'SINTER_OLD_CUDNN', `${warning} Install 9.16 or later.`);
   }
   // Every Tensor Core engine rounds float32 operands to TF32.
-  const { dtype } = product.inputs[0];
-  const exact = dtype === 'float32' && (product.op as ConvolutionOp).math !== 'tf32';
+  const { dtype } = contraction.inputs[0];
+  const exact = dtype === 'float32' && (contraction.op as ConvolutionOp).math !== 'tf32';
   const barred: readonly ChoiceNote[] = exact ? [...INEXACT, 'tensorCore'] : INEXACT;
   const accepts = ({ notes }: Choice): boolean => !notes.some((note) => barred.includes(note));
-  const [output, scratch] = [product.inputs.length, product.inputs.length + 1];
-  const family = (route: string | undefined, tries: number, planned: Value, rest: () => Partial<Plan>): Family =>
+  const [output, scratch] = [contraction.inputs.length, contraction.inputs.length + 1];
+  const family = (route: string | undefined, tries: number, planned: Value, rest: () => Partial<LibraryCall>): Family =>
     libraryFamily(gpu, { engine: 'cuDNN', route, tries, accepts }, () => ({
       choices: gpu.addon.planCudnnGraph(gpu.handle, describeConvolution(planned)),
       slots: [...planned.inputs.keys(), output],
@@ -116,28 +117,28 @@ export function cudnnFamilies(gpu: Gpu, product: Value, specialised: boolean): F
       ...rest(),
     }));
 
-  const whole = family(undefined, TRIES, product, () => ({}));
-  if (dtype !== product.dtype) {
+  const whole = family(undefined, TRIES, contraction, () => ({}));
+  if (dtype !== contraction.dtype) {
     // Few engines give 16-bit operands a wider result, so the others' result is widened after them.
-    const narrow = bareProduct(product, dtype);
-    const widening = (): Partial<Plan> => ({
+    const narrow = bareContraction(contraction, dtype);
+    const widening = (): Partial<LibraryCall> => ({
       slots: [0, 1, scratch],
       staged: byteLengthOf(narrow),
-      after: finishingKernels(product, narrow, specialised),
+      after: finishingKernels(contraction, narrow, specialised),
     });
     return [whole, family('kernel', TRIES, narrow, widening)];
   }
-  const forward = asForward(product);
+  const forward = asForward(contraction);
   if (forward) {
     const [, mirrored] = forward.inputs;
-    const mirroring = (): Partial<Plan> => ({
+    const mirroring = (): Partial<LibraryCall> => ({
       slots: [0, scratch, output],
       staged: byteLengthOf(mirrored),
-      before: kernelsOver([product.inputs[1]], mirrored, [1, scratch], specialised),
+      before: kernelsOver([contraction.inputs[1]], mirrored, [1, scratch], specialised),
     });
     return [whole, family('mirror', TRIES / 3, forward, mirroring)];
   }
-  if (!hasEpilogue(product.op)) return [whole];
-  const inPlace = (): Partial<Plan> => ({ after: [epilogueKernel(product, specialised)] });
-  return [whole, family('kernel', TRIES / 2, bareProduct(product), inPlace)];
+  if (!hasEpilogue(contraction.op)) return [whole];
+  const inPlace = (): Partial<LibraryCall> => ({ after: [epilogueKernel(contraction, specialised)] });
+  return [whole, family('kernel', TRIES / 2, bareContraction(contraction), inPlace)];
 }

@@ -18,12 +18,12 @@ test.each([
   [86, { cudnn: 92301 }, false, [5, 58, 63, 6, 580]],
   [86, { cudnn: 92301 }, true, [58, 63, 6, 580]],
   [89, { cudnn: 92301 }, true, [5, 58, 63, 6, 580]],
-])('sm_%i with %j (deterministic: %s) is offered the engines %j', (architecture, versions, deterministic, engines) => {
-  const offers = [5, 58, 63, 6, 580].map((engine) => ({ name: `cuDNN+kernel eng${engine}_k2=1` }));
-  const family = { name: 'cuDNN+kernel', offers: () => s.immediately(() => offers) };
+])('sm_%i with %j (deterministic: %s) may use the engines %j', (architecture, versions, deterministic, engines) => {
+  const specs = [5, 58, 63, 6, 580].map((engine) => ({ name: `cuDNN+kernel eng${engine}_k2=1` }));
+  const family = { name: 'cuDNN+kernel', specs: () => s.immediately(() => specs) };
   const gpu = { info: { architecture }, versions, leftOut: new Set() };
   const [allowed] = allowedBy({ deterministic }, withExclusions(gpu, [family]));
-  expect(s.complete(allowed.offers()).map(({ name }) => Number(/eng(\d+)/.exec(name)[1]))).toEqual(engines);
+  expect(s.complete(allowed.specs()).map(({ name }) => Number(/eng(\d+)/.exec(name)[1]))).toEqual(engines);
 });
 
 const fail = () => {

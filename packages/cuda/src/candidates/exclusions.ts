@@ -4,7 +4,7 @@ import { type Coroutine, messageOf, SinterError } from '@sinter/core';
 import { errataFor } from '../discovery/errata.js';
 import type { Gpu } from '../gpu.js';
 import { warnOnce } from '../warnings.js';
-import type { Family, Offer } from './candidate.js';
+import type { CandidateSpec, Family } from './candidate.js';
 
 const libraryOf = (name: string): string => name.split(/[ +]/)[0];
 
@@ -29,24 +29,24 @@ export function* unlessFailing<Result>(gpu: Gpu, name: string, work: Coroutine<R
   }
 }
 
-function amended(gpu: Gpu, offer: Offer): Offer[] {
-  const { name, notes = [] } = offer;
+function amended(gpu: Gpu, spec: CandidateSpec): CandidateSpec[] {
+  const { name, notes = [] } = spec;
   const engine = Number(/^cuDNN\S* eng(\d+)/.exec(name)?.[1]);
   const errata = errataFor(gpu.info.architecture, gpu.versions);
   if (gpu.leftOut.has(name) || errata.some(({ barredEngines }) => barredEngines?.includes(engine))) return [];
   const varies = errata.some(({ nondeterministicEngines }) => nondeterministicEngines?.includes(engine));
-  const build = () => unlessFailing(gpu, name, offer.build());
-  return [{ ...offer, notes: varies ? [...notes, 'nondeterministic'] : notes, build }];
+  const build = () => unlessFailing(gpu, name, spec.build());
+  return [{ ...spec, notes: varies ? [...notes, 'nondeterministic'] : notes, build }];
 }
 
-/** The families without the offers that are left out or known to be bad. A library that throws offers nothing. */
+/** The families without the specs that are left out or known to be bad. A library that throws gives none. */
 export function withExclusions(gpu: Gpu, families: readonly Family[]): Family[] {
   return families.map((family) => {
-    function* offers(): Coroutine<Offer[]> {
+    function* specs(): Coroutine<CandidateSpec[]> {
       if (gpu.leftOut.has(libraryOf(family.name))) return [];
-      const listed = (yield* unlessFailing(gpu, family.name, family.offers())) ?? [];
-      return listed.flatMap((offer) => amended(gpu, offer));
+      const listed = (yield* unlessFailing(gpu, family.name, family.specs())) ?? [];
+      return listed.flatMap((spec) => amended(gpu, spec));
     }
-    return family.name === 'generated' ? family : { ...family, offers };
+    return family.name === 'generated' ? family : { ...family, specs };
   });
 }

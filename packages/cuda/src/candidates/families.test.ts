@@ -4,20 +4,20 @@ import { CASES } from '../../../cpu/src/testing/cases.js';
 import { DEPTHWISE_STEPS, STAGED_STEPS, TILED_STEPS, toleranceOf } from '../testing/convolution-steps.js';
 import { gpuDevice, hasGpu } from '../testing/devices.js';
 import { checkCandidate, stepsOf } from '../testing/steps.js';
-import { familiesFor, hasRivals } from './families.js';
+import { familiesFor, hasCandidates } from './families.js';
 
 /** TF32 keeps ten bits of each operand, and FP8 some 14 of its sums. In 16 bits, an unfused epilogue rounds twice. */
 const TOLERANCES = { tf32: 2e-3, float16: 2e-3, bfloat16: 1.6e-2, float8: 5e-4 };
 
-const products = CASES.filter(({ name }) => /^(matmul|conv|product)/.test(name));
+const contractions = CASES.filter(({ name }) => /^(matmul|conv)/.test(name));
 
 describe.skipIf(!hasGpu).each(['fp32', 'tf32', 'fp16', 'bf16'])(
   'every candidate that the tuner may pick, in %s',
   (precision) => {
     const device = hasGpu && gpuDevice();
 
-    test.each(products.map((testCase) => [testCase.name, testCase]))('%s', (_, testCase) => {
-      const steps = stepsOf(testCase, precision).filter(({ body }) => hasRivals(device.context.gpu, body));
+    test.each(contractions.map((testCase) => [testCase.name, testCase]))('%s', (_, testCase) => {
+      const steps = stepsOf(testCase, precision).filter(({ body }) => hasCandidates(device.context.gpu, body));
       for (const step of steps) {
         const [{ op, dtype }] = step.body.outputs;
         const { gpu, tuner } = device.context;
@@ -31,13 +31,13 @@ describe.skipIf(!hasGpu).each(['fp32', 'tf32', 'fp16', 'bf16'])(
   },
 );
 
-describe.skipIf(!hasGpu)('the first offer of every family', () => {
+describe.skipIf(!hasGpu)('the first spec of every family', () => {
   const device = hasGpu && gpuDevice();
 
   test.each([...DEPTHWISE_STEPS, ...TILED_STEPS, ...STAGED_STEPS])('$name', (step) => {
-    const built = familiesFor(device.context.gpu, step.body, true).flatMap(({ offers }) => {
+    const built = familiesFor(device.context.gpu, step.body, true).flatMap(({ specs }) => {
       let candidate;
-      for (const offer of complete(offers())) candidate ??= complete(offer.build());
+      for (const spec of complete(specs())) candidate ??= complete(spec.build());
       return candidate ?? [];
     });
     expect(built.length).toBeGreaterThan(1);

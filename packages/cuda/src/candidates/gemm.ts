@@ -3,6 +3,7 @@
 import {
   accumulatorOf,
   byteCountOf,
+  type ContractionOp,
   type Convolution,
   cast,
   type Dim,
@@ -15,7 +16,6 @@ import {
   NO_EPILOGUE,
   type Op,
   type OpOf,
-  type ProductOp,
   reachOf,
   type Shape,
   type SymbolicType,
@@ -26,15 +26,15 @@ import {
 } from '@sinter/core';
 import type { MatmulDescription } from '@sinter/native';
 import { epilogueKernel } from '../kernels/index.js';
-import { finishingKernels, kernelsOver, type Plan } from './library.js';
+import { finishingKernels, kernelsOver, type LibraryCall } from './library.js';
 
 const WORKSPACE = 32 << 20;
 
 type Size = 'm' | 'n' | 'k' | 'batch' | 'strideA' | 'strideB';
 export type SymbolicMatmul = Omit<MatmulDescription, Size | 'choices'> & Readonly<Record<Size, Dim>>;
 
-/** A `Plan` that no library has been asked about yet. */
-export interface Route extends Omit<Plan, 'choices' | 'staged'> {
+/** A `LibraryCall` that no library has been asked about yet. */
+export interface Route extends Omit<LibraryCall, 'choices' | 'staged'> {
   readonly matmul: SymbolicMatmul;
   readonly staged?: Dim;
 }
@@ -52,49 +52,51 @@ interface Gemm {
   readonly dtype: DType;
 }
 
-export const filterShapeOf = (product: Value): Shape =>
-  (product.op.kind === 'convFilter' ? product : product.inputs[1]).shape;
+export const filterShapeOf = (contraction: Value): Shape =>
+  (contraction.op.kind === 'convFilter' ? contraction : contraction.inputs[1]).shape;
 
 /** In a convolution's matmul, the image is a row for each window. */
-function gemmOf(product: Value): Gemm {
-  const op = product.op as ProductOp;
-  const { dims, dtype, inputs } = product;
+function gemmOf(contraction: Value): Gemm {
+  const op = contraction.op as ContractionOp;
+  const { dims, dtype, inputs } = contraction;
   const plain = { left: 0, right: 1, transposeLeft: false, transposeRight: false, batch: 1, dtype };
   if (op.kind === 'matmul') {
     const [batch, rows, columns] = dims;
     const depth = inputs[0].dims[op.transposeA ? 1 : 2];
     return { ...plain, transposeLeft: op.transposeA, transposeRight: op.transposeB, batch, rows, columns, depth };
   }
-  const [filters, ...rest] = filterShapeOf(product);
-  const patch = sizeOf(rest);
-  const windows = dim.product({ conv: product, convData: inputs[0], convFilter: inputs[1] }[op.kind].dims.slice(0, -1));
-  if (op.kind === 'conv') return { ...plain, transposeRight: true, rows: windows, columns: filters, depth: patch };
-  if (op.kind === 'convData') return { ...plain, rows: windows, columns: patch, depth: filters };
-  return { ...plain, left: 1, right: 0, transposeLeft: true, rows: filters, columns: patch, depth: windows };
+  const [filters, ...rest] = filterShapeOf(contraction);
+  const window = sizeOf(rest);
+  const windows = dim.product(
+    { conv: contraction, convData: inputs[0], convFilter: inputs[1] }[op.kind].dims.slice(0, -1),
+  );
+  if (op.kind === 'conv') return { ...plain, transposeRight: true, rows: windows, columns: filters, depth: window };
+  if (op.kind === 'convData') return { ...plain, rows: windows, columns: window, depth: filters };
+  return { ...plain, left: 1, right: 0, transposeLeft: true, rows: filters, columns: window, depth: windows };
 }
 
 /** Whether cuBLASLt can compute a contraction, perhaps after im2col. */
-export function suitsCublas(product: Value): boolean {
-  if ('groups' in product.op && product.op.groups > 1) return false;
-  const { batch, rows, columns, depth } = gemmOf(product);
+export function suitsCublas(contraction: Value): boolean {
+  if ('groups' in contraction.op && contraction.op.groups > 1) return false;
+  const { batch, rows, columns, depth } = gemmOf(contraction);
   // Its INT8 kernels load four elements at a time.
-  if (product.inputs[0].dtype === 'int8' && !(dim.isMultiple(depth, 4) && dim.isMultiple(columns, 4))) return false;
+  if (contraction.inputs[0].dtype === 'int8' && !(dim.isMultiple(depth, 4) && dim.isMultiple(columns, 4))) return false;
   return [batch, rows, columns, depth].every((size) => dim.less(size, 2 ** 31));
 }
 
 /** Whether a convolution's rows are other than its image, as they are unless it looks at single pixels in turn. */
-export function needsIm2col(product: Value): boolean {
-  const op = product.op as ProductOp;
+export function needsIm2col(contraction: Value): boolean {
+  const op = contraction.op as ContractionOp;
   if (op.kind === 'matmul') return false;
   const moves = op.strides.some((stride) => stride > 1) || op.pads.flat().some((count) => count > 0);
-  return moves || sizeOf(spatialOf(filterShapeOf(product))) > 1;
+  return moves || sizeOf(spatialOf(filterShapeOf(contraction))) > 1;
 }
 
 export const float8Of = ({ op }: Value) => (op.kind === 'matmul' ? op.float8 : undefined);
 
-function matmulOf(product: Value, gemm: Gemm, epilogue: Epilogue, workspaceLimit: number): SymbolicMatmul {
-  const op = product.op as ProductOp;
-  const [left, right] = [product.inputs[gemm.left], product.inputs[gemm.right]];
+function matmulOf(contraction: Value, gemm: Gemm, epilogue: Epilogue, workspaceLimit: number): SymbolicMatmul {
+  const op = contraction.op as ContractionOp;
+  const [left, right] = [contraction.inputs[gemm.left], contraction.inputs[gemm.right]];
   const strideOf = ({ dims }: Value): Dim => (op.kind === 'matmul' && dims[0] !== 1 ? dim.mul(dims[1], dims[2]) : 0);
   // cuBLASLt is column-major, so it computes the transpose: the right matrix goes first.
   return {
@@ -106,8 +108,8 @@ function matmulOf(product: Value, gemm: Gemm, epilogue: Epilogue, workspaceLimit
     transposeB: gemm.transposeLeft,
     strideA: strideOf(right),
     strideB: strideOf(left),
-    typeA: float8Of(product)?.[1] ?? right.dtype,
-    typeB: float8Of(product)?.[0] ?? left.dtype,
+    typeA: float8Of(contraction)?.[1] ?? right.dtype,
+    typeB: float8Of(contraction)?.[0] ?? left.dtype,
     dtype: gemm.dtype,
     tf32: op.math === 'tf32',
     bias: epilogue.bias,
@@ -123,50 +125,50 @@ export const canFuse = ({ op, dtype, inputs }: Value): boolean =>
 
 /** The call for a contraction whose operands are `sources`, with its epilogue inside or in a kernel after it. */
 export function directRoute(
-  product: Value,
+  contraction: Value,
   fused: boolean,
   specialised: boolean,
   limit: number,
   sources = [0, 1],
 ): Route {
-  const [gemm, output] = [gemmOf(product), product.inputs.length];
-  const terms = fused ? [...product.inputs.keys()].slice(2) : [];
+  const [gemm, output] = [gemmOf(contraction), contraction.inputs.length];
+  const terms = fused ? [...contraction.inputs.keys()].slice(2) : [];
   return {
-    matmul: matmulOf(product, gemm, fused ? epilogueOf(product.op) : NO_EPILOGUE, limit),
+    matmul: matmulOf(contraction, gemm, fused ? epilogueOf(contraction.op) : NO_EPILOGUE, limit),
     slots: [sources[gemm.right], sources[gemm.left], ...terms, output],
-    after: fused ? [] : [epilogueKernel(product, specialised)],
+    after: fused ? [] : [epilogueKernel(contraction, specialised)],
     scratch: output + 1,
   };
 }
 
-export function windowsOverlap(product: Value): boolean {
-  const { strides, dilations } = product.op as Convolution & Op;
-  return spatialOf(filterShapeOf(product)).some((size, axis) => reachOf(size, dilations[axis]) > strides[axis]);
+export function windowsOverlap(contraction: Value): boolean {
+  const { strides, dilations } = contraction.op as Convolution & Op;
+  return spatialOf(filterShapeOf(contraction)).some((size, axis) => reachOf(size, dilations[axis]) > strides[axis]);
 }
 
 /** A convolution's rows, which a kernel writes out before the call, or for a data gradient adds up after it. */
-export function im2colOf(product: Value): SymbolicType {
-  const op = product.op as OpOf<'conv' | 'convData' | 'convFilter'>;
-  const [[x], filter] = [product.inputs, filterShapeOf(product)];
+export function im2colOf(contraction: Value): SymbolicType {
+  const op = contraction.op as OpOf<'conv' | 'convData' | 'convFilter'>;
+  const [[x], filter] = [contraction.inputs, filterShapeOf(contraction)];
   if (op.kind !== 'convData') return unfold(x, spatialOf(filter), op);
-  const dtype = windowsOverlap(product) ? accumulatorOf(product.dtype) : product.dtype;
+  const dtype = windowsOverlap(contraction) ? accumulatorOf(contraction.dtype) : contraction.dtype;
   return { dims: [...x.dims.slice(0, -1), ...filter.slice(1)], dtype };
 }
 
 /** `limit` is for the call's own workspace. */
-export function im2colRoute(product: Value, specialised: boolean, limit: number): Route {
-  const [rows, scratch] = [im2colOf(product), product.inputs.length + 1];
+export function im2colRoute(contraction: Value, specialised: boolean, limit: number): Route {
+  const [rows, scratch] = [im2colOf(contraction), contraction.inputs.length + 1];
   const staged = byteCountOf(rows);
-  const { op } = product;
+  const { op } = contraction;
   if (op.kind !== 'convData') {
-    const before = kernelsOver([product.inputs[0]], rows as Value, [0, scratch], specialised);
-    return { ...directRoute(product, canFuse(product), specialised, limit, [scratch, 1]), before, staged };
+    const before = kernelsOver([contraction.inputs[0]], rows as Value, [0, scratch], specialised);
+    return { ...directRoute(contraction, canFuse(contraction), specialised, limit, [scratch, 1]), before, staged };
   }
-  const added = (parts: Value): Value => fold(cast(parts, accumulatorOf(parts.dtype)), spatialOf(product.dims), op);
+  const added = (parts: Value): Value => fold(cast(parts, accumulatorOf(parts.dtype)), spatialOf(contraction.dims), op);
   return {
-    matmul: matmulOf(product, { ...gemmOf(product), dtype: rows.dtype }, NO_EPILOGUE, limit),
+    matmul: matmulOf(contraction, { ...gemmOf(contraction), dtype: rows.dtype }, NO_EPILOGUE, limit),
     slots: [1, 0, scratch],
-    after: finishingKernels(product, rows, specialised, added),
+    after: finishingKernels(contraction, rows, specialised, added),
     scratch,
     staged,
   };

@@ -1,5 +1,5 @@
 // cuDNN's own pooling, LRN, batch norm and LSTM. The first three are recognised in a fused step, where they compete
-// with its generated kernel; a step that has fused in anything more has no such rival.
+// with its generated kernel; a step that has fused in anything more has no such candidate.
 
 import {
   behindReshapes,

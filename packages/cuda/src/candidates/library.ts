@@ -14,13 +14,13 @@ import type { Choice, Choices, JobHandle } from '@sinter/native';
 import type { Gpu } from '../gpu.js';
 import { resultOf } from '../jobs.js';
 import { type Kernel, kernelsFor } from '../kernels/index.js';
-import type { Candidate, Family, Offer } from './candidate.js';
+import type { Candidate, CandidateSpec, Family } from './candidate.js';
 
 /** Among the reasons for which cuDNN lists no engine, those that are no fault of the operation's. */
 const LIBRARY_FAULT = /CUDNN_STATUS_(\w*SUBLIBRARY|NOT_INITIALIZED|INTERNAL_ERROR|EXECUTION_FAILED|ALLOC_FAILED)/;
 
 /** A library's call, and the kernels around it. */
-export interface Plan {
+export interface LibraryCall {
   /** The library is asked while the kernels are written. */
   readonly choices: JobHandle<Choices>;
   /** The call's operands but for its workspace, and for the first of them, how many bytes into each it starts. */
@@ -53,29 +53,29 @@ export function kernelsOver(
   return kernels.map((kernel) => ({ ...kernel, operands: kernel.operands.map((operand) => operands[operand]) }));
 }
 
-/** The product without its epilogue. */
-export function bareProduct({ op, inputs, dims, dtype }: Value, resultType = dtype): Value {
+/** The contraction without its epilogue. */
+export function bareContraction({ op, inputs, dims, dtype }: Value, resultType = dtype): Value {
   const bare = hasEpilogue(op) ? { ...op, epilogue: NO_EPILOGUE } : op;
   return new Value(bare, inputs.slice(0, 2), dims, resultType);
 }
 
-/** Kernels that make the product of what a library has left in the scratch, which `arrange` makes the bare product. */
+/** Kernels that make the contraction of what a library has left in the scratch, which `arrange` makes the bare contraction. */
 export function finishingKernels(
-  product: Value,
+  contraction: Value,
   staged: TensorType | SymbolicType,
   specialised: boolean,
   arrange = (result: Value) => result,
 ): Kernel[] {
-  const [result, terms, output] = [parameter(staged), product.inputs.slice(2), product.inputs.length];
+  const [result, terms, output] = [parameter(staged), contraction.inputs.slice(2), contraction.inputs.length];
   const operands = [output + 1, ...terms.map((_, i) => 2 + i), output];
-  return kernelsOver([result, ...terms], applyEpilogue(product, arrange(result)), operands, specialised);
+  return kernelsOver([result, ...terms], applyEpilogue(contraction, arrange(result)), operands, specialised);
 }
 
-/** An offer for each of the ways that a library has of carrying out a plan. */
-export function libraryFamily({ addon, handle }: Gpu, library: Library, plan: () => Plan): Family {
+/** A candidate for each of the ways that a library has of carrying out a plan. */
+export function libraryFamily({ addon, handle }: Gpu, library: Library, plan: () => LibraryCall): Family {
   const { engine, route, tries, accepts = () => true } = library;
   const family = route ? `${engine}+${route}` : engine;
-  function* offers(): Coroutine<Offer[]> {
+  function* specs(): Coroutine<CandidateSpec[]> {
     yield;
     const { choices: planning, slots, offsets = [], before = [], after = [], scratch, staged = 0 } = plan();
     const shifts = [...slots.map((_, i) => offsets[i] ?? 0), alignUp(staged)];
@@ -103,5 +103,5 @@ export function libraryFamily({ addon, handle }: Gpu, library: Library, plan: ()
       return { name, notes, slowToBuild: library.slowToBuild || notes.includes('compiles'), build };
     });
   }
-  return { name: family, tries, offers };
+  return { name: family, tries, specs };
 }

@@ -1,6 +1,6 @@
 // The known faults of NVIDIA's libraries, and what is done about each.
 
-import { isHalf, type ProductOp, type Value } from '@sinter/core';
+import { type ContractionOp, isHalf, type Value } from '@sinter/core';
 import type { Versions } from './libraries.js';
 
 export interface Erratum {
@@ -32,7 +32,7 @@ const ERRATA: readonly Erratum[] = [
     library: 'cudnn',
     versions: [[91002, 91600]],
     problem: 'may miscompute 3D convolutions in tf32',
-    suspects: ({ rank, inputs, op }) => rank === 5 && !isHalf(inputs[0].dtype) && (op as ProductOp).math === 'tf32',
+    suspects: ({ rank, inputs, op }) => rank === 5 && !isHalf(inputs[0].dtype) && (op as ContractionOp).math === 'tf32',
   },
   // PyTorch's issue 188288.
   {

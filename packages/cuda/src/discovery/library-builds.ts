@@ -39,14 +39,14 @@ const numberIn = (text: string, pattern: RegExp): number | undefined => Number(p
 
 /** The wheels for CUDA 12 and 13 install the same paths, so with both the files' sizes tell which came last. */
 function ofWheel(folder: string, name: string): Build | undefined {
-  const site = join(folder, '../../../..');
+  const site = join(folder, '../../..');
   const records = entriesOf(site, new RegExp(`^nvidia_${name}_cu\\d+-.*\\.dist-info$`));
   const isIntact = (record: string): boolean =>
     [...textOf(join(site, record, 'RECORD')).matchAll(/^(.*\.(?:so\.\d+|dll)),.*,(\d+)\r?$/gm)].every(
       ([, file, size]) => statSync(join(site, file), { throwIfNoEntry: false })?.size === Number(size),
     );
   const record = records.length > 1 ? records.find(isIntact) : records[0];
-  if (record === undefined || basename(join(folder, '../../..')) !== 'nvidia') return undefined;
+  if (record === undefined || basename(join(folder, '../..')) !== 'nvidia') return undefined;
   return { version: versionIn(record), cuda: numberIn(record, /_cu(\d+)-/) };
 }
 

@@ -128,7 +128,7 @@ test.each([
   }
   const places = machine.places({ SINTER_LIBRARY_PATH: 'old', CUDA_HOME: 'newer:newest' });
   const { nvrtc, cublasLt } = chooseLibraries(places, [13, 12], architecture);
-  expect([nvrtc, cublasLt].map((path) => relative(machine.root, join(path, '../../..')))).toEqual([folder, folder]);
+  expect([nvrtc, cublasLt].map((path) => relative(machine.root, join(path, '../..')))).toEqual([folder, folder]);
 });
 
 function actAs(platform, arch) {

@@ -1,7 +1,7 @@
 import type { Program } from '@sinter/core';
 
 /** A smaller buffer is wholly in the GPU's cache after it is written. */
-const LEAST_BYTES = 8 << 20;
+const MIN_BYTES = 8 << 20;
 
 /**
  * Which steps go through their elements from the last to the first. A step starts at the end where the last one to
@@ -11,7 +11,7 @@ export function backwardSteps({ buffers, steps }: Program, canTurn: (step: numbe
   const touched = new Map<number, number>();
   const backwards: boolean[] = [];
   for (const [index, { inputs, outputs }] of steps.entries()) {
-    const large = inputs.filter((id) => buffers[id].bytes >= LEAST_BYTES);
+    const large = inputs.filter((id) => buffers[id].bytes >= MIN_BYTES);
     const latest = Math.max(-1, ...large.map((id) => touched.get(id) ?? -1));
     backwards.push(latest >= 0 && canTurn(index) && !backwards[latest]);
     for (const id of [...inputs, ...outputs]) touched.set(id, index);

@@ -163,7 +163,7 @@ export class CudaExecutable implements Executable {
           inputs,
           outputs,
           step: i,
-          lane: step.lane,
+          stream: step.stream,
           launches: [kernels.launchOf(batch.kernel)],
           scratch: 0,
         });

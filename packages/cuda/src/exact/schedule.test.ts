@@ -3,12 +3,12 @@ import { scheduleOf } from './schedule.js';
 
 const MIB = 2 ** 20;
 
-/** A chain on one lane that is done with a large buffer early, and a piece with scratch on another lane. */
+/** A chain on one stream that is done with a large buffer early, and a piece with scratch on another stream. */
 function scheduleWith(scratch, at) {
   const inArena = (offset, bytes) => ({ bytes, capacity: bytes, place: { kind: 'arena', offset } });
   const buffers = [inArena(0, MIB), inArena(MIB, 8 * MIB)];
-  const chain = Array.from({ length: 20 }, (_, i) => ({ inputs: [], outputs: [i < 2 ? 1 : 0], lane: 0, scratch: 0 }));
-  const steps = chain.toSpliced(at, 0, { inputs: [], outputs: [], lane: 1, scratch });
+  const chain = Array.from({ length: 20 }, (_, i) => ({ inputs: [], outputs: [i < 2 ? 1 : 0], stream: 0, scratch: 0 }));
+  const steps = chain.toSpliced(at, 0, { inputs: [], outputs: [], stream: 1, scratch });
   const pieces = steps.map((piece, step) => ({ ...piece, step, launches: [{ slots: [] }] }));
   const schedule = scheduleOf({ buffers, steps, arenaBytes: 9 * MIB, updates: [] }, pieces);
   return { offset: schedule.scratch[at] / MIB, size: schedule.bytes / MIB, after: schedule.launches[at].after };

@@ -4,7 +4,7 @@ import type { Launch } from '../launches.js';
 /** A step, or a batch of them. The slots of its launches are the program's buffers, then one for each step's scratch. */
 export interface Piece extends Touches {
   readonly step: number;
-  readonly lane: number;
+  readonly stream: number;
   readonly launches: readonly Launch[];
   readonly scratch: number;
 }
@@ -20,12 +20,12 @@ export interface Schedule {
 }
 
 /** Scratch of this size looks for a place in the arena that is idle for this many pieces on either side. */
-const LEAST_LODGED = 4 << 20;
+const MIN_LODGED = 4 << 20;
 const BERTH = 8;
 
 /** For each piece, the idle part of the arena that serves as its scratch, if there is one. */
 function lodgingsOf({ buffers, arenaBytes }: Program, pieces: readonly Piece[]): (ProgramBuffer | undefined)[] {
-  if (pieces.every(({ scratch }) => scratch < LEAST_LODGED)) return [];
+  if (pieces.every(({ scratch }) => scratch < MIN_LODGED)) return [];
   const lives = new Map<number, { start: number; end: number; first: number; last: number }>();
   for (const [index, { inputs, outputs }] of pieces.entries()) {
     for (const id of [...inputs, ...outputs]) {
@@ -36,7 +36,7 @@ function lodgingsOf({ buffers, arenaBytes }: Program, pieces: readonly Piece[]):
     }
   }
   return pieces.map(({ scratch: bytes }, index) => {
-    if (bytes < LEAST_LODGED) return undefined;
+    if (bytes < MIN_LODGED) return undefined;
     const near = [...lives.values()].filter(({ first, last }) => first <= index + BERTH && last >= index - BERTH);
     const offset = lowestGap(near, bytes);
     return offset + bytes <= arenaBytes ? { bytes, capacity: bytes, place: { kind: 'arena', offset } } : undefined;
@@ -60,17 +60,17 @@ export function scheduleOf(program: Program, pieces: readonly Piece[]): Schedule
     let after = waits[index].map((earlier) => lasts[earlier]);
     for (const launch of piece.launches) after = [launches.push({ ...launch, after }) - 1];
     lasts.push(launches.length - 1);
-    if (!lodgings[index]) needs[piece.lane] = Math.max(needs[piece.lane] ?? 0, alignUp(piece.scratch));
+    if (!lodgings[index]) needs[piece.stream] = Math.max(needs[piece.stream] ?? 0, alignUp(piece.scratch));
   }
   let bytes = program.arenaBytes;
-  const byLane = Array.from(needs, (need = 0) => {
+  const byStream = Array.from(needs, (need = 0) => {
     bytes += need;
     return bytes - need;
   });
   const scratch = new Array<number>(program.steps.length).fill(0);
-  for (const [i, { step, lane }] of pieces.entries()) {
+  for (const [i, { step, stream }] of pieces.entries()) {
     const place = lodgings[i]?.place;
-    scratch[step] = place?.kind === 'arena' ? place.offset : byLane[lane];
+    scratch[step] = place?.kind === 'arena' ? place.offset : byStream[stream];
   }
   const touched = new Set(launches.flatMap(({ grid, slots }) => (grid ? [] : slots)));
   const pinned = [...touched].filter((id) => id < buffers.length && buffers[id].place.kind !== 'arena');
@@ -96,8 +96,8 @@ export function between(first: readonly Launch[], { launches }: Schedule, last: 
   const positions = (count: number, from: number): number[] => Array.from({ length: count }, (_, i) => from + i);
   const middle = launches.map(({ after = [], grid, ...launch }) => ({
     ...launch,
-    // A kernel that starts early may read the program's inputs at once, and `first` may write those.
-    grid: grid && after.length === 0 && first.length > 0 ? { ...grid, early: false } : grid,
+    // A kernel with programmatic dependent launch may read the program's inputs at once, and `first` may write those.
+    grid: grid && after.length === 0 && first.length > 0 ? { ...grid, programmatic: false } : grid,
     after: after.length > 0 ? after.map((earlier) => first.length + earlier) : positions(first.length, 0),
   }));
   const awaited = new Set(middle.flatMap(({ after }) => after));

@@ -15,7 +15,7 @@ import {
   SharedWork,
   type Value,
 } from '@sinter/core';
-import { isLibraryProduct } from '../candidates/families.js';
+import { isLibraryContraction } from '../candidates/families.js';
 import {
   canFuse,
   directRoute,
@@ -57,15 +57,15 @@ const generated = (name: string, kernels: readonly Kernel[], staged: Dim = 0): G
 
 /** The call of cuBLASLt for a contraction, if its im2col, should it need one, is guarded to fit in `im2colLimit`. */
 function routeFor(
-  product: Value,
+  contraction: Value,
   specialised: boolean,
   im2colLimit: number,
   workspaceLimit: number,
 ): Route | undefined {
-  if (!suitsCublas(product)) return undefined;
-  if (!needsIm2col(product)) return directRoute(product, canFuse(product), specialised, workspaceLimit);
-  const fits = dim.atMost(byteCountOf(im2colOf(product)), im2colLimit);
-  return fits ? im2colRoute(product, specialised, workspaceLimit) : undefined;
+  if (!suitsCublas(contraction)) return undefined;
+  if (!needsIm2col(contraction)) return directRoute(contraction, canFuse(contraction), specialised, workspaceLimit);
+  const fits = dim.atMost(byteCountOf(im2colOf(contraction)), im2colLimit);
+  return fits ? im2colRoute(contraction, specialised, workspaceLimit) : undefined;
 }
 
 /** Chooses for the steps of one general program, which share what they can. */
@@ -98,21 +98,21 @@ export class GeneralChooser {
       const { kernels, scratch } = kernelsFor(body, specialised);
       return generated(specialised ? 'specialised' : 'general', kernels, scratch);
     };
-    const plain = (isLibraryProduct(value) && (yield* this.forContraction(value, specialised))) || ownKernels();
+    const plain = (isLibraryContraction(value) && (yield* this.forContraction(value, specialised))) || ownKernels();
     const choice = this.decodes === 'step' ? { ...plain, kernels: plain.kernels.map(withSizesInMemory) } : plain;
     yield* this.context.kernels.prepare(choice.kernels);
     this.known.set(key, choice);
     return choice;
   }
 
-  private *forContraction(product: Value, specialised: boolean): Coroutine<GeneralChoice | undefined> {
+  private *forContraction(contraction: Value, specialised: boolean): Coroutine<GeneralChoice | undefined> {
     const { gpu } = this.context;
-    const [tiling] = depthwiseTilings(product);
-    if (tiling) return generated('depthwise', [depthwiseKernel(product, tiling, specialised)]);
-    const [tile] = hasTiledKernel(gpu) ? warpTiles(product) : [];
-    const { workspaceLimit } = ruleFor(product.op, this.policy);
-    const isThin = tile && product.op.kind === 'conv' && product.inputs[1].shape[0] <= MAX_TILED_FILTERS;
-    const route = routeFor(product, specialised, isThin ? 0 : workspaceLimit, workspaceLimit);
+    const [tiling] = depthwiseTilings(contraction);
+    if (tiling) return generated('depthwise', [depthwiseKernel(contraction, tiling, specialised)]);
+    const [tile] = hasTiledKernel(gpu) ? warpTiles(contraction) : [];
+    const { workspaceLimit } = ruleFor(contraction.op, this.policy);
+    const isThin = tile && contraction.op.kind === 'conv' && contraction.inputs[1].shape[0] <= MAX_TILED_FILTERS;
+    const route = routeFor(contraction, specialised, isThin ? 0 : workspaceLimit, workspaceLimit);
     const matmul = route && (yield* this.matmulFor(route.matmul));
     if (route && matmul) {
       const { before = [], after = [], staged = 0, slots } = route;
@@ -120,7 +120,7 @@ export class GeneralChooser {
       return { name, kernels: [...before, ...after], staged, call: { matmul, slots, at: before.length } };
     }
     return (
-      tile && generated(`tiled ${tile.rows}x${tile.columns}`, [tiledConvolutionKernel(product, tile, specialised)])
+      tile && generated(`tiled ${tile.rows}x${tile.columns}`, [tiledConvolutionKernel(contraction, tile, specialised)])
     );
   }
 

@@ -199,7 +199,14 @@ export class GeneralExecutable implements Executable {
 
   private launchOf(kernel: Kernel): GeneralLaunch {
     const { task, slots, grid } = this.context.kernels.launchOf(kernel);
-    return { task, slots, sizes: kernel.sizes, blocks: kernel.blocks, threads: kernel.threads, early: grid?.early };
+    return {
+      task,
+      slots,
+      sizes: kernel.sizes,
+      blocks: kernel.blocks,
+      threads: kernel.threads,
+      programmatic: grid?.programmatic,
+    };
   }
 
   private launchesOf({ body, inputs, outputs }: Step, choice: StepChoice): GeneralLaunch[] {
@@ -208,7 +215,13 @@ export class GeneralExecutable implements Executable {
     const own: GeneralLaunch[] = [];
     if ('candidate' in choice) {
       for (const { grid, sizes = [], ...launch } of kernels.launchesOf(choice.candidate)) {
-        own.push({ ...launch, sizes, blocks: grid?.blocks ?? 0, threads: grid?.threads ?? 0, early: grid?.early });
+        own.push({
+          ...launch,
+          sizes,
+          blocks: grid?.blocks ?? 0,
+          threads: grid?.threads ?? 0,
+          programmatic: grid?.programmatic,
+        });
       }
     } else {
       own.push(...choice.kernels.map((kernel) => this.launchOf(kernel)));

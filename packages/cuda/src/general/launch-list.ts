@@ -9,7 +9,7 @@ export interface GeneralLaunch extends Omit<Launch, 'sizes' | 'grid'> {
   readonly blocks: Dim;
   /** It is 0 for a library's call. */
   readonly threads: number;
-  readonly early?: boolean;
+  readonly programmatic?: boolean;
   /** For a matmul, whose task is chosen at each run. Its workspace's size follows `sizes`. */
   readonly matmul?: GeneralMatmul;
 }
@@ -26,10 +26,10 @@ export class GeneralLaunches {
     const { places, calls } = this;
     this.packed = new PackedLaunches(
       gpu,
-      launches.map(({ sizes, blocks, threads, early, matmul, ...launch }) => ({
+      launches.map(({ sizes, blocks, threads, programmatic, matmul, ...launch }) => ({
         ...launch,
         sizes: [...sizes.map(dim.hint), ...(matmul ? [0] : [])],
-        grid: { blocks: dim.hint(blocks), threads, early },
+        grid: { blocks: dim.hint(blocks), threads, programmatic },
       })),
     );
     const note = (size: Dim, word: number): void => {

@@ -96,10 +96,10 @@ export class GeneralReplays {
     const launches = this.launches
       .filter(({ blocks, threads }) => threads === 0 || binding.of(blocks) > 0)
       .map(
-        ({ sizes, blocks, threads, early, ...launch }, i): Launch => ({
+        ({ sizes, blocks, threads, programmatic, ...launch }, i): Launch => ({
           ...launch,
           sizes: sizes.map(argumentOf),
-          grid: threads > 0 ? { blocks: binding.of(blocks), threads, early } : undefined,
+          grid: threads > 0 ? { blocks: binding.of(blocks), threads, programmatic } : undefined,
           after: i > 0 ? [i - 1] : [],
         }),
       );

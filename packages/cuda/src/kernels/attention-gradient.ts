@@ -17,7 +17,7 @@ import {
   columnOfRun,
   emitterFor,
   MAX_SHARED_BYTES,
-  paddedDepth,
+  paddedHeadDim,
   paddedWidth,
   pairOfKeys,
   rowsOf,
@@ -50,14 +50,14 @@ function headDimensionsOf({ products, matrices }: ReduceScoresOperands): number[
 function tilingFor(value: Value, operands: ReduceScoresOperands): { stacked: number; columns: number; bytes: number } {
   const { precision } = value.op as OpOf<'reduceScores'>;
   const [first, second, given] = headDimensionsOf(operands);
-  const [depth, width] = [
-    paddedDepth(first, precision) + paddedDepth(second, precision),
+  const [headDim, width] = [
+    paddedHeadDim(first, precision) + paddedHeadDim(second, precision),
     paddedWidth(given || 8, precision),
   ];
   const all = TILINGS.map(([stacked, columns]) => ({
     stacked,
     columns,
-    bytes: bytesPer(ELEMENTS[precision].dtype) * (rowsOf(stacked) * depth + columns * (depth + width)),
+    bytes: bytesPer(ELEMENTS[precision].dtype) * (rowsOf(stacked) * headDim + columns * (headDim + width)),
   }));
   const fits = ({ stacked, columns, bytes }: (typeof all)[number]): boolean =>
     bytes <= MAX_SHARED_BYTES && (stacked * (operands.products.length * columns + given)) / 2 <= MAX_HELD;

@@ -17,7 +17,7 @@ const NEIGHBOURS = 16;
 export const rowsOf = (stacked: number): number => 16 * stacked * WARPS;
 
 /** The head dimensions of keys and of values, as their tiles pad them. */
-export const paddedDepth = (size: number, precision: TensorCorePrecision): number =>
+export const paddedHeadDim = (size: number, precision: TensorCorePrecision): number =>
   alignUp(size, precision === 'tf32' ? 8 : 16);
 export const paddedWidth = (size: number, precision: TensorCorePrecision): number =>
   alignUp(size, precision === 'tf32' ? 32 : 16);

@@ -77,17 +77,17 @@ describe.each(DEVICES)('the attention kernels on the $where', ({ where, open }) 
     return { ...run, candidates: forms.map((form) => candidateOf(run.step, form)) };
   });
   let device;
-  const isOffered = ({ step }) => device.precisions.includes(step.body.outputs[0].op.precision);
+  const isAvailable = ({ step }) => device.precisions.includes(step.body.outputs[0].op.precision);
   beforeAll(() => {
     device = open();
     const kernels = chosen
-      .filter(isOffered)
+      .filter(isAvailable)
       .flatMap(({ candidates }) => candidates.flatMap((candidate) => candidate.kernels));
     s.complete(device.context.kernels.prepare(kernels));
   }, 600_000);
 
   test.for(chosen)('$name', ({ step, candidates }, { skip }) => {
-    skip(!isOffered({ step }), 'this card has no Tensor Cores for that precision');
+    skip(!isAvailable({ step }), 'this card has no Tensor Cores for that precision');
     const tolerance = TOLERANCES[step.body.outputs[0].op.precision];
     for (const candidate of candidates) checkCandidate(device, step, candidate, tolerance);
   });

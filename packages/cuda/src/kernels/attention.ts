@@ -17,7 +17,7 @@ import {
   columnOfRun,
   emitterFor,
   MAX_SHARED_BYTES,
-  paddedDepth,
+  paddedHeadDim,
   paddedWidth,
   pairOfKeys,
   rowsOf,
@@ -50,9 +50,9 @@ export interface AttentionTiling {
 
 function sharedBytesOf(attend: Value, stacked: number, keys: number): number {
   const { precision } = attend.op as OpOf<'attend'>;
-  const depth = paddedDepth(dim.pin(operandsOfAttend(attend).keys.dims[2]), precision);
+  const headDim = paddedHeadDim(dim.pin(operandsOfAttend(attend).keys.dims[2]), precision);
   const width = paddedWidth(dim.pin(attend.dims[3]), precision);
-  return bytesPer(ELEMENTS[precision].dtype) * (rowsOf(stacked) * depth + keys * (depth + width));
+  return bytesPer(ELEMENTS[precision].dtype) * (rowsOf(stacked) * headDim + keys * (headDim + width));
 }
 
 /**

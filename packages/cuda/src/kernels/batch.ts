@@ -1,12 +1,12 @@
 import { dim } from '@sinter/core';
-import { EARLY_START, type Kernel } from './writer.js';
+import { DEPENDENT_LAUNCH, type Kernel } from './writer.js';
 
 /** A launch has room for 4 KB of arguments. */
-const MOST_WORDS = 512;
+const MAX_WORDS = 512;
 
 /** How many launches of a kernel fit in one. */
 export const batchCapacity = ({ operands, sizes }: Kernel): number =>
-  Math.floor(MOST_WORDS / (operands.length + sizes.length + 1));
+  Math.floor(MAX_WORDS / (operands.length + sizes.length + 1));
 
 /** Independent launches of one kernel as a single launch, in which each has a range of the blocks. */
 export function batchKernel(members: readonly Kernel[]): Kernel {
@@ -23,7 +23,7 @@ export function batchKernel(members: readonly Kernel[]): Kernel {
   const source = [
     first.source.slice(0, first.source.indexOf('extern "C" __global__')),
     `extern "C" __global__ void __launch_bounds__(${first.threads}) run(${parameter}) {`,
-    EARLY_START,
+    DEPENDENT_LAUNCH,
     '  int at = 0;',
     `  while (blockIdx.x >= batch.sizes[at][${sizes}]) ++at;`,
     `  const u32 block = blockIdx.x - (at > 0 ? batch.sizes[at - 1][${sizes}] : 0);`,

@@ -1,4 +1,4 @@
-import { EARLY_START, type Kernel } from './writer.js';
+import { DEPENDENT_LAUNCH, type Kernel } from './writer.js';
 
 /** How many bytes of flags a conditional kernel looks at. */
 export const FLAGS = 64;
@@ -10,7 +10,7 @@ export const FLAGS = 64;
 export function conditionalKernel(kernel: Kernel, flags: number): Kernel {
   const own = kernel.operands.indexOf(flags);
   // The flags come from the kernel before, so a later wait is not soon enough.
-  const body = `${kernel.body.includes(EARLY_START) ? EARLY_START : ''}
+  const body = `${kernel.body.includes(DEPENDENT_LAUNCH) ? DEPENDENT_LAUNCH : ''}
   u32 flagged = 0;
   for (int i = 0; i < ${FLAGS / 4}; ++i) flagged |= resolve<u32>(flags)[i];
   if (!flagged) return;

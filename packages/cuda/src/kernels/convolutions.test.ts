@@ -16,12 +16,12 @@ const enlarged = ({ op, inputs: [x, ...rest], shape, dtype }) =>
 
 function runsOf(steps, tilingsOf, kernelOf) {
   return steps.map((step) => {
-    const [product] = step.body.outputs;
-    const tilings = [...tilingsOf(enlarged(product)), ...tilingsOf(product)];
+    const [contraction] = step.body.outputs;
+    const tilings = [...tilingsOf(enlarged(contraction)), ...tilingsOf(contraction)];
     const candidates = tilings.flatMap((tiling) =>
       [false, true].map((specialised) => ({
         name: `${s.keyOf(tiling)}, specialised: ${specialised}`,
-        kernels: [kernelOf(product, tiling, specialised)],
+        kernels: [kernelOf(contraction, tiling, specialised)],
         scratch: 0,
       })),
     );
@@ -40,15 +40,15 @@ describe.each(DEVICES)('the convolution kernels on the $where', ({ where, open }
     where === 'GPU' || process.env.ALL ? run : { ...run, candidates: [run.candidates[i % run.candidates.length]] },
   );
   let device;
-  const isOffered = (run) => hasTiledKernel(device.context.gpu) || chosen.indexOf(run) < DEPTHWISE_STEPS.length;
+  const isAvailable = (run) => hasTiledKernel(device.context.gpu) || chosen.indexOf(run) < DEPTHWISE_STEPS.length;
   beforeAll(() => {
     device = open();
-    const candidates = chosen.filter(isOffered).flatMap((run) => run.candidates);
+    const candidates = chosen.filter(isAvailable).flatMap((run) => run.candidates);
     complete(device.context.kernels.prepare(candidates.flatMap(({ kernels }) => kernels)));
   }, 600_000);
 
   test.for(chosen)('$name', (run, { skip }) => {
-    skip(!isOffered(run), 'this card has no tiled kernel');
+    skip(!isAvailable(run), 'this card has no tiled kernel');
     const { step, candidates } = run;
     expect(candidates[0]).toBeDefined();
     for (const candidate of candidates) checkCandidate(device, step, candidate, toleranceOf(step));
@@ -63,7 +63,7 @@ test.each([75, 86, 120])('the convolution kernels compile for sm_%i', { timeout:
   expect(results.filter((result) => typeof result === 'string')).toEqual([]);
 });
 
-test('other products have no tilings', () => {
+test('other contractions have no tilings', () => {
   const convolution = (x, filter, options, dtype = 'float16') =>
     s.conv(s.parameter({ shape: x, dtype }), s.parameter({ shape: filter, dtype }), options);
   expect(depthwiseTilings(convolution([1, 8, 8, 4], [8, 3, 3, 1], { groups: 4 }))).toEqual([]);

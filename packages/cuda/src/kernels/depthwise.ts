@@ -14,20 +14,20 @@ import {
   stridesOf,
   type Value,
 } from '@sinter/core';
+import { storeSums } from './contraction-results.js';
 import { Emitter } from './emitter.js';
 import { indexTypeFor } from './fused.js';
 import { counter, shifted, variable, weighted } from './indices.js';
-import { storeSums } from './product-results.js';
 import { fromStorage, storageType } from './scalars.js';
 import { type Kernel, THREADS, Writer } from './writer.js';
 
 type DepthwiseOp = OpOf<'conv' | 'convData'>;
 
 /** The registers that a thread may spend on weights, and on sums. */
-const MOST_WEIGHTS = 128;
-const MOST_SUMS = 64;
+const MAX_WEIGHTS = 128;
+const MAX_SUMS = 64;
 /** Bounds the source, in which every product is written out. */
-const MOST_PRODUCTS = 1600;
+const MAX_PRODUCTS = 1600;
 /** With fewer threads than this, a smaller tile finishes sooner. */
 const WANTED_THREADS = 1 << 15;
 /** A warp takes this many tiles of fewer channels, as the filters of many channels fill many lines of the cache. */
@@ -46,16 +46,16 @@ const pointsIn = (shape: Shape): number[][] =>
     [[]],
   );
 
-/** The tilings worth trying, best guess first. There are none unless `product` has one filter for each channel. */
-export function depthwiseTilings(product: Value): DepthwiseTiling[] {
-  const { op, dims, dtype, numel } = product;
+/** The tilings worth trying, best guess first. There are none unless `contraction` has one filter for each channel. */
+export function depthwiseTilings(contraction: Value): DepthwiseTiling[] {
+  const { op, dims, dtype, numel } = contraction;
   if ((op.kind !== 'conv' && op.kind !== 'convData') || dtype === 'float64') return [];
-  const [x, filter] = product.inputs;
+  const [x, filter] = contraction.inputs;
   const [channels, places] = [op.groups, spatialOf(dims)];
   if (channels === 1 || filter.shape[0] !== channels || filter.shape.at(-1) !== 1) return [];
   const taps = filter.size / channels;
   let widest = 16 / bytesPer(x.dtype);
-  while (widest > 1 && (channels % widest !== 0 || widest * taps > MOST_WEIGHTS)) widest /= 2;
+  while (widest > 1 && (channels % widest !== 0 || widest * taps > MAX_WEIGHTS)) widest /= 2;
 
   const tilingOf = (lanes: number, rows: number, columns: number): DepthwiseTiling => {
     const wanted = places.length === 1 ? [rows * columns] : [1, rows, columns].slice(-places.length);
@@ -69,7 +69,7 @@ export function depthwiseTilings(product: Value): DepthwiseTiling[] {
   const all = [tilingOf(4, 2, 4), tilingOf(8, 2, 2), tilingOf(4, 4, 4), tilingOf(4, 1, 2), tilingOf(4, 1, 1)];
   const sumsOf = ({ lanes, tile }: DepthwiseTiling): number => lanes * sizeOf(tile);
   const fitting = [...new Map(all.map((tiling) => [keyOf(tiling), tiling])).values()].filter(
-    (tiling) => taps <= MOST_WEIGHTS && sumsOf(tiling) <= MOST_SUMS && sumsOf(tiling) * taps <= MOST_PRODUCTS,
+    (tiling) => taps <= MAX_WEIGHTS && sumsOf(tiling) <= MAX_SUMS && sumsOf(tiling) * taps <= MAX_PRODUCTS,
   );
   const full = fitting.filter((tiling) => dim.hint(numel) / sumsOf(tiling) >= WANTED_THREADS);
   return [...full, ...fitting.slice(-2).filter((tiling) => !full.includes(tiling))].slice(0, 4);
@@ -93,15 +93,15 @@ function footprintOf(op: DepthwiseOp, window: Shape, tile: Shape) {
   return [...pixels.values()].sort((a, b) => a.place.map((i, axis) => i - b.place[axis]).find(Boolean) ?? 0);
 }
 
-/** One kernel for a product that has such tilings. Its buffers are the product's inputs, then the product. */
-export function depthwiseKernel(product: Value, { lanes, tile }: DepthwiseTiling, specialised: boolean): Kernel {
-  const op = product.op as DepthwiseOp;
-  const [x, filter] = product.inputs;
-  const writer = new Writer(specialised, indexTypeFor([x.numel, product.numel]));
-  const emitter = new Emitter(writer, product.inputs);
+/** One kernel for a contraction that has such tilings. Its buffers are the contraction's inputs, then the contraction. */
+export function depthwiseKernel(contraction: Value, { lanes, tile }: DepthwiseTiling, specialised: boolean): Kernel {
+  const op = contraction.op as DepthwiseOp;
+  const [x, filter] = contraction.inputs;
+  const writer = new Writer(specialised, indexTypeFor([x.numel, contraction.numel]));
+  const emitter = new Emitter(writer, contraction.inputs);
   const { indices } = emitter;
   const own = (size: Dim): string => writer.ownSize(size);
-  const [batch, places, window] = [x.dims[0], spatialOf(product.dims), spatialOf(filter.shape)];
+  const [batch, places, window] = [x.dims[0], spatialOf(contraction.dims), spatialOf(filter.shape)];
   const counts = places.map((length, axis) => dim.ceilDiv(length, tile[axis]));
   const [vectors, tiles, taps] = [op.groups / lanes, dim.product([batch, ...counts]), sizeOf(window)];
   const together = [8, 6, 7, 5, 4].find((count) => vectors % count === 0) ?? vectors;
@@ -150,14 +150,14 @@ export function depthwiseKernel(product: Value, { lanes, tile }: DepthwiseTiling
         ? shifted(variable(`to${axis}`, 0, dim.sub(places[axis], tile[axis])), by)
         : indices.declare(`minimum<Int>(to${axis} + ${by}, places${axis} - 1)`, 0, dim.sub(places[axis], 1)),
     );
-    const steps = stridesOf(product.dims).with(-1, lanes);
+    const steps = stridesOf(contraction.dims).with(-1, lanes);
     return {
       position: weighted([counter('sample', batch), ...coordinates, vector], steps),
       names: sums[output],
       tests: at.flatMap((by, axis) => (by === 0 ? [] : `to${axis} + ${by} < places${axis}`)),
     };
   });
-  storeSums(emitter, product, runs);
-  const dtypes = [...product.inputs, product].map(({ dtype }) => dtype);
+  storeSums(emitter, contraction, runs);
+  const dtypes = [...contraction.inputs, contraction].map(({ dtype }) => dtype);
   return writer.finish(dtypes, dim.ceilDiv(dim.mul(dim.roundUp(tiles, TILES_TOGETHER), vectors), THREADS));
 }

@@ -24,7 +24,7 @@ import {
 import type { Writer } from './writer.js';
 
 /** With more buffers, as in a long concatenation, a thread looks up only those that its own branch reads. */
-const MOST_RESOLVED = 8;
+const MAX_RESOLVED = 8;
 
 /**
  * Writes the code that computes elements of a fused graph. A thread works on several elements at a time, its lanes, so
@@ -83,7 +83,7 @@ export class Emitter {
   /** Code for the address of an element of a parameter. */
   address(value: Value, position: Index): string {
     const at = this.parameters.indexOf(value);
-    const late = this.guards > 0 && this.parameters.length > MOST_RESOLVED;
+    const late = this.guards > 0 && this.parameters.length > MAX_RESOLVED;
     return `${late ? `resolve<${storageType(value.dtype)}>(a${at})` : `p${at}`} + (${this.indices.code(position)})`;
   }
 

@@ -1,11 +1,11 @@
-// Finds 1 + erf(c · x), and the GELU around it, in the forms that the faces and exporters write. The prelude's
+// Finds 1 + erf(c · x), and the GELU around it, in the forms that the frontends and exporters write. The prelude's
 // `erf_sum` takes the constants into its polynomial, which leaves a 16-bit GELU bound by memory.
 
 import { behindReshapes, nameOf, type Value } from '@sinter/core';
 import { literalCode } from './scalars.js';
 
 /** Beyond this factor either way, its powers would cost the polynomial its range. */
-const MOST_SLOPE = 4;
+const MAX_SLOPE = 4;
 
 export interface ErfForm {
   /** They all have the size of the result. */
@@ -33,7 +33,7 @@ function argumentOf(sum: Value): [Value, number] | undefined {
   const [erf] = besideNumber(sum, 'add', (number) => number === 1) ?? [];
   if (!erf || nameOf(erf.op) !== 'erf') return undefined;
   const [x] = erf.inputs;
-  const isModest = (number: number): boolean => number >= 1 / MOST_SLOPE && number <= MOST_SLOPE;
+  const isModest = (number: number): boolean => number >= 1 / MAX_SLOPE && number <= MAX_SLOPE;
   const divided = besideNumber(x, 'div', isModest);
   return divided ? [divided[0], 1 / divided[1]] : (besideNumber(x, 'mul', isModest) ?? [x, 1]);
 }

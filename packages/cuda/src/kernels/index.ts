@@ -2,10 +2,10 @@ import {
   applyEpilogue,
   byteCountOf,
   type Dim,
-  decomposeProduct,
+  decomposeContraction,
   type Graph,
   hasFewQueries,
-  isProduct,
+  isContraction,
   parameter,
   rowsOf,
   type SymbolicType,
@@ -26,19 +26,22 @@ import type { Kernel } from './writer.js';
 export { batchCapacity, batchKernel } from './batch.js';
 export { workOf } from './fused.js';
 export { PRELUDE } from './prelude.js';
-export { EARLY_START, type Kernel, reversed } from './writer.js';
+export { DEPENDENT_LAUNCH, type Kernel, reversed } from './writer.js';
 
 export function copyKernel(type: TensorType | SymbolicType, from: number, to: number): Kernel {
   const source = parameter(type);
   return { ...fusedKernel({ parameters: [source], outputs: [source] }, false), operands: [from, to] };
 }
 
-/** Applies a product's epilogue in place, to an output that holds the bare product. */
-export function epilogueKernel(product: Value, specialised: boolean): Kernel {
-  const bare = parameter(product);
-  const terms = product.inputs.slice(2);
-  const kernel = fusedKernel({ parameters: [bare, ...terms], outputs: [applyEpilogue(product, bare)] }, specialised);
-  const output = product.inputs.length;
+/** Applies a contraction's epilogue in place, to an output that holds the bare contraction. */
+export function epilogueKernel(contraction: Value, specialised: boolean): Kernel {
+  const bare = parameter(contraction);
+  const terms = contraction.inputs.slice(2);
+  const kernel = fusedKernel(
+    { parameters: [bare, ...terms], outputs: [applyEpilogue(contraction, bare)] },
+    specialised,
+  );
+  const output = contraction.inputs.length;
   return { ...kernel, operands: [output, ...terms.map((_, i) => 2 + i), output] };
 }
 
@@ -56,6 +59,6 @@ export function kernelsFor(body: Graph, specialised: boolean): { kernels: Kernel
   if (matvecsIn(body).length > 0) return { kernels: [matvecKernel(body)], scratch: 0 };
   const rows = rowsOf(body);
   if (rows) return { kernels: [rowKernel(body, rows, specialised)], scratch: 0 };
-  const graph = isProduct(op) ? { parameters: body.parameters, outputs: [decomposeProduct(value)] } : body;
+  const graph = isContraction(op) ? { parameters: body.parameters, outputs: [decomposeContraction(value)] } : body;
   return { kernels: [fusedKernel(graph, specialised)], scratch: 0 };
 }

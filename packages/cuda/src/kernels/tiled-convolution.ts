@@ -1,5 +1,5 @@
-// A convolution as a matrix product on Tensor Cores, with the epilogue. Its rows are pixels, which each warp reads
-// straight from the input, and its columns are filters, which a block shares. It suits products that memory bounds:
+// A convolution as a matmul on Tensor Cores, with the epilogue. Its rows are pixels, which each warp reads
+// straight from the input, and its columns are filters, which a block shares. It suits contractions that memory bounds:
 // those with few channels or few filters, and transposed convolutions whose windows tile their result.
 //
 // In a warp, thread 4g + t holds rows g and g + 8, and columns 2t and 2t + 1 of every eight. The inner axis and the
@@ -26,10 +26,10 @@ import {
   transpose,
   type Value,
 } from '@sinter/core';
+import { storeSums } from './contraction-results.js';
 import { Emitter } from './emitter.js';
 import { indexTypeFor } from './fused.js';
 import { fixed, plus, scaled, shifted, variable, weighted } from './indices.js';
-import { storeSums } from './product-results.js';
 import { storageType } from './scalars.js';
 import { ELEMENTS } from './tile-loads.js';
 import { type Kernel, THREADS, Writer } from './writer.js';
@@ -44,7 +44,7 @@ export interface WarpTile {
   readonly columns: number;
 }
 
-/** A product as a plain convolution of its first input. */
+/** A contraction as a plain convolution of its first input. */
 interface Plain extends Sliding {
   readonly groups: number;
   readonly window: Shape;
@@ -68,8 +68,8 @@ function plainOf({ op, dims, inputs: [x, filter] }: Value): Plain | undefined {
       return [before, after] as const;
     });
     const cube = reshape(filter, [-1, taps, channels]);
-    const turned = slice(cube, [0, taps - 1, 0], cube.shape, [1, -1, 1]);
-    return { ...dense, pads, weights: reshape(transpose(turned, [2, 1, 0]), [channels, -1]) };
+    const mirrored = slice(cube, [0, taps - 1, 0], cube.shape, [1, -1, 1]);
+    return { ...dense, pads, weights: reshape(transpose(mirrored, [2, 1, 0]), [channels, -1]) };
   }
   const covered = spatialOf(x.dims).map((places, axis) => dim.mul(places, window[axis]));
   const tiles = sameShape(window, op.strides) && sameShape(covered, spatialOf(dims));
@@ -86,21 +86,21 @@ function plainOf({ op, dims, inputs: [x, filter] }: Value): Plain | undefined {
 }
 
 /** How many neighbouring results a thread stores at once. */
-function runOf(product: Value, { groups, columns: [sizes] }: Plain): number {
+function runOf(contraction: Value, { groups, columns: [sizes] }: Plain): number {
   const [channels, columns] = [sizes[sizes.length - 1] / groups, sizeOf(sizes) / groups];
-  let run = 16 / bytesPer(product.dtype);
+  let run = 16 / bytesPer(contraction.dtype);
   while (channels % run !== 0 || (run > 2 && 2 * run >= columns)) run /= 2;
   return run;
 }
 
 const channelBytesOf = (x: Value, groups: number): number => (x.shape[x.rank - 1] / groups) * bytesPer(x.dtype);
 
-/** The tiles worth trying, best guess first. There are none if the kernel cannot compute `product`. */
-export function warpTiles(product: Value): WarpTile[] {
-  const [plain, [x]] = [plainOf(product), product.inputs];
-  const allowed = isHalf(x.dtype) || (product.op as OpOf<'conv'>).math === 'tf32';
+/** The tiles worth trying, best guess first. There are none if the kernel cannot compute `contraction`. */
+export function warpTiles(contraction: Value): WarpTile[] {
+  const [plain, [x]] = [plainOf(contraction), contraction.inputs];
+  const allowed = isHalf(x.dtype) || (contraction.op as OpOf<'conv'>).math === 'tf32';
   if (!plain || !allowed || channelBytesOf(x, plain.groups) % 8 !== 0) return [];
-  const [total, least] = [plain.weights.shape[0] / plain.groups, 4 * Math.max(2, runOf(product, plain))];
+  const [total, least] = [plain.weights.shape[0] / plain.groups, 4 * Math.max(2, runOf(contraction, plain))];
   const tileOf = (rows: WarpTile['rows'], most: number): WarpTile => ({
     rows,
     columns: alignUp(total / Math.ceil(total / most), least),
@@ -129,12 +129,12 @@ class ConvolutionWriter {
 
   constructor(
     private readonly emitter: Emitter,
-    private readonly product: Value,
+    private readonly contraction: Value,
     private readonly tile: WarpTile,
   ) {
     const { writer } = emitter;
-    const plain = plainOf(product) as Plain;
-    [this.writer, this.plain, this.x] = [writer, plain, product.inputs[0]];
+    const plain = plainOf(contraction) as Plain;
+    [this.writer, this.plain, this.x] = [writer, plain, contraction.inputs[0]];
     this.words = channelBytesOf(this.x, plain.groups) % 16 === 0 ? 4 : 2;
     this.lanes = (4 * this.words) / bytesPer(this.x.dtype);
     this.units = plain.weights.shape[1] / this.lanes;
@@ -142,7 +142,7 @@ class ConvolutionWriter {
     const room = (MAX_HELD - (tile.rows * tile.columns) / 32) / (this.held.length * this.words);
     const steps = Math.ceil(this.units / 4);
     this.steps = Math.ceil(steps / Math.ceil(steps / Math.min(8, Math.ceil(room))));
-    this.run = runOf(product, plain);
+    this.run = runOf(contraction, plain);
     [this.rowCount, this.columnCount] = [dim.product(plain.rows[0]), plain.weights.shape[0] / plain.groups];
     const across = Math.ceil(this.columnCount / tile.columns);
     this.blocks = dim.mul(dim.ceilDiv(this.rowCount, WARPS * tile.rows), across * plain.groups);
@@ -170,7 +170,7 @@ class ConvolutionWriter {
     this.store();
   }
 
-  /** A row beyond the last repeats it, because every thread must take part in the products. */
+  /** A row beyond the last repeats it, because every thread must take part in the contractions. */
   private rowAt(h: number) {
     return this.emitter.indices.declare(`minimum<Int>(top + ${8 * h}, rows - 1)`, 0, dim.sub(this.rowCount, 1));
   }
@@ -214,7 +214,7 @@ class ConvolutionWriter {
     const items = tile.columns * units;
     // Neighbouring threads read neighbouring weights.
     const [column, unit] =
-      this.product.op.kind === 'conv'
+      this.contraction.op.kind === 'conv'
         ? [`item / ${units}`, `item % ${units}`]
         : [`item % ${tile.columns}`, `item / ${tile.columns}`];
     writer.line('#pragma unroll');
@@ -288,15 +288,15 @@ class ConvolutionWriter {
         };
       });
     });
-    storeSums(emitter, this.product, sums);
+    storeSums(emitter, this.contraction, sums);
   }
 }
 
-/** One kernel for a product that has such tiles. Its buffers are the product's inputs, then the product. */
-export function tiledConvolutionKernel(product: Value, tile: WarpTile, specialised: boolean): Kernel {
-  const buffers = [...product.inputs, product];
+/** One kernel for a contraction that has such tiles. Its buffers are the contraction's inputs, then the contraction. */
+export function tiledConvolutionKernel(contraction: Value, tile: WarpTile, specialised: boolean): Kernel {
+  const buffers = [...contraction.inputs, contraction];
   const writer = new Writer(specialised, indexTypeFor(buffers.map(({ numel }) => numel)));
-  const convolution = new ConvolutionWriter(new Emitter(writer, product.inputs), product, tile);
+  const convolution = new ConvolutionWriter(new Emitter(writer, contraction.inputs), contraction, tile);
   writer.include('mma');
   convolution.write();
   writer.residentBlocks = 2;

@@ -3,7 +3,7 @@ import { DEVICES } from '../testing/devices.js';
 import { compileWithNvrtc } from '../testing/nvrtc.js';
 import { checkCandidate } from '../testing/steps.js';
 import { PRELUDE } from './index.js';
-import { EARLY_START, Writer } from './writer.js';
+import { DEPENDENT_LAUNCH, Writer } from './writer.js';
 
 /** More than a kernel may have without asking. */
 const COUNT = 15360;
@@ -33,7 +33,7 @@ describe.each(DEVICES)('on the $where', ({ open }) => {
 
 test('a kernel waits once, where it chooses', () => {
   const { source } = reversal(64);
-  const [before, after, more] = source.split(EARLY_START);
+  const [before, after, more] = source.split(DEPENDENT_LAUNCH);
   expect([before.includes('exchange'), after.includes('p0[i]'), more]).toEqual([true, true, undefined]);
   expect(compileWithNvrtc([PRELUDE + source], 90)[0]).toBeInstanceOf(Uint8Array);
 });

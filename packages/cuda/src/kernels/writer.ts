@@ -40,7 +40,7 @@ export const reversed = (kernel: Kernel): Kernel =>
  * From compute capability 9.0, a kernel that starts with this may be launched while the one before it is finishing. It
  * waits here for that one's results, and then lets the next one do the same.
  */
-export const EARLY_START = `#if __CUDA_ARCH__ >= 900
+export const DEPENDENT_LAUNCH = `#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 #endif`;
 
@@ -137,7 +137,7 @@ export class Writer {
    */
   wait(): void {
     this.hasWaited = true;
-    this.lines.push(EARLY_START);
+    this.lines.push(DEPENDENT_LAUNCH);
   }
 
   /** An index as a branch should test it. NVRTC 13.0 crashes if it finds that just one turn of such a loop can pass. */
@@ -189,7 +189,7 @@ export class Writer {
     const source = [
       ...Array.from(this.headers, headerText),
       header,
-      ...(this.hasWaited ? [] : [EARLY_START]),
+      ...(this.hasWaited ? [] : [DEPENDENT_LAUNCH]),
       '  const u32 block = last ? (u32)last - blockIdx.x : blockIdx.x;',
       body,
       '}',

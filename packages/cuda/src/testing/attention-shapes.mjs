@@ -4,8 +4,8 @@ import * as s from '@sinter/core';
 
 const SWAP = [0, 2, 1, 3];
 
-const layer = (name, dtype, [batch, heads, groups, queries, keys, depth], rest = {}) => ({
-  ...{ name, dtype, batch, heads, groups, queries, keys, depth },
+const layer = (name, dtype, [batch, heads, groups, queries, keys, headDim], rest = {}) => ({
+  ...{ name, dtype, batch, heads, groups, queries, keys, headDim },
   ...rest,
 });
 
@@ -26,12 +26,12 @@ export const LAYERS = [
 
 /** Operands and the result are [batch, length, heads, head dimension]. `widen` computes in float32 throughout. */
 export function graphOf(given, { env, widen = false } = {}) {
-  const { dtype, batch, heads, groups, depth, causal, window } = given;
+  const { dtype, batch, heads, groups, headDim, causal, window } = given;
   const [queries, keys] = ['queries', 'keys'].map((name) => env?.variable(name, given[name]) ?? given[name]);
   const shapes = [
-    [batch, queries, heads, depth],
-    [batch, keys, groups, depth],
-    [batch, keys, groups, depth],
+    [batch, queries, heads, headDim],
+    [batch, keys, groups, headDim],
+    [batch, keys, groups, headDim],
     given.sinks ? [heads, 1, 1] : [batch, 1, 1, keys],
   ];
   const parameters = shapes.map((dims) => s.parameter({ dims, dtype }));
@@ -55,9 +55,9 @@ export const TRAINED_LAYERS = [
 ];
 
 /** Both directions. The parameters are the operands and the result's gradient, and the outputs the operands' gradients. */
-export function trainingGraphOf({ dtype, batch, heads, groups, queries, depth, causal, rate }, widen = false) {
+export function trainingGraphOf({ dtype, batch, heads, groups, queries, headDim, causal, rate }, widen = false) {
   const parameters = [heads, groups, groups, heads].map((n) =>
-    s.parameter({ dims: [batch, queries, n, depth], dtype }),
+    s.parameter({ dims: [batch, queries, n, headDim], dtype }),
   );
   const [q, k, v, dy] = parameters.map((x) => s.transpose(widen ? s.cast(x, 'float32') : x, SWAP));
   const tape = new s.Tape([q, k, v]);
@@ -70,9 +70,9 @@ export function trainingGraphOf({ dtype, batch, heads, groups, queries, depth, c
 }
 
 /** The operations of both matmuls, on the scores that are not hidden. */
-export function operationsOf({ batch, heads, queries, keys, depth, causal, window = keys }) {
+export function operationsOf({ batch, heads, queries, keys, headDim, causal, window = keys }) {
   const seen = s.axesUpTo(queries).map((i) => (causal ? Math.min(i + 1 + keys - queries, window) : keys));
-  return 4 * batch * heads * depth * seen.reduce((total, count) => total + count);
+  return 4 * batch * heads * headDim * seen.reduce((total, count) => total + count);
 }
 
 /** The layer's one step, with its operands' positions among the graph's parameters. */

@@ -76,7 +76,7 @@ const SCENARIOS = {
     setInterval(() => turns++).unref();
     const compiled = await compiles(start(10));
     ready();
-    console.log(`turned: ${turns > 10}, compiled: ${compiled}`);
+    console.log(`yielded: ${turns > 10}, compiled: ${compiled}`);
   },
   'is hurried or cancelled'() {
     const addon = cudaAddon();

@@ -2,7 +2,7 @@ import * as s from '@sinter/core';
 import { evaluate } from '@sinter/cpu';
 import { dataOf, input } from '../../../cpu/src/testing/cases.js';
 
-/** One product as a step, with its data and the reference's result. `shape` and `filter` are the forward ones. */
+/** One contraction as a step, with its data and the reference's result. `shape` and `filter` are the forward ones. */
 export function convolutionStep(name, kind, shape, filter, options = {}) {
   const { dtype = 'float16', result = dtype, math = dtype === 'float32' ? 'tf32' : 'exact', tail = '' } = options;
   const [x, w] = [shape, filter].map((sizes) => s.parameter(input(sizes, dtype)));
@@ -16,8 +16,8 @@ export function convolutionStep(name, kind, shape, filter, options = {}) {
   const epilogue = { bias, residual, clamp: /relu6?/.exec(tail)?.[0] ?? 'none' };
   const terms = [...(bias ? [bare.shape.slice(-1)] : []), ...(residual ? [bare.shape] : [])];
   const parameters = [...bare.inputs, ...terms.map((sizes) => s.parameter(input(sizes, result)))];
-  const product = new s.Value({ ...bare.op, math, ...(tail && { epilogue }) }, parameters, bare.shape, result);
-  const body = { parameters, outputs: [product] };
+  const contraction = new s.Value({ ...bare.op, math, ...(tail && { epilogue }) }, parameters, bare.shape, result);
+  const body = { parameters, outputs: [contraction] };
   const data = dataOf({ inputs: parameters.map((value) => input(value.shape, value.dtype, { from: -2, to: 2 })) });
   return { name, label: name, body, data, expected: evaluate(body, data) };
 }
@@ -84,7 +84,7 @@ export const TILED_STEPS = [
   tiled('upsampling, odd channels', 'convData', [1, 9, 4, 3], [4, 3, 2, 3], { dtype: 'float32', strides: [3, 2] }),
 ];
 
-/** Convolutions that go through patches, or have a result that is wider than their operands. */
+/** Convolutions that go through im2col, or have a result that is wider than their operands. */
 export const STAGED_STEPS = [
   ...['conv', 'convData', 'convFilter'].map((kind) =>
     convolutionStep(`${kind} in float32`, kind, [2, 8, 8, 4], [8, 3, 2, 4], {
@@ -96,7 +96,10 @@ export const STAGED_STEPS = [
     }),
   ),
   convolutionStep('windows that overlap', 'convData', [2, 8, 8, 8], [16, 3, 3, 8], { pads: pads(1, 1) }),
-  convolutionStep('an image in patches', 'conv', [2, 8, 8, 4], [16, 4, 4, 4], { strides: [4, 4], tail: 'bias' }),
+  convolutionStep('an image in separate windows', 'conv', [2, 8, 8, 4], [16, 4, 4, 4], {
+    strides: [4, 4],
+    tail: 'bias',
+  }),
   convolutionStep('a wide 1×1 gradient', 'convFilter', [4, 8, 8, 16], [8, 1, 1, 16], { result: 'float32' }),
   convolutionStep('a wide 3×3 gradient', 'convFilter', [4, 8, 8, 16], [8, 3, 3, 16], {
     dtype: 'bfloat16',

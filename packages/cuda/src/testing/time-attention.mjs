@@ -37,8 +37,8 @@ function* prepare(layer) {
     generated('hot general', general, true),
   ];
   if (gpu.versions.cudnn && suitsCudnnAttention(exact.body)) {
-    const [offer] = yield* cudnnAttention(gpu, exact.body, true).offers();
-    const built = offer && (yield* offer.build());
+    const [spec] = yield* cudnnAttention(gpu, exact.body, true).specs();
+    const built = spec && (yield* spec.build());
     if (built) candidates.push({ ...built, name: 'cuDNN', step: exact });
   }
   yield* kernels.prepare(candidates.flatMap((candidate) => candidate.kernels));

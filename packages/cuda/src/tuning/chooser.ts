@@ -5,7 +5,7 @@ import {
   type FlatGraph,
   type Graph,
   inflate,
-  isProduct,
+  isContraction,
   keyOf,
   Lru,
   type Program,
@@ -15,9 +15,9 @@ import {
 } from '@sinter/core';
 import type { DiskCache } from '../caches/disk-cache.js';
 import type { KernelCache } from '../caches/kernel-cache.js';
-import type { Candidate, Family, Offer } from '../candidates/candidate.js';
+import type { Candidate, CandidateSpec, Family } from '../candidates/candidate.js';
 import { withExclusions } from '../candidates/exclusions.js';
-import { familiesFor, generatedCandidate, hasRivals } from '../candidates/families.js';
+import { familiesFor, generatedCandidate, hasCandidates } from '../candidates/families.js';
 import { type Gpu, usesCudnn } from '../gpu.js';
 import { workOf } from '../kernels/index.js';
 import { forStep } from '../step-errors.js';
@@ -47,25 +47,25 @@ function bucketed({ body, inputs, outputs }: Step, { buffers }: Program): FlatGr
   return { ...body, nodes };
 }
 
-function* firstOf(offers: readonly Offer[]): Coroutine<Candidate | undefined> {
-  for (const offer of offers) {
-    const candidate = yield* offer.build();
+function* firstOf(specs: readonly CandidateSpec[]): Coroutine<Candidate | undefined> {
+  for (const spec of specs) {
+    const candidate = yield* spec.build();
     if (candidate) return candidate;
   }
   return undefined;
 }
 
-/** The first offer that builds, in the order of the libraries' heuristics. Those that need a compiler come last. */
+/** The first spec that builds, in the order of the libraries' heuristics. Those that need a compiler come last. */
 function* firstGuess(families: readonly Family[]): Coroutine<Candidate | undefined> {
-  const postponed: Offer[] = [];
+  const postponed: CandidateSpec[] = [];
   for (const family of families) {
-    const offers = yield* family.offers();
+    const specs = yield* family.specs();
     const last = family.name === 'generated';
     const candidate = yield* firstOf(
-      last ? [...postponed.splice(0), ...offers] : offers.filter((offer) => !offer.slowToBuild),
+      last ? [...postponed.splice(0), ...specs] : specs.filter((spec) => !spec.slowToBuild),
     );
     if (candidate) return candidate;
-    postponed.push(...offers.filter(({ slowToBuild }) => slowToBuild));
+    postponed.push(...specs.filter(({ slowToBuild }) => slowToBuild));
   }
   return yield* firstOf(postponed);
 }
@@ -98,13 +98,13 @@ export class Chooser {
     if (known) return known;
     const graph = inflate(step.body);
     if (rule.deterministic) return yield* this.obtain(key, this.settle(graph, rule));
-    if (!hasRivals(this.gpuFor(rule), graph)) {
+    if (!hasCandidates(this.gpuFor(rule), graph)) {
       const final = workOf(graph) < MIN_SPECIALISED;
       return this.known.set(key, { candidate: generatedCandidate(graph, false), final });
     }
     const recalled = yield* this.recalling.obtain(key, () => this.recall(key, graph, rule));
     if (recalled) return recalled;
-    // An engine that was named for one batch may not be on offer for another.
+    // An engine that was named for one batch may not be available for another.
     const body = rule.engine === undefined ? bucketed(step, program) : step.body;
     if (body === step.body) return yield* this.obtain(key, this.firstAllowed(graph, rule, false));
     const chosen = yield* this.obtain(this.keyFor(rule, body), this.firstAllowed(inflate(body), rule, false));
@@ -154,7 +154,7 @@ export class Chooser {
     const known = this.known.get(key);
     if (known?.final) return known;
     const [rule, graph] = [ruleOf(step, program), inflate(step.body)];
-    if (rule.timed && hasRivals(this.gpuFor(rule), graph)) {
+    if (rule.timed && hasCandidates(this.gpuFor(rule), graph)) {
       return yield* this.tuner.prepare(graph, allowedBy(rule, this.families(graph, rule, true)));
     }
     const settled = this.known.set(key, yield* this.settle(graph, rule));
@@ -210,8 +210,8 @@ export class Chooser {
 
   /** The last word on a step that is not timed. */
   private *settle(graph: Graph, rule: EngineRule): Coroutine<Chosen> {
-    const specialised = isProduct(graph.outputs[0].op) || workOf(graph) >= MIN_SPECIALISED;
-    if (hasRivals(this.gpuFor(rule), graph))
+    const specialised = isContraction(graph.outputs[0].op) || workOf(graph) >= MIN_SPECIALISED;
+    if (hasCandidates(this.gpuFor(rule), graph))
       return { ...(yield* this.firstAllowed(graph, rule, specialised)), final: true };
     return { candidate: generatedCandidate(graph, specialised), final: true };
   }
@@ -220,8 +220,8 @@ export class Chooser {
     const name = rule.timed ? (yield* this.disk.read(this.diskKey(key)))?.toString() : undefined;
     if (name === undefined) return undefined;
     const family = allowedBy(rule, this.families(graph, rule, true)).find((each) => name.startsWith(`${each.name} `));
-    const offers = family ? yield* family.offers() : [];
-    const candidate = yield* firstOf(offers.filter((offer) => offer.name === name));
+    const specs = family ? yield* family.specs() : [];
+    const candidate = yield* firstOf(specs.filter((spec) => spec.name === name));
     return candidate && this.known.set(key, { candidate, final: true });
   }
 }

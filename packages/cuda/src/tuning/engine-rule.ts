@@ -1,5 +1,5 @@
 import { ALGORITHM_MODES, type Coroutine, type EnginePolicy, type Op, SinterError } from '@sinter/core';
-import type { Family, Offer } from '../candidates/candidate.js';
+import type { CandidateSpec, Family } from '../candidates/candidate.js';
 
 /** What the settings of a program, and of the op itself, allow for one step. It is part of the choice's key. */
 export interface EngineRule extends Omit<EnginePolicy, 'algorithm'> {
@@ -32,22 +32,22 @@ function startsWithWords(name: string, start: string): boolean {
   return name.toLowerCase().startsWith(start.toLowerCase()) && !/[a-z\d]/i.test(name.charAt(start.length));
 }
 
-/** The families, with only the offers that the rule allows. */
+/** The families, with only the specs that the rule allows. */
 export function allowedBy(rule: EngineRule, families: readonly Family[]): Family[] {
   const { engine, deterministic, workspaceLimit } = rule;
-  const isAllowed = ({ name, notes = [] }: Offer): boolean =>
+  const isAllowed = ({ name, notes = [] }: CandidateSpec): boolean =>
     (engine === undefined || startsWithWords(name, engine)) && !(deterministic && notes.includes('nondeterministic'));
-  const withinLimit = (offer: Offer): Offer => ({
-    ...offer,
+  const withinLimit = (spec: CandidateSpec): CandidateSpec => ({
+    ...spec,
     *build() {
-      const candidate = yield* offer.build();
+      const candidate = yield* spec.build();
       return candidate?.call && candidate.scratch > workspaceLimit ? undefined : candidate;
     },
   });
   return families.map((family) => ({
     ...family,
-    *offers() {
-      return (yield* family.offers()).filter(isAllowed).map(withinLimit);
+    *specs() {
+      return (yield* family.specs()).filter(isAllowed).map(withinLimit);
     },
   }));
 }
@@ -57,8 +57,8 @@ export function* noEngineError(rule: EngineRule, families: readonly Family[]): C
   if (rule.engine === undefined) return new SinterError('UNSUPPORTED', 'no engine can run this step');
   const names: string[] = [];
   for (const family of allowedBy({ ...rule, engine: undefined }, families)) {
-    for (const { name } of (yield* family.offers()).slice(0, 4)) names.push(`'${name}'`);
+    for (const { name } of (yield* family.specs()).slice(0, 4)) names.push(`'${name}'`);
   }
   const problem = `algorithm names the engine '${rule.engine}', which cannot run this step under the other settings`;
-  return new SinterError('INVALID_SETTING', `${problem}. Among those on offer are ${names.join(', ')}.`);
+  return new SinterError('INVALID_SETTING', `${problem}. Among those available are ${names.join(', ')}.`);
 }

@@ -3,20 +3,20 @@ import {
   arrayTypeOf,
   byteLengthOf,
   bytesOf,
+  type ContractionOp,
   type Coroutine,
   cast,
   decode,
-  decomposeProduct,
+  decomposeContraction,
   dim,
   type Graph,
   gather,
   type HostArray,
   iota,
+  isContraction,
   isFloat,
-  isProduct,
   mul,
   narrow,
-  type ProductOp,
   parameter,
   random,
   reshape,
@@ -37,8 +37,8 @@ function toleranceFor({ parameters, outputs: [value] }: Graph): number {
   if (!isFloat(value.dtype)) return 0;
   const dtypes = [value, ...parameters].map(({ dtype }) => dtype);
   if (dtypes.includes('bfloat16')) return 5e-2;
-  // A product of floats that reads bytes is FP8, whose Tensor Cores keep only some 14 bits of their sums.
-  return dtypes.includes('float16') || dtypes.includes('uint8') || (value.op as ProductOp).math === 'tf32'
+  // A contraction of floats that reads bytes is FP8, whose Tensor Cores keep only some 14 bits of their sums.
+  return dtypes.includes('float16') || dtypes.includes('uint8') || (value.op as ContractionOp).math === 'tf32'
     ? 1e-2
     : 1e-3;
 }
@@ -99,7 +99,9 @@ function* kernelsOf(body: Graph): Coroutine<[ProbeKernels, scratch: number]> {
     start.push(...kernels.map((kernel) => ({ ...kernel, operands: kernel.operands.map(moved) })), ...sample);
     return [{ start, scramble, sample }, dim.pin(scratch)];
   }
-  start.push(...sampling(isProduct(value.op) ? decomposeProduct(value) : value, parameters, [...parameters.keys()]));
+  start.push(
+    ...sampling(isContraction(value.op) ? decomposeContraction(value) : value, parameters, [...parameters.keys()]),
+  );
   return [{ start, scramble, sample }, 0];
 }
 

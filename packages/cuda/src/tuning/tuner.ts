@@ -107,12 +107,12 @@ function warnOfMiscomputing(body: Graph, { name }: Candidate): void {
 }
 
 /** In turn, since a library builds one plan of an operation at a time. */
-function* buildSome({ tries, offers }: Family): Coroutine<Candidate[]> {
+function* buildSome({ tries, specs }: Family): Coroutine<Candidate[]> {
   const candidates: Candidate[] = [];
   let slowBuilds = 0;
-  for (const offer of tries > 0 ? yield* offers() : []) {
-    if (offer.slowToBuild && slowBuilds++ >= MAX_SLOW_BUILDS) continue;
-    const candidate = yield* offer.build();
+  for (const spec of tries > 0 ? yield* specs() : []) {
+    if (spec.slowToBuild && slowBuilds++ >= MAX_SLOW_BUILDS) continue;
+    const candidate = yield* spec.build();
     if (candidate && candidates.push(candidate) === tries) break;
   }
   return candidates;

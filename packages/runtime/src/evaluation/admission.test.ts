@@ -29,12 +29,12 @@ describe('small integers are computed on the host', () => {
     expect([scope.read(s.sum(order)), scope.runs]).toEqual([[12_497_500], 1]);
   });
 
-  test.each(['a boundary', 'eager', 'reads'])('constants can still be used after %s', (how) => {
+  test.each(['a flush', 'eager', 'reads'])('constants can still be used after %s', (how) => {
     configureForTest({ eager: how === 'eager' });
     const scope = freshScope();
     const counts = scope.hold(s.add(s.iota(3), 1));
     const later = scope.hold(s.mul(counts, 2));
-    if (how === 'a boundary') scope.runtime.boundary();
+    if (how === 'a flush') scope.runtime.flush();
     if (how === 'reads') for (const x of [1, 2]) scope.read(s.mul(s.cast(counts, 'float32'), x));
     expect([scope.read(s.neg(counts)), scope.read(later)]).toEqual([
       [-1, -2, -3],
@@ -47,7 +47,7 @@ describe('small integers are computed on the host', () => {
   test('integers that come from the device stay there', () => {
     const scope = freshScope();
     const best = scope.hold(s.argmax(scope.tensor([1, 9, 3])));
-    scope.runtime.boundary();
+    scope.runtime.flush();
     expect([scope.runtime.peek(best), scope.read(s.add(best, 1))]).toEqual([undefined, [2]]);
   });
 });

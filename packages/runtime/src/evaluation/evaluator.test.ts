@@ -4,7 +4,7 @@ import { configureForTest, endOfTask, freshScope, sharedScope, withCode } from '
 
 const NEVER = { nodes: Infinity, bytes: Infinity };
 
-describe('boundaries', () => {
+describe('flushes', () => {
   test('recording sends nothing, and a read sends only what it needs', () => {
     const scope = freshScope();
     const x = scope.tensor([1, 2]);
@@ -15,10 +15,10 @@ describe('boundaries', () => {
     expect([scope.read(other), scope.read(wanted), scope.runs]).toEqual([[-1, -2], [2, 3], 2]);
   });
 
-  test('a value that is released before the boundary is never computed', () => {
+  test('a value that is released before the flush is never computed', () => {
     const scope = freshScope();
     scope.release(scope.hold(s.exp(scope.tensor([1]))));
-    scope.runtime.boundary();
+    scope.runtime.flush();
     expect(scope.runs).toBe(0);
   });
 
@@ -30,13 +30,13 @@ describe('boundaries', () => {
       m = scope.rebind(m, s.add(m, gradient));
       w = scope.rebind(w, s.sub(w, m));
       scope.release(gradient);
-      scope.runtime.boundary();
+      scope.runtime.flush();
     }
     expect([scope.compiled, scope.runs]).toEqual([1, 10]);
     expect([scope.read(m)[1999], scope.read(w)[0]]).toEqual([55, -220]);
   });
 
-  test('the end of a task is a boundary, each time', async () => {
+  test('the end of a task is a flush, each time', async () => {
     const scope = freshScope();
     for (const runs of [1, 2]) {
       const y = scope.hold(s.add(scope.tensor([runs]), 1));
@@ -130,14 +130,14 @@ describe('a loop of reads does not grow', () => {
 });
 
 describe('values are immutable', () => {
-  test.each([false, true])('y = f(w), update w, read y (boundary: %s)', (cut) => {
+  test.each([false, true])('y = f(w), update w, read y (flush: %s)', (cut) => {
     const scope = sharedScope();
     let w = scope.runtime.markWeight(scope.filled([2000], 1));
     const y = scope.hold(s.mul(w, 10));
     const view = scope.hold(s.reshape(w, [2, 1000]));
     for (let i = 0; i < 3; i++) {
       w = scope.runtime.markWeight(scope.rebind(w, s.add(w, 1)));
-      if (cut) scope.runtime.boundary();
+      if (cut) scope.runtime.flush();
       expect(scope.read(w)[5]).toBe(2 + i);
     }
     expect([scope.read(y)[5], scope.read(view)[5]]).toEqual([10, 1]);
@@ -156,7 +156,7 @@ describe('values are immutable', () => {
     const scope = sharedScope();
     const results = Array.from({ length: 40 }, (_, i) => {
       const y = scope.hold(s.mul(scope.filled([2000], i), 2));
-      scope.runtime.boundary();
+      scope.runtime.flush();
       return y;
     });
     expect(results.map((y) => scope.read(y)[1999])).toEqual(results.map((_, i) => 2 * i));

@@ -27,7 +27,7 @@ export class Reader {
   read(value: Value, into: Uint8Array): void {
     const storage = this.copyOrResolve(value, into);
     if (!storage) return;
-    if (storage.parked) into.set(storage.parked);
+    if (storage.offloaded) into.set(storage.offloaded);
     else this.context.device.download(storage.borrow(), into);
     if (storage.status?.run.open) this.context.statuses.fetch();
     throwIfFailed(storage.status);
@@ -38,8 +38,8 @@ export class Reader {
     if (!storage) return;
     const { status } = storage;
     const { statuses } = this.context;
-    if (storage.parked) into.set(storage.parked);
-    const carry = storage.parked ? undefined : (riders?: Riders) => this.downloadAsync(storage, into, riders);
+    if (storage.offloaded) into.set(storage.offloaded);
+    const carry = storage.offloaded ? undefined : (riders?: Riders) => this.downloadAsync(storage, into, riders);
     await (status?.run.open ? statuses.fetchAsync(carry) : carry?.());
     throwIfFailed(status);
   }

@@ -32,7 +32,7 @@ describe.each(['read', 'readAsync'])('an index that only the device knows, seen 
     const scope = freshScope();
     const [bad, good] = [takeOnDevice(scope, [1, 2], 2), takeOnDevice(scope, [1, 2, 3], 2)];
     const [spoilt, sound] = [scope.hold(s.add(bad, good)), scope.hold(s.neg(good))];
-    scope.runtime.boundary();
+    scope.runtime.flush();
     expect(scope.runs).toBe(1);
     await expect(read(scope, spoilt)).rejects.toThrow('gather: an index is out of range for axis 0 of [2]');
     await expect(read(scope, spoilt)).rejects.toThrow(OUT_OF_RANGE);
@@ -43,7 +43,7 @@ describe.each(['read', 'readAsync'])('an index that only the device knows, seen 
     const scope = sharedScope();
     let [bad, good] = [scope.hold(takeOnDevice(scope, [1, 2], -1)), scope.hold(takeOnDevice(scope, [1, 2], 1))];
     for (let i = 0; i < count; i++) {
-      scope.runtime.boundary();
+      scope.runtime.flush();
       [bad, good] = [scope.rebind(bad, s.add(bad, good)), scope.rebind(good, s.add(good, 1))];
     }
     expect(await read(scope, good)).toEqual([2 + count]);
@@ -82,7 +82,7 @@ describe('status', () => {
     const [scope] = watchedScope();
     for (let i = 0; i < 200; i++) {
       const value = scope.hold(takeOnDevice(scope, [7, 8], 1));
-      scope.runtime.boundary();
+      scope.runtime.flush();
       scope.release(value);
       expect(scope.used).toBeLessThanOrEqual(32);
     }
@@ -93,13 +93,13 @@ describe('status', () => {
   test('a failed check in a weight reaches the users of its prepared form', () => {
     const scope = sharedScope();
     const weight = scope.runtime.markWeight(scope.hold(takeOnDevice(scope, [1, 2], 2)));
-    scope.runtime.boundary();
+    scope.runtime.flush();
     for (const x of [1, 2]) expect(() => scope.read(s.mul(scope.tensor([x]), s.exp(weight)))).toThrow(OUT_OF_RANGE);
   });
 });
 
 describe.each(['allocate', 'upload', 'load', 'run'])('a device that fails to %s', (fault) => {
-  test('poisons the work of a boundary, which does not throw', async () => {
+  test('poisons the work of a flush, which does not throw', async () => {
     const [scope, device] = watchedScope();
     const x = scope.filled([100], 1);
     const spoilt = scope.hold(s.reshape(s.neg(x), [10, 10]));
@@ -108,7 +108,7 @@ describe.each(['allocate', 'upload', 'load', 'run'])('a device that fails to %s'
     await endOfTask();
     device.failing = undefined;
     const [dependent, sound] = [scope.hold(s.exp(spoilt)), scope.hold(s.sum(x))];
-    scope.runtime.boundary();
+    scope.runtime.flush();
     for (const value of [spoilt, dependent, s.sum(dependent)])
       expect(() => scope.read(value)).toThrow(`${fault} failed`);
     await expect(scope.runtime.readAsync(spoilt)).rejects.toThrow(withCode('DEVICE'));
@@ -131,7 +131,7 @@ test('a device that fails while old flags are fetched leaks nothing', () => {
   device.failing = 'download';
   const results = Array.from({ length: 40 }, () => {
     const value = scope.hold(takeOnDevice(scope, [7, 8], 1));
-    scope.runtime.boundary();
+    scope.runtime.flush();
     return value;
   });
   device.failing = undefined;

@@ -10,8 +10,8 @@ export interface StatusLink {
  * A loop that never reads waits for the GPU once in this many runs with checks, so that the log stays short. Runs that
  * only pass a doubt on have no flags to keep, and may be many more.
  */
-const MOST_CHECKED = 32;
-const MOST_OPEN = 512;
+const MAX_CHECKED = 32;
+const MAX_OPEN = 512;
 
 export const failureOf = (link: StatusLink | undefined): SinterError | undefined => link?.run.failures?.[link.output];
 
@@ -69,7 +69,7 @@ export class StatusLog {
 
   /** Comes before a run, because it may fail, and then the run's outputs would have no owner. */
   makeRoom(): void {
-    if (this.checked >= MOST_CHECKED || this.runs.length >= MOST_OPEN) this.fetch();
+    if (this.checked >= MAX_CHECKED || this.runs.length >= MAX_OPEN) this.fetch();
   }
 
   add(run: RunStatus): void {

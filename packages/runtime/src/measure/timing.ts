@@ -35,9 +35,9 @@ export async function repeat(
   let turn = 0;
   while (turn < warm) await run(turn++);
   const times: number[] = [];
-  for (let spent = 0; times.length < least || (times.length < most && spent < budget); ) {
+  for (let elapsed = 0; times.length < least || (times.length < most && elapsed < budget); ) {
     times.push(await run(turn++));
-    spent += times[times.length - 1];
+    elapsed += times[times.length - 1];
   }
   return timingOf(times);
 }

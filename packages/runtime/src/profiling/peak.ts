@@ -13,7 +13,7 @@ import {
 } from '@sinter/core';
 import type { Runtime } from '../runtime.js';
 
-/** What a device reaches at best: on one large copy, and on one large matrix product in each precision. */
+/** What a device reaches at best: on one large copy, and on one large matmul in each precision. */
 export interface Peak {
   /** Bytes read and written. */
   readonly gigabytesPerSecond: number;

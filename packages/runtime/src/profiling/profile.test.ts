@@ -19,17 +19,17 @@ function timedScope() {
   return scope;
 }
 
-function profileOfProduct(scope, [rows, depth, columns]) {
+function profileOfMatmul(scope, [rows, depth, columns]) {
   const [a, b] = [scope.filled([rows, depth], 1), scope.filled([depth, columns], 1)];
   return scope.runtime.profile(() => {
     const product = scope.own(scope.runtime.hold(s.matmul(a, b)));
-    scope.runtime.boundary();
+    scope.runtime.flush();
     scope.own(scope.runtime.hold(s.exp(product)));
   });
 }
 
 test("each step's rates follow from its work, its time and the peak of its precision", () => {
-  const { steps, milliseconds } = profileOfProduct(timedScope(), [20, 40, 60]);
+  const { steps, milliseconds } = profileOfMatmul(timedScope(), [20, 40, 60]);
   const [teraflops, gigabytesPerSecond] = [(2 * 20 * 40 * 60) / 0.5e9, (4 * (800 + 2400 + 1200)) / 0.5e6];
   expect(milliseconds).toBe(1);
   expect(steps).toMatchObject([
@@ -55,12 +55,12 @@ test.each([
   ['fp32', [20, 40, 64], "Tensor Cores are off in fp32. Set precision to 'tf32'"],
 ])('in %s, the sizes %j get advice, which is printed under the step', (precision, sizes, advice) => {
   configureForTest({ precision });
-  const lines = inspect(profileOfProduct(timedScope(), sizes)).split('\n');
+  const lines = inspect(profileOfMatmul(timedScope(), sizes)).split('\n');
   expect(lines[lines.findIndex((line) => line.includes('matmul')) + 1]).toContain(advice);
 });
 
 test('the trace lays the steps end to end, each within its program', () => {
-  const { traceEvents } = JSON.parse(profileOfProduct(timedScope(), [20, 40, 60]).trace());
+  const { traceEvents } = JSON.parse(profileOfMatmul(timedScope(), [20, 40, 60]).trace());
   expect(traceEvents.map(({ ph, name, ts, dur }) => [ph, name, ts, dur])).toEqual([
     ['M', 'process_name', undefined, undefined],
     ['X', 'program 0', 0, 500],

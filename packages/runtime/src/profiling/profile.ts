@@ -29,11 +29,11 @@ export const timingInto = (runs: TimedRun[]): Observer => ({
 export interface ProfiledStep extends TimedStepReport {
   /** Which of the programs that ran it belongs to, from 0. */
   readonly program: number;
-  /** Two operations are counted for each multiplication of a product. Other steps have 0. */
+  /** Two operations are counted for each multiplication of a contraction. Other steps have 0. */
   readonly teraflops: number;
   /** Each input and output is counted once. */
   readonly gigabytesPerSecond: number;
-  /** `teraflops` as a share of the peak in the step's precision. It is absent for a step that is not a float product. */
+  /** `teraflops` as a share of the peak in the step's precision. It is absent for a step that is not a float contraction. */
   readonly ofPeakCompute?: number;
   /** `gigabytesPerSecond` as a share of the peak. Data that fits in the GPU's cache can take it above 1. */
   readonly ofPeakBandwidth: number;
@@ -109,12 +109,12 @@ export class Profile {
       const advice = steps[i - 1]?.advice;
       return [cells.join('  '), ...(advice ? [`${' '.repeat(widths[0])}  ${advice}`] : [])];
     });
-    const products = Object.entries(this.peak.teraflops)
+    const contractions = Object.entries(this.peak.teraflops)
       .filter(([name]) => this.#precisions.includes(name as Precision))
       .map(([name, teraflops]) => `${figure(teraflops)} in ${name}`);
     return [
       `${steps.length} ${steps.length === 1 ? 'step' : 'steps'} in ${figure(this.milliseconds)} ms on ${this.device}`,
-      `Peak: ${figure(this.peak.gigabytesPerSecond)} GB/s; TFLOP/s ${products.join(', ')}`,
+      `Peak: ${figure(this.peak.gigabytesPerSecond)} GB/s; TFLOP/s ${contractions.join(', ')}`,
       ...lines,
     ].join('\n');
   }

@@ -1,11 +1,11 @@
 import {
   alignUp,
+  type ContractionOp,
   type FlatGraph,
   inflate,
-  isProduct,
+  isContraction,
   isShallow,
   type Precision,
-  type ProductOp,
   type Value,
 } from '@sinter/core';
 
@@ -13,29 +13,29 @@ const PRECISION_OF: Readonly<Record<string, Precision>> = { float16: 'fp16', bfl
 /** Tensor Cores are fed 16 bytes at a time. */
 const MULTIPLES: Readonly<Record<Precision, number>> = { fp32: 1, tf32: 4, fp16: 8, bf16: 8 };
 
-/** The precision in which a step multiplies, if it is a product, an LSTM or attention on floats of up to 32 bits. */
+/** The precision in which a step multiplies, if it is a contraction, an LSTM or attention on floats of up to 32 bits. */
 export function precisionOf({ nodes, outputs }: FlatGraph): Precision | undefined {
   const { op, inputs } = nodes[outputs[0]];
   if (op.kind === 'attend' || op.kind === 'reduceScores') return op.precision;
-  if (!isProduct(op) && op.kind !== 'lstm') return undefined;
+  if (!isContraction(op) && op.kind !== 'lstm') return undefined;
   const { dtype } = nodes[inputs[0]];
   if (dtype !== 'float32') return PRECISION_OF[dtype];
   return op.math === 'tf32' ? 'tf32' : 'fp32';
 }
 
-/** The sizes along which a product's operands and result lie in memory. */
-function innermostSizes(product: Value): Record<string, number> {
-  const op = product.op as ProductOp;
-  const [a, b] = product.inputs;
+/** The sizes along which a contraction's operands and result lie in memory. */
+function innermostSizes(contraction: Value): Record<string, number> {
+  const op = contraction.op as ContractionOp;
+  const [a, b] = contraction.inputs;
   if (op.kind === 'matmul') {
-    const [, rows, columns] = product.shape;
+    const [, rows, columns] = contraction.shape;
     const depth = a.shape[op.transposeA ? 1 : 2];
-    // A product with a vector waits for memory, whatever computes it.
+    // A contraction with a vector waits for memory, whatever computes it.
     if (rows === 1 || columns === 1) return {};
     const sizes = { ...(op.transposeA && { rows }), columns };
     return op.transposeA && !op.transposeB ? sizes : { 'terms in each sum': depth, ...sizes };
   }
-  const { shape } = op.kind === 'convFilter' ? product : b;
+  const { shape } = op.kind === 'convFilter' ? contraction : b;
   const channels = shape[shape.length - 1];
   // So does a depthwise convolution.
   if (op.groups > 1 && channels === 1) return {};
@@ -47,10 +47,10 @@ function innermostSizes(product: Value): Record<string, number> {
 /** What keeps a step from the full speed of Tensor Cores, and what to change. */
 export function adviceFor(body: FlatGraph, precisions: readonly Precision[]): string | undefined {
   const precision = precisionOf(body);
-  if (!precision || !isProduct(body.nodes[body.outputs[0]].op)) return undefined;
-  const [product] = inflate(body).outputs;
-  const sizes = Object.entries(innermostSizes(product));
-  if (sizes.length === 0 || isShallow(product)) return undefined;
+  if (!precision || !isContraction(body.nodes[body.outputs[0]].op)) return undefined;
+  const [contraction] = inflate(body).outputs;
+  const sizes = Object.entries(innermostSizes(contraction));
+  if (sizes.length === 0 || isShallow(contraction)) return undefined;
   if (!precisions.includes(precision === 'fp32' ? 'tf32' : precision)) {
     const cure = precision === 'fp32' ? "Set precision to 'fp16'" : 'Use float16';
     return `This GPU has no Tensor Cores for ${precision}. ${cure} if its accuracy and range are enough.`;

@@ -102,7 +102,7 @@ describe('the key leaves nothing out', () => {
     const onHost = scope.tensor([1]);
     const onDevice = scope.hold(s.add(onHost, 1));
     const weight = scope.runtime.markWeight(scope.tensor([3]));
-    scope.runtime.boundary();
+    scope.runtime.flush();
     expect([onHost, onDevice, weight, onHost].map((x) => scope.read(s.neg(x))[0])).toEqual([-1, -2, -3, -1]);
   });
 
@@ -113,7 +113,7 @@ describe('the key leaves nothing out', () => {
       chain.push(s.square(chain[0]));
       chain.push(s.add(chain[1], 1));
       for (const i of kept) scope.hold(chain[i]);
-      scope.runtime.boundary();
+      scope.runtime.flush();
       for (const i of kept) expect(scope.read(chain[i])).toEqual([[-2, 4, 5][i]]);
     }
   });

@@ -65,7 +65,7 @@ describe('lazy work', () => {
   test("reports a bad index with its own run's sizes", () => {
     const scope = freshScope();
     const at = scope.hold(s.cast(scope.tensor([40]), 'int32'));
-    scope.runtime.boundary();
+    scope.runtime.flush();
     const pick = (length) => scope.read(s.take(scope.tensor(ramp(length)), at, 0));
     expect([pick(50), pick(60)]).toEqual([[40], [40]]);
     expect(() => pick(30)).toThrow(withCode('INDEX_OUT_OF_RANGE'));

@@ -79,7 +79,7 @@ describe('a transform of weights', () => {
     let w = scope.runtime.markWeight(scope.filled([2000], 1));
     for (let i = 0; i < 3; i++) {
       w = scope.runtime.markWeight(scope.rebind(w, s.sub(s.mul(w, 3), scope.tensor([1]))));
-      scope.runtime.boundary();
+      scope.runtime.flush();
     }
     expect([scope.read(w)[0], scope.compiled, transforms(scope, device)]).toEqual([14, 1, 0]);
   });
@@ -100,31 +100,31 @@ describe('a weight that only its transform reads', () => {
     const [scope] = watchedScope();
     const [w, scale] = [scope.filled([256, 64], 3), scope.filled([64], 2)].map((x) => scope.runtime.markWeight(x));
     const run = (rows = 1) => scope.read(s.mul(s.matmul(scope.filled([rows, 256], 1), w), scale))[0];
-    const parked = () => scope.runtime.memory().parked;
-    expect([run(), parked()]).toEqual([1536, 0]);
-    return { scope, w, run, parked };
+    const offloaded = () => scope.runtime.memory().parked;
+    expect([run(), offloaded()]).toEqual([1536, 0]);
+    return { scope, w, run, offloaded };
   }
 
   test('leaves the device in a warm-up, can be read, and is freed', async () => {
-    const { scope, w, run, parked } = warmModel();
+    const { scope, w, run, offloaded } = warmModel();
     const { used } = scope;
     scope.runtime.warmup(run);
-    expect([used - scope.used > SIZE / 2, parked()]).toEqual([true, SIZE]);
+    expect([used - scope.used > SIZE / 2, offloaded()]).toEqual([true, SIZE]);
     scope.runtime.trim();
     for (const data of [scope.runtime.read(w), await scope.runtime.readAsync(w)]) {
       expect([...data]).toEqual(Array(256 * 64).fill(3));
     }
-    expect([run(2), parked()]).toEqual([1536, SIZE]);
+    expect([run(2), offloaded()]).toEqual([1536, SIZE]);
     scope.release(w);
-    expect(parked()).toBe(0);
+    expect(offloaded()).toBe(0);
   });
 
   test('leaves it after many runs, and comes back for good when other work needs it', () => {
-    const { scope, w, run, parked } = warmModel();
+    const { scope, w, run, offloaded } = warmModel();
     for (let i = 0; i < 64; i++) run();
-    expect(parked()).toBe(SIZE);
+    expect(offloaded()).toBe(SIZE);
     expect(scope.read(s.matmul(scope.filled([1, 256], 1), w))[0]).toBe(768);
-    expect([scope.runtime.warmup(run), parked()]).toEqual([1536, 0]);
+    expect([scope.runtime.warmup(run), offloaded()]).toEqual([1536, 0]);
   });
 
   test('leaves it a slice at a time if it is large', () => {
@@ -132,19 +132,19 @@ describe('a weight that only its transform reads', () => {
     const data = Float32Array.from({ length: 2.5 * 2 ** 20 }, (_, i) => i);
     const w = scope.runtime.markWeight(scope.tensor(data));
     const run = () => scope.read(s.add(scope.filled([2000], 1), s.narrow(s.neg(w), 0, 0, 2000)));
-    const parked = s.axesUpTo(70).map(() => run() && scope.runtime.memory().parked);
-    expect(parked.indexOf(data.byteLength)).toBe(65);
+    const offloaded = s.axesUpTo(70).map(() => run() && scope.runtime.memory().parked);
+    expect(offloaded.indexOf(data.byteLength)).toBe(65);
     expect(Buffer.compare(s.bytesOf(scope.runtime.read(w)), s.bytesOf(data))).toBe(0);
   });
 
   test('stays if a program has read it as it is', () => {
-    const { scope, w, run, parked } = warmModel();
+    const { scope, w, run, offloaded } = warmModel();
     scope.read(s.matmul(scope.filled([1, 256], 1), w));
-    expect([scope.runtime.warmup(run), parked()]).toEqual([1536, 0]);
+    expect([scope.runtime.warmup(run), offloaded()]).toEqual([1536, 0]);
   });
 });
 
-describe('weights that are turned for their products', () => {
+describe('weights that are transposed for their matmuls', () => {
   const SIZE = 256 * 256 * 4;
   function deepModel(limit = undefined) {
     const [scope, device] = watchedScope();
@@ -155,26 +155,26 @@ describe('weights that are turned for their products', () => {
       const x = s.add(scope.filled([rows, 256], 1), s.exp(s.neg(s.sub(s.narrow(positions, 0, 0, rows), 1))));
       return scope.read(layers.reduce((y, w) => s.matmul(y, w), x)).at(-1);
     };
-    return { scope, device, run, parked: () => scope.runtime.memory().parked };
+    return { scope, device, run, offloaded: () => scope.runtime.memory().parked };
   }
 
-  test('stay parked when another shape needs another transform', () => {
-    const { scope, run, parked } = deepModel();
+  test('stay offloaded when another shape needs another transform', () => {
+    const { scope, run, offloaded } = deepModel();
     expect(scope.runtime.warmup(() => run(1))).toBe(48);
     scope.runtime.resetPeak();
     const { used } = scope.runtime.memory();
-    expect([run(2), parked()]).toEqual([48, 4 * SIZE]);
+    expect([run(2), offloaded()]).toEqual([48, 4 * SIZE]);
     expect(scope.runtime.memory().peak - used).toBeLessThan(3 * SIZE);
   });
 
-  test('are parked one by one if both forms do not fit', () => {
-    const { run, parked } = deepModel(1.5 * SIZE);
-    expect([run(1), parked() >= 4 * SIZE, run(1)]).toEqual([48, true, 48]);
+  test('are offloaded one by one if both forms do not fit', () => {
+    const { run, offloaded } = deepModel(1.5 * SIZE);
+    expect([run(1), offloaded() >= 4 * SIZE, run(1)]).toEqual([48, true, 48]);
   });
 
-  test('are parked at once if the run does not fit beside both forms', () => {
-    const { run, parked } = deepModel(6.5 * SIZE);
-    expect([run(256), parked() >= 4 * SIZE]).toEqual([48, true]);
+  test('are offloaded at once if the run does not fit beside both forms', () => {
+    const { run, offloaded } = deepModel(6.5 * SIZE);
+    expect([run(256), offloaded() >= 4 * SIZE]).toEqual([48, true]);
   });
 
   test('are not lost if even one does not fit', () => {

@@ -16,9 +16,9 @@ import type { Storage } from '../storage/storage.js';
 
 /** How many sets of weights one transform keeps results for, as when equal layers or models take turns. */
 const MAX_SETS = 256;
-/** Once results have served this many runs, their weights are parked, this many bytes at each run. */
-const PARK_FROM = 64;
-const PARKED_EACH_RUN = 4 << 20;
+/** Once results have served this many runs, their weights are offloaded, this many bytes at each run. */
+const OFFLOAD_FROM = 64;
+const OFFLOADED_EACH_RUN = 4 << 20;
 
 /** Allocates the outputs of a run, less those that are `given`, and queues it. If anything fails, nothing is kept. */
 export function withOutputs(
@@ -71,8 +71,8 @@ export interface Prepared {
   runs: number;
   /** Rises with each use of any results. */
   usedAt: number;
-  /** The weights that have not been offered for parking. */
-  readonly unparked: Storage[];
+  /** The weights that have not been considered for offloading. */
+  readonly resident: Storage[];
 }
 
 let uses = 0;
@@ -82,13 +82,13 @@ let uses = 0;
  * so they move to the host once they have kept still for a while, or `atOnce`.
  */
 export function countRun(prepared: Prepared, atOnce: boolean): void {
-  const { unparked } = prepared;
+  const { resident } = prepared;
   prepared.usedAt = ++uses;
-  if (!atOnce && ++prepared.runs < PARK_FROM) return;
-  let left = atOnce ? Infinity : PARKED_EACH_RUN;
-  for (let weight = unparked.at(-1); weight && left > 0; weight = unparked.at(-1)) {
-    left -= weight.park(left);
-    if (!weight.canPark) unparked.pop();
+  if (!atOnce && ++prepared.runs < OFFLOAD_FROM) return;
+  let left = atOnce ? Infinity : OFFLOADED_EACH_RUN;
+  for (let weight = resident.at(-1); weight && left > 0; weight = resident.at(-1)) {
+    left -= weight.offload(left);
+    if (!weight.canOffload) resident.pop();
   }
 }
 
@@ -134,7 +134,7 @@ export class WeightTransform {
       for (const weight of weights) weight.unwatch(drop);
       for (const name of names) this.shared.release(name);
     };
-    const prepared = { weights, buffers, drop, runs: 0, usedAt: 0, unparked: [...weights] };
+    const prepared = { weights, buffers, drop, runs: 0, usedAt: 0, resident: [...weights] };
     for (const weight of weights) weight.watch(drop);
     if (this.results.size === MAX_SETS) [...this.results][0].drop();
     this.results.add(prepared);
@@ -194,7 +194,7 @@ export class WeightTransform {
     }
   }
 
-  /** Computes only what no other program has, so parked weights stay parked. If memory `isShort`, it parks as it goes. */
+  /** Computes only what no other program has, so offloaded weights stay offloaded. If memory `isShort`, it parks as it goes. */
   private oneByOne(weights: readonly Storage[], names: readonly string[], isShort: boolean): DeviceBuffer[] {
     const { recipes } = this.preparation;
     const lastReaders = new Map(recipes.flatMap(({ inputs }, i) => inputs.map((index) => [weights[index], i])));
@@ -203,7 +203,7 @@ export class WeightTransform {
       for (const [i, name] of names.entries()) {
         buffers.push(this.shared.acquire(name, () => this.compute(i, weights)));
         for (const index of isShort ? recipes[i].inputs : [])
-          if (lastReaders.get(weights[index]) === i) weights[index].park();
+          if (lastReaders.get(weights[index]) === i) weights[index].offload();
       }
       return buffers;
     } catch (error) {
@@ -259,7 +259,7 @@ export class WeightTransforms {
     const covered = new Set<Storage>();
     for (const prepared of all.sort((a, b) => b.usedAt - a.usedAt)) {
       const isSpared =
-        prepared === this.inUse || prepared.weights.some((weight) => weight.parked && !covered.has(weight));
+        prepared === this.inUse || prepared.weights.some((weight) => weight.offloaded && !covered.has(weight));
       if (!isSpared) prepared.drop();
       else for (const weight of prepared.weights) covered.add(weight);
     }

@@ -26,7 +26,7 @@ import { OpenFunction } from './open-function.js';
 import type { PlanContext } from './plan.js';
 import { GraphFamily, RecordedGraph } from './recorded-graphs.js';
 
-/** Lets traced work take inputs that it finds only as it goes, such as a face's variables. */
+/** Lets traced work take inputs that it finds only as it goes, such as a frontend's variables. */
 export interface FoundInputs {
   /** A placeholder for one more input, after all earlier ones. A `weight` keeps its transforms until it changes. */
   add(type: TensorType | SymbolicType, role: Role): Value;

@@ -1,7 +1,7 @@
 import { invalid, SinterError, type Value } from '@sinter/core';
 import type { Runtime } from '../runtime.js';
 
-/** A face's own hold on a value. */
+/** A frontend's own hold on a value. */
 export interface Holder {
   readonly runtime: Runtime;
   readonly value: Value;
@@ -14,7 +14,7 @@ export interface Holder {
  */
 export class Shared {
   /**
-   * `owner` is kept from the garbage collector, which would release `holder`. A face whose tensors have no hold of their
+   * `owner` is kept from the garbage collector, which would release `holder`. A frontend whose tensors have no hold of their
    * own gives a function that takes a new one.
    */
   constructor(
@@ -22,7 +22,7 @@ export class Shared {
     readonly owner: object,
   ) {}
 
-  /** The runtime, and a new hold on the value, for the face that receives `given`. */
+  /** The runtime, and a new hold on the value, for the frontend that receives `given`. */
   static take(op: string, given: unknown): { runtime: Runtime; value: Value } {
     if (!(given instanceof Shared)) invalid(op, 'it takes what `share` gives');
     if (typeof given.holder === 'function') return given.holder();

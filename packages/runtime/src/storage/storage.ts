@@ -4,7 +4,7 @@ import type { GrowingBuffer } from './growing-buffer.js';
 
 /** Data up to this size travels with a run instead of having a buffer. */
 const SCALAR_BYTES = 64;
-const LEAST_PARKED = 1 << 16;
+const MIN_OFFLOADED = 1 << 16;
 
 let created = 0;
 
@@ -15,8 +15,8 @@ export class Storage {
   buffer: DeviceBuffer | undefined;
   /** Set if `buffer` is shared with other versions of a cache, of which this has the first `bytes`. */
   growing: GrowingBuffer | undefined;
-  /** The elements of a weight that has given up its buffer: see `park`. */
-  parked: Uint8Array | undefined;
+  /** The elements of a weight that has given up its buffer: see `offload`. */
+  offloaded: Uint8Array | undefined;
   /** Set if the program that was to compute this failed. */
   error: unknown;
   /** Set while it is not known whether the checks on the way to this passed. */
@@ -25,7 +25,7 @@ export class Storage {
   weightMarks = 0;
   private references = 0;
   private staysOnDevice = false;
-  /** The part of the elements that `park` has copied so far. */
+  /** The part of the elements that `offload` has copied so far. */
   private leaving: { readonly copy: Uint8Array; done: number } | undefined;
   private watchers: Set<() => void> | undefined;
 
@@ -40,7 +40,7 @@ export class Storage {
   }
 
   get isDisposed(): boolean {
-    return !this.buffer && !this.host && !this.parked && this.error === undefined;
+    return !this.buffer && !this.host && !this.offloaded && this.error === undefined;
   }
 
   /** Whether nothing refers to it but its owner and the one run that has retained it. */
@@ -48,7 +48,7 @@ export class Storage {
     return this.references === 2 && !this.growing;
   }
 
-  /** The device's copy, uploaded first if there is none. From then on it is never parked. */
+  /** The device's copy, uploaded first if there is none. From then on it is never offloaded. */
   onDevice(): DeviceBuffer {
     this.staysOnDevice = true;
     this.leaving = undefined;
@@ -58,24 +58,24 @@ export class Storage {
   /** As `onDevice`, for a use that is not expected again. */
   borrow(): DeviceBuffer {
     if (this.buffer) return this.buffer;
-    const buffer = this.upload(this.parked ?? (this.host as HostArray));
-    this.unpark();
+    const buffer = this.upload(this.offloaded ?? (this.host as HostArray));
+    this.forgetOffloaded();
     return buffer;
   }
 
-  /** Whether it has a buffer that has only been borrowed, and has not been parked before. */
-  get canPark(): boolean {
-    return this.buffer !== undefined && !this.staysOnDevice && !this.growing && this.bytes >= LEAST_PARKED;
+  /** Whether it has a buffer that has only been borrowed, and has not been offloaded before. */
+  get canOffload(): boolean {
+    return this.buffer !== undefined && !this.staysOnDevice && !this.growing && this.bytes >= MIN_OFFLOADED;
   }
 
   /**
    * Moves the elements to the host's memory until they are needed again, if it can. It blocks, and gives the bytes that it
    * copied. Beyond `most` of them, it leaves the rest for later calls.
    */
-  park(most = Infinity): number {
+  offload(most = Infinity): number {
     const { bytes, device } = this;
     const buffer = this.buffer as DeviceBuffer;
-    if (!this.canPark) return 0;
+    if (!this.canOffload) return 0;
     this.leaving ??= { copy: new Uint8Array(bytes), done: 0 };
     const { copy, done } = this.leaving;
     const slice = copy.subarray(done, Math.min(bytes, done + most));
@@ -83,8 +83,8 @@ export class Storage {
     this.leaving.done += slice.length;
     if (this.leaving.done < bytes) return slice.length;
     device.free(buffer);
-    [this.buffer, this.parked, this.leaving, this.staysOnDevice] = [undefined, copy, undefined, true];
-    device.budget.parked += bytes;
+    [this.buffer, this.offloaded, this.leaving, this.staysOnDevice] = [undefined, copy, undefined, true];
+    device.budget.offloaded += bytes;
     return slice.length;
   }
 
@@ -113,7 +113,7 @@ export class Storage {
     this.buffer = undefined;
     this.status = undefined;
     this.leaving = undefined;
-    this.unpark();
+    this.forgetOffloaded();
     if (this.watchers) for (const watcher of this.watchers) watcher();
   }
 
@@ -127,8 +127,8 @@ export class Storage {
     this.watchers?.delete(watcher);
   }
 
-  private unpark(): void {
-    if (this.parked) this.device.budget.parked -= this.bytes;
-    this.parked = undefined;
+  private forgetOffloaded(): void {
+    if (this.offloaded) this.device.budget.offloaded -= this.bytes;
+    this.offloaded = undefined;
   }
 }

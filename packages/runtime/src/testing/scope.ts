@@ -17,7 +17,7 @@ import { type Caps, Runtime } from '../runtime.js';
 import { configure, findRuntime } from '../runtimes.js';
 import { type Settings, settings } from '../settings.js';
 
-/** A face in miniature. When its test ends it releases what it still holds, and checks that nothing has leaked. */
+/** A frontend in miniature. When its test ends it releases what it still holds, and checks that nothing has leaked. */
 export class Scope {
   private readonly held: Value[] = [];
   private readonly usedAtStart: number;

@@ -17,7 +17,7 @@ export interface AttentionOptions {
   readonly offset?: number | Tensor;
   /** Broadcasts to [batch, heads, queries, keys]: bool, true where a key may be seen, or floats added to the scores. */
   readonly mask?: Tensor;
-  /** Multiplies the scores. 1 / √depth by default. */
+  /** Multiplies the scores. 1 / √headDim by default. */
   readonly scale?: number;
   /** The probability that each attention weight is zeroed, as `dropout` would. 0 by default. */
   readonly dropout?: number;
@@ -35,7 +35,7 @@ function offsetsOf(given: core.Value, [batch, , queries = 0, keys = 0]: core.Sha
 }
 
 /**
- * softmax(query · keyᵀ · scale) · value, over [batch, heads, length, depth]. The keys and values may have fewer heads
+ * softmax(query · keyᵀ · scale) · value, over [batch, heads, length, headDim]. The keys and values may have fewer heads
  * than the queries: each then serves a run of neighbouring query heads. A query that may see no key gives zeros.
  *
  * @example

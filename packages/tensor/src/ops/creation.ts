@@ -27,7 +27,7 @@ export interface TensorOptions {
 
 const isRow = (data: unknown): data is ArrayLike<unknown> => Array.isArray(data) || dtypeOfArray(data) !== undefined;
 
-const MOST_AXES = 32;
+const MAX_AXES = 32;
 
 interface Nesting {
   readonly shape: readonly number[];
@@ -40,7 +40,7 @@ function nestingOf(data: unknown): Nesting {
   let first = data;
   let dtype: DType | undefined;
   for (; isRow(first); first = first[0]) {
-    if (shape.push(first.length) > MOST_AXES) invalid('tensor', `the arrays are nested more than ${MOST_AXES} deep`);
+    if (shape.push(first.length) > MAX_AXES) invalid('tensor', `the arrays are nested more than ${MAX_AXES} deep`);
     dtype = dtypeOfArray(first);
   }
   dtype ??= typeof first === 'boolean' ? 'bool' : typeof first === 'bigint' ? 'int64' : 'float32';

@@ -55,7 +55,7 @@ test('attention drops the same weights in both directions', () => {
 describe('under autocast', () => {
   const mixed = (work) => sn.autocast('bf16', work);
 
-  test('products and activations are 16-bit, and sums, losses and what meets float32 are not', () => {
+  test('matmuls and activations are 16-bit, and sums, losses and what meets float32 are not', () => {
     const [x, w, heads] = [noise([2, 4]), noise([4, 4]), noise([1, 1, 2, 4])];
     const results = mixed(() => {
       const h = sn.linear(x, w, noise([4]));

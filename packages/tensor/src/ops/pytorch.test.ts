@@ -7,7 +7,7 @@ import { CASES } from '../testing/pytorch/cases.mjs';
 import { FIXTURES, questionOf, sketchOf } from '../testing/pytorch/fixtures.mjs';
 import { inputsOf, mapInputs } from '../testing/pytorch/inputs.mjs';
 import * as ops from './index.js';
-import * as scaledProducts from './scaled-products.js';
+import * as scaledMatmuls from './scaled-matmuls.js';
 
 beforeAll(() => void sn.configure({ precision: 'fp32' }));
 
@@ -98,7 +98,7 @@ describe.each([...Object.keys(TOLERANCES), ...INTEGERS])('in %s', (dtype) => {
 });
 
 test('every op has a case', () => {
-  // PyTorch has no float64 form of the scaled products, which are checked in their own file.
-  const covered = new Set(['grad', 'valueAndGrad', ...Object.keys(scaledProducts), ...CASES.map(([op]) => op)]);
+  // PyTorch has no float64 form of the scaled matmuls, which are checked in their own file.
+  const covered = new Set(['grad', 'valueAndGrad', ...Object.keys(scaledMatmuls), ...CASES.map(([op]) => op)]);
   expect(Object.keys(OPS).filter((op) => !covered.has(op))).toEqual([]);
 });

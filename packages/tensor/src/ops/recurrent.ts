@@ -152,7 +152,7 @@ export function lstm(
   return { output, hidden, cell };
 }
 
-/** As `lstm`, for PyTorch's GRU, whose reset gate comes after the recurrent product and its bias. */
+/** As `lstm`, for PyTorch's GRU, whose reset gate comes after the recurrent matmul and its bias. */
 export function gru(
   x: Tensor,
   weights: readonly RecurrentWeights[],

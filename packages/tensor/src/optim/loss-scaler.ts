@@ -20,7 +20,7 @@ export interface LossScalerOptions {
 }
 
 /** The scale stays where it and its reciprocal are ordinary float32 numbers, so that it can always come back. */
-const [LEAST_SCALE, MOST_SCALE] = [2 ** -100, 2 ** 100];
+const [MIN_SCALE, MAX_SCALE] = [2 ** -100, 2 ** 100];
 
 /**
  * Dynamic loss scaling, which keeps float16 gradients from underflowing. A step whose gradients are not all finite is
@@ -81,7 +81,7 @@ export class LossScaler implements Disposable {
       const streak = ops.where(finite, ops.add(this.#streak, 1), 0);
       const grows = ops.greaterEqual(streak, this.#growthInterval);
       const factor = ops.where(finite, ops.where(grows, 2, 1), 0.5);
-      this.scale.assign(ops.clamp(ops.mul(this.scale, factor), LEAST_SCALE, MOST_SCALE));
+      this.scale.assign(ops.clamp(ops.mul(this.scale, factor), MIN_SCALE, MAX_SCALE));
       this.#streak.assign(ops.where(grows, 0, streak));
       this.skipped.assign(ops.where(finite, this.skipped, ops.add(this.skipped, 1)));
     });

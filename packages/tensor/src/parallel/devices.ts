@@ -6,7 +6,7 @@ import { cast } from '../ops/elementwise.js';
 import { checkSynchronous, innerScope } from '../scope.js';
 import type { Tensor } from '../tensor.js';
 import type { Plain } from '../tree.js';
-import { FACE } from './face.js';
+import { FRONTEND } from './frontend.js';
 import { isDtype, moved } from './moves.js';
 
 /**
@@ -30,7 +30,7 @@ export function to(given: object, target: DeviceName | DType): unknown {
     return given;
   }
   if (typeof given !== 'object' || given === null) invalid('to', `it takes tensors or a module, not ${kindOf(given)}`);
-  const nest = unnest('to', 'tensors', given, FACE.isTensor);
+  const nest = unnest('to', 'tensors', given, FRONTEND.isTensor);
   const copy = (x: Tensor): Tensor => (isDtype(target) ? cast(x, target) : moved(x, runtimeNamed(target)));
   return innerScope(() => nest.rebuild(nest.leaves.map(copy)));
 }

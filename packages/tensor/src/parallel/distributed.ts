@@ -7,7 +7,7 @@ import { isTaping } from '../tapes.js';
 import { handleOf, Tensor } from '../tensor.js';
 import type { Plain } from '../tree.js';
 import type { Variable } from '../variable.js';
-import { FACE } from './face.js';
+import { FRONTEND } from './frontend.js';
 
 /** A module, an optimiser, or anything else that keeps its state in variables. */
 export interface Stateful {
@@ -109,7 +109,7 @@ export class Group implements Disposable {
     const passages: Passage[] = [];
     const known = new Map<string, number>();
     const first = compile((...args: Args) => {
-      const { leaves, outline, rebuild } = unnest('compile', 'tensors', compute(...args), FACE.isTensor);
+      const { leaves, outline, rebuild } = unnest('compile', 'tensors', compute(...args), FRONTEND.isTensor);
       const values = this.#valuesOf('compile', leaves);
       const key = `${outline} ${values.map(({ dtype, shape }) => `${dtype} ${shape};`)}`;
       if (!known.has(key)) {
@@ -170,7 +170,7 @@ export class Group implements Disposable {
   }
 
   #collect<Tree>(op: string, tensors: Tree, run: (values: Value[], outline: string) => Value[]): Plain<Tree> {
-    const { leaves, outline, rebuild } = unnest(op, 'tensors', tensors, FACE.isTensor);
+    const { leaves, outline, rebuild } = unnest(op, 'tensors', tensors, FRONTEND.isTensor);
     if (leaves.length === 0) invalid(op, `it takes tensors, but there is none in ${kindOf(tensors)}`);
     return rebuild(this.#owning(run(this.#valuesOf(op, leaves), outline))) as Plain<Tree>;
   }

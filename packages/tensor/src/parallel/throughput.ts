@@ -8,7 +8,7 @@ import {
 } from '@sinter/serving';
 import { currentRuntime } from '../device.js';
 import type { Tensor } from '../tensor.js';
-import { FACE } from './face.js';
+import { FRONTEND } from './frontend.js';
 
 /**
  * Makes concurrent calls of `fn` run as one, on tensors that are joined along their first axis. `fn` must treat each row
@@ -23,7 +23,7 @@ import { FACE } from './face.js';
 export const batcher = <Args extends unknown[], Result>(
   fn: (...args: Args) => Result,
   options?: BatcherOptions,
-): Batcher<Args, Awaited<Result>> => batcherOf(FACE, fn, options);
+): Batcher<Args, Awaited<Result>> => batcherOf(FRONTEND, fn, options);
 
 /**
  * Uploads the items of `source` to the current device ahead of the loop that reads them, while the device computes.
@@ -38,4 +38,4 @@ export const batcher = <Args extends unknown[], Result>(
 export const prefetch = <Item>(
   source: Iterable<Item> | AsyncIterable<Item>,
   options?: PrefetchOptions,
-): AsyncGenerator<Uploaded<Item, Tensor>, void, undefined> => prefetchOf(FACE, currentRuntime(), source, options);
+): AsyncGenerator<Uploaded<Item, Tensor>, void, undefined> => prefetchOf(FRONTEND, currentRuntime(), source, options);

@@ -30,7 +30,7 @@ test('each distribution has its range and its moments', () => {
   expect(meanOf(bell.map((x) => Math.abs(x - 2) < 0.5))).toBeCloseTo(0.683, 1.5);
 
   const dice = list(sn.random.integers([8000], { low: -1, high: 3 }));
-  expect([-1, 0, 1, 2].map((face) => shareOf(dice, face))).toEqual(Array(4).fill(expect.closeTo(0.25, 1.5)));
+  expect([-1, 0, 1, 2].map((frontend) => shareOf(dice, frontend))).toEqual(Array(4).fill(expect.closeTo(0.25, 1.5)));
   const wide = list(sn.random.integers([2000], { high: 2 ** 50, dtype: 'int64' }));
   expect([meanOf(wide) / 2 ** 50, meanOf(wide.map((x) => x & 1n))]).toEqual(Array(2).fill(expect.closeTo(0.5, 1)));
 

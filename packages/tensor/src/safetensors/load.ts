@@ -29,7 +29,7 @@ interface Source {
 }
 
 /** Node cannot read 2 GiB in one call. */
-const MOST_READ_BYTES = 2 ** 30;
+const MAX_READ_BYTES = 2 ** 30;
 
 const rejecting =
   (op: string, label: string): Reject =>
@@ -53,7 +53,7 @@ async function fileSource(file: FileHandle, reject: Reject): Promise<Source> {
   if (!status.isFile()) reject(status.isDirectory() ? 'it is a folder' : 'it is not a regular file');
   async function read(into: Uint8Array, position: number): Promise<void> {
     for (let done = 0; done < into.length; ) {
-      const { bytesRead } = await file.read(into, done, Math.min(into.length - done, MOST_READ_BYTES), position + done);
+      const { bytesRead } = await file.read(into, done, Math.min(into.length - done, MAX_READ_BYTES), position + done);
       if (bytesRead === 0) reject('it was cut short while it was read');
       done += bytesRead;
     }

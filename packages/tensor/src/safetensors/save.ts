@@ -38,7 +38,7 @@ export async function writeFile(
   );
   async function* contents(): AsyncGenerator<Uint8Array> {
     yield header;
-    for (const { runtime } of parts) runtime.boundary();
+    for (const { runtime } of parts) runtime.flush();
     for (const { runtime, value } of parts) yield bytesOf(await runtime.readAsync(value));
   }
 

@@ -60,8 +60,8 @@ test('a subclass of Callback finds numbers in its logs', async () => {
 });
 
 test('lets the event loop turn', async () => {
-  const turned = vi.fn();
-  setImmediate(turned);
+  const yielded = vi.fn();
+  setImmediate(yielded);
   await smallModel(4, 1).fit(xs, ys);
-  expect(turned).toHaveBeenCalled();
+  expect(yielded).toHaveBeenCalled();
 });

@@ -3,7 +3,7 @@ import { expect, vi } from 'vitest';
 import { scratchFolder, smallModel } from './models.js';
 
 /** Makes the calls that tfjs-node 4.22 makes as it loads, in its order. The real one needs TensorFlow's library. */
-export function loadTfjsNodeStandIn() {
+export function loadFakeTfjsNode() {
   const used = vi.fn();
   const router = (url) =>
     [url].flat().every((each) => each.startsWith('file://')) ? { load: used, save: used } : null;

@@ -6,7 +6,7 @@ import * as sn from '@sinter/tensor';
 
 const [CALLERS, TOKENS, WIDTH, HEADS, LAYERS, WORDS] = [64, 32, 384, 12, 6, 30000];
 const SECONDS = 1;
-const LEAST_GAIN = 4;
+const MIN_GAIN = 4;
 /** That of whole models in tf32. */
 const TOLERANCE = 5e-3;
 
@@ -89,7 +89,7 @@ async function measureBatcher() {
   console.log(
     `worst error ${merged.worst.toExponential(1)}; another text's result is ${apart.toFixed(2)} away or more`,
   );
-  if (!(gain >= LEAST_GAIN && merged.worst <= TOLERANCE)) process.exitCode = 1;
+  if (!(gain >= MIN_GAIN && merged.worst <= TOLERANCE)) process.exitCode = 1;
 }
 
 async function measurePrefetcher() {

@@ -176,7 +176,7 @@ const REDUCTIONS = [
   ['cumprod', [given([2, 3, 0, 4, 0, 5]), 0], 'a.cumprod(0)', ONCE],
 ];
 
-const PRODUCTS = [
+const MATMULS = [
   ['matmul', [x(16, 24), x(24, 8)], 'a @ b'],
   ['matmul', [x(2, 1, 3, 4), x(3, 4, 5)], 'a @ b'],
   ['matmul', [x(3, 4), x(2, 4, 5)], 'a @ b'],
@@ -549,7 +549,7 @@ export const CASES = [
   ...SHAPES,
   ...INDEXING,
   ...REDUCTIONS,
-  ...PRODUCTS,
+  ...MATMULS,
   ...CONVOLUTIONS,
   ...POOLS,
   ...NORMS,

@@ -7,13 +7,13 @@ import { type Activation, exactClassOf, type Layer, type Weight } from './classe
 import type { Helper } from './helper.js';
 import { runOperation } from './operation.js';
 
-interface ProductLayer extends Layer {
+interface ContractionLayer extends Layer {
   readonly kernel: Weight;
   readonly bias: Weight | null;
   readonly activation: Activation;
 }
 
-interface ConvLayer extends ProductLayer {
+interface ConvLayer extends ContractionLayer {
   readonly rank: number;
   readonly strides: number[];
   readonly dilationRate: number[];
@@ -21,17 +21,17 @@ interface ConvLayer extends ProductLayer {
   readonly dataFormat: string;
 }
 
-interface Product {
+interface Contraction {
   readonly name: string;
   readonly key: string;
   forward(x: Value, kernel: Value): Value;
   backward(x: Value, kernel: Value, dy: Value): { readonly x: Value; readonly kernel: Value };
 }
 
-/** The product, the bias and a ReLU as one operation. Any other activation is left to the caller. */
-function runProduct(product: Product, layer: ProductLayer, input: Tensor, rectified: boolean): Tensor {
+/** The contraction, the bias and a ReLU as one operation. Any other activation is left to the caller. */
+function runContraction(contraction: Contraction, layer: ContractionLayer, input: Tensor, rectified: boolean): Tensor {
   const forward = ({ x, kernel, bias }: Inputs): Value[] => {
-    const y = bias ? add(product.forward(x, kernel), bias) : product.forward(x, kernel);
+    const y = bias ? add(contraction.forward(x, kernel), bias) : contraction.forward(x, kernel);
     return [rectified ? relu(y) : y];
   };
   const backward = (inputs: Inputs, dys: readonly (Value | undefined)[]): Record<string, Value | undefined> => {
@@ -39,15 +39,15 @@ function runProduct(product: Product, layer: ProductLayer, input: Tensor, rectif
     // The slope comes from the output, so that the value before the ReLU need not be stored.
     const [y] = forward(inputs);
     const dy = rectified ? mul(dys[0] as Value, where(greater(y, 0), 1, y)) : (dys[0] as Value);
-    return { ...product.backward(x, kernel, dy), bias: bias && sumToShape(dy, bias.shape) };
+    return { ...contraction.backward(x, kernel, dy), bias: bias && sumToShape(dy, bias.shape) };
   };
-  const operation = { name: product.name, key: `${product.key} ${rectified}`, forward, backward };
+  const operation = { name: contraction.name, key: `${contraction.key} ${rectified}`, forward, backward };
   return runOperation(operation, { x: input, kernel: layer.kernel.read(), bias: layer.bias?.read() })[0];
 }
 
-const isRectified = ({ activation }: ProductLayer): boolean => exactClassOf(activation) === 'relu';
+const isRectified = ({ activation }: ContractionLayer): boolean => exactClassOf(activation) === 'relu';
 
-const DENSE: Product = {
+const DENSE: Contraction = {
   name: 'SinterDense',
   key: '',
   forward: (x, kernel) => matmul(x, kernel),
@@ -57,7 +57,7 @@ const DENSE: Product = {
   },
 };
 
-export const dense: Helper<ProductLayer> = {
+export const dense: Helper<ContractionLayer> = {
   name: 'dense',
   classes: ['Dense'],
   declines: ({ kernel }, x) =>
@@ -65,7 +65,7 @@ export const dense: Helper<ProductLayer> = {
   run(layer, x, options) {
     layer.invokeCallHook(x, options);
     const rectified = isRectified(layer);
-    const y = runProduct(DENSE, layer, x, rectified);
+    const y = runContraction(DENSE, layer, x, rectified);
     return rectified ? y : layer.activation.apply(y);
   },
 };
@@ -74,7 +74,7 @@ export const dense: Helper<ProductLayer> = {
 const lower = (kernel: string, inputs: Inputs, attrs: object): Value =>
   (CONVOLUTIONS[kernel] as Lowering<object>)(inputs, attrs, undefined as never) as Value;
 
-function convolutionOf({ rank, strides, dilationRate, padding }: ConvLayer): Product {
+function convolutionOf({ rank, strides, dilationRate, padding }: ConvLayer): Contraction {
   // A 1D convolution is a 2D one whose images are one row high.
   const attrs =
     rank === 1
@@ -114,7 +114,7 @@ export const convolution: Helper<ConvLayer> = {
     const channelsFirst = layer.dataFormat === 'channelsFirst';
     const rectified = isRectified(layer);
     const input = channelsFirst ? transpose(x, [0, ...spatial(2), 1]) : x;
-    const output = runProduct(convolutionOf(layer), layer, input, rectified);
+    const output = runContraction(convolutionOf(layer), layer, input, rectified);
     const y = channelsFirst ? transpose(output, [0, layer.rank + 1, ...spatial(1)]) : output;
     return rectified ? y : layer.activation.apply(y);
   },

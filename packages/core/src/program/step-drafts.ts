@@ -6,7 +6,7 @@ import { hasFewQueries } from '../primitives/few-queries.js';
 import { parameter, Value } from '../value.js';
 
 /** A step whose values have no places yet. */
-export interface Task {
+export interface StepDraft {
   readonly body: FlatGraph;
   readonly inputs: readonly Value[];
   readonly outputs: readonly Value[];
@@ -14,8 +14,8 @@ export interface Task {
   readonly inStep: readonly Value[];
 }
 
-/** `needed` has the values that the program gives, or that another task reads. */
-export function taskOf(group: Group, needed: ReadonlySet<Value>): Task {
+/** `needed` has the values that the program gives, or that another draft reads. */
+export function draftOf(group: Group, needed: ReadonlySet<Value>): StepDraft {
   const [first] = group.stored;
   if (standsAlone(first.op)) {
     const parameters = first.inputs.map((input) => parameter(input));
@@ -33,21 +33,21 @@ export function taskOf(group: Group, needed: ReadonlySet<Value>): Task {
   return { body: flatten(graph), inputs, outputs, inStep: plain ? inputs.filter((x) => group.reads.get(x)) : [] };
 }
 
-/** Whether `task` can write `output` where `input` lies, as far as its own reads go. */
-export function canOverwrite(task: Task, input: Value, output: Value): boolean {
+/** Whether `draft` can write `output` where `input` lies, as far as its own reads go. */
+export function canOverwrite(draft: StepDraft, input: Value, output: Value): boolean {
   if (input.numel !== output.numel || bytesPer(input.dtype) !== bytesPer(output.dtype)) return false;
-  return task.inStep.includes(input) || !task.inputs.includes(input);
+  return draft.inStep.includes(input) || !draft.inputs.includes(input);
 }
 
-/** The positions of the tasks that read each value, in order. */
-export function readersIn(tasks: readonly Task[]): Map<Value, number[]> {
+/** The positions of the drafts that read each value, in order. */
+export function readersIn(drafts: readonly StepDraft[]): Map<Value, number[]> {
   const readers = new Map<Value, number[]>();
-  for (const [index, { inputs }] of tasks.entries()) {
+  for (const [index, { inputs }] of drafts.entries()) {
     for (const input of inputs) readers.get(input)?.push(index) ?? readers.set(input, [index]);
   }
   return readers;
 }
 
-/** The position of the task that writes each value. */
-export const writersIn = (tasks: readonly Task[]): Map<Value, number> =>
-  new Map(tasks.flatMap(({ outputs }, index) => outputs.map((output) => [output, index] as const)));
+/** The position of the draft that writes each value. */
+export const writersIn = (drafts: readonly StepDraft[]): Map<Value, number> =>
+  new Map(drafts.flatMap(({ outputs }, index) => outputs.map((output) => [output, index] as const)));

@@ -9,7 +9,7 @@ export interface Workload {
   readonly batches: readonly HostTensor[];
 }
 
-/** A workload, loaded through one face in the current precision. */
+/** A workload, loaded through one frontend in the current precision. */
 export interface Runner {
   /** Does all compiling and tuning. */
   warmup(): Promise<void>;
@@ -17,7 +17,7 @@ export interface Runner {
   run(batch: number): Promise<number>;
   /** The logits of the latest run. */
   logits(): Promise<Float32Array>;
-  /** What runs each step, with times where the face can take them. */
+  /** What runs each step, with times where the frontend can take them. */
   profile(): Step[];
   dispose(): Promise<void>;
 }
@@ -27,13 +27,13 @@ export type Span = 'host to host' | 'on the device';
 
 export type OpenRunner = (workload: Workload, span: Span) => Promise<Runner>;
 
-/** Each face is loaded when it is first used, so that a fault in one leaves the others' cases running. */
-export const FACES = {
+/** Each frontend is loaded when it is first used, so that a fault in one leaves the others' cases running. */
+export const FRONTENDS = {
   tfjs: async () => (await import('./tfjs.js')).open,
   onnxruntime: async () => (await import('./onnxruntime.js')).open,
   tensor: async () => (await import('./tensor.js')).open,
 } satisfies Record<string, () => Promise<OpenRunner>>;
 
-export type FaceName = keyof typeof FACES;
+export type FrontendName = keyof typeof FRONTENDS;
 
-export const FACE_NAMES = Object.keys(FACES) as FaceName[];
+export const FRONTEND_NAMES = Object.keys(FRONTENDS) as FrontendName[];

@@ -3,7 +3,7 @@ import type { Rules } from './node.js';
 
 const scaled = (x: Value, factor: number): Value => (factor === 1 ? x : mul(x, factor));
 
-export const PRODUCTS: Rules = {
+export const MATMULS: Rules = {
   MatMul: { lower: ({ inputs: [a, b] }) => matmul(a, b) },
   Einsum: { lower: (node) => numpyEinsum(node.text('equation', ''), node.inputs) },
   Det: { pins: 'the size of the matrices', lower: ({ inputs: [x] }) => determinant(x) },

@@ -1,4 +1,4 @@
-// Matrix products and convolutions of quantised tensors.
+// Matmuls and convolutions of quantised tensors.
 
 import {
   add,
@@ -27,7 +27,7 @@ import {
   type Value,
 } from '@sinter/core';
 import { FILTER_SIZES } from './convolution.js';
-import type { LoweredNode, OfferedNode, Rules } from './node.js';
+import type { LoweredNode, Rules, UnclaimedNode } from './node.js';
 import { isSingle, quantizeDynamically, single } from './quantization.js';
 import { refuseSliding, slidingFor } from './sliding.js';
 
@@ -35,7 +35,7 @@ import { refuseSliding, slidingFor } from './sliding.js';
 const byRow = (x: Value): Value => (isSingle(x) ? single(x) : x.rank === 1 ? expandDims(x, 1) : x);
 const byColumn = (x: Value): Value => (isSingle(x) ? single(x) : x);
 
-const productOf = (a: Value, aZero: Value | undefined, b: Value, bZero: Value | undefined): Value =>
+const matmulOf = (a: Value, aZero: Value | undefined, b: Value, bZero: Value | undefined): Value =>
   integerMatmul({ data: a, zero: aZero && byRow(aZero) }, { data: b, zero: bZero && byColumn(bZero) });
 
 const float = (x: Value): Value => cast(x, 'float32');
@@ -58,12 +58,12 @@ function convOf(node: LoweredNode, x: Quantized, filter: Quantized): Value {
   return integerConv({ ...x, data: toChannelsLast(x.data) }, { ...filter, data: toChannelsLast(filter.data) }, options);
 }
 
-const refuseConv = (node: OfferedNode): string | false => refuseSliding(node, undefined);
+const refuseConv = (node: UnclaimedNode): string | false => refuseSliding(node, undefined);
 
 function quantizedGemm(node: LoweredNode): Value {
   const [a, aScale, aZero, b, bScale, bZero] = node.inputs;
-  const turned = (x: Value, name: string): Value => (node.flag(name) ? transpose(x, [1, 0]) : x);
-  const sums = plus(productOf(turned(a, 'transA'), aZero, turned(b, 'transB'), bZero), node.optional(6));
+  const transposed = (x: Value, name: string): Value => (node.flag(name) ? transpose(x, [1, 0]) : x);
+  const sums = plus(matmulOf(transposed(a, 'transA'), aZero, transposed(b, 'transB'), bZero), node.optional(6));
   const step = mul(mul(single(aScale), node.number('alpha', 1)), byColumn(bScale));
   return node.optional(7) ? requantize(node, 7, sums, step) : mul(float(sums), step);
 }
@@ -89,12 +89,12 @@ function blockWeights(node: LoweredNode, dtype: DType): Value {
   return narrow(weights, 1, 0, depth);
 }
 
-export const QUANTIZED_PRODUCTS: Rules = {
-  MatMulInteger: { lower: ({ inputs: [a, b, aZero, bZero] }) => productOf(a, aZero, b, bZero) },
+export const QUANTIZED_CONTRACTIONS: Rules = {
+  MatMulInteger: { lower: ({ inputs: [a, b, aZero, bZero] }) => matmulOf(a, aZero, b, bZero) },
   QLinearMatMul: {
     lower(node) {
       const [a, aScale, aZero, b, bScale, bZero] = node.inputs;
-      return requantize(node, 6, productOf(a, aZero, b, bZero), stepOf(aScale, bScale));
+      return requantize(node, 6, matmulOf(a, aZero, b, bZero), stepOf(aScale, bScale));
     },
   },
   ConvInteger: {
@@ -117,13 +117,13 @@ export const QUANTIZED_PRODUCTS: Rules = {
   'com.microsoft.QGemm': { lower: quantizedGemm },
   'com.microsoft.MatMulIntegerToFloat': {
     lower({ inputs: [a, b, aScale, bScale, aZero, bZero, bias], outputDtype }) {
-      return cast(plus(mul(float(productOf(a, aZero, b, bZero)), stepOf(aScale, bScale)), bias), outputDtype);
+      return cast(plus(mul(float(matmulOf(a, aZero, b, bZero)), stepOf(aScale, bScale)), bias), outputDtype);
     },
   },
   'com.microsoft.DynamicQuantizeMatMul': {
     lower({ inputs: [x, b, bScale, bZero, bias] }) {
       const [a, aScale, aZero] = quantizeDynamically(x);
-      return plus(mul(float(productOf(a, aZero, b, bZero)), stepOf(aScale, bScale)), bias);
+      return plus(mul(float(matmulOf(a, aZero, b, bZero)), stepOf(aScale, bScale)), bias);
     },
   },
   'com.microsoft.MatMulNBits': {

@@ -2,7 +2,7 @@ import { findRuntime } from '@sinter/runtime';
 import { synchronize, warmup } from '@sinter/tfjs';
 import * as tf from '@tensorflow/tfjs';
 import { channelsLast, layersModel } from '../models/tfjs.js';
-import type { OpenRunner } from './face.js';
+import type { OpenRunner } from './frontend.js';
 
 export const open: OpenRunner = async ({ model, batches }, span) => {
   await tf.ready();

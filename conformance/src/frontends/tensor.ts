@@ -1,7 +1,7 @@
 import * as sn from '@sinter/tensor';
 import type { HostTensor } from '../models/model.js';
 import { tensorFunction } from '../models/tensor.js';
-import type { OpenRunner } from './face.js';
+import type { OpenRunner } from './frontend.js';
 
 const upload = ({ data, shape }: HostTensor): sn.Tensor => sn.tensor(data, shape);
 

@@ -39,8 +39,8 @@ it.for(TYPES)('the products with scales match on %s × %s', async ([left, right]
   await expectOpParity('QLinearMatMul', [...operands, ...result]);
   const bias = noise([7], { low: -999, high: 999, type: 'int32' });
   await expectOpParity('QGemm@com.microsoft', [...operands, bias, ...result]);
-  const turned = operands.with(3, weights(right, [7, 16]));
-  await expectOpParity('QGemm@com.microsoft', [...turned, bias], { transB: 1, alpha: 0.5 });
+  const transposed = operands.with(3, weights(right, [7, 16]));
+  await expectOpParity('QGemm@com.microsoft', [...transposed, bias], { transB: 1, alpha: 0.5 });
   await expectOpParity('MatMulIntegerToFloat@com.microsoft', [a, b, aScale, bScale, aZero, bZero, noise([7])]);
   await expectOpParity('DynamicQuantizeMatMul@com.microsoft', [noise([5, 16]), b, bScale, bZero, noise([7])]);
 });

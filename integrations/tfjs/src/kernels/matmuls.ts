@@ -10,7 +10,7 @@ function product(a: Value, b: Value, { transposeA, transposeB }: BatchMatMulAttr
   return cast(matmul(asNumber(cast(a, dtype)), asNumber(cast(b, dtype)), { transposeA, transposeB }), dtype);
 }
 
-export const PRODUCTS: KernelTable = {
+export const MATMULS: KernelTable = {
   BatchMatMul: ({ a, b }, attrs: BatchMatMulAttrs) => product(a, b, attrs),
   _FusedMatMul: ({ a, b, bias, preluActivationWeights }, attrs: BatchMatMulAttrs & FusedAttrs) =>
     biasAndActivate(asFloat(product(a, b, attrs)), bias, preluActivationWeights, attrs),

@@ -21,7 +21,7 @@ function factors(op: string, from: Recording, given: readonly Tensor[]): Value[]
 }
 
 /**
- * NumPy's matrix product: leading axes broadcast, and a vector is a row on the left and a column on the right. int8 and
+ * NumPy's matmul: leading axes broadcast, and a vector is a row on the left and a column on the right. int8 and
  * other narrow integers give int32. A bias, a residual and a ReLU that follow it become part of it.
  */
 export function matmul(a: Tensor, b: Tensor, options: MatmulOptions = {}): Tensor {

@@ -111,16 +111,16 @@ describe.each(s.axesUpTo(18))('random convolution %i', (seed) => {
   });
 });
 
-test('every product of the cases, with its epilogue, equals its decomposition', () => {
+test('every contraction of the cases, with its epilogue, equals its decomposition', () => {
   const kinds = new Set();
   for (const testCase of CASES.filter(({ name }) => /^(conv|matmul)/.test(name))) {
     for (const { body } of s.complete(s.compileGraph(graphOf(testCase), 'fp32')).main.program.steps) {
       const { parameters, outputs } = s.inflate(body);
-      const [product] = outputs;
-      if (!s.isProduct(product.op) || !s.isFloat(product.dtype)) continue;
-      const both = { parameters, outputs: [product, s.decomposeProduct(product)] };
+      const [contraction] = outputs;
+      if (!s.isContraction(contraction.op) || !s.isFloat(contraction.dtype)) continue;
+      const both = { parameters, outputs: [contraction, s.decomposeContraction(contraction)] };
       const [direct, decomposed] = evaluate(both, dataOf({ inputs: parameters }));
-      expectClose(decomposed, direct, product.dtype, undefined, testCase.name);
+      expectClose(decomposed, direct, contraction.dtype, undefined, testCase.name);
       kinds.add(s.describeStep(body).ops);
     }
   }

@@ -11,10 +11,10 @@ import { standsAlone } from './fuse.js';
 /** Tensor Cores need the merged rows to start 16 bytes apart, and so do the kernels that read the slices. */
 const COLUMN_MULTIPLE = 8;
 /** A merged result stays in memory until the last of its slices has been read. */
-const MOST_MERGED = 4;
+const MAX_MERGED = 4;
 
-const opOf = (product: Value): OpOf<'matmul'> => product.op as OpOf<'matmul'>;
-const columnsOf = (product: Value): number => product.shape[2];
+const opOf = (matmul: Value): OpOf<'matmul'> => matmul.op as OpOf<'matmul'>;
+const columnsOf = (matmul: Value): number => matmul.shape[2];
 
 function isMergeable({ op, inputs: [left, ...weights], dtype, dims }: Value): boolean {
   if (op.kind !== 'matmul' || op.epilogue.residual || !isFloat(dtype) || !dim.isMultiple(dims[2], COLUMN_MULTIPLE))
@@ -22,7 +22,7 @@ function isMergeable({ op, inputs: [left, ...weights], dtype, dims }: Value): bo
   return !left.invariant && weights.every(({ invariant }) => invariant) && weights[0].shape[0] === 1;
 }
 
-/** For each product that is merged, all that it is merged with, itself included. */
+/** For each matmul that is merged, all that it is merged with, itself included. */
 function familiesIn(graph: Graph): Map<Value, Value[]> {
   const order = inOrder(graph.outputs);
   // A fused kernel reads a slice where it lies. For any other reader it would have to be copied out.
@@ -35,7 +35,7 @@ function familiesIn(graph: Graph): Map<Value, Value[]> {
     const { epilogue, ...attributes } = opOf(value);
     const key = keyOf([value.inputs[0].serial, attributes, epilogue.clamp]);
     const open = latest.get(key);
-    const family = open && open.length < MOST_MERGED ? open : [];
+    const family = open && open.length < MAX_MERGED ? open : [];
     family.push(value);
     latest.set(key, family);
     families.set(value, family);
@@ -48,15 +48,15 @@ function merge(left: Value, family: readonly Value[]): Value {
   const op = opOf(first);
   const matrices = family.map(({ inputs }) => inputs[1]);
   const inputs = [left, concat(matrices, op.transposeB ? 1 : 2)];
-  const bias = family.some((product) => opOf(product).epilogue.bias);
-  const biasOf = (product: Value): Value => product.inputs[2] ?? full([columnsOf(product)], 0, product.dtype);
+  const bias = family.some((matmul) => opOf(matmul).epilogue.bias);
+  const biasOf = (matmul: Value): Value => matmul.inputs[2] ?? full([columnsOf(matmul)], 0, matmul.dtype);
   if (bias) inputs.push(concat(family.map(biasOf), 0));
-  const columns = family.reduce((total, product) => total + columnsOf(product), 0);
+  const columns = family.reduce((total, matmul) => total + columnsOf(matmul), 0);
   return new Value({ ...op, epilogue: { ...op.epilogue, bias } }, inputs, first.dims.with(2, columns), first.dtype);
 }
 
-/** Turns the products of one matrix with several weights, such as attention's Q, K and V, into one and its slices. */
-export function mergeProducts(graph: Graph): Graph {
+/** Turns the matmuls of one matrix with several weights, such as attention's Q, K and V, into one and its slices. */
+export function mergeMatmuls(graph: Graph): Graph {
   const families = familiesIn(graph);
   if (![...families.values()].some(({ length }) => length > 1)) return graph;
   const merged = new Map<readonly Value[], Value>();

@@ -1,8 +1,8 @@
 import type { Convolution, Epilogue } from '../op.js';
 import { greater } from '../ops/arithmetic.js';
 import { sumToShape } from '../ops/batch-statistics.js';
+import { batchedMatmul, type ConvOptions, conv, convData, convFilter } from '../primitives/contractions.js';
 import { and, less, where } from '../primitives/elementwise.js';
-import { batchedMatmul, type ConvOptions, conv, convData, convFilter } from '../primitives/products.js';
 import type { Value } from '../value.js';
 import type { Rule, Rules } from './rule.js';
 
@@ -13,7 +13,7 @@ function beforeClamp(dy: Value, y: Value, { clamp }: Epilogue): Value {
   return where(clamp === 'relu' ? greater(y, 0) : and(greater(y, 0), less(y, 6)), dy, 0);
 }
 
-/** Extends the rule of a bare product to its epilogue. */
+/** Extends the rule of a bare contraction to its epilogue. */
 const withEpilogue =
   <Kind extends 'matmul' | 'conv'>(bare: Rule<Kind>): Rule<Kind> =>
   (dy, recorded, index) => {
@@ -32,7 +32,7 @@ const matmulGradient: Rule<'matmul'> = (dy, { op, inputs: [a, b] }, index) => {
   return sumToShape(transposeB ? times(dy, true, a, transposeA) : times(a, !transposeA, dy, false), b.shape);
 };
 
-export const PRODUCT_RULES: Rules<'matmul' | 'conv' | 'convData' | 'convFilter'> = {
+export const CONTRACTION_RULES: Rules<'matmul' | 'conv' | 'convData' | 'convFilter'> = {
   matmul: withEpilogue(matmulGradient),
   conv: withEpilogue<'conv'>((dy, { op, inputs: [x, filter] }, index) =>
     index === 0 ? convData(dy, filter, x.shape, optionsOf(op)) : convFilter(x, dy, filter.shape, optionsOf(op)),

@@ -1,7 +1,7 @@
 import * as ort from 'onnxruntime-node';
 import type { HostTensor } from '../models/model.js';
 import { INPUT, OUTPUT } from '../models/onnx.js';
-import type { Runner } from './face.js';
+import type { Runner } from './frontend.js';
 
 /** Runs a session of any provider, always from host to host. */
 export function sessionRunner(

@@ -1,7 +1,7 @@
 // The compiler transposes the weights of TF32 matmuls and of decoders, and must keep the originals. A session alone owns its constants, so it
-// keeps only the turned form, and gives the nodes a Transpose of that, which the compiler takes into the product.
+// keeps only the transposed form, and gives the nodes a Transpose of that, which the compiler takes into the matmul.
 
-import { type DType, gainsByTurning, isFloat, type Precision, sizeOf } from '@sinter/core';
+import { type DType, gainsByTransposing, isFloat, type Precision, sizeOf } from '@sinter/core';
 import type { OrtGraph, OrtNode } from '@sinter/native';
 import { dtypeOf } from '../element-types.js';
 import { NodeAttributes } from '../lower/node.js';
@@ -11,8 +11,8 @@ const isRightOperand = (node: OrtNode, input: number): boolean =>
   node.domain === '' &&
   (node.op === 'MatMul' || (node.op === 'Gemm' && !new NodeAttributes(node).flag('transB')));
 
-/** For each constant that is better kept turned, a name for that form which the graph does not use. */
-export function turnedNamesIn(
+/** For each constant that is better kept transposed, a name for that form which the graph does not use. */
+export function transposedNamesIn(
   { nodes, outputs, values }: OrtGraph,
   precision: Precision,
   decodes: boolean,
@@ -22,27 +22,27 @@ export function turnedNamesIn(
     ...nodes.flatMap((node) => node.inputs.filter((_, i) => !isRightOperand(node, i))),
   ]);
   const taken = new Set(values.map(({ name }) => name));
-  const turned = new Map<string, string>();
+  const transposed = new Map<string, string>();
   for (const { name, constant } of precision === 'tf32' || decodes ? values : []) {
     if (constant?.shape.length !== 2 || needed.has(name)) continue;
     const [dtype, size] = [dtypeOf(constant.type) as DType, sizeOf(constant.shape)];
-    if (decodes ? !isFloat(dtype) || size <= 1 : dtype !== 'float32' || !gainsByTurning(size)) continue;
+    if (decodes ? !isFloat(dtype) || size <= 1 : dtype !== 'float32' || !gainsByTransposing(size)) continue;
     let other = `${name}'`;
     while (taken.has(other)) other += "'";
     taken.add(other);
-    turned.set(name, other);
+    transposed.set(name, other);
   }
-  return turned;
+  return transposed;
 }
 
-/** The node that gives a constant back from its turned form. */
-export const turningBack = ([name, turned]: readonly [string, string]): OrtNode => ({
+/** The node that gives a constant back from its transposed form. */
+export const transposingBack = ([name, transposed]: readonly [string, string]): OrtNode => ({
   name: '',
   op: 'Transpose',
   domain: '',
   since: 1,
   provider: '',
-  inputs: [turned],
+  inputs: [transposed],
   outputs: [name],
   implicitInputs: [],
   attributes: [],

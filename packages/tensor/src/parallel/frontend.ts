@@ -1,8 +1,8 @@
-import type { Face, Resident } from '@sinter/runtime';
+import type { Frontend, Resident } from '@sinter/runtime';
 import { scope } from '../scope.js';
 import { handleOf, scopes, Tensor } from '../tensor.js';
 
-export const FACE: Face<Tensor> = {
+export const FRONTEND: Frontend<Tensor> = {
   isTensor: (item) => item instanceof Tensor,
   open(op, tensor) {
     const { runtime, value } = handleOf(op, tensor);

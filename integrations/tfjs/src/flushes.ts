@@ -31,7 +31,7 @@ export function sendAfterTidy(target: Runtime): void {
     } finally {
       depth--;
       if (isMidStep(host)) runtime?.pause();
-      else runtime?.boundary();
+      else runtime?.flush();
     }
   };
 }

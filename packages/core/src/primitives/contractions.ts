@@ -20,21 +20,21 @@ import {
 
 export const NO_EPILOGUE: Epilogue = { bias: false, residual: false, clamp: 'none' };
 
-export interface ProductOptions {
+export interface ContractionOptions {
   /** Computes float32 in full, whatever the precision setting. */
   readonly exact?: boolean;
 }
 
-export interface MatmulOptions extends ProductOptions {
+export interface MatmulOptions extends ContractionOptions {
   readonly transposeA?: boolean;
   readonly transposeB?: boolean;
 }
 
-export interface ConvOptions extends SlidingOptions, ProductOptions, EngineOptions {
+export interface ConvOptions extends SlidingOptions, ContractionOptions, EngineOptions {
   readonly groups?: number;
 }
 
-const mathOf = ({ exact }: ProductOptions): MathMode => (exact ? 'exact' : 'auto');
+const mathOf = ({ exact }: ContractionOptions): MathMode => (exact ? 'exact' : 'auto');
 
 function checkDtypes(op: string, a: SymbolicType, b: SymbolicType): void {
   if (a.dtype !== b.dtype || a.dtype === 'bool') {

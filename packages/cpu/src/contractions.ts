@@ -1,10 +1,10 @@
 import {
+  type ContractionOp,
   decode,
   encode,
   epilogueOf,
   type HostArray,
   type OpOf,
-  type ProductOp,
   sizeOf,
   spatialOf,
   type Value,
@@ -33,9 +33,9 @@ function matmul(op: OpOf<'matmul'>, value: Value, a: Float64Array, b: Float64Arr
   }
 }
 
-/** All three convolutions, as matrix products of image patches, filters and outputs, a group and a tile at a time. */
+/** All three convolutions, as matmuls of the im2col matrix, filters and outputs, a group and a tile at a time. */
 function convolve(
-  op: Exclude<ProductOp, { kind: 'matmul' }>,
+  op: Exclude<ContractionOp, { kind: 'matmul' }>,
   value: Value,
   data: readonly Float64Array[],
   result: Float64Array,
@@ -47,7 +47,7 @@ function convolve(
   const [pixels, places, taps] = [xShape, yShape, wShape].map((shape) => sizeOf(spatialOf(shape)));
   const [filters, channels] = [wShape[0] / op.groups, wShape[wShape.length - 1]];
   const depth = taps * channels;
-  const patches = new Float64Array(TILE * depth);
+  const im2col = new Float64Array(TILE * depth);
   const outputs = new Float64Array(TILE * filters);
 
   for (let group = 0; group < op.groups; group++) {
@@ -55,15 +55,15 @@ function convolve(
     const flipped = op.kind === 'convData' ? transposed(weights, filters, depth) : weights;
     for (let first = 0; first < yShape[0] * places; first += TILE) {
       const rows = Math.min(TILE, yShape[0] * places - first);
-      const movePatches = (toImage: boolean): void => {
-        for (let row = 0, patch = 0; row < rows; row++) {
+      const moveWindows = (toImage: boolean): void => {
+        for (let row = 0, at = 0; row < rows; row++) {
           const [sample, place] = [Math.floor((first + row) / places), (first + row) % places];
-          for (let tap = 0; tap < taps; tap++, patch += channels) {
+          for (let tap = 0; tap < taps; tap++, at += channels) {
             const position = positions[place * taps + tap];
             if (position < 0) continue;
             const pixel = ((sample * pixels + position) * op.groups + group) * channels;
-            if (toImage) for (let i = 0; i < channels; i++) x[pixel + i] += patches[patch + i];
-            else for (let i = 0; i < channels; i++) patches[patch + i] = x[pixel + i];
+            if (toImage) for (let i = 0; i < channels; i++) x[pixel + i] += im2col[at + i];
+            else for (let i = 0; i < channels; i++) im2col[at + i] = x[pixel + i];
           }
         }
       };
@@ -75,26 +75,26 @@ function convolve(
         }
       };
 
-      patches.fill(0);
+      im2col.fill(0);
       if (op.kind === 'conv') {
-        movePatches(false);
-        gemm(patches, weights, outputs.fill(0), rows, filters, depth);
+        moveWindows(false);
+        gemm(im2col, weights, outputs.fill(0), rows, filters, depth);
         moveOutputs(true);
       } else if (op.kind === 'convData') {
         moveOutputs(false);
-        gemm(outputs, flipped, patches, rows, depth, filters);
-        movePatches(true);
+        gemm(outputs, flipped, im2col, rows, depth, filters);
+        moveWindows(true);
       } else {
-        movePatches(false);
+        moveWindows(false);
         moveOutputs(false);
-        gemm(transposed(outputs, rows, filters), transposed(patches, rows, depth), weights, filters, depth, rows);
+        gemm(transposed(outputs, rows, filters), transposed(im2col, rows, depth), weights, filters, depth, rows);
       }
     }
   }
 }
 
-/** A product of floats with its epilogue, computed in float64 and rounded once. */
-export function product(op: ProductOp, value: Value, inputs: readonly HostArray[]): HostArray {
+/** A contraction of floats with its epilogue, computed in float64 and rounded once. */
+export function contraction(op: ContractionOp, value: Value, inputs: readonly HostArray[]): HostArray {
   const data = inputs.map((array, i) => new Float64Array(decode(array, value.inputs[i].dtype) as ArrayLike<number>));
   const result = new Float64Array(value.size);
   if (op.kind === 'matmul') matmul(op, value, data[0], data[1], result);

@@ -40,7 +40,7 @@ const batchMatMul: Gradient<BatchMatMulAttrs> = {
   gradFunc: (dy, [a, b], { transposeA, transposeB }) => ({
     a: () => unbroadcast(transposeA ? matMul(b, dy, transposeB, true) : matMul(dy, b, false, !transposeB), a.shape),
     b() {
-      // A matrix that the whole batch shares takes one tall product, in place of a product for each item and a sum.
+      // A matrix that the whole batch shares takes one tall matmul, in place of a matmul for each item and a sum.
       const isShared = b.rank === 2 && a.rank > 2 && !transposeA && a.size > 0 && b.size > 0;
       const [left, right] = isShared ? [rowsOf(a), rowsOf(dy)] : [a, dy];
       const product = transposeB ? matMul(right, left, true, transposeA) : matMul(left, right, !transposeA, false);
@@ -69,7 +69,7 @@ const einsumGradient: Gradient<EinsumAttrs> = {
   },
 };
 
-export const PRODUCTS: GradientTable = {
+export const CONTRACTIONS: GradientTable = {
   ...convolutions('Conv2D', 'Conv2DBackpropInput', 'Conv2DBackpropFilter'),
   ...convolutions('Conv3D', 'Conv3DBackpropInputV2', 'Conv3DBackpropFilterV2'),
   ...convolutions('DepthwiseConv2dNative', 'DepthwiseConv2dNativeBackpropInput', 'DepthwiseConv2dNativeBackpropFilter'),

@@ -7,16 +7,16 @@ import type { Value } from '../value.js';
 import { narrowedValuesOf } from './narrowed-values.js';
 import { halfTypeOf } from './precision.js';
 
-/** A binary op that is the only user of a product's result. */
+/** A binary op that is the only user of a contraction's result. */
 export interface Link {
   readonly name: ElementwiseName;
   /** The op's other operand, as rewritten, and how many users it has. */
   readonly other: Value;
   readonly otherUses: number;
-  readonly productIsFirst: boolean;
-  /** `other` as [channels], if it varies along the product's last axis alone. */
+  readonly contractionIsFirst: boolean;
+  /** `other` as [channels], if it varies along the contraction's last axis alone. */
   readonly perChannel: Value | undefined;
-  /** Whether the op's result has more range than the type that the product writes, and some reader would see that. */
+  /** Whether the op's result has more range than the type that the contraction writes, and some reader would see that. */
   readonly isWider: boolean;
 }
 
@@ -24,10 +24,10 @@ export interface ChainRule<State> {
   /** Whether a chain goes on where a 16-bit result is widened to float32. */
   readonly throughCasts?: boolean;
   /**
-   * The state of a bare convolution or matrix product, or nothing to leave it alone. `index` counts those of the graph,
+   * The state of a bare convolution or matmul, or nothing to leave it alone. `index` counts those of the graph,
    * and does not depend on what has been fused.
    */
-  start(product: Value, index: number): State | undefined;
+  start(contraction: Value, index: number): State | undefined;
   /** The state with one more op taken in, or nothing to end the chain. */
   extend(state: State, link: Link): State | undefined;
   /** What replaces the chain so far. With nothing it stays as it is, and may still be extended. */
@@ -36,23 +36,23 @@ export interface ChainRule<State> {
 
 interface Chain<State> {
   readonly state: State;
-  readonly product: Value;
+  readonly contraction: Value;
 }
 
 const startsChain = ({ op }: Value): boolean => op.kind === 'conv' || op.kind === 'matmul';
 
-/** The type in which a product reads its weights and writes its result. */
-export const storedTypeOf = (product: Value): DType => halfTypeOf(product) ?? product.dtype;
+/** The type in which a contraction reads its weights and writes its result. */
+export const storedTypeOf = (contraction: Value): DType => halfTypeOf(contraction) ?? contraction.dtype;
 
 /**
- * Follows each product through reshapes and binary ops for as long as nothing else needs the values on the way. A
- * stretch in float32 after a 16-bit product counts only if it comes back to that type.
+ * Follows each contraction through reshapes and binary ops for as long as nothing else needs the values on the way. A
+ * stretch in float32 after a 16-bit contraction counts only if it comes back to that type.
  */
-export function rewriteProductChains<State>(graph: Graph, rule: ChainRule<State>): Graph {
+export function rewriteContractionChains<State>(graph: Graph, rule: ChainRule<State>): Graph {
   const uses = countUses(graph);
-  const products = traverse(graph.outputs).filter(startsChain);
-  const indices = new Map(products.map((product, index) => [product, index]));
-  const narrowedTypes = products.some(halfTypeOf) ? narrowedValuesOf(graph) : undefined;
+  const contractions = traverse(graph.outputs).filter(startsChain);
+  const indices = new Map(contractions.map((contraction, index) => [contraction, index]));
+  const narrowedTypes = contractions.some(halfTypeOf) ? narrowedValuesOf(graph) : undefined;
   const chains = new Map<Value, Chain<State>>();
   const openChain = (value: Value) => (uses.get(value) === 1 ? chains.get(value) : undefined);
   const built = (state: State, isWider: boolean, value: Value): Value =>
@@ -60,23 +60,27 @@ export function rewriteProductChains<State>(graph: Graph, rule: ChainRule<State>
 
   function throughCast(value: Value, original: Value): Value {
     const chain = openChain(original.inputs[0]);
-    const dtype = chain && storedTypeOf(chain.product);
+    const dtype = chain && storedTypeOf(chain.contraction);
     if (!chain || !dtype || !isHalf(dtype) || ![dtype, 'float32'].includes(value.dtype)) return value;
-    // A float32 product that is computed in 16 bits is rounded to that type in any case.
-    if (chain.product.dtype === dtype && !rule.throughCasts) return value;
+    // A float32 contraction that is computed in 16 bits is rounded to that type in any case.
+    if (chain.contraction.dtype === dtype && !rule.throughCasts) return value;
     chains.set(original, chain);
-    return value.dtype === dtype && chain.product.dtype === dtype ? built(chain.state, false, value) : value;
+    return value.dtype === dtype && chain.contraction.dtype === dtype ? built(chain.state, false, value) : value;
   }
 
   function throughBinary(value: Value, original: Value, name: ElementwiseName): Value {
-    // Extending the later product keeps the steps in the order in which they were recorded.
-    const ageOf = (input: Value): number => (openChain(input)?.product ?? input).serial;
+    // Extending the later contraction keeps the steps in the order in which they were recorded.
+    const ageOf = (input: Value): number => (openChain(input)?.contraction ?? input).serial;
     for (const side of ageOf(original.inputs[0]) > ageOf(original.inputs[1]) ? [0, 1] : [1, 0]) {
       const chain = openChain(original.inputs[side]);
       if (!chain || value.inputs[side].numel !== value.numel) continue;
-      const { product } = chain;
-      const [half, channels, other] = [halfTypeOf(product), product.dims[product.rank - 1], value.inputs[1 - side]];
-      if (half && other.dtype !== product.dtype) continue;
+      const { contraction } = chain;
+      const [half, channels, other] = [
+        halfTypeOf(contraction),
+        contraction.dims[contraction.rank - 1],
+        value.inputs[1 - side],
+      ];
+      if (half && other.dtype !== contraction.dtype) continue;
       const lastAxis = ({ dims }: Value): Dim => dims.at(-1) ?? 1;
       const aligned = other.numel === channels && lastAxis(other) === channels && lastAxis(value) === channels;
       const isWider = half !== undefined && narrowedTypes?.get(original) !== half;
@@ -84,13 +88,13 @@ export function rewriteProductChains<State>(graph: Graph, rule: ChainRule<State>
         name,
         other,
         otherUses: uses.get(original.inputs[1 - side]) as number,
-        productIsFirst: side === 0,
+        contractionIsFirst: side === 0,
         perChannel: aligned ? reshape(other, [channels]) : undefined,
         isWider,
       });
       if (!state) continue;
-      chains.set(original, { state, product });
-      return value.dtype === product.dtype ? built(state, isWider, value) : value;
+      chains.set(original, { state, contraction });
+      return value.dtype === contraction.dtype ? built(state, isWider, value) : value;
     }
     return value;
   }
@@ -100,7 +104,7 @@ export function rewriteProductChains<State>(graph: Graph, rule: ChainRule<State>
     if (op.kind === 'cast') return throughCast(value, original);
     if (op.kind === 'elementwise' && value.inputs.length === 2) return throughBinary(value, original, op.name);
     const state = startsChain(value) ? rule.start(value, indices.get(original) as number) : undefined;
-    const chain = state ? { state, product: value } : op.kind === 'reshape' && openChain(original.inputs[0]);
+    const chain = state ? { state, contraction: value } : op.kind === 'reshape' && openChain(original.inputs[0]);
     if (chain) chains.set(original, chain);
     return value;
   });

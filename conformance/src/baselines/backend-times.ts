@@ -7,9 +7,9 @@ import { RESNET_50 } from '../models/resnet.js';
 import { seededModel } from '../models/seeded.js';
 import { figure, lineOf, spreadOf } from '../report/format.js';
 import { machineOf } from '../report/json.js';
-import { type Attempt, attempt, TENSORFLOW, WASM } from './rivals.js';
+import { type Attempt, attempt, TENSORFLOW, WASM } from './other-backends.js';
 
-const USAGE = `Usage: node conformance/dist/baselines/rival-times.js [TEXT]...
+const USAGE = `Usage: node conformance/dist/baselines/backend-times.js [TEXT]...
 
 Times tfjs-node and tfjs wasm alone on the large tfjs cases, which needs no GPU. TEXT chooses cases by part of a name.`;
 

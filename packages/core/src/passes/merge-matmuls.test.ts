@@ -2,28 +2,28 @@ import { expect, test } from 'vitest';
 import * as s from '../index.js';
 import { checked, checkOnRandomGraphs, graphFor, opsOf, stepsOf, tensor, weight } from '../testing/graphs.js';
 import { fuseEpilogues } from './epilogues.js';
-import { mergeProducts } from './merge-products.js';
+import { mergeMatmuls } from './merge-matmuls.js';
 
 const x = tensor([1, 8, 8]);
 const project = (columns = 8, options = {}) => s.batchedMatmul(x, weight([1, 8, columns]), options);
 const biased = (columns = 8) => s.add(project(columns), weight([columns]));
-const used = (...products) => products.map((y) => s.tanh(y));
+const used = (...matmuls) => matmuls.map((y) => s.tanh(y));
 
-const productsIn = (outputs) =>
-  opsOf(checked((graph) => mergeProducts(fuseEpilogues(graph)), graphFor(...outputs))).filter((op) =>
+const contractionsIn = (outputs) =>
+  opsOf(checked((graph) => mergeMatmuls(fuseEpilogues(graph)), graphFor(...outputs))).filter((op) =>
     op.startsWith('matmul'),
   );
 
 test.each([
-  ['three biased products', used(biased(), biased(16), biased()), ['matmul+bias']],
-  ['products with a bias and without', used(project(), biased(16)), ['matmul+bias']],
+  ['three biased matmuls', used(biased(), biased(16), biased()), ['matmul+bias']],
+  ['matmuls with a bias and without', used(project(), biased(16)), ['matmul+bias']],
   ['a gate and what it gates', [s.mul(s.silu(project()), project())], ['matmul']],
   ['transposed weights', used(project(8, { transposeB: true }), project(8, { transposeB: true })), ['matmul']],
   ['a transposed left operand', used(project(8, { transposeA: true }), project(16, { transposeA: true })), ['matmul']],
-  ['products with one clamp', used(s.relu(project()), s.relu(project())), ['matmul+relu']],
-  ['many products', used(...s.axesUpTo(8).map(() => project())), ['matmul', 'matmul']],
-])('merges %s', (_, outputs, products) => {
-  expect(productsIn(outputs)).toEqual(products);
+  ['matmuls with one clamp', used(s.relu(project()), s.relu(project())), ['matmul+relu']],
+  ['many matmuls', used(...s.axesUpTo(8).map(() => project())), ['matmul', 'matmul']],
+])('merges %s', (_, outputs, matmuls) => {
+  expect(contractionsIn(outputs)).toEqual(matmuls);
 });
 
 test.each([
@@ -39,8 +39,8 @@ test.each([
   ['a width that would misalign the rows', used(project(3))],
   ['a result that is an output', [s.reshape(project(), [64])]],
   ['a result that a scan reads', [s.scan('sum', project(), 1)]],
-])('leaves a product with %s', (_, outputs) => {
-  expect(productsIn([...used(project()), ...outputs])).toHaveLength(2);
+])('leaves a matmul with %s', (_, outputs) => {
+  expect(contractionsIn([...used(project()), ...outputs])).toHaveLength(2);
 });
 
 test('the weights are joined once, and one kernel reads every slice', () => {
@@ -48,4 +48,4 @@ test('the weights are joined once, and one kernel reads every slice', () => {
   expect(stepsOf(...heads)).toEqual(['matmul+bias', 'slice+transpose']);
 });
 
-test('changes no result of random graphs', () => checkOnRandomGraphs(mergeProducts));
+test('changes no result of random graphs', () => checkOnRandomGraphs(mergeMatmuls));

@@ -1,7 +1,7 @@
 import { explain, register, warmup } from '@sinter/onnxruntime';
 import * as ort from 'onnxruntime-node';
 import { INPUT, onnxModel } from '../models/onnx.js';
-import type { OpenRunner } from './face.js';
+import type { OpenRunner } from './frontend.js';
 import { sessionRunner } from './onnx-session.js';
 
 export const open: OpenRunner = async ({ model, batches }) => {

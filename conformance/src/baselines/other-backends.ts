@@ -3,17 +3,17 @@
 import { fork } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Measurement, Rival } from '../cases/case.js';
+import type { Measurement, PeerTime } from '../cases/case.js';
 import { relativeError } from '../parity.js';
 import { CACHE } from '../paths.js';
-import type { RivalJobs, RivalResult } from './rival-child.js';
+import type { BackendJobs, BackendResult } from './backend-child.js';
 
 const TFJS_NODE = join(CACHE, '../tfjs-node');
 const PATIENCE_MILLISECONDS = 300_000;
 
 export interface Backend {
   readonly name: string;
-  /** What a job of rival-child.ts calls it. */
+  /** What a job of backend-child.ts calls it. */
   readonly id: string;
   readonly env?: NodeJS.ProcessEnv;
   /** Why it is known to be absent. */
@@ -35,26 +35,26 @@ export const GPU_PROVIDERS: readonly Backend[] = [
   { name: 'ONNX Runtime CUDA provider', id: 'cuda' },
 ];
 
-/** A rival's result, or why there is none. */
-export type Attempt = { readonly name: string } & (RivalResult | { readonly missing: string });
+/** A peer's result, or why there is none. */
+export type Attempt = { readonly name: string } & (BackendResult | { readonly missing: string });
 
-type Given<Job extends keyof RivalJobs> = Parameters<RivalJobs[Job]> extends [string, ...infer Rest] ? Rest : never;
+type Given<Job extends keyof BackendJobs> = Parameters<BackendJobs[Job]> extends [string, ...infer Rest] ? Rest : never;
 
 /** It times the job, so the machine must be quiet. */
-export async function attempt<Job extends keyof RivalJobs>(
+export async function attempt<Job extends keyof BackendJobs>(
   { name, id, env, absent }: Backend,
   job: Job,
   ...given: Given<Job>
 ): Promise<Attempt> {
   const missing = absent?.();
   if (missing) return { name, missing };
-  const child = fork(new URL('./rival-child.js', import.meta.url), {
+  const child = fork(new URL('./backend-child.js', import.meta.url), {
     serialization: 'advanced',
     stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
     env: { ...process.env, ...env },
     timeout: PATIENCE_MILLISECONDS,
   });
-  let answer: RivalResult | string | undefined;
+  let answer: BackendResult | string | undefined;
   child.on('message', (message) => {
     answer = message as typeof answer;
   });
@@ -67,18 +67,18 @@ export async function attempt<Job extends keyof RivalJobs>(
 }
 
 /**
- * Compares Sinter's outputs with each rival's, which may cover only their first rows. A rival that did not run gets a
+ * Compares Sinter's outputs with each peer's, which may cover only their first rows. A peer that did not run gets a
  * note.
  */
-export function rivalsFrom(
+export function peersFrom(
   attempts: readonly Attempt[],
   outputs: readonly Float32Array[],
-): Required<Pick<Measurement, 'rivals' | 'notes'>> {
-  const rivals = attempts.flatMap((tried): Rival[] => {
+): Required<Pick<Measurement, 'peers' | 'notes'>> {
+  const peers = attempts.flatMap((tried): PeerTime[] => {
     if ('missing' in tried) return [];
     const errors = outputs.map((own, i) => relativeError(own.subarray(0, tried.outputs[i].length), tried.outputs[i]));
     return [{ name: tried.name, time: tried.time, error: errors.length > 0 ? Math.max(...errors) : undefined }];
   });
   const notes = attempts.flatMap((tried) => ('missing' in tried ? `${tried.name} did not run: ${tried.missing}` : []));
-  return { rivals, notes };
+  return { peers, notes };
 }

@@ -23,7 +23,7 @@ async function bytesKeptBy(nodes, constants, rows = [2]) {
   return { matrices: Math.round((findRuntime().memory().used - used) / BYTES), session };
 }
 
-it.each(['MatMul', 'Gemm'])('keeps only the turned form of the weights of a %s', async (op) => {
+it.each(['MatMul', 'Gemm'])('keeps only the transposed form of the weights of a %s', async (op) => {
   const { matrices, session } = await bytesKeptBy([node(op, ['x', 'w'], 'y')], { w: whole([256, 512]) });
   expect(matrices).toBe(2);
   expect(explain(session).steps.map(({ shapes }) => shapes)).toEqual([expect.stringContaining('float32[1,512,256]')]);

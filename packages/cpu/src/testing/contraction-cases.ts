@@ -37,20 +37,20 @@ const TAILS: Record<string, Tail> = {
 };
 const EVERY_TAIL = Object.keys(TAILS);
 
-/** One product for each tail. Each has weights of its own, or they would be merged and then not fuse. */
+/** One contraction for each tail. Each has weights of its own, or they would be merged and then not fuse. */
 function epilogueCase(
   name: string,
   [shape, weights]: Shape[],
-  product: (x: Value, w: Value) => Value,
+  contraction: (x: Value, w: Value) => Value,
   dtype: DType,
   tails = EVERY_TAIL,
 ): Case {
-  const result = product(s.parameter(input(shape)), s.parameter(input(weights))).shape;
+  const result = contraction(s.parameter(input(shape)), s.parameter(input(weights))).shape;
   const inputs = [input(shape, dtype, { from: -3, to: 3 }), weight(result.slice(-1), dtype), input(result, dtype)];
   return caseOf(
     `${name}, ${dtype}`,
     [...inputs, ...tails.map(() => weight(weights, dtype))],
-    (x, bias, residual, ...ws) => tails.map((tail, i) => TAILS[tail](product(x, ws[i]), bias, residual)),
+    (x, bias, residual, ...ws) => tails.map((tail, i) => TAILS[tail](contraction(x, ws[i]), bias, residual)),
   );
 }
 
@@ -60,7 +60,7 @@ const SAME = { pads: padsOf(1, 1, 1, 1) };
 const convWith = (options: ConvOptions) => (x: Value, w: Value) => s.conv(x, w, options);
 const LAST_TAILS = EVERY_TAIL.slice(-2);
 
-export const PRODUCT_CASES: readonly Case[] = [
+export const CONTRACTION_CASES: readonly Case[] = [
   matmulCase('aligned', [64, 32], [32, 48]),
   matmulCase('odd sizes', [13, 7], [7, 5]),
   matmulCase('a row', [1, 100], [100, 24]),

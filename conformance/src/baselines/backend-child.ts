@@ -1,4 +1,4 @@
-// Runs one job on a rival, in a process where Sinter was never imported and a crash harms nothing.
+// Runs one job on a peer, in a process where Sinter was never imported and a crash harms nothing.
 
 import { createRequire } from 'node:module';
 import { messageOf } from '@sinter/core';
@@ -8,7 +8,7 @@ import type { TrainedFiles, TrainedModel } from '../models/trained.js';
 import type { Network } from '../models/training.js';
 import { type Repeats, repeat, type Timing } from '../timing.js';
 
-export interface RivalResult {
+export interface BackendResult {
   readonly time: Timing;
   readonly outputs: readonly ArrayLike<number>[];
 }
@@ -16,7 +16,7 @@ export interface RivalResult {
 const REPEATS: Repeats = { warm: 1, least: 3, most: 30, budget: 1000 };
 
 /** `work` gives its outputs on the host. */
-async function timed(work: () => Promise<ArrayLike<number>[]>): Promise<RivalResult> {
+async function timed(work: () => Promise<ArrayLike<number>[]>): Promise<BackendResult> {
   let outputs: ArrayLike<number>[] = [];
   const time = await repeat(async () => {
     const start = performance.now();
@@ -37,7 +37,7 @@ async function tfjsOn(backend: string): Promise<typeof TfTypes> {
 }
 
 const JOBS = {
-  async predict(backend: string, model: Model, images: HostTensor): Promise<RivalResult> {
+  async predict(backend: string, model: Model, images: HostTensor): Promise<BackendResult> {
     const tf = await tfjsOn(backend);
     const { channelsLast, layersModel } = await import('../models/tfjs.js');
     const [network, upload] = [layersModel(model), channelsLast(images)];
@@ -52,7 +52,7 @@ const JOBS = {
   },
 
   /** One step of `fit`. */
-  async fit(backend: string, network: Network, batchSize: number): Promise<RivalResult> {
+  async fit(backend: string, network: Network, batchSize: number): Promise<BackendResult> {
     await tfjsOn(backend);
     const { compiledModelOf, noiseFor } = await import('../models/training.js');
     const model = compiledModelOf(network);
@@ -70,9 +70,9 @@ const JOBS = {
   },
 };
 
-export type RivalJobs = typeof JOBS;
+export type BackendJobs = typeof JOBS;
 
-process.once('message', async ({ job, given }: { job: keyof RivalJobs; given: unknown[] }) => {
+process.once('message', async ({ job, given }: { job: keyof BackendJobs; given: unknown[] }) => {
   const answer = await Reflect.apply(JOBS[job], undefined, given).catch((error: unknown) => messageOf(error));
   process.send?.(answer, () => process.exit());
 });
