@@ -94,6 +94,8 @@ test('a report is read with its NaNs, and any other file is refused by name', ()
   const right = outcome('a', 1, 2);
   const text = (cases) => JSON.stringify(report(cases));
   expect(read(`\uFEFF${text([{ ...right, error: 'NaN' }])}`).cases[0].error).toBeNaN();
+  const peers = [{ name: 'PyTorch eager', missing: 'no room' }];
+  expect(read(text([{ ...right, peers: undefined, rivals: peers }])).cases[0].peers).toEqual(peers);
   const broken = [{ ...right, time: { median: '1' } }, { ...right, peers: 3 }, { ...right, error: {} }, null];
   for (const wrong of ['', 'null', '[]', text([right]).slice(0, -9), ...broken.map((entry) => text([entry]))]) {
     expect(() => read(wrong)).toThrow(/r\.json/);

@@ -2,6 +2,7 @@ export * from './alignment.js';
 export * from './arguments.js';
 export * from './background.js';
 export * from './coroutine.js';
+export * from './debug.js';
 export * from './device.js';
 export * from './dtype.js';
 export * from './emulation.js';

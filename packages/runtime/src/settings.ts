@@ -3,12 +3,15 @@ import { join } from 'node:path';
 import {
   BYTE_SIZE,
   type ByteSize,
+  DEBUG_TOPICS,
   DEFAULT_POLICY,
+  type DebugTopic,
   type DeviceSettings,
   EMULATIONS,
   type Emulation,
   ENGINE_GRAMMARS,
   type EngineOptions,
+  enableDebugTopics,
   type Grammar,
   oneOf,
   type Policy,
@@ -34,6 +37,8 @@ export interface Settings extends Policy, DeviceSettings {
   readonly eager: boolean;
   /** Makes a read throw `OVERFLOW`, naming the first node, layer or op whose result left its range. For debugging. */
   readonly checkRange: boolean;
+  /** Prints to standard error the graph after each pass, the programs or the generated kernels, as they are made. */
+  readonly debug: readonly DebugTopic[];
   /** Lets Sinter run TensorFlow.js's built-in layers and optimisers whole. Without it they run kernel by kernel. */
   readonly helpers: boolean;
   /** Under sinter/register, prints a line for each model: where it runs, and how many nodes stay on the CPU. */
@@ -76,6 +81,7 @@ const GRAMMARS: { readonly [Name in keyof Settings]: Grammar<Settings[Name]> } =
   strict: SWITCH,
   eager: SWITCH,
   checkRange: SWITCH,
+  debug: DEBUG_TOPICS,
   helpers: SWITCH,
   logModels: SWITCH,
   nvtx: SWITCH,
@@ -94,6 +100,7 @@ const defaults = (variables: NodeJS.ProcessEnv): Settings => ({
   strict: false,
   eager: false,
   checkRange: false,
+  debug: [],
   helpers: true,
   logModels: false,
   nvtx: false,
@@ -129,8 +136,7 @@ let policy: Policy | undefined;
 
 /** The process's settings. The variables are read at the first call. */
 export function settings(): Settings {
-  current ??= settingsFrom(process.env);
-  return current;
+  return current ?? storeSettings(settingsFrom(process.env));
 }
 
 /** The process's settings that shape a program. It is the same object until they are changed. */
@@ -153,7 +159,9 @@ export function settingsWith(changes: Readonly<Partial<Record<keyof Settings, un
   return { ...settings(), ...Object.fromEntries(entries) };
 }
 
-export function storeSettings(next: Settings): void {
+export function storeSettings(next: Settings): Settings {
   current = next;
   policy = undefined;
+  enableDebugTopics(next.debug);
+  return next;
 }

@@ -7,8 +7,8 @@ import { reshape } from '../primitives/views.js';
 import { Value } from '../value.js';
 import { Assumptions, biasFits, survivesFloat16 } from './assumptions.js';
 import { type Link, rewriteContractionChains } from './contraction-chains.js';
+import { isLiteral } from './patterns.js';
 import { halfTypeOf } from './precision.js';
-import { isLiteral } from './simplify.js';
 
 interface Fused {
   readonly contraction: Value;

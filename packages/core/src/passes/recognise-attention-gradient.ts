@@ -6,13 +6,12 @@ import { reshape } from '../primitives/views.js';
 import { sameShape } from '../shape.js';
 import { Value } from '../value.js';
 import { keyRangeOf, rowsAs } from './key-ranges.js';
+import { alongRows, named, op, rule } from './patterns.js';
 import {
   asScores,
   innerSizeOf,
   isHeadDimension,
   mayBeRounded,
-  operandsOf,
-  reducesLastAxis,
   rightOperandOf,
   sharedPrecisionOf,
 } from './score-matmuls.js';
@@ -23,7 +22,7 @@ const MAX_DEPTH = 24;
 
 type Uses = ReadonlyMap<Value, number>;
 
-interface Pattern {
+interface Sum {
   readonly form: OpOf<'reduceScores'>['form'];
   readonly terms: Value;
   /** Where these are −∞, the terms count for nothing. */
@@ -39,42 +38,49 @@ function matmulsBehind(value: Value, uses: Uses, depth = MAX_DEPTH): Value[] {
   return depth === 0 ? [] : ownOperandsOf(value, uses).flatMap((input) => matmulsBehind(input, uses, depth - 1));
 }
 
+const POWERS = named('powers', op('exp', named('shifted', op('sub', named('scores'), named('shift')))));
+
+const exponentOf = rule(POWERS, ({ scores, shift, powers }) =>
+  shift.dims.at(-1) === 1 && scores.numel === powers.numel ? scores : undefined,
+);
+
+/** Each row's largest score, and beside it the total of the powers. */
+const statisticsOf = rule(
+  op('concat', named('shift', alongRows('max', named('scores'))), named('total', alongRows('sum', POWERS))),
+  (found, value) => (value.dims.at(-1) === 2 && found.scores.dtype === 'float32' ? found : undefined),
+);
+
 /** The s of a factor e^(s − r) of `value`, where r has one element for each row. */
 function exponentIn(value: Value, uses: Uses, depth = MAX_DEPTH): Value | undefined {
-  const [scores, shift] = operandsOf(operandsOf(value, 'exp')[0], 'sub');
-  if (scores && shift) return shift.dims.at(-1) === 1 && scores.numel === value.numel ? scores : undefined;
+  if (nameOf(value.op) === 'exp') return exponentOf(value);
   if (depth === 0 || !['mul', 'cast', 'reshape'].includes(nameOf(value.op))) return undefined;
   return ownOperandsOf(value, uses)
     .map((input) => exponentIn(input, uses, depth - 1))
     .find(Boolean);
 }
 
-function patternOf(value: Value, uses: Uses): Pattern | undefined {
+function sumOf(value: Value, uses: Uses): Sum | undefined {
   const { op, inputs } = value;
   if (op.kind === 'matmul') {
     const scores = uses.get(inputs[0]) === 1 ? exponentIn(inputs[0], uses) : undefined;
     return scores && { form: op.transposeA ? 'transposedMatmul' : 'matmul', terms: inputs[0], scores };
   }
-  if (op.kind !== 'concat' || op.axis !== value.rank - 1 || inputs.length !== 2) return undefined;
-  const [top, total] = inputs;
-  const [powers] = total.inputs;
-  const [shifted] = operandsOf(powers, 'exp');
-  const [scores, shift] = operandsOf(shifted, 'sub');
-  if (!scores || !shifted || shift !== top || scores.dtype !== 'float32') return undefined;
-  const isClosed = [scores, top, shifted, powers, total].every((part, i) => uses.get(part) === (i < 2 ? 2 : 1));
-  const reduces = reducesLastAxis(top, 'max', scores) && reducesLastAxis(total, 'sum', powers);
-  return isClosed && reduces ? { form: 'statistics', terms: scores, scores } : undefined;
+  const statistics = statisticsOf(value);
+  if (!statistics) return undefined;
+  const { scores, shift, shifted, powers, total } = statistics;
+  const isClosed = [scores, shift, shifted, powers, total].every((part, i) => uses.get(part) === (i < 2 ? 2 : 1));
+  return isClosed ? { form: 'statistics', terms: scores, scores } : undefined;
 }
 
-interface Match extends Pattern {
+interface Match extends Sum {
   readonly products: readonly Value[];
   readonly precision: OpOf<'reduceScores'>['precision'];
 }
 
 function matchOf(value: Value, uses: Uses, wanted: Precision, whole: readonly FusedKind[]): Match | undefined {
-  const pattern = patternOf(value, uses);
-  if (!pattern) return undefined;
-  const { form, terms, scores } = pattern;
+  const sum = sumOf(value, uses);
+  if (!sum) return undefined;
+  const { form, terms, scores } = sum;
   const products = matmulsBehind(terms, uses);
   if (products.length < 1 || products.length > 2 || products.includes(terms)) return undefined;
   const [{ dims }] = products;
@@ -88,7 +94,7 @@ function matchOf(value: Value, uses: Uses, wanted: Precision, whole: readonly Fu
   if (!isAligned || !matmuls.every((matmul) => mayBeRounded(matmul, wanted))) return undefined;
   const precision = sharedPrecisionOf(matmuls, wanted, whole);
   const fits = headDims.every((size) => isHeadDimension(size, MAX_HEAD_DIMENSION));
-  return precision && fits ? { ...pattern, products, precision } : undefined;
+  return precision && fits ? { ...sum, products, precision } : undefined;
 }
 
 /** What takes the place of `value`. `copyOf` gives what has taken another's. */

@@ -9,18 +9,16 @@ import { sameShape, withRank } from '../shape.js';
 import * as dim from '../symbolic/dim.js';
 import { Value } from '../value.js';
 import { type KeyRange, keyRangeOf, rowsAs } from './key-ranges.js';
+import { alongRows, either, literalOf, named, op, rule, when } from './patterns.js';
 import { halfTypeOf } from './precision.js';
 import {
   asScores,
   innerSizeOf,
   isHeadDimension,
   mayBeRounded,
-  operandsOf,
-  reducesLastAxis,
   rightOperandOf,
   sharedPrecisionOf,
 } from './score-matmuls.js';
-import { isLiteral } from './simplify.js';
 
 /** The kernel keeps a row of results in registers. */
 const MAX_HEAD_DIMENSION = 256;
@@ -40,30 +38,42 @@ function isSink(sink: Value | undefined, again: Value | undefined, rows: Value |
   return sameShape(sink.dims, again.dims) && sizes.every((size, axis) => size === 1 || size === rows.dims[axis]);
 }
 
-function matchSoftmax(weights: Value): Softmax | undefined {
-  const [condition, zero, kept = weights] = operandsOf(weights, 'where');
-  // A 16-bit model rounds the weights before it looks for NaN.
-  const rounded = kept.op.kind === 'cast' && isHalf(kept.dtype);
-  const quotient = rounded ? kept.inputs[0] : kept;
-  const [powers, whole] = operandsOf(quotient, 'div');
-  const [shifted] = operandsOf(powers, 'exp');
-  const [scores, top] = operandsOf(shifted, 'sub');
-  const [highest = top, sink] = operandsOf(top, 'maximum');
-  const [total = whole, share] = operandsOf(whole, 'add');
-  const [sunk, shift] = operandsOf(operandsOf(share, 'exp')[0], 'sub');
-  if (!reducesLastAxis(total, 'sum', powers) || !reducesLastAxis(highest, 'max', scores)) return undefined;
-  if ((sink || share) && !(shift === top && isSink(sink, sunk, highest))) return undefined;
-  if (scores?.dtype !== 'float32' || (zero && !isLiteral(zero, 0))) return undefined;
-  const [tested, limit] = operandsOf(condition, 'equal');
-  const empty = tested === top && limit !== undefined && isLiteral(limit, -Infinity);
-  const nan = operandsOf(condition, 'notEqual').filter((operand) => operand === kept).length === 2;
-  if (condition && !empty && !nan) return undefined;
-  const parts = [[kept, nan ? 3 : 1], ...(rounded ? [[quotient, 1]] : []), [powers, 2], [shifted, 1], [scores, 2]] as [
-    Value,
-    number,
-  ][];
-  return { scores, sink, zeroRows: nan ? 'nan' : empty ? 'empty' : 'none', parts };
-}
+const SCORES = named(
+  'scores',
+  when(({ dtype }) => dtype === 'float32'),
+);
+const HIGHEST = named('highest', alongRows('max', SCORES));
+const TOP = named('top', either(op('maximum', HIGHEST, named('sink')), HIGHEST));
+const POWERS = named('powers', op('exp', named('shifted', op('sub', SCORES, TOP))));
+const TOTAL = alongRows('sum', POWERS);
+const SINK_SHARE = op('exp', op('sub', named('sunk'), TOP));
+const QUOTIENT = named('quotient', op('div', POWERS, either(op('add', TOTAL, SINK_SHARE), TOTAL)));
+/** A 16-bit model rounds the weights before it looks for NaN. */
+const WEIGHTS = named(
+  'weights',
+  either(
+    when(({ dtype }) => isHalf(dtype), op('cast', QUOTIENT)),
+    QUOTIENT,
+  ),
+);
+/** The two ways in which models find a row whose every key is masked. */
+const IS_MASKED = either(
+  named('empty', op('equal', TOP, literalOf(-Infinity))),
+  named('nan', op('notEqual', WEIGHTS, WEIGHTS)),
+);
+
+const softmaxOf = rule(either(op('where', IS_MASKED, literalOf(0), WEIGHTS), WEIGHTS), (found): Softmax | undefined => {
+  const { scores, highest, shifted, powers, quotient, weights, sink, sunk, empty, nan } = found;
+  if ((sink || sunk) && !isSink(sink, sunk, highest)) return undefined;
+  const parts = new Map([
+    [quotient, 1],
+    [weights, nan ? 3 : 1],
+    [powers, 2],
+    [shifted, 1],
+    [scores, 2],
+  ]);
+  return { scores, sink, zeroRows: nan ? 'nan' : empty ? 'empty' : 'none', parts: [...parts] };
+});
 
 interface Match {
   readonly softmax: Softmax;
@@ -84,7 +94,7 @@ function matchAttention(
   const suits = (value: Value): boolean => mayBeRounded(value, isFew ? 'tf32' : wanted);
   if (!suits(second) || (second.op as OpOf<'matmul'>).transposeA) return undefined;
   const after = pointwisePath(second.inputs[0], ({ op }) => op.kind === 'elementwise');
-  const softmax = after && matchSoftmax(after[after.length - 1]);
+  const softmax = after && softmaxOf(after[after.length - 1]);
   const before = softmax && pointwisePath(softmax.scores, ({ op }) => op.kind === 'matmul');
   const first = before?.at(-1);
   if (!before || !first || !suits(first) || !sameShape(first.dims, second.inputs[0].dims)) return undefined;

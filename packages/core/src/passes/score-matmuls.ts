@@ -1,11 +1,9 @@
 // What the passes that recognise attention ask of its matmuls.
 
 import { isHalf } from '../dtype.js';
-import type { FusedKind, OpOf, Reducer } from '../op.js';
+import type { FusedKind, OpOf } from '../op.js';
 import type { Precision } from '../policy.js';
-import type { ElementwiseName } from '../primitives/elementwise.js';
 import { broadcastTo, transpose } from '../primitives/views.js';
-import { sameShape } from '../shape.js';
 import type { Dim } from '../symbolic/shape-env.js';
 import { Value } from '../value.js';
 
@@ -19,14 +17,6 @@ export const isHeadDimension = (size: Dim, limit: number): boolean =>
 
 /** The length of a matmul's sums. */
 export const innerSizeOf = ({ op, inputs }: Value): Dim => inputs[0].dims[(op as OpOf<'matmul'>).transposeA ? 1 : 2];
-
-export const operandsOf = (value: Value | undefined, name: ElementwiseName): readonly (Value | undefined)[] =>
-  value?.op.kind === 'elementwise' && value.op.name === name ? value.inputs : [];
-
-export function reducesLastAxis(value: Value | undefined, reducer: Reducer, x: Value | undefined): boolean {
-  if (value?.op.kind !== 'reduce' || !x) return false;
-  return value.op.reducer === reducer && value.inputs[0] === x && sameShape(value.op.axes, [x.rank - 1]);
-}
 
 /** Whether a value is a matmul that Tensor Cores may compute. */
 export const mayBeRounded = ({ op, dtype, invariant }: Value, precision: Precision): boolean =>

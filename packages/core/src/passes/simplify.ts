@@ -1,6 +1,6 @@
 import { bytesPer, isFloat, isHalf } from '../dtype.js';
 import { behindReshapes, type Graph, rewrite } from '../graph.js';
-import { hasSymbolicAttributes, nameOf, type OpOf, type Pads } from '../op.js';
+import { hasSymbolicAttributes, type OpOf, type Pads } from '../op.js';
 import { weightBehindBarrier } from '../ops/barrier.js';
 import { cast, div, elementwise, mul } from '../primitives/elementwise.js';
 import { broadcastTo, reshape, slice, transpose } from '../primitives/views.js';
@@ -8,11 +8,7 @@ import { reachOf, spatialOf } from '../primitives/windows.js';
 import { sameShape } from '../shape.js';
 import * as dim from '../symbolic/dim.js';
 import { Value } from '../value.js';
-
-export const isLiteral = (value: Value, expected: number): boolean => {
-  const { op } = behindReshapes(value);
-  return op.kind === 'literal' && op.value === expected;
-};
+import { isLiteral, named, op, rule } from './patterns.js';
 
 /** Transposes `x`, merging with a transpose that made it. */
 export function mergeTranspose(x: Value, order: readonly number[]): Value {
@@ -41,15 +37,12 @@ function withoutBroadcasts(value: Value, { name }: OpOf<'elementwise'>): Value {
   return broadcastTo(elementwise(name, inputs), value.dims);
 }
 
+const POWERS = named('powers', op('exp', op('sub', named('x'), named('top', op('max', named('x'))))));
+
 /** A softmax's total is at least 1, so its reciprocal is safe, and a product is far less work than a quotient. */
-function withoutSoftmaxDivision(value: Value): Value | undefined {
-  const [powers, total] = value.inputs;
-  if (nameOf(value.op) !== 'div' || nameOf(powers.op) !== 'exp' || value.dtype !== 'float32') return undefined;
-  const [x, top] = nameOf(powers.inputs[0].op) === 'sub' ? powers.inputs[0].inputs : [];
-  const reduces = (y: Value | undefined, name: string, of: Value): boolean =>
-    y !== undefined && nameOf(y.op) === name && y.inputs[0] === of && sameShape(y.dims, total.dims);
-  return reduces(top, 'max', x) && reduces(total, 'sum', powers) ? mul(powers, div(1, total)) : undefined;
-}
+const withoutSoftmaxDivision = rule(op('div', POWERS, named('total', op('sum', POWERS))), ({ powers, top, total }) =>
+  powers.dtype === 'float32' && sameShape(top.dims, total.dims) ? mul(powers, div(1, total)) : undefined,
+);
 
 function withoutWidening(value: Value): Value {
   const middle = behindReshapes(value.inputs[0]);

@@ -1,4 +1,5 @@
 import type { Coroutine } from '../coroutine.js';
+import { debug } from '../debug.js';
 import { withDims } from '../generalisation/rebuild.js';
 import { behindReshapes, extract, type FlatGraph, flatten, type Graph, traverse } from '../graph.js';
 import type { FusedKind, Op } from '../op.js';
@@ -32,6 +33,7 @@ import { inlineCalls } from '../primitives/calls.js';
 import { reduce } from '../primitives/reductions.js';
 import * as dim from '../symbolic/dim.js';
 import type { ShapeEnv } from '../symbolic/shape-env.js';
+import { printGraph } from '../text-form.js';
 import { byteLengthOf, parameter, type Value } from '../value.js';
 import type { Program, Update } from './format.js';
 import type { GeneralProgram } from './general.js';
@@ -95,6 +97,7 @@ interface Context {
 }
 
 interface Pass {
+  readonly name: string;
   run(graph: Graph, policy: Policy, context: Context): Graph;
   /** It changes nothing in a graph that has none of these. */
   readonly needs?: readonly Op['kind'][];
@@ -105,45 +108,93 @@ const CONTRACTIONS = ['matmul', 'conv', 'convData', 'convFilter'] as const;
 
 const PASSES: readonly Pass[] = [
   {
+    name: 'decompose-fused',
     // cuDNN runs the LSTM, and does not promise the same bits each time.
     run: (graph, { cudnn, deterministic }, { whole }) =>
       decomposeUnless(graph, cudnn && !deterministic ? whole : whole.filter((kind) => kind !== 'lstm')),
     needs: ['lstm', 'attend'],
   },
-  { run: (graph, { deterministic }) => (deterministic ? orderScatters(graph) : graph), needs: ['scatter'] },
   {
+    name: 'order-scatters',
+    run: (graph, { deterministic }) => (deterministic ? orderScatters(graph) : graph),
+    needs: ['scatter'],
+  },
+  {
+    name: 'recognise-attention',
     run: (graph, { precision }, { whole }) => recogniseAttention(graph, precision, whole),
     needs: ['matmul'],
     fuses: true,
   },
   {
+    name: 'recognise-attention-gradient',
     run: (graph, { precision }, { whole }) => recogniseAttentionGradient(graph, precision, whole),
     needs: ['matmul'],
     fuses: true,
   },
-  { run: propagateChannelsLast, needs: ['transpose'] },
-  { run: simplify },
-  { run: mergeCommonSubexpressions },
-  { run: hoistSlices, needs: ['slice'], fuses: true },
-  { run: (graph, { precision }) => choosePrecision(graph, precision), needs: [...CONTRACTIONS, 'lstm'] },
-  { run: roundResiduals, needs: CONTRACTIONS },
-  { run: (graph, _, { assumptions }) => foldBatchNorm(graph, assumptions), needs: CONTRACTIONS, fuses: true },
-  { run: (graph, _, { assumptions }) => fuseEpilogues(graph, assumptions), needs: CONTRACTIONS, fuses: true },
+  { name: 'channels-last', run: propagateChannelsLast, needs: ['transpose'] },
+  { name: 'simplify', run: simplify },
+  { name: 'common-subexpressions', run: mergeCommonSubexpressions },
+  { name: 'hoist-slices', run: hoistSlices, needs: ['slice'], fuses: true },
+  {
+    name: 'precision',
+    run: (graph, { precision }) => choosePrecision(graph, precision),
+    needs: [...CONTRACTIONS, 'lstm'],
+  },
+  { name: 'round-residuals', run: roundResiduals, needs: CONTRACTIONS },
+  {
+    name: 'fold-batch-norm',
+    run: (graph, _, { assumptions }) => foldBatchNorm(graph, assumptions),
+    needs: CONTRACTIONS,
+    fuses: true,
+  },
+  {
+    name: 'epilogues',
+    run: (graph, _, { assumptions }) => fuseEpilogues(graph, assumptions),
+    needs: CONTRACTIONS,
+    fuses: true,
+  },
   // A matvec reads several matrices where they lie, so a decoder has no use for a merged or a padded copy.
-  { run: (graph, _, { decodes }) => (decodes ? graph : mergeMatmuls(graph)), needs: ['matmul'], fuses: true },
-  { run: narrowContractions, needs: CONTRACTIONS },
-  { run: padChannels, needs: ['conv', 'convFilter'] },
-  { run: (graph, _, { decodes }) => (decodes ? graph : padMatmuls(graph)), needs: ['matmul'], fuses: true },
-  { run: splitReductions, needs: ['reduce'] },
-  { run: simplify },
+  {
+    name: 'merge-matmuls',
+    run: (graph, _, { decodes }) => (decodes ? graph : mergeMatmuls(graph)),
+    needs: ['matmul'],
+    fuses: true,
+  },
+  { name: 'narrow-contractions', run: narrowContractions, needs: CONTRACTIONS },
+  { name: 'pad-channels', run: padChannels, needs: ['conv', 'convFilter'] },
+  {
+    name: 'pad-matmuls',
+    run: (graph, _, { decodes }) => (decodes ? graph : padMatmuls(graph)),
+    needs: ['matmul'],
+    fuses: true,
+  },
+  { name: 'split-reductions', run: splitReductions, needs: ['reduce'] },
+  { name: 'simplify', run: simplify },
   // The next three add views that `simplify` would move back into the contractions.
-  { run: (graph, _, { decodes }) => orientWeights(graph, decodes), needs: ['matmul'], fuses: true },
-  { run: evenFilterPads, needs: ['convFilter'] },
-  { run: narrowIntegerMatmuls, needs: ['matmul'] },
-  { run: mergeCommonSubexpressions },
+  {
+    name: 'orient-weights',
+    run: (graph, _, { decodes }) => orientWeights(graph, decodes),
+    needs: ['matmul'],
+    fuses: true,
+  },
+  { name: 'even-pads', run: evenFilterPads, needs: ['convFilter'] },
+  { name: 'narrow-integers', run: narrowIntegerMatmuls, needs: ['matmul'] },
+  { name: 'common-subexpressions', run: mergeCommonSubexpressions },
 ];
 
 const kindsIn = ({ outputs }: Graph): ReadonlySet<Op['kind']> => new Set(traverse(outputs).map(({ op }) => op.kind));
+
+/** Under the setting `debug`, prints each graph that differs from the one before it. */
+function graphPrinter(): (title: string, graph: Graph) => void {
+  let previous = '';
+  return (title, graph) =>
+    debug('passes', title, () => {
+      const text = printGraph(graph);
+      const isNew = text !== previous;
+      previous = text;
+      return isNew ? text : undefined;
+    });
+}
 
 function* applyPasses(
   given: Graph,
@@ -158,16 +209,20 @@ function* applyPasses(
   const context = { whole, assumptions: new Assumptions(refused), decodes: appends.length > 0 };
   let graph = inlined;
   let kinds: ReadonlySet<Op['kind']> | undefined;
-  for (const { run, needs, fuses } of PASSES) {
+  const show = graphPrinter();
+  show('the graph', graph);
+  for (const { name, run, needs, fuses } of PASSES) {
     if (fuses && !policy.fusion) continue;
     if (needs) kinds ??= kindsIn(graph);
     if (needs && !needs.some((kind) => kinds?.has(kind))) continue;
     [graph, kinds] = [run(graph, policy, context), undefined];
+    show(`after ${name}`, graph);
     yield;
   }
   const { prepare, main } = hoistWeights(graph);
   yield;
   const last = withTailsApart(chooseMatvecs(main, context.decodes, policy.fusion), appends);
+  show('after hoist-weights and matrix-vectors', last);
   return { prepare, main: last, appends, assumptions: assumptionsOf(context.assumptions, graph) };
 }
 

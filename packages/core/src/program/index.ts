@@ -13,3 +13,4 @@ export * from './format.js';
 export * from './general.js';
 export * from './hazards.js';
 export { type Stage, schedule } from './schedule.js';
+export * from './text-form.js';

@@ -1,4 +1,5 @@
 import type { Coroutine } from '../coroutine.js';
+import { debug } from '../debug.js';
 import { behindReshapes, type Graph } from '../graph.js';
 import { fuse, type Group } from '../passes/fuse.js';
 import { joinPrologues } from '../passes/join-prologues.js';
@@ -17,6 +18,7 @@ import type { Program, Update } from './format.js';
 import { outerBuffers, type Step } from './format.js';
 import type { GeneralProgram } from './general.js';
 import { canOverwrite, draftOf, readersIn, type StepDraft, writersIn } from './step-drafts.js';
+import { printProgram } from './text-form.js';
 
 /** A program, and for each of its inputs the parameter of the graph that it is. Unused parameters are left out. */
 export interface Stage<Kind = Program> {
@@ -139,7 +141,9 @@ export function* schedule(graph: Graph, policy = DEFAULT_POLICY, aliases: Aliase
   const arena = yield* arrange(all);
   const buffers = [...outerBuffers([...outside.keys()].map(byteLengthOf), inputs.length), ...arena.buffers];
   const steps = stepsOf(all, arena.slots, arena.homes);
-  return { program: { buffers, steps, arenaBytes: arena.bytes, updates, policy }, inputs };
+  const program = { buffers, steps, arenaBytes: arena.bytes, updates, policy };
+  debug('programs', 'exact program', () => printProgram(program));
+  return { program, inputs };
 }
 
 /** As `schedule`, for a graph whose sizes are of `env`. Its steps run in order, and are given places at each run. */
@@ -157,5 +161,16 @@ export function* scheduleGeneral(
   const steps = stepsOf(all, slots, homes);
   const isStep = all.drafts.some(({ outputs }) => hasFewQueries(outputs[0]));
   const decodes = aliases.appends?.length ? (isStep ? 'step' : 'prompt') : undefined;
-  return { program: { env, outerBytes, inputCount: inputs.length, blocks, steps, updates, policy, decodes }, inputs };
+  const program: GeneralProgram = {
+    env,
+    outerBytes,
+    inputCount: inputs.length,
+    blocks,
+    steps,
+    updates,
+    policy,
+    decodes,
+  };
+  debug('programs', 'general program', () => printProgram(program));
+  return { program, inputs };
 }

@@ -1,4 +1,4 @@
-import { type Coroutine, complete, dim, Lru, SharedWork, SinterError, together } from '@sinter/core';
+import { type Coroutine, complete, debug, dim, Lru, SharedWork, SinterError, together } from '@sinter/core';
 import type { TaskHandle } from '@sinter/native';
 import type { Candidate } from '../candidates/candidate.js';
 import { targetOf } from '../discovery/capabilities.js';
@@ -66,6 +66,7 @@ export class KernelCache {
     if (sharedBytes > info.sharedMemoryPerBlock) {
       throw new SinterError('DEVICE', `a generated kernel needs more shared memory than ${info.name} has`);
     }
+    debug('kernels', 'kernel', () => source);
     const key = [versions.nvrtc, ...this.options, PRELUDE, source].join('\n');
     let binary: Uint8Array | undefined = yield* this.disk.read(key);
     if (!binary) {
