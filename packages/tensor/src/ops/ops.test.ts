@@ -162,7 +162,7 @@ test.each([
   [() => sn.clamp(1, 0, 2), 'clamp: it takes a tensor'],
   [() => sn.logicalAnd(grid(), grid()), 'logicalAnd: it takes bool'],
   [() => sn.matmul(t(new Int8Array(1)), ints([1])), 'matmul: the operands must have one dtype, not int8 and int32'],
-  [() => sn.attention(grid(), grid(), grid()), 'attention: each operand must be [batch, heads, length, depth]'],
+  [() => sn.attention(grid(), grid(), grid()), 'attention: each operand must be [batch, heads, length, headDim]'],
   [() => sn.attention(image(), image(), image(), { mask: ints([1]) }), 'the mask must be bool or floats'],
   [() => sn.attention(image(), image(), image(), { mask: t([1, 2]) }), '[2] does not broadcast to [1,1,3,3]'],
   [() => sn.lstm(steps(), [layer(), layer()]), 'lstm: weights[1].weightIh must be float32[8,2], not float32[8,3]'],

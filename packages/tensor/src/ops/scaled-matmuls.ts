@@ -84,9 +84,9 @@ export function quantize(x: Tensor, format: ByteFormat, options: QuantizeOptions
       core.identity(step),
     ];
   });
+  const refuse = (): never => invalid('quantize', 'it has no gradient; apply stopGradient to its input');
   // Whatever is computed from the bytes uses the scale too.
-  attachGradient(scale, [x], () => invalid('quantize', 'it has no gradient; apply stopGradient to its input'));
-  return { data, scale, format };
+  return { data, scale: attachGradient(scale, [x], refuse), format };
 }
 
 /** The float32 numbers that quantized data stands for. */
