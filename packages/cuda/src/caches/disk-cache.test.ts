@@ -47,7 +47,7 @@ test('a file that is cut short, changed or in the place of another counts as mis
 /** Runs `body` on the built cache in a process of its own, after the shell's `limits`. */
 function inProcess(folder, body, limits = '') {
   const built = new URL('../../dist/caches/disk-cache.js', import.meta.url);
-  const core = new URL('../../../core/dist/coroutine.js', import.meta.url);
+  const core = new URL('../../../core/dist/bundle.js', import.meta.url);
   const script = `import { complete } from '${core}'; import { DiskCache } from '${built}'; const cache = new DiskCache(process.argv[1]); ${body}`;
   const node = [process.execPath, '--input-type=module', '-e', script, folder];
   return promisify(execFile)('sh', ['-c', `${limits} exec "$@"`, 'sh', ...node]);
