@@ -30,7 +30,7 @@ import {
 import { OutputReader } from './outputs.js';
 import type { NodeReport } from './placement.js';
 import { Ports, Request } from './ports.js';
-import type { Target } from './programs/lowering.js';
+import type { SessionContext } from './programs/lowering.js';
 import { Provider } from './provider.js';
 import type { Wants } from './selection.js';
 import { type Feed, Shortcut } from './shortcut.js';
@@ -50,8 +50,8 @@ function metadataOf({ name, type, shape = [] }: OrtValueInfo): InferenceSession.
 
 interface Choices {
   readonly settings: Settings;
-  readonly engines: Target['engines'];
-  readonly kept: ReadonlyMap<string | RegExp, Target['keepsFloat32']>;
+  readonly engines: SessionContext['engines'];
+  readonly kept: ReadonlyMap<string | RegExp, SessionContext['keepsFloat32']>;
   readonly locations: OutputLocations;
 }
 

@@ -8,7 +8,7 @@ import type { Eventually } from './eventually.js';
 import { withExternalConstants } from './external-constants.js';
 import { Placement } from './placement.js';
 import { Constants } from './programs/constants.js';
-import type { Target } from './programs/lowering.js';
+import type { SessionContext } from './programs/lowering.js';
 import { Partition } from './programs/partition.js';
 import { type Compiled, compiledOf, type Fork, type Route, type Sketch, sketchOf, waysThrough } from './routes.js';
 
@@ -26,7 +26,7 @@ export class Provider implements OrtHooks {
   /** Of the graph that was offered last, which in the end is the main one. */
   private sketch: Sketch | undefined;
 
-  constructor(readonly target: Target) {
+  constructor(readonly target: SessionContext) {
     this.runtime = target.runtime;
     this.tensors = new DeviceTensors(this.runtime);
     this.constants = new Constants(target);

@@ -1,11 +1,11 @@
 import type { Coroutine } from './coroutine.js';
 import type { HostArray } from './dtype.js';
 import type { MemoryBudget, MemoryLimit } from './memory-budget.js';
-import type { FusedKind } from './op.js';
 import type { Precision } from './policy.js';
 import type { Program } from './program/format.js';
 import type { GeneralProgram } from './program/general.js';
 import type { Binding } from './symbolic/binding.js';
+import type { Target } from './target.js';
 
 /** Memory on a device. It may be larger than was asked for. */
 export interface DeviceBuffer {
@@ -85,8 +85,8 @@ export interface Device {
   readonly kind: 'cpu' | 'cuda';
   /** The hardware and the libraries' versions, for people. */
   readonly description: string;
-  /** The fused primitives that it runs whole. The others are decomposed for it. */
-  readonly fused: readonly FusedKind[];
+  /** What its programs are compiled for. It changes if a part of the device turns out not to work. */
+  readonly target: Target;
   /** The precisions that it has hardware for. */
   readonly precisions: readonly Precision[];
   allocate(bytes: number): DeviceBuffer;

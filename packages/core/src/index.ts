@@ -89,5 +89,6 @@ export { Binding } from './symbolic/binding.js';
 export * as dim from './symbolic/dim.js';
 export * from './symbolic/pattern.js';
 export { type Dim, type Dims, type Guard, ShapeEnv, SymInt } from './symbolic/shape-env.js';
+export * from './target.js';
 export * from './text-form.js';
 export * from './value.js';

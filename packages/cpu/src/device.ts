@@ -6,6 +6,7 @@ import {
   boundProgram,
   bytesOf,
   type Coroutine,
+  DEFAULT_TARGET,
   type Device,
   type DeviceBuffer,
   type DeviceSettings,
@@ -106,7 +107,7 @@ class ReferenceExecutable implements Executable {
 /** The reference device: slow, strict, and in plain TypeScript. It does its work as soon as it is queued. */
 export class ReferenceDevice implements Device {
   readonly kind = 'cpu';
-  readonly fused = [];
+  readonly target = DEFAULT_TARGET;
   readonly precisions = PRECISIONS;
   readonly description = 'the reference device (CPU)';
   readonly budget = new MemoryBudget(totalmem());

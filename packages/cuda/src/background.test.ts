@@ -17,7 +17,7 @@ afterEach(() => {
 
 function programOf(device) {
   const parameters = [s.parameter(square)];
-  return s.complete(s.compileGraph({ parameters, outputs: body(parameters) }, 'fp32', device.fused)).main.program;
+  return s.complete(s.compileGraph({ parameters, outputs: body(parameters) }, 'fp32', device.target)).main.program;
 }
 
 /** Two matmuls of one shape and a sum, whose every run is checked. */

@@ -7,7 +7,6 @@ import {
   deferringFailure,
   type Executable,
   type FlatGraph,
-  type FusedKind,
   type GeneralProgram,
   isContraction,
   type MemoryBudget,
@@ -15,6 +14,8 @@ import {
   type Precision,
   type Program,
   type Riders,
+  type Target,
+  targetWith,
   together,
 } from '@sinter/core';
 import type { ContextHandle, CudaAddon } from '@sinter/native';
@@ -92,11 +93,14 @@ export class CudaDevice implements Device {
     return describe(this.context.gpu);
   }
 
-  get fused(): readonly FusedKind[] {
+  get target(): Target {
     const { gpu } = this.context;
     const { info, leftOut } = gpu;
     const attention = ['scores', info.tf32 && info.bf16 ? 'attend' : 'attendInFloat16'] as const;
-    return [...(leftOut.has('fused attention') ? [] : attention), ...(usesCudnn(gpu) ? (['lstm'] as const) : [])];
+    return targetWith([
+      ...(leftOut.has('fused attention') ? [] : attention),
+      ...(usesCudnn(gpu) ? (['lstm'] as const) : []),
+    ]);
   }
 
   /** From now on nothing is trusted until it is checked. It throws `NO_GPU` if generated kernels are wrong. */

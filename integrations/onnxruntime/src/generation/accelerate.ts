@@ -73,7 +73,7 @@ function patch(base: Model): void {
  * @example
  * const chat = accelerate(await pipeline('text-generation', name, { session_options: forTransformers() }));
  */
-export function accelerate<Target extends object>(pipelineOrModel: Target): Target {
+export function accelerate<SessionContext extends object>(pipelineOrModel: SessionContext): SessionContext {
   const model = modelOf(pipelineOrModel);
   if (!model)
     invalid('accelerate', `it takes a pipeline or a model of transformers.js, not ${kindOf(pipelineOrModel)}`);

@@ -1,3 +1,4 @@
+import { targetWith } from '@sinter/core';
 import { findRuntime } from '@sinter/runtime';
 import { afterEach, expect, it, vi } from 'vitest';
 import { explain } from '../index.js';
@@ -49,7 +50,7 @@ it.for([
   ['a triangle that is added', exported()],
 ])('the masks of %s become ranges of keys', async ([, given]) => {
   const { device } = findRuntime();
-  if (device.kind === 'cpu') vi.spyOn(device, 'fused', 'get').mockReturnValue(['scores', 'attend']);
+  if (device.kind === 'cpu') vi.spyOn(device, 'target', 'get').mockReturnValue(targetWith(['scores', 'attend']));
   const session = await onSinter(given.model, { precision: 'tf32', strict: true }, AS_WRITTEN);
   const [actual, expected] = [await session.run(given.feeds), await (await onCpu(given.model)).run(given.feeds)];
   expectNumbers(numbersOf(actual.y), numbersOf(expected.y), device.kind === 'cpu' ? undefined : 5e-3);

@@ -4,7 +4,7 @@ import type { OrtTensor } from '@sinter/native';
 import { elementsOf, storedTypeOf } from '../element-types.js';
 import { memoryOf } from '../external-constants.js';
 import { scalarsOf } from '../lower/node.js';
-import type { Target } from './lowering.js';
+import type { SessionContext } from './lowering.js';
 import { Transposes } from './transposes.js';
 
 export interface Constant {
@@ -25,7 +25,7 @@ export class Constants {
   private yieldedAt = 0;
   private turning: Promise<void> | undefined;
 
-  constructor(private readonly target: Target) {
+  constructor(private readonly target: SessionContext) {
     this.transposes = new Transposes(target.runtime);
   }
 

@@ -33,7 +33,7 @@ import { keyFor } from './draws.js';
 import { type NodeFilter, NodePrecision } from './node-precision.js';
 
 /** What all the programs of a session are made with. */
-export interface Target {
+export interface SessionContext {
   readonly runtime: Runtime;
   readonly settings: Settings;
   /** The settings of single convolutions, by the node's name. */
@@ -44,7 +44,7 @@ export interface Target {
 }
 
 /** A partition's graph, with its constants on the device. */
-export interface Source extends Target {
+export interface Source extends SessionContext {
   readonly nodes: readonly OrtNode[];
   readonly inputs: readonly string[];
   readonly outputs: readonly string[];

@@ -1,4 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
+import { targetWith } from '@sinter/core';
 import { findRuntime } from '@sinter/runtime';
 import { afterEach, describe, expect, it, vi } from 'vitest';
 import { explain, stats, warmup } from '../index.js';
@@ -211,7 +212,7 @@ describe.for([
     ['a prompt', [0, 5, 2]],
     ['later tokens', [7, 3, 2]],
   ])('keeps fused attention for %s, and no layer has more steps than in an exact program', async ([, step]) => {
-    vi.spyOn(findRuntime().device, 'fused', 'get').mockReturnValue(['attend']);
+    vi.spyOn(findRuntime().device, 'target', 'get').mockReturnValue(targetWith(['attend']));
     async function stepsOf(count, provider) {
       const session = await onSinter(layeredDecoder(alike(count), form), { precision: 'tf32', ...provider });
       await session.run(layeredFeeds(alike(count), ...step));

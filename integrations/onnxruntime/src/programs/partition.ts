@@ -22,7 +22,7 @@ import { cachesOf, storedBehind } from './caches.js';
 import type { Constants } from './constants.js';
 import { Decoder } from './decoding.js';
 import { countDraws, DRAWS } from './draws.js';
-import { hostValuesOf, type Source, type Target } from './lowering.js';
+import { hostValuesOf, type SessionContext, type Source } from './lowering.js';
 import { PartitionCall, type TracedPartition } from './partition-call.js';
 import { type Caches, StepLoop } from './step-loop.js';
 import { transposedNamesIn, transposingBack } from './transposed-constants.js';
@@ -49,7 +49,7 @@ export class Partition {
   }
 
   /** The graph's constants must stay as they are until this settles. */
-  static async load(target: Target, graph: OrtGraph, shared: Constants): Promise<Partition> {
+  static async load(target: SessionContext, graph: OrtGraph, shared: Constants): Promise<Partition> {
     const { inputs, outputs, values } = graph;
     const caches = target.keepsOutputs ? cachesOf(graph) : [];
     const transposed = transposedNamesIn(

@@ -4,6 +4,7 @@ import { caseOf, dataOf, expectClose, graphOf, input, runCompiled } from '../../
 import { complete } from '../coroutine.js';
 import { concat } from '../primitives/views.js';
 import { compileGraph } from '../program/compile.js';
+import { targetWith } from '../target.js';
 import { parameter } from '../value.js';
 import { narrow } from './layout.js';
 import { recurrent, recurrentGradients } from './recurrent.js';
@@ -51,7 +52,7 @@ test('the fused LSTM and its decomposition give what the unrolled layer does', (
   const data = dataOf({ inputs });
   const expected = evaluate(graph(true), data);
   for (const fused of [[], ['lstm']]) {
-    const kinds = complete(compileGraph(graph(false), 'fp32', fused)).main.program.steps.map(
+    const kinds = complete(compileGraph(graph(false), 'fp32', targetWith(fused))).main.program.steps.map(
       ({ body }) => body.nodes.at(-1).op.kind,
     );
     expect(kinds.includes('lstm')).toBe(fused.length > 0);

@@ -1,19 +1,12 @@
 // Spreads independent work over streams, which a device may run side by side: a filter's gradient beside the next
 // layer's, or one recurrent layer a few steps behind another.
 
+import type { Costs, Target } from '../target.js';
 import type { Work } from './work.js';
 
-export const STREAMS = 3;
-
-/** A rough GPU, in microseconds. Only the proportions matter. */
-const LAUNCH = 2.5;
-const BYTES_EACH = 3e6;
-const MULTIPLICATIONS_EACH = 1.5e8;
-/** What it costs to wait for another stream. */
-const HOP = 2;
-
 export interface Job {
-  readonly work: Work;
+  /** How long it is expected to take. */
+  readonly time: number;
   /** The earlier jobs that it must wait for. */
   readonly needs: readonly number[];
 }
@@ -24,6 +17,7 @@ export interface Slot {
   readonly stream: number;
   readonly start: number;
   readonly end: number;
+  readonly latestEnd: number;
   /** For each stream, the end of its last job that is sure to be done when this one starts. */
   readonly done: readonly number[];
 }
@@ -32,28 +26,35 @@ export const precedes = (earlier: Slot, later: Slot): boolean => earlier.end <= 
 
 export const lengthOf = (slots: readonly Slot[]): number => slots.reduce((most, { end }) => Math.max(most, end), 0);
 
-const timeOf = ({ bytes, multiplications }: Work): number =>
-  LAUNCH + Math.max(bytes / BYTES_EACH, multiplications / MULTIPLICATIONS_EACH);
+export const timeOf = ({ bytes, multiplications }: Work, costs: Costs): number =>
+  costs.launch + Math.max(bytes / costs.bytesPerMicrosecond, multiplications / costs.multiplicationsPerMicrosecond);
 
 /** The jobs' positions, by when each could start if there were streams for all. */
 export function soonestFirst(jobs: readonly Job[]): number[] {
   const starts: number[] = [];
   for (const { needs } of jobs) {
-    starts.push(needs.reduce((time, need) => Math.max(time, starts[need] + timeOf(jobs[need].work)), 0));
+    starts.push(needs.reduce((time, need) => Math.max(time, starts[need] + jobs[need].time), 0));
   }
   return [...jobs.keys()].sort((a, b) => starts[a] - starts[b]);
 }
 
 /** Gives each job in turn the stream on which it starts soonest, and lists them by their starts. */
-export function overlap(jobs: readonly Job[], streams: number, turns: Iterable<number> = jobs.keys()): Slot[] {
+export function overlap(
+  jobs: readonly Job[],
+  { streams, costs }: Pick<Target, 'streams' | 'costs'>,
+  turns: Iterable<number> = jobs.keys(),
+): Slot[] {
   const slots = new Array<Slot>(jobs.length);
   const latest = new Array<Slot | undefined>(streams).fill(undefined);
   for (const job of turns) {
-    const { work, needs } = jobs[job];
+    const { time: length, needs } = jobs[job];
     const awaited = needs.map((need) => slots[need]);
     const freeAt = (stream: number): number => latest[stream]?.end ?? 0;
     const startOn = (stream: number): number =>
-      awaited.reduce((time, other) => Math.max(time, other.end + (other.stream === stream ? 0 : HOP)), freeAt(stream));
+      awaited.reduce(
+        (time, other) => Math.max(time, other.end + (other.stream === stream ? 0 : costs.streamWait)),
+        freeAt(stream),
+      );
     let [stream, start] = [0, startOn(0)];
     for (let other = 1; other < streams; other++) {
       const time = startOn(other);
@@ -65,7 +66,9 @@ export function overlap(jobs: readonly Job[], streams: number, turns: Iterable<n
       for (let i = 0; other && i < streams; i++)
         done[i] = Math.max(done[i], i === other.stream ? other.end : other.done[i]);
     }
-    slots[job] = { job, stream, start, end: start + timeOf(work), done };
+    const end = start + length;
+    // Side by side, jobs take longer than they would alone.
+    slots[job] = { job, stream, start, end, latestEnd: end + 2 * (end - start) + 8 * costs.launch, done };
     latest[stream] = slots[job];
   }
   return slots.sort((a, b) => a.start - b.start);
@@ -77,9 +80,8 @@ export function overlap(jobs: readonly Job[], streams: number, turns: Iterable<n
  */
 export function lastBeside(slots: readonly Slot[], position: number): number {
   const slot = slots[position];
-  // Side by side, jobs take longer than they would alone.
-  const limit = slot.end + 2 * (slot.end - slot.start) + 8 * LAUNCH;
   let last = position;
-  for (let i = position + 1; i < slots.length && slots[i].start < limit; i++) if (!precedes(slot, slots[i])) last = i;
+  for (let i = position + 1; i < slots.length && slots[i].start < slot.latestEnd; i++)
+    if (!precedes(slot, slots[i])) last = i;
   return last;
 }

@@ -11,9 +11,9 @@ import { identityOf, isArgReducer } from '../primitives/reductions.js';
 import { full, iota } from '../primitives/sources.js';
 import * as dim from '../symbolic/dim.js';
 import type { Dim } from '../symbolic/shape-env.js';
+import { DEFAULT_TARGET } from '../target.js';
 import { Value } from '../value.js';
 
-const ROW_ALIGNMENT = 16;
 /** With any size under this, a matmul waits for memory, and copying an operand costs more than it gains. */
 const MIN_SIZE = 128;
 
@@ -24,11 +24,11 @@ const isPacked = ({ op, inputs }: Value): boolean =>
   (['cast', 'reshape', 'transpose', 'slice', 'gather'].includes(op.kind) && isPacked(inputs[0]));
 
 /** The rows, terms and columns that a matmul should have, if it is to be padded. */
-function paddedSizesOf({ op, inputs: [a, b], dims, dtype }: Value): Dim[] | undefined {
+function paddedSizesOf({ op, inputs: [a, b], dims, dtype }: Value, rowAlignment: number): Dim[] | undefined {
   if (op.kind !== 'matmul' || op.float8 || (op.math !== 'tf32' && !isHalf(dtype)) || isPacked(b)) return undefined;
   const sizes = [dims[1], a.dims[op.transposeA ? 1 : 2], dims[2]];
   const isInnermost = [op.transposeA, !op.transposeA || op.transposeB, true];
-  const multiple = ROW_ALIGNMENT / bytesPer(dtype);
+  const multiple = rowAlignment / bytesPer(dtype);
   const isOdd = sizes.map((size, i) => isInnermost[i] && !dim.isMultiple(size, multiple));
   const suits = (size: Dim, i: number): boolean => dim.hint(size) >= MIN_SIZE && !(isOdd[i] && dim.isSymbolic(size));
   if (!isOdd.includes(true) || !sizes.every(suits)) return undefined;
@@ -37,8 +37,8 @@ function paddedSizesOf({ op, inputs: [a, b], dims, dtype }: Value): Dim[] | unde
 
 const lastOf = ({ dims }: Value): Dim => dims.at(-1) ?? 1;
 
-export function padMatmuls(graph: Graph): Graph {
-  if (!traverse(graph.outputs).some((value) => paddedSizesOf(value))) return graph;
+export function padMatmuls(graph: Graph, { rowAlignment } = DEFAULT_TARGET): Graph {
+  if (!traverse(graph.outputs).some((value) => paddedSizesOf(value, rowAlignment))) return graph;
   /** For a value that is the start of each row of a wider one, that one. The rest of its rows may hold anything. */
   const wider = new Map<Value, Value>();
   /** Attention's scores are never stored, and must keep their form. */
@@ -90,7 +90,7 @@ export function padMatmuls(graph: Graph): Graph {
       scores.add(value);
       return value;
     }
-    const sizes = paddedSizesOf(value);
+    const sizes = paddedSizesOf(value, rowAlignment);
     if (sizes) return paddedMatmul(value, sizes);
     const source = inputs.find((input) => wider.has(input));
     return source ? onWiderRows(value, source) : value;

@@ -7,7 +7,7 @@ import * as s from '../index.js';
 const fused = ['scores', 'attend'];
 const device = Object.assign(new ReferenceDevice(), { fused });
 const programOf = (testCase, precision = 'tf32') =>
-  s.complete(s.compileGraph(graphOf(testCase), precision, fused)).main.program;
+  s.complete(s.compileGraph(graphOf(testCase), precision, s.targetWith(fused))).main.program;
 const resultsOf = ({ steps }) => steps.map(({ body }) => body.nodes[body.outputs[0]]);
 const formsOf = (program) => resultsOf(program).flatMap(({ op }) => op.form ?? (op.kind === 'matmul' ? 'stored' : []));
 

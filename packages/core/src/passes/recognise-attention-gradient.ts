@@ -1,9 +1,10 @@
 import { countUses, type Graph, rewrite } from '../graph.js';
-import { type FusedKind, nameOf, type OpOf } from '../op.js';
+import { nameOf, type OpOf } from '../op.js';
 import type { Precision } from '../policy.js';
 import { isPointwise } from '../primitives/attention.js';
 import { reshape } from '../primitives/views.js';
 import { sameShape } from '../shape.js';
+import type { Target } from '../target.js';
 import { Value } from '../value.js';
 import { keyRangeOf, rowsAs } from './key-ranges.js';
 import { alongRows, named, op, rule } from './patterns.js';
@@ -16,8 +17,6 @@ import {
   sharedPrecisionOf,
 } from './score-matmuls.js';
 
-/** The kernel holds up to five tiles in shared memory. */
-const MAX_HEAD_DIMENSION = 128;
 const MAX_DEPTH = 24;
 
 type Uses = ReadonlyMap<Value, number>;
@@ -77,7 +76,7 @@ interface Match extends Sum {
   readonly precision: OpOf<'reduceScores'>['precision'];
 }
 
-function matchOf(value: Value, uses: Uses, wanted: Precision, whole: readonly FusedKind[]): Match | undefined {
+function matchOf(value: Value, uses: Uses, wanted: Precision, target: Target): Match | undefined {
   const sum = sumOf(value, uses);
   if (!sum) return undefined;
   const { form, terms, scores } = sum;
@@ -92,8 +91,9 @@ function matchOf(value: Value, uses: Uses, wanted: Precision, whole: readonly Fu
     own.every((matmul) => sameShape(terms.dims, dims) && matmul.dims[0] === dims[0]);
   const matmuls = [...products, ...own];
   if (!isAligned || !matmuls.every((matmul) => mayBeRounded(matmul, wanted))) return undefined;
-  const precision = sharedPrecisionOf(matmuls, wanted, whole);
-  const fits = headDims.every((size) => isHeadDimension(size, MAX_HEAD_DIMENSION));
+  const precision = sharedPrecisionOf(matmuls, wanted, target.fused);
+  const { step, maxForGradient } = target.headDimensions;
+  const fits = headDims.every((size) => isHeadDimension(size, step, maxForGradient));
   return precision && fits ? { ...sum, products, precision } : undefined;
 }
 
@@ -120,14 +120,14 @@ function fusedFor(value: Value, match: Match, copyOf: (value: Value) => Value): 
  * Finds the sums that attention's gradient is made of, each over scores that nothing else reads, and writes them with
  * `scores` and `reduceScores`: a softmax's statistics, and a matmul with the weights e^(f(Q · Kᵀ) − r) times anything.
  */
-export function recogniseAttentionGradient(graph: Graph, precision: Precision, whole: readonly FusedKind[]): Graph {
-  if (whole.length === 0) return graph;
+export function recogniseAttentionGradient(graph: Graph, precision: Precision, target: Target): Graph {
+  if (target.fused.length === 0) return graph;
   const uses = countUses(graph);
   const matches = new Map<Value, Match>();
   const products = new Set<Value>();
   // Later values come first, since a matmul that gives scores cannot also be a sum over others.
   for (const value of [...uses.keys()].sort((a, b) => b.serial - a.serial)) {
-    const match = products.has(value) ? undefined : matchOf(value, uses, precision, whole);
+    const match = products.has(value) ? undefined : matchOf(value, uses, precision, target);
     if (match) matches.set(value, match);
     for (const product of match?.products ?? []) products.add(product);
   }

@@ -8,7 +8,7 @@ const fused = ['scores', 'attend'];
 const device = Object.assign(new ReferenceDevice(), { fused });
 const stepsOf = (testCase, precision = 'tf32', whole = fused) =>
   s
-    .complete(s.compileGraph(graphOf(testCase), precision, whole))
+    .complete(s.compileGraph(graphOf(testCase), precision, s.targetWith(whole)))
     .main.program.steps.map(({ body }) => s.describeStep(body).ops);
 
 test.each(ATTENTION_CASES.map((testCase) => [testCase.name, testCase]))('%s is one step, and right', (_, testCase) => {
@@ -81,7 +81,7 @@ test.each([
 
 const attendOf = (testCase) =>
   s
-    .complete(s.compileGraph(graphOf(testCase), 'tf32', fused))
+    .complete(s.compileGraph(graphOf(testCase), 'tf32', s.targetWith(fused)))
     .main.program.steps.map(({ body }) => s.inflate(body).outputs[0])
     .find(({ op }) => op.kind === 'attend');
 

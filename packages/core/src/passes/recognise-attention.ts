@@ -7,6 +7,7 @@ import { areOfFewQueries } from '../primitives/few-queries.js';
 import { reshape } from '../primitives/views.js';
 import { sameShape, withRank } from '../shape.js';
 import * as dim from '../symbolic/dim.js';
+import type { Target } from '../target.js';
 import { Value } from '../value.js';
 import { type KeyRange, keyRangeOf, rowsAs } from './key-ranges.js';
 import { alongRows, either, literalOf, named, op, rule, when } from './patterns.js';
@@ -19,9 +20,6 @@ import {
   rightOperandOf,
   sharedPrecisionOf,
 } from './score-matmuls.js';
-
-/** The kernel keeps a row of results in registers. */
-const MAX_HEAD_DIMENSION = 256;
 
 interface Softmax {
   readonly scores: Value;
@@ -86,7 +84,7 @@ function matchAttention(
   second: Value,
   uses: ReadonlyMap<Value, number>,
   wanted: Precision,
-  whole: readonly FusedKind[],
+  { fused: whole, headDimensions: { step, max } }: Target,
 ): Match | undefined {
   // The kernel for few queries needs no Tensor Cores, so it serves every precision on every card.
   const isFew = second.op.kind === 'matmul' && areOfFewQueries(second.inputs[0].dims);
@@ -100,7 +98,7 @@ function matchAttention(
   if (!before || !first || !suits(first) || !sameShape(first.dims, second.inputs[0].dims)) return undefined;
 
   const [batch, , keys] = first.dims;
-  const tiled = [innerSizeOf(first), second.dims[2]].every((size) => isHeadDimension(size, MAX_HEAD_DIMENSION));
+  const tiled = [innerSizeOf(first), second.dims[2]].every((size) => isHeadDimension(size, step, max));
   // The weights may be rounded on the way, but only as the second matmul would round them.
   const ownTypes = [second.dtype, halfTypeOf(second)];
   const roundsOnly = after.every(({ op, dtype }) => op.kind !== 'cast' || ownTypes.includes(dtype));
@@ -151,12 +149,12 @@ function attendFor(second: Value, match: Match, copyOf: (value: Value) => Value)
 
 /**
  * Finds softmax(f(Q · Kᵀ)) · V, for any elementwise f and with or without a sink, and writes it with `scores` and
- * `attend`, if those are among what the device runs `whole`.
+ * `attend`, if those are among what the target runs whole.
  */
-export function recogniseAttention(graph: Graph, precision: Precision, whole: readonly FusedKind[]): Graph {
-  if (whole.length === 0) return graph;
+export function recogniseAttention(graph: Graph, precision: Precision, target: Target): Graph {
+  if (target.fused.length === 0) return graph;
   const uses = countUses(graph);
-  const matches = new Map([...uses.keys()].map((value) => [value, matchAttention(value, uses, precision, whole)]));
+  const matches = new Map([...uses.keys()].map((value) => [value, matchAttention(value, uses, precision, target)]));
   const firsts = new Set([...matches.values()].map((match) => match?.first));
   const copies = new Map<Value, Value>();
   const replace = (value: Value, original: Value): Value => {

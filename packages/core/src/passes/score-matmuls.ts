@@ -9,11 +9,8 @@ import { Value } from '../value.js';
 
 export type AttentionPrecision = OpOf<'attend'>['precision'];
 
-/** The kernels take 8 elements of a head at a time. */
-const TILE = 8;
-
-export const isHeadDimension = (size: Dim, limit: number): boolean =>
-  typeof size === 'number' && size % TILE === 0 && size <= limit;
+export const isHeadDimension = (size: Dim, step: number, limit: number): boolean =>
+  typeof size === 'number' && size % step === 0 && size <= limit;
 
 /** The length of a matmul's sums. */
 export const innerSizeOf = ({ op, inputs }: Value): Dim => inputs[0].dims[(op as OpOf<'matmul'>).transposeA ? 1 : 2];

@@ -2,7 +2,7 @@ import type { Coroutine } from '../coroutine.js';
 import { debug } from '../debug.js';
 import { withDims } from '../generalisation/rebuild.js';
 import { behindReshapes, extract, type FlatGraph, flatten, type Graph, traverse } from '../graph.js';
-import type { FusedKind, Op } from '../op.js';
+import type { Op } from '../op.js';
 import { Assumptions, type Refusals } from '../passes/assumptions.js';
 import { propagateChannelsLast } from '../passes/channels-last.js';
 import { mergeCommonSubexpressions } from '../passes/common-subexpressions.js';
@@ -33,6 +33,7 @@ import { inlineCalls } from '../primitives/calls.js';
 import { reduce } from '../primitives/reductions.js';
 import * as dim from '../symbolic/dim.js';
 import type { ShapeEnv } from '../symbolic/shape-env.js';
+import { DEFAULT_TARGET, type Target } from '../target.js';
 import { printGraph } from '../text-form.js';
 import { byteLengthOf, parameter, type Value } from '../value.js';
 import type { Program, Update } from './format.js';
@@ -59,9 +60,9 @@ export interface Preparation extends Stage {
   readonly recipes: readonly Recipe[];
 }
 
-function* preparationOf(graph: Graph, policy: Policy): Coroutine<Preparation | undefined> {
+function* preparationOf(graph: Graph, policy: Policy, target: Target): Coroutine<Preparation | undefined> {
   if (graph.outputs.length === 0) return undefined;
-  const stage = yield* schedule(graph, policy);
+  const stage = yield* schedule(graph, policy, target);
   const positionOf = (weight: Value): number => stage.inputs.indexOf(graph.parameters.indexOf(weight));
   const recipes = graph.outputs.map((output) => recipeOf(output, positionOf));
   return { ...stage, outputBytes: graph.outputs.map(byteLengthOf), recipes };
@@ -90,7 +91,7 @@ export interface Compilation<Kind = Program> {
 
 /** What the passes know of a graph beside its policy. */
 interface Context {
-  readonly whole: readonly FusedKind[];
+  readonly target: Target;
   readonly assumptions: Assumptions;
   /** The graph appends to a cache, so it is a decoder's, for a prompt or for a token. Both must use the same weights. */
   readonly decodes: boolean;
@@ -110,8 +111,8 @@ const PASSES: readonly Pass[] = [
   {
     name: 'decompose-fused',
     // cuDNN runs the LSTM, and does not promise the same bits each time.
-    run: (graph, { cudnn, deterministic }, { whole }) =>
-      decomposeUnless(graph, cudnn && !deterministic ? whole : whole.filter((kind) => kind !== 'lstm')),
+    run: (graph, { cudnn, deterministic }, { target: { fused } }) =>
+      decomposeUnless(graph, cudnn && !deterministic ? fused : fused.filter((kind) => kind !== 'lstm')),
     needs: ['lstm', 'attend'],
   },
   {
@@ -121,13 +122,13 @@ const PASSES: readonly Pass[] = [
   },
   {
     name: 'recognise-attention',
-    run: (graph, { precision }, { whole }) => recogniseAttention(graph, precision, whole),
+    run: (graph, { precision }, { target }) => recogniseAttention(graph, precision, target),
     needs: ['matmul'],
     fuses: true,
   },
   {
     name: 'recognise-attention-gradient',
-    run: (graph, { precision }, { whole }) => recogniseAttentionGradient(graph, precision, whole),
+    run: (graph, { precision }, { target }) => recogniseAttentionGradient(graph, precision, target),
     needs: ['matmul'],
     fuses: true,
   },
@@ -161,10 +162,10 @@ const PASSES: readonly Pass[] = [
     fuses: true,
   },
   { name: 'narrow-contractions', run: narrowContractions, needs: CONTRACTIONS },
-  { name: 'pad-channels', run: padChannels, needs: ['conv', 'convFilter'] },
+  { name: 'pad-channels', run: (graph, _, { target }) => padChannels(graph, target), needs: ['conv', 'convFilter'] },
   {
     name: 'pad-matmuls',
-    run: (graph, _, { decodes }) => (decodes ? graph : padMatmuls(graph)),
+    run: (graph, _, { decodes, target }) => (decodes ? graph : padMatmuls(graph, target)),
     needs: ['matmul'],
     fuses: true,
   },
@@ -177,7 +178,11 @@ const PASSES: readonly Pass[] = [
     needs: ['matmul'],
     fuses: true,
   },
-  { name: 'even-pads', run: evenFilterPads, needs: ['convFilter'] },
+  {
+    name: 'even-pads',
+    run: (graph, _, { target }) => (target.needsEvenFilterPads ? evenFilterPads(graph) : graph),
+    needs: ['convFilter'],
+  },
   { name: 'narrow-integers', run: narrowIntegerMatmuls, needs: ['matmul'] },
   { name: 'common-subexpressions', run: mergeCommonSubexpressions },
 ];
@@ -199,14 +204,14 @@ function graphPrinter(): (title: string, graph: Graph) => void {
 function* applyPasses(
   given: Graph,
   policy: Policy,
-  whole: readonly FusedKind[],
+  target: Target,
   refused?: Refusals,
 ): Coroutine<Hoisted & Pick<Compilation, 'assumptions' | 'appends'>> {
   const first = kindsIn(given);
   const checked = first.has('check') ? separateChecks(given) : given;
   yield;
   const { graph: inlined, appends } = separateAppends(first.has('call') ? inlineCalls(checked) : checked);
-  const context = { whole, assumptions: new Assumptions(refused), decodes: appends.length > 0 };
+  const context = { target, assumptions: new Assumptions(refused), decodes: appends.length > 0 };
   let graph = inlined;
   let kinds: ReadonlySet<Op['kind']> | undefined;
   const show = graphPrinter();
@@ -233,20 +238,24 @@ const aliasesOf = (updates: readonly Update[], appends: readonly Append[]): Alia
 });
 
 /**
- * Turns a graph into programs, for a device that runs the fused primitives in `whole`. If the graph has checks, `main`
+ * Turns a graph into programs, for a target. If the graph has checks, `main`
  * has one more output: see `separateChecks`. `updates` has positions among the graph's parameters and outputs.
  */
 export function* compileGraph(
   graph: Graph,
   given: Precision | Partial<Policy>,
-  whole: readonly FusedKind[] = [],
+  target = DEFAULT_TARGET,
   updates: readonly Update[] = [],
   refused?: Refusals,
 ): Coroutine<Compilation> {
   const policy = policyOf(given);
-  const { prepare, main, ...rest } = yield* applyPasses(graph, policy, whole, refused);
+  const { prepare, main, ...rest } = yield* applyPasses(graph, policy, target, refused);
   const aliases = aliasesOf(updates, rest.appends);
-  return { ...rest, prepare: yield* preparationOf(prepare, policy), main: yield* schedule(main, policy, aliases) };
+  return {
+    ...rest,
+    prepare: yield* preparationOf(prepare, policy, target),
+    main: yield* schedule(main, policy, target, aliases),
+  };
 }
 
 /** As `compileGraph`, for a graph whose sizes are of `env`. The program serves every size that passes its guards. */
@@ -254,16 +263,21 @@ export function* compileGeneral(
   graph: Graph,
   env: ShapeEnv,
   policy: Policy,
-  whole: readonly FusedKind[] = [],
+  target = DEFAULT_TARGET,
   updates: readonly Update[] = [],
   refused?: Refusals,
 ): Coroutine<Compilation<GeneralProgram>> {
   env.origin = 'the compiler';
   // Early values were made before later ones showed which sizes are equal.
-  const { prepare, main, ...rest } = yield* applyPasses(yield* withDims(graph, dim.simplified), policy, whole, refused);
+  const { prepare, main, ...rest } = yield* applyPasses(
+    yield* withDims(graph, dim.simplified),
+    policy,
+    target,
+    refused,
+  );
   return {
-    prepare: yield* preparationOf(prepare, policy),
-    main: yield* scheduleGeneral(main, env, policy, aliasesOf(updates, rest.appends)),
+    prepare: yield* preparationOf(prepare, policy, target),
+    main: yield* scheduleGeneral(main, env, policy, target, aliasesOf(updates, rest.appends)),
     ...rest,
   };
 }

@@ -4,7 +4,8 @@ import { dataOf, expectClose, graphOf, randomGraph, runCompiled, seeded } from '
 import * as s from '../index.js';
 import { dataFor, graphFor, seeds, tensor } from '../testing/graphs.js';
 
-const programOf = (graph, updates = []) => s.complete(s.compileGraph(graph, 'fp32', [], updates)).main.program;
+const programOf = (graph, updates = []) =>
+  s.complete(s.compileGraph(graph, 'fp32', s.targetWith([]), updates)).main.program;
 const streamsOf = ({ steps }) => new Set(steps.map(({ stream }) => stream)).size;
 const chain = (x, w, length) => Array.from({ length }).reduce((y) => s.tanh(s.matmul(y, w)), x);
 

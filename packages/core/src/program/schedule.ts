@@ -5,13 +5,14 @@ import { fuse, type Group } from '../passes/fuse.js';
 import { joinPrologues } from '../passes/join-prologues.js';
 import { joinRows } from '../passes/join-rows.js';
 import { mergeGroups } from '../passes/merge-groups.js';
-import { type Job, lengthOf, overlap, type Slot, STREAMS, soonestFirst } from '../passes/overlap.js';
+import { type Job, lengthOf, overlap, type Slot, soonestFirst, timeOf } from '../passes/overlap.js';
 import type { Append } from '../passes/separate-appends.js';
 import { workIn } from '../passes/work.js';
 import { DEFAULT_POLICY, type Policy } from '../policy.js';
 import { hasFewQueries } from '../primitives/few-queries.js';
 import * as dim from '../symbolic/dim.js';
 import type { ShapeEnv } from '../symbolic/shape-env.js';
+import { DEFAULT_TARGET, type Target } from '../target.js';
 import { byteCountOf, byteLengthOf, Value } from '../value.js';
 import { type Arena, blocksOf, planArena } from './arena.js';
 import type { Program, Update } from './format.js';
@@ -71,14 +72,14 @@ interface StepDrafts {
 }
 
 /** One stream, unless several are expected to pay. */
-function* arrange({ drafts, jobs, outside }: StepDrafts): Coroutine<Arena> {
-  const serial = planArena(drafts, overlap(jobs, 1), outside);
+function* arrange({ drafts, jobs, outside }: StepDrafts, target: Target): Coroutine<Arena> {
+  const serial = planArena(drafts, overlap(jobs, { ...target, streams: 1 }), outside);
   if (drafts.length < MIN_OVERLAPPED) return serial;
   let best = serial;
   // The order of recording keeps lifetimes short. The other lets a later chain run beside an earlier one.
   for (const turns of [jobs.keys(), soonestFirst(jobs)]) {
     yield;
-    const slots = overlap(jobs, STREAMS, turns);
+    const slots = overlap(jobs, target, turns);
     if (lengthOf(slots) > (1 - MIN_GAIN) * lengthOf(best.slots)) continue;
     const spread = planArena(drafts, slots, outside);
     if (spread.bytes <= MAX_GROWTH * serial.bytes + FREE_GROWTH) best = spread;
@@ -90,6 +91,7 @@ function* arrange({ drafts, jobs, outside }: StepDrafts): Coroutine<Arena> {
 function* draftsOf(
   graph: Graph,
   policy: Policy,
+  target: Target,
   { updates: wanted = [], appends = [] }: Aliases,
 ): Coroutine<StepDrafts> {
   const outputs = distinctOutputs(graph.outputs);
@@ -110,7 +112,7 @@ function* draftsOf(
   const outside = new Map([...inputs.map((index) => graph.parameters[index]), ...outputs].map((x, id) => [x, id]));
   const [readers, writers] = [readersIn(drafts), writersIn(drafts)];
   const jobs = drafts.map((draft) => ({
-    work: workIn(draft.body),
+    time: timeOf(workIn(draft.body), target.costs),
     needs: draft.inputs.flatMap((input) => writers.get(input) ?? []),
   }));
   const updates = wanted.flatMap(({ input, output }) => {
@@ -135,10 +137,15 @@ function stepsOf({ drafts, outside }: StepDrafts, slots: readonly Slot[], homes:
 }
 
 /** Fuses a graph into steps, and gives every value that reaches memory a place. */
-export function* schedule(graph: Graph, policy = DEFAULT_POLICY, aliases: Aliases = {}): Coroutine<Stage> {
-  const all = yield* draftsOf(graph, policy, aliases);
+export function* schedule(
+  graph: Graph,
+  policy = DEFAULT_POLICY,
+  target = DEFAULT_TARGET,
+  aliases: Aliases = {},
+): Coroutine<Stage> {
+  const all = yield* draftsOf(graph, policy, target, aliases);
   const { inputs, outside, updates } = all;
-  const arena = yield* arrange(all);
+  const arena = yield* arrange(all, target);
   const buffers = [...outerBuffers([...outside.keys()].map(byteLengthOf), inputs.length), ...arena.buffers];
   const steps = stepsOf(all, arena.slots, arena.homes);
   const program = { buffers, steps, arenaBytes: arena.bytes, updates, policy };
@@ -151,11 +158,12 @@ export function* scheduleGeneral(
   graph: Graph,
   env: ShapeEnv,
   policy: Policy,
+  target: Target,
   aliases: Aliases,
 ): Coroutine<Stage<GeneralProgram>> {
-  const all = yield* draftsOf(graph, policy, aliases);
+  const all = yield* draftsOf(graph, policy, target, aliases);
   const { inputs, outside, updates } = all;
-  const slots = overlap(all.jobs, 1);
+  const slots = overlap(all.jobs, { ...target, streams: 1 });
   const { blocks, homes } = blocksOf(all.drafts, slots, outside);
   const outerBytes = [...outside.keys()].map(byteCountOf);
   const steps = stepsOf(all, slots, homes);

@@ -62,7 +62,7 @@ export function runCompiled(
   data: readonly HostArray[],
   precision: Precision = 'fp32',
 ): HostArray[] {
-  const { prepare, main } = complete(compileGraph(graph, precision, device.fused));
+  const { prepare, main } = complete(compileGraph(graph, precision, device.target));
   const checks = traverse(graph.outputs).flatMap(({ op }) => (op.kind === 'check' ? [op.message] : []));
   const buffers = new GuardedBuffers(device);
 

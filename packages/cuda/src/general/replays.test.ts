@@ -26,7 +26,7 @@ describe.each(DEVICES)("a decoder's step on the $where", ({ open }) => {
     const { addon } = device.context.gpu;
     const env = new s.ShapeEnv();
     const past = env.variable('past', 5, 1);
-    const { main } = s.complete(s.compileGeneral(graphOf(past), env, s.DEFAULT_POLICY, device.fused));
+    const { main } = s.complete(s.compileGeneral(graphOf(past), env, s.DEFAULT_POLICY, device.target));
     const executable = s.complete(device.loadGeneral(main.program, new s.Binding(env, [5])));
     expect(executable.describe().filter(({ detail }) => detail.includes('in one launch'))).toHaveLength(2 * LAYERS);
 

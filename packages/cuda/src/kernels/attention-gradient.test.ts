@@ -77,7 +77,7 @@ test('both directions compile for more scores than 32-bit indices reach', { time
       withGradients(() => ({ causal: true })),
     ),
   );
-  const { steps } = s.complete(s.compileGraph(graph, 'tf32', ['scores', 'attend'])).main.program;
+  const { steps } = s.complete(s.compileGraph(graph, 'tf32', s.targetWith(['scores', 'attend']))).main.program;
   const sources = steps
     .flatMap(({ body }) => kernelsFor(s.inflate(body), false).kernels)
     .filter(({ body }) => body.includes('typedef i64 Int'))

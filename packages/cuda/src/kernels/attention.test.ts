@@ -137,7 +137,7 @@ test('few queries split their keys, and many do not', () => {
   const splitsOf = (heads, queries, keys) => {
     const parameters = [queries, keys, keys].map((n) => s.parameter({ shape: [1, heads, n, 64], dtype: 'float16' }));
     const { main } = s.complete(
-      s.compileGraph({ parameters, outputs: [plain(...parameters)] }, 'tf32', ['scores', 'attend']),
+      s.compileGraph({ parameters, outputs: [plain(...parameters)] }, 'tf32', s.targetWith(['scores', 'attend'])),
     );
     return attentionTiling(s.inflate(main.program.steps.at(-1).body).outputs[0]).splits;
   };

@@ -93,7 +93,7 @@ export function* faultIn(
   dtype: DType,
 ): Coroutine<string> {
   const graph = graphIn(dtype);
-  const { main } = yield* compileGraph(graph, { ...policy, precision: precisionOn(device, 'tf32') }, device.fused);
+  const { main } = yield* compileGraph(graph, { ...policy, precision: precisionOn(device, 'tf32') }, device.target);
   let executable: Executable | undefined;
   try {
     const loaded = yield* CudaExecutable.load(device.context, main.program);

@@ -61,7 +61,7 @@ export class SelfCheck {
   /** Makes every check, and gives the parts that pass. */
   *all(): Coroutine<Part[]> {
     const { gpu } = this.device.context;
-    const kinds = ['conv', ...this.device.fused] as const;
+    const kinds = ['conv', ...this.device.target.fused] as const;
     const parts = new Set(kinds.flatMap((kind) => [true, false].flatMap((cudnn) => this.partsFor(kind, cudnn))));
     const dtypes = DTYPES.filter((dtype) => dtype !== 'bfloat16' || gpu.info.bf16);
     yield* together([...parts].flatMap((part) => dtypes.map((dtype) => this.make([part, dtype]))));

@@ -79,7 +79,9 @@ export function operationsOf({ batch, heads, queries, keys, headDim, causal, win
 export function stepOf(given, env) {
   const [graph, whole] = [graphOf(given, { env }), ['scores', 'attend']];
   const { main } = s.complete(
-    env ? s.compileGeneral(graph, env, s.policyOf('tf32'), whole) : s.compileGraph(graph, 'tf32', whole),
+    env
+      ? s.compileGeneral(graph, env, s.policyOf('tf32'), s.targetWith(whole))
+      : s.compileGraph(graph, 'tf32', s.targetWith(whole)),
   );
   const [step, another] = main.program.steps;
   if (another) throw new Error(`${given.name} takes more than one step`);

@@ -9,6 +9,7 @@ import {
   inflate,
   parameter,
   policyOf,
+  targetWith,
 } from '@sinter/core';
 import { evaluate } from '@sinter/cpu';
 import { dataOf, expectClose, graphOf } from '../../../cpu/src/testing/cases.js';
@@ -16,7 +17,7 @@ import { PackedLaunches } from '../launches.js';
 
 /** Every step that a case compiles to, with the data that the reference gives it and makes of it. */
 export function stepsOf(testCase, precision = 'fp32', fused = []) {
-  const { prepare, main } = complete(compileGraph(graphOf(testCase), precision, fused));
+  const { prepare, main } = complete(compileGraph(graphOf(testCase), precision, targetWith(fused)));
   const steps = [];
   const run = ({ program, inputs }, available) => {
     const contents = inputs.map((index) => available[index]);
@@ -72,6 +73,6 @@ export const boundCandidate = ({ kernels, scratch }, binding) => ({
 export function generalStepOf(env, shapes, build) {
   const parameters = shapes.map((dims) => parameter({ dims, dtype: 'float16' }));
   const graph = { parameters, outputs: [build(...parameters)] };
-  const { main } = complete(compileGeneral(graph, env, policyOf('tf32'), ['scores', 'attend']));
+  const { main } = complete(compileGeneral(graph, env, policyOf('tf32'), targetWith(['scores', 'attend'])));
   return inflate(main.program.steps.at(-1).body);
 }

@@ -42,7 +42,7 @@ function* prepare(layer) {
     if (built) candidates.push({ ...built, name: 'cuDNN', step: exact });
   }
   yield* kernels.prepare(candidates.flatMap((candidate) => candidate.kernels));
-  const { main } = yield* s.compileGraph(graphOf(layer, { widen: true }), 'fp32', []);
+  const { main } = yield* s.compileGraph(graphOf(layer, { widen: true }), 'fp32');
   const reference = yield* device.load(main.program);
   return () => measure(layer, candidates, main.inputs, reference);
 }
@@ -77,12 +77,12 @@ function verdictOn(actual, expected, dtype) {
 
 function* prepareTraining(layer) {
   function* load(widen, precision, whole) {
-    const { main } = yield* s.compileGraph(trainingGraphOf(layer, widen), precision, whole);
+    const { main } = yield* s.compileGraph(trainingGraphOf(layer, widen), precision, s.targetWith(whole));
     const executable = yield* device.load(main.program);
     if (whole.length > 0) yield* executable.optimise();
     return { ...main, executable };
   }
-  const [fused, reference] = yield* s.together([load(false, 'tf32', device.fused), load(true, 'fp32', [])]);
+  const [fused, reference] = yield* s.together([load(false, 'tf32', device.target.fused), load(true, 'fp32', [])]);
   return () => measureTraining(layer, fused, reference);
 }
 
@@ -136,6 +136,6 @@ function measure(layer, candidates, order, reference) {
 
 console.log(`${device.description}\nA tiling is a warp's queries x a tile's keys / the splits of the keys.`);
 const isChosen = ({ name, dtype }) =>
-  name.includes(process.argv[2] ?? '') && (dtype === 'float16' || device.fused.includes('attend'));
+  name.includes(process.argv[2] ?? '') && (dtype === 'float16' || device.target.fused.includes('attend'));
 for (const run of s.complete(s.together(LAYERS.filter(isChosen).map(prepare)))) run();
 for (const run of s.complete(s.together(TRAINED_LAYERS.filter(isChosen).map(prepareTraining)))) run();

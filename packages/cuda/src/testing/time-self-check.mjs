@@ -26,7 +26,7 @@ async function firstResult(name, cacheDir, selfCheck) {
   const device = await awaited(openCudaDevice({ index: 0, cacheDir, libraryPath, selfCheck }));
   const parameters = shapes.map((shape) => s.parameter({ shape, dtype: 'float16' }));
   const outputs = [work(...parameters)];
-  const { main } = await awaited(s.compileGraph({ parameters, outputs }, 'tf32', device.fused));
+  const { main } = await awaited(s.compileGraph({ parameters, outputs }, 'tf32', device.target));
   const executable = await awaited(device.load(main.program));
   const buffersFor = (values) => values.map((value) => device.allocate(s.byteLengthOf(value)));
   executable.run(buffersFor(main.inputs.map((index) => parameters[index])), buffersFor(outputs));

@@ -120,8 +120,8 @@ export class Plan {
   static *load(context: PlanContext, graph: Graph, options: LoadOptions): Coroutine<Plan> {
     for (;;) {
       // Loading may show the device that a fused primitive of its own is not to be trusted.
-      const { fused } = context.device;
-      const isStale = (): boolean => fused.some((kind) => !context.device.fused.includes(kind));
+      const { fused } = context.device.target;
+      const isStale = (): boolean => fused.some((kind) => !context.device.target.fused.includes(kind));
       try {
         const plan = yield* Plan.loadOnce(context, graph, options);
         if (!isStale()) return plan;
@@ -139,8 +139,8 @@ export class Plan {
   ): Coroutine<Plan> {
     const { device, transforms } = context;
     const compilation = example
-      ? yield* compileGeneral(graph, example.env, policyOn(device, policy), device.fused, updates, refused)
-      : yield* compileGraph(graph, policyOn(device, policy), device.fused, updates, refused);
+      ? yield* compileGeneral(graph, example.env, policyOn(device, policy), device.target, updates, refused)
+      : yield* compileGraph(graph, policyOn(device, policy), device.target, updates, refused);
     const { prepare, main } = compilation;
     const transform = prepare && (yield* transforms.acquire(prepare));
     const weights = prepare?.inputs.map((place) => inputs[place]);

@@ -1,3 +1,4 @@
+import { targetWith } from '@sinter/core';
 import { findRuntime } from '@sinter/runtime';
 import { afterEach, expect, test, vi } from 'vitest';
 import * as sn from '../index.js';
@@ -35,7 +36,7 @@ test.for([
     const expected = gradientsFor(inputs[3]);
     sn.configure({ fusion: true });
     const { device } = findRuntime();
-    if (device.kind === 'cpu') vi.spyOn(device, 'fused', 'get').mockReturnValue(['scores', 'attend']);
+    if (device.kind === 'cpu') vi.spyOn(device, 'target', 'get').mockReturnValue(targetWith(['scores', 'attend']));
     const steps = sn.explain(() => gradientFor(inputs[0], dropout, precision)).map(({ ops }) => ops);
     expect(steps.filter((ops) => ops.includes('matmul'))).toHaveLength(2);
     expect(inputs.map((x) => compiledBy(() => gradientsFor(x))).slice(2)).toEqual([0, 0]);
