@@ -40,7 +40,7 @@ class Task {
   std::shared_ptr<Context> context_;
 };
 
-// The ways in which a library offers to compute one operation, best guess first.
+// The ways in which a library can compute one operation, best guess first.
 class Choices {
  public:
   struct Entry {

@@ -11,7 +11,7 @@ export type ContextHandle = Handle<'context'>;
 export type GpuHandle = Handle<'gpu'>;
 /** A loaded kernel, or a library's plan. */
 export type TaskHandle = Handle<'task'>;
-/** The ways in which a library offers to compute one operation, best guess first. */
+/** The ways in which a library can compute one operation, best guess first. */
 export type ChoicesHandle = Handle<'choices'>;
 export type ReplayHandle = Handle<'replay'>;
 export type TimingHandle = Handle<'timing'>;

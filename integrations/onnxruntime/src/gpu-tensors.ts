@@ -24,7 +24,7 @@ export class GpuBuffer implements Handle {
   }
 }
 
-/** Stands in for a `GpuBuffer` until one is needed. */
+/** The placeholder for a `GpuBuffer` until one is needed. */
 export abstract class DeferredBuffer {
   abstract resolve(): GpuBuffer;
   abstract dispose(): void;

@@ -78,7 +78,7 @@ const SUITED = [
 const stepOf = (testCase) =>
   stepsOf(testCase, 'tf32', ['scores', 'attend']).find(({ label }) => label.includes('attend'));
 
-/** Stands in for cuDNN at its least faithful: a row whose scores are all very low gives zeros. */
+/** A fake of cuDNN at its least faithful: a row whose scores are all very low gives zeros. */
 function attendOnHost(addon, { inputs, operations: [{ output, scale, causal }] }, addresses) {
   const tensors = [...inputs, output];
   const indexIn = ({ sizes, strides }, at) => at.reduce((sum, i, axis) => sum + (i % sizes[axis]) * strides[axis], 0);

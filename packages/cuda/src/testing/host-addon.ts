@@ -24,7 +24,7 @@ function sizedBy(matmul, args) {
 }
 
 /**
- * Stands in for the CUDA addon, with the host as its GPU, so that the whole device is tested where there is none. Its
+ * A fake CUDA addon, with the host as its GPU, so that the whole device is tested where there is none. Its
  * one library computes float32 matmuls, in two ways that it reports different times for.
  *
  * Jobs and events are done `latency` milliseconds late. `library.choicesFor` and `workspaceOf` may be replaced to vary the library.

@@ -1,4 +1,4 @@
-// Stands in for the driver and for each of NVIDIA's libraries, as the STUB_* variables describe them. It has memory and
+// A fake of the driver and of each of NVIDIA's libraries, as the STUB_* variables describe them. It has memory and
 // copies it, but its kernels compute nothing. stub-build.mjs adds the other functions, which succeed and do nothing.
 
 #include <cstdint>

@@ -194,7 +194,7 @@ export class WeightTransform {
     }
   }
 
-  /** Computes only what no other program has, so offloaded weights stay offloaded. If memory `isShort`, it parks as it goes. */
+  /** Computes only what no other program has, so offloaded weights stay offloaded. If memory `isShort`, it offloads as it goes. */
   private oneByOne(weights: readonly Storage[], names: readonly string[], isShort: boolean): DeviceBuffer[] {
     const { recipes } = this.preparation;
     const lastReaders = new Map(recipes.flatMap(({ inputs }, i) => inputs.map((index) => [weights[index], i])));
