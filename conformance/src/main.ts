@@ -71,11 +71,13 @@ const OPTIONS = {
   'cpu-prof': FLAG,
 } as const;
 
-function casesMatching(patterns: readonly string[], sections: readonly string[] = []): readonly Case[] {
+function casesMatching(patterns: readonly string[], named: readonly string[] = []): readonly Case[] {
+  // The first release called it `held-out`.
+  const sections = named.map((section) => (section === 'held-out' ? 'other-models' : section));
   const unknown = sections.find((section) => !SECTIONS.includes(section as Section));
   if (unknown !== undefined)
     throw new UserError(`There is no section '${unknown}'. There are: ${SECTIONS.join(', ')}.`);
-  const offered = CASES.filter(({ section }) => sections.length === 0 || sections.includes(section ?? ''));
+  const inSections = CASES.filter(({ section }) => sections.length === 0 || sections.includes(section ?? ''));
   const expressions = patterns.map((pattern) => {
     let expression: RegExp;
     try {
@@ -83,10 +85,12 @@ function casesMatching(patterns: readonly string[], sections: readonly string[] 
     } catch (error) {
       throw new UserError(messageOf(error));
     }
-    if (offered.some(({ name }) => expression.test(name))) return expression;
+    if (inSections.some(({ name }) => expression.test(name))) return expression;
     throw new UserError(`No case matches '${pattern}'. --list prints their names.`);
   });
-  const chosen = offered.filter(({ name }) => patterns.length === 0 || expressions.some((wanted) => wanted.test(name)));
+  const chosen = inSections.filter(
+    ({ name }) => patterns.length === 0 || expressions.some((wanted) => wanted.test(name)),
+  );
   return CASES.filter((row) => chosen.some(({ name, twin }) => name === row.name || twin === row.name));
 }
 

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
+import { seeded } from '../../../cpu/src/testing/case.js';
 import * as s from '../index.js';
-import { applyPrecision, checked, graphFor, tensor, weight } from '../testing/graphs.js';
+import { applyPrecision, checked, graphFor, seeds, tensor, weight } from '../testing/graphs.js';
 import { padMatmuls } from './pad-matmuls.js';
 
 const padded = (...outputs) => checked(padMatmuls, applyPrecision(graphFor(...outputs), 'tf32'));
@@ -63,4 +64,40 @@ test.each([
 ])('a matmul %s is left', (_, precision, a, b) => {
   const graph = applyPrecision(graphFor(s.matmul(tensor(a), tensor(b))), precision);
   expect(padMatmuls(graph)).toBe(graph);
+});
+
+/** Each takes a matrix and a source of sizes, and gives a matrix of positive numbers. */
+const FOLLOWERS = [
+  (y) => s.div(1, y),
+  (y) => s.add(y, weight([y.shape[1]])),
+  (y) => s.mul(y, tensor([y.shape[0], 1])),
+  (y) => s.add(y, s.cast(s.iota(y.shape[1]), 'float32')),
+  (y) => s.where(s.less(y, tensor(y.shape)), y, 2),
+  ...['sum', 'max', 'min'].flatMap((reducer) =>
+    [[0], [1], [0, 1]].map((axes) => (y) => s.div(y, s.reduce(reducer, y, axes))),
+  ),
+  (y) => s.add(y, s.cast(s.reduce('argmin', y, [1]), 'float32')),
+  (y) => s.cast(s.cast(s.minimum(y, 99), 'int32'), 'float32'),
+  (y) => s.transpose(y, [1, 0]),
+  (y) => s.reshape(y, y.shape.toReversed()),
+  (y) => s.sum(s.broadcastTo(y, [2, ...y.shape]), [0]),
+  (y) => s.add(y, s.narrow(y, 1, 0, 1)),
+  (y) => s.padAxis(y, 1, 0, 1, 1),
+  (y, size) => s.matmul(y, tensor([y.shape[1], size()])),
+  (y, size) => s.matmul(y, tensor([y.shape[0], size()]), { transposeA: true }),
+  (y, size) => s.matmul(tensor([size(), y.shape[1]]), y, { transposeB: true }),
+  (y, size) => s.matmul(tensor([size(), y.shape[0]]), y),
+];
+
+test('changes no result of random work after a padded matmul', () => {
+  for (const seed of seeds(20)) {
+    const random = seeded(seed);
+    const size = () => 128 + Math.floor(4 * random());
+    let y = s.matmul(tensor([size(), 128]), tensor([128, 129]));
+    const kept = s.axesUpTo(6).map(() => {
+      y = s.add(FOLLOWERS[Math.floor(FOLLOWERS.length * random())](y, size), 1);
+      return y;
+    });
+    checked(padMatmuls, applyPrecision(graphFor(kept[seed % 5], y), 'tf32'), { label: `seed ${seed}` });
+  }
 });
