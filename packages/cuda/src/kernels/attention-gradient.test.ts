@@ -24,12 +24,16 @@ describe.each(DEVICES)("the kernels of attention's gradient on the $where", ({ w
     return { name, checks };
   });
   let device;
+  const isAvailable = ({ checks }) =>
+    checks.every(([step]) => device.precisions.includes(step.body.outputs[0].op.precision));
   beforeAll(() => {
     device = open();
-    s.complete(device.context.kernels.prepare(chosen.flatMap(({ checks }) => checks.map(([, kernel]) => kernel))));
+    const kernels = chosen.filter(isAvailable).flatMap(({ checks }) => checks.map(([, kernel]) => kernel));
+    s.complete(device.context.kernels.prepare(kernels));
   }, 600_000);
 
-  test.each(chosen)('$name', ({ checks }) => {
+  test.for(chosen)('$name', ({ checks }, { skip }) => {
+    skip(!isAvailable({ checks }), 'this card has no Tensor Cores for that precision');
     expect(checks.length).toBeGreaterThanOrEqual(4);
     for (const [step, kernel] of checks) {
       const { form, precision } = step.body.outputs[0].op;
@@ -62,10 +66,10 @@ describe.each(DEVICES)("the kernels of attention's gradient on the $where", ({ w
   });
 });
 
-test('the gradient of the keys compiles for sm_75', { timeout: 120_000 }, () => {
+test('each sum of a float16 gradient compiles for sm_75', { timeout: 120_000 }, () => {
   const { steps } = runs.find(({ name }) => name.includes('in float16'));
-  const { body } = steps.find((step) => step.body.outputs[0].op.form === 'transposedMatmul');
-  expect(compileWithNvrtc([PRELUDE + reduceScoresKernel(body, false).source], 75)[0]).toBeInstanceOf(Uint8Array);
+  const sources = steps.map(({ body }) => PRELUDE + reduceScoresKernel(body, false).source);
+  expect(compileWithNvrtc(sources, 75)).toEqual(steps.map(() => expect.any(Uint8Array)));
 });
 
 test('both directions compile for more scores than 32-bit indices reach', { timeout: 120_000 }, () => {

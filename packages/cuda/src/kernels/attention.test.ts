@@ -115,16 +115,18 @@ describe.each(DEVICES)('the attention kernels on the $where', ({ where, open }) 
   });
 
   test('tiles that no row sees are not read', () => {
+    const precision = device.precisions.includes('tf32') ? 'tf32' : 'fp16';
     const seen = (key) => key >= 128 && key < 192;
     const step = stepOf(
       caseOf('window', operands(1, 1, 16, 320, 16), (q, k, v) =>
         s.attention(q, k, v, { mask: s.and(s.lessEqual(130, s.iota(320)), s.less(s.iota(320), 190)) }),
       ),
+      precision,
     );
     const data = step.data.map((array) =>
       array.length === 320 * 16 ? array.map((x, i) => (seen(Math.floor(i / 16)) ? x : Number.NaN)) : array,
     );
-    checkCandidate(device, { ...step, data }, candidateOf(step, FORMS[0]), TOLERANCES.tf32);
+    checkCandidate(device, { ...step, data }, candidateOf(step, FORMS[0]), TOLERANCES[precision]);
   });
 });
 

@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { beforeAll, expect, test } from 'vitest';
 import * as sn from '../index.js';
 import { PYTORCH, wave } from '../nn/testing/pytorch.js';
 import { compiledBy, expectClose, list } from '../testing/values.js';
@@ -6,6 +6,9 @@ import { compiledBy, expectClose, list } from '../testing/values.js';
 const { Accumulator, AdamW, SGD, clipByNorm, globalNorm, LossScaler, cosineDecay, linearDecay, stepDecay, warmup } =
   sn.optim;
 const learningRate = 0.125;
+
+// TF32 would round a whole batch's gradient, and not those of its short parts.
+beforeAll(() => void sn.configure({ precision: 'fp32' }));
 
 const CASES = {
   SGD: (all) => new SGD(all, { learningRate, schedule: stepDecay(2, 0.5) }),
