@@ -1,6 +1,6 @@
 // The setting `debug`: what the compiler makes, as text on standard error.
 
-import { type Grammar, SWITCH, wordOf } from './setting-values.js';
+import { type Grammar, SWITCH, subsetOf } from './setting-values.js';
 
 const TOPICS = ['passes', 'programs', 'kernels'] as const;
 
@@ -12,11 +12,7 @@ export const DEBUG_TOPICS: Grammar<readonly DebugTopic[]> = {
   parse(given) {
     const isOn = SWITCH.parse(given);
     if (isOn !== undefined) return isOn ? TOPICS : [];
-    const words = typeof given === 'string' ? given.split(/[\s,]+/).filter(Boolean) : given;
-    if (!Array.isArray(words)) return undefined;
-    const wanted = new Set(words.map(wordOf));
-    const topics = TOPICS.filter((topic) => wanted.has(topic));
-    return topics.length === wanted.size ? topics : undefined;
+    return subsetOf(TOPICS, given);
   },
 };
 

@@ -22,6 +22,15 @@ export function oneOf<const Word extends string>(words: readonly Word[]): Gramma
   };
 }
 
+/** Those of `known` that a list, or a text such as `a,b`, names. Nothing if it names anything else. */
+export function subsetOf<Word extends string>(known: readonly Word[], given: unknown): Word[] | undefined {
+  const words = typeof given === 'string' ? given.split(/[\s,]+/).filter(Boolean) : given;
+  if (!Array.isArray(words)) return undefined;
+  const wanted = new Set(words.map(wordOf));
+  const found = known.filter((word) => wanted.has(word));
+  return found.length === wanted.size ? found : undefined;
+}
+
 const SWITCH_WORDS = new Map(
   Object.entries({ true: true, 1: true, on: true, yes: true, false: false, 0: false, off: false, no: false }),
 );
