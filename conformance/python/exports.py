@@ -7,6 +7,12 @@ It needs no network and no GPU. If a package is missing, it names it and exits w
 import os
 import sys
 
+
+def report_missing(error):
+    print(f"Python has no {error.name or error}", file=sys.stderr)
+    sys.exit(3)
+
+
 # Each is imported here, so that a missing one is told apart from a failed export.
 try:
     import onnxscript
@@ -15,8 +21,7 @@ try:
     import transformers
     import works
 except ImportError as error:
-    print(f"Python has no {error.name or error}", file=sys.stderr)
-    sys.exit(3)
+    report_missing(error)
 
 OPSET = 20
 OPEN = torch.export.Dim.DYNAMIC
@@ -120,7 +125,22 @@ def seeded(name, precision):
     return run
 
 
+def quantized(name, precision, form):
+    """Such a model in QDQ form, calibrated on other inputs than the benchmark's."""
+    def run(folder, tiny):
+        try:
+            import quantization
+        except ImportError as error:
+            report_missing(error)
+        seeded(name, precision)(folder, tiny)
+        x = works.model_of("tiny_" * tiny + name, 8, seed=3)[1]
+        quantization.FORMS[form](os.path.join(folder, "onnx", "model.onnx"), x.numpy())
+    return run
+
+
 MODELS = {
+    "seeded_resnet50_tf32_int8": quantized("resnet50", "tf32", "int8"),
+    **{f"seeded_bert_fp16_{form}": quantized("bert", "fp16", form) for form in ("int8", "fp8")},
     **{f"seeded_{name}_{precision}": seeded(name, precision) for name in works.MODELS for precision in works.DTYPES},
     "bert": plain(torch_models.Bert, lambda tiny: torch.randint(0, 30000, (2, 16)), [0, 1]),
     "vit": plain(torch_models.Vit, lambda tiny: torch.randn(2, 3, *[32 if tiny else 224] * 2), [0]),

@@ -86,12 +86,12 @@ MODELS = {
 }
 
 
-def model_of(name, batch):
+def model_of(name, batch, seed=1):
     """A model with PyTorch's own random weights, and its input."""
     tiny, name = name.startswith("tiny_"), name.removeprefix("tiny_")
     build, row = MODELS[name]
     shape = (int(batch), *row(tiny))
-    return build(tiny), integers(shape, 1, 100 if tiny else 30000) if name in ("bert", "gpt2") else signals(shape, 1)
+    return build(tiny), integers(shape, seed, 100 if tiny else 30000) if name in ("bert", "gpt2") else signals(shape, seed)
 
 
 class Training(torch.nn.Module):

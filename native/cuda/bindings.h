@@ -16,12 +16,17 @@ namespace sinter {
 using Call = const Napi::CallbackInfo&;
 
 struct Gpu {
-  Gpu(std::shared_ptr<Context> opened, Napi::Function listener)
-      : context(std::move(opened)), staging(context, context->stream()), waiter(context, listener) {}
+  Gpu(std::shared_ptr<Context> opened, Napi::Function ofMarks, Napi::Function ofUploads, Napi::Function ofDownloads)
+      : context(std::move(opened)),
+        staging(context, context->stream()),
+        marks(context, ofMarks),
+        uploads(context, ofUploads),
+        downloads(context, ofDownloads) {}
 
   std::shared_ptr<Context> context;
   Staging staging;
-  Waiter waiter;
+  // Each has a thread, so that none waits behind another.
+  Waiter marks, uploads, downloads;
 };
 
 // The GPU that is a call's first argument, made current.

@@ -45,7 +45,7 @@ fe::HeurMode_t ModeOf(const std::string& heuristic) {
 
 class FrontendGraph : public fe::graph::Graph {
  public:
-  explicit FrontendGraph(const CudnnGraph& description) : addresses(description.inputs.size() + 1) {
+  explicit FrontendGraph(const CudnnGraph& description) : addresses(description.inputs.size()) {
     if (description.operations.empty()) throw std::invalid_argument("a cuDNN graph needs an operation");
     set_compute_data_type(TypeOf(description.computeType));
     set_intermediate_data_type(TypeOf(description.computeType));
@@ -56,10 +56,14 @@ class FrontendGraph : public fe::graph::Graph {
       tensors.push_back(tensor(Shaped(attributes, input).set_uid(tensors.size() + 1)));
     }
     for (const auto& operation : description.operations) {
-      tensors.push_back(Add(operation, tensors));
-      Shaped(*tensors.back(), operation.output);
+      auto results = Add(operation, tensors);
+      if (results.size() != operation.outputs.size()) throw std::invalid_argument("that is the wrong number of outputs");
+      for (size_t i = 0; i < results.size(); ++i) {
+        tensors.push_back(results[i]);
+        Shaped(*results[i], operation.outputs[i]);
+        if (&operation == &description.operations.back()) results[i]->set_output(true).set_uid(++addresses);
+      }
     }
-    tensors.back()->set_output(true).set_uid(addresses);
   }
 
   std::vector<std::string> NotesOf(size_t index) const {
@@ -81,11 +85,20 @@ class FrontendGraph : public fe::graph::Graph {
     return notes;
   }
 
-  // The inputs and the output, whose ids are 1, 2, and so on.
-  const size_t addresses;
+  // The inputs and the outputs, whose ids are 1, 2, and so on.
+  size_t addresses;
 
  private:
-  TensorPointer Add(const CudnnGraph::Operation& operation, const std::vector<TensorPointer>& tensors) {
+  std::vector<TensorPointer> Add(const CudnnGraph::Operation& operation, const std::vector<TensorPointer>& tensors) {
+    if (operation.kind != "attentionGradient") return {AddOne(operation, tensors)};
+    auto input = [&](size_t i) { return tensors.at(operation.inputs.at(i)); };
+    fe::graph::SDPA_backward_attributes gradient;
+    gradient.set_attn_scale(operation.scale).set_causal_mask(operation.causal == "topLeft");
+    auto results = sdpa_backward(input(0), input(1), input(2), input(3), input(4), input(5), gradient);
+    return {results.begin(), results.end()};
+  }
+
+  TensorPointer AddOne(const CudnnGraph::Operation& operation, const std::vector<TensorPointer>& tensors) {
     auto input = [&](size_t i) { return tensors.at(operation.inputs.at(i)); };
     const std::string& kind = operation.kind;
     if (kind == "conv") return conv_fprop(input(0), input(1), Sliding<fe::graph::Conv_fprop_attributes>(operation));

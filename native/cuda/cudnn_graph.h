@@ -6,7 +6,7 @@
 
 namespace sinter {
 
-// A graph for cuDNN's graph API. Its addresses are the inputs, the last operation's output, and the workspace.
+// A graph for cuDNN's graph API. Its addresses are the inputs, the last operation's outputs, and the workspace.
 struct CudnnGraph {
   struct Tensor {
     std::vector<int64_t> sizes, strides;
@@ -14,11 +14,11 @@ struct CudnnGraph {
   };
 
   struct Operation {
-    // "conv", "convData", "convFilter", "attention", "add" or "relu".
+    // "conv", "convData", "convFilter", "attention", "attentionGradient", "add" or "relu".
     std::string kind;
     // Positions among the graph's inputs followed by the outputs of earlier operations.
     std::vector<int64_t> inputs;
-    Tensor output;
+    std::vector<Tensor> outputs;
     std::vector<int64_t> strides, dilations, before, after;
     std::optional<float> ceiling;
     float scale = 1;

@@ -32,10 +32,11 @@ CudnnGraph::Operation ReadOperation(Napi::Value value) {
   CudnnGraph::Operation operation;
   operation.kind = Text(Field(value, "kind"));
   operation.inputs = Integers(Field(value, "inputs"));
-  operation.output = ReadTensor(Field(value, "output"));
+  operation.outputs = ListOf(Field(value, "outputs"), ReadTensor);
+  Within(operation.outputs.size(), 1, 3);
   if (operation.kind.rfind("conv", 0) == 0) {
     auto sliding = Field(value, "sliding");
-    size_t axes = operation.output.sizes.size() - 2;
+    size_t axes = operation.outputs[0].sizes.size() - 2;
     operation.strides = ReadAxes(Field(sliding, "strides"), axes, 1);
     operation.dilations = ReadAxes(Field(sliding, "dilations"), axes, 1);
     operation.before = ReadAxes(Field(sliding, "before"), axes, 0);
@@ -44,7 +45,7 @@ CudnnGraph::Operation ReadOperation(Napi::Value value) {
   if (auto ceiling = Field(value, "ceiling"); !ceiling.IsUndefined()) {
     operation.ceiling = ceiling.As<Napi::Number>().FloatValue();
   }
-  if (operation.kind == "attention") {
+  if (operation.kind.rfind("attention", 0) == 0) {
     operation.scale = Field(value, "scale").As<Napi::Number>().FloatValue();
     operation.causal = Text(Field(value, "causal"));
   }
@@ -85,8 +86,8 @@ CudnnGraph ReadCudnnGraph(Napi::Value value) {
   std::vector<bool> used(tensors.size());
   for (const auto& operation : graph.operations) {
     for (int64_t input : operation.inputs) used.at(input) = true;
-    tensors.push_back(operation.output);
-    used.push_back(false);
+    tensors.insert(tensors.end(), operation.outputs.begin(), operation.outputs.end());
+    used.resize(tensors.size(), &operation == &graph.operations.back());
   }
   for (size_t i = 0; i + 1 < tensors.size(); ++i) {
     if (!used[i]) throw std::invalid_argument("a cuDNN graph must use all of its tensors");

@@ -55,8 +55,12 @@ void ExportLibraries(Napi::Object exports) {
     return StartJob(call, open, Handle<Context>::New);
   });
   Export(exports, "openGpu", [](Call call) {
-    if (!call[1].IsFunction()) throw std::invalid_argument("expected a function");
-    auto gpu = std::make_shared<Gpu>(std::move(Handle<Context>::Get(call[0])), call[1].As<Napi::Function>());
+    auto listener = [&](const char* name) {
+      if (!Field(call[1], name).IsFunction()) throw std::invalid_argument("expected a function");
+      return Field(call[1], name).As<Napi::Function>();
+    };
+    auto marks = listener("marks"), uploads = listener("uploads"), downloads = listener("downloads");
+    auto gpu = std::make_shared<Gpu>(std::move(Handle<Context>::Get(call[0])), marks, uploads, downloads);
     return Handle<Gpu>::New(call.Env(), gpu);
   });
 }
@@ -75,7 +79,12 @@ void ExportMemory(Napi::Object exports) {
   Export(exports, "uploadAndMark", [](Call call) {
     size_t size = Bytes(call[2]).size;
     Gpu& gpu = Entered(call);
-    gpu.waiter.Mark(call.Env(), {gpu.context->Checked(Count(call[1]), size), Borrow(call[2])});
+    gpu.uploads.Mark(call.Env(), {gpu.context->Checked(Count(call[1]), size), Borrow(call[2]), false, Flag(call[3])});
+  });
+  Export(exports, "downloadAndMark", [](Call call) {
+    size_t size = Bytes(call[2]).size;
+    Gpu& gpu = Entered(call);
+    gpu.downloads.Mark(call.Env(), {gpu.context->Checked(Count(call[1]), size), Borrow(call[2]), true, false});
   });
   Export(exports, "beginDownload", [](Call call) {
     Gpu& gpu = Entered(call);
@@ -104,7 +113,7 @@ void ExportMemory(Napi::Object exports) {
          [](Call call) { return Napi::Boolean::New(call.Env(), Staging::WasRefusedPinning()); });
   Export(exports, "synchronize", [](Call call) { Entered(call).context->Synchronize(); });
   Export(exports, "checkGpu", [](Call call) { Entered(call).context->CheckHealth(); });
-  Export(exports, "mark", [](Call call) { Entered(call).waiter.Mark(call.Env()); });
+  Export(exports, "mark", [](Call call) { Entered(call).marks.Mark(call.Env()); });
 }
 
 }  // namespace

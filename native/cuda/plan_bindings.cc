@@ -5,26 +5,6 @@
 namespace sinter {
 namespace {
 
-// A task whose operands start some bytes into the buffers that it is given.
-class Shifted : public Task {
- public:
-  Shifted(std::shared_ptr<Context> context, std::shared_ptr<Task> task, std::vector<size_t> offsets)
-      : Task(std::move(context)), task_(std::move(task)), offsets_(std::move(offsets)) {}
-
-  size_t addresses() const override { return task_->addresses(); }
-  size_t workspace() const override { return task_->workspace(); }
-
-  void Launch(const Arguments& arguments, Stream& stream) const override {
-    std::vector<uint64_t> words(arguments.words, arguments.words + arguments.count);
-    for (size_t i = 0; i < offsets_.size(); ++i) words.at(i) += offsets_[i];
-    task_->Launch({words.data(), words.size()}, stream);
-  }
-
- private:
-  std::shared_ptr<Task> task_;
-  std::vector<size_t> offsets_;
-};
-
 struct Listed {
   std::shared_ptr<Choices> choices;
   std::vector<Choices::Entry> entries;
@@ -69,10 +49,8 @@ void ExportPlans(Napi::Object exports) {
     });
   });
   Export(exports, "buildChoice", [](Call call) {
-    auto offsets = call[3].IsUndefined() ? std::vector<size_t>{} : ListOf(call[3], Count);
-    auto build = [choices = Handle<Choices>::Get(call[1]), index = Count(call[2]), offsets](auto context) {
+    auto build = [choices = Handle<Choices>::Get(call[1]), index = Count(call[2])](auto context) {
       std::shared_ptr<Task> task = choices->Build(index);
-      if (task && !offsets.empty()) task = std::make_shared<Shifted>(context, task, offsets);
       if (task) Preload(*context, *task);
       return task;
     };

@@ -105,6 +105,13 @@ Staging::Download Staging::BeginDownload(const std::vector<Range>& ranges) {
   return {std::move(block), total};
 }
 
+void Staging::DownloadNow(CUdeviceptr address, char* into, size_t bytes) {
+  for (size_t start = 0; start < bytes; start += kSegmentBytes) {
+    size_t length = std::min(kSegmentBytes, bytes - start);
+    FinishDownload(BeginDownload({{address + start, length}}), into + start, length, nullptr);
+  }
+}
+
 bool Staging::IsDone(const Download& download) {
   CUresult status = Driver().cuEventQuery(download.block.idle.get());
   if (status != CUDA_ERROR_NOT_READY) Check(status, "waiting for the GPU");

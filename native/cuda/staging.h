@@ -42,6 +42,8 @@ class Staging {
   static bool IsDone(const Download& download);
   // Blocks unless the stream has passed the download. The first `bytes` go to `into`, and any others to `rest`.
   void FinishDownload(Download download, char* into, size_t bytes, char* rest);
+  // Returns once all has arrived, a segment at a time.
+  void DownloadNow(CUdeviceptr address, char* into, size_t bytes);
 
  private:
   Block Acquire(size_t bytes);

@@ -20,19 +20,21 @@ struct Waiter::State {
 
   struct Job {
     Owned<CUevent> mark;
-    Upload upload;
+    Copy copy;
   };
 
   void Do(const Job& job) {
     context->Enter();
-    if (job.upload.bytes.size == 0) return Check(Driver().cuEventSynchronize(job.mark.get()), "waiting for the GPU");
-    // On a stream of its own, the upload holds up none of the work that is queued after the mark.
+    const auto& [address, bytes, toHost, isIdle] = job.copy;
+    if (bytes.size == 0) return Check(Driver().cuEventSynchronize(job.mark.get()), "waiting for the GPU");
+    // On a stream of its own, the copy holds up none of the work that is queued after the mark.
     if (!staging) {
       stream = Make("creating a stream", Driver().cuStreamDestroy, Driver().cuStreamCreate, CU_STREAM_NON_BLOCKING);
       staging.emplace(context, stream.get());
     }
-    Check(Driver().cuStreamWaitEvent(stream.get(), job.mark.get(), 0), "ordering an upload");
-    staging->Upload(job.upload.address, job.upload.bytes.data, job.upload.bytes.size);
+    if (!isIdle) Check(Driver().cuStreamWaitEvent(stream.get(), job.mark.get(), 0), "ordering a copy");
+    if (toHost) return staging->DownloadNow(address, bytes.data, bytes.size);
+    staging->Upload(address, bytes.data, bytes.size);
     Check(Driver().cuStreamSynchronize(stream.get()), "waiting for an upload");
   }
 
@@ -101,7 +103,7 @@ Waiter::~Waiter() {
   if (!state_->closed) state_->channel.Release();
 }
 
-void Waiter::Mark(Napi::Env env, Upload upload) {
+void Waiter::Mark(Napi::Env env, Copy copy) {
   State& state = *state_;
   if (state.closed) throw std::runtime_error("JavaScript is shutting down");
   if (!state.thread.joinable()) state.thread = std::thread(&State::Work, &state);
@@ -109,7 +111,7 @@ void Waiter::Mark(Napi::Env env, Upload upload) {
   Check(Driver().cuEventRecord(mark.get(), state.context->stream()), "recording an event");
   if (state.unheard++ == 0) state.channel.Ref(env);
   std::lock_guard lock(state.mutex);
-  state.marks.push_back({std::move(mark), std::move(upload)});
+  state.marks.push_back({std::move(mark), std::move(copy)});
   state.changed.notify_one();
 }
 

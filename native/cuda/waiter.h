@@ -19,14 +19,17 @@ class Waiter {
   Waiter(std::shared_ptr<Context> context, Napi::Function listener);
   ~Waiter();
 
-  struct Upload {
+  struct Copy {
     CUdeviceptr address;
     Borrowed bytes;
+    bool toHost;
+    // Whether no queued work touches the GPU's side of it, so that it need not wait.
+    bool isIdle;
   };
 
-  // Marks the end of the work queued so far, and of an upload after it, which the waiter's thread does. The process
-  // stays alive until the listener has heard of it, and the upload's data must too.
-  void Mark(Napi::Env env, Upload upload = {});
+  // Marks the end of the work queued so far, and of a copy after it, which the waiter's thread does. The process
+  // stays alive until the listener has heard of it, and the copy's array must too.
+  void Mark(Napi::Env env, Copy copy = {});
 
  private:
   // Shared with Node, which may close the channel before or after the waiter is destroyed.

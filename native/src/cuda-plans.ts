@@ -41,11 +41,14 @@ export interface CudnnTensor {
 }
 
 export interface CudnnOperation {
-  /** `attention` takes queries, keys, values and perhaps a bias, each with the axes [batch, heads, rows, columns]. */
-  readonly kind: 'conv' | 'convData' | 'convFilter' | 'attention' | 'add' | 'relu';
+  /**
+   * `attention` takes queries, keys, values and perhaps a bias, each with the axes [batch, heads, rows, columns].
+   * `attentionGradient` takes the first three, the result, its gradient and the log-sum-exp, and has three outputs.
+   */
+  readonly kind: 'conv' | 'convData' | 'convFilter' | 'attention' | 'attentionGradient' | 'add' | 'relu';
   /** Positions among the graph's inputs followed by the outputs of earlier operations. */
   readonly inputs: readonly number[];
-  readonly output: CudnnTensor;
+  readonly outputs: readonly CudnnTensor[];
   readonly sliding?: Readonly<Record<'strides' | 'dilations' | 'before' | 'after', readonly number[]>>;
   readonly ceiling?: number;
   readonly scale?: number;
@@ -53,7 +56,7 @@ export interface CudnnOperation {
   readonly causal?: 'none' | 'topLeft' | 'bottomRight';
 }
 
-/** Its addresses are the inputs, the last operation's output, and the workspace. */
+/** Its addresses are the inputs, the last operation's outputs, and the workspace. */
 export interface CudnnGraphDescription {
   readonly inputs: readonly CudnnTensor[];
   readonly operations: readonly CudnnOperation[];
@@ -97,15 +100,11 @@ export interface PlanBindings {
   planMatmul(gpu: GpuHandle, matmul: MatmulDescription): JobHandle<Choices>;
   planCudnnGraph(gpu: GpuHandle, graph: CudnnGraphDescription): JobHandle<Choices>;
   planLayer(gpu: GpuHandle, layer: CudnnLayer): JobHandle<TaskHandle>;
-  /**
-   * Builds a choice and loads its kernels, or gives nothing if it does not support the operation after all. `offsets`
-   * are added to its addresses.
-   */
+  /** Builds a choice and loads its kernels, or gives nothing if it does not support the operation after all. */
   buildChoice(
     gpu: GpuHandle,
     choices: ChoicesHandle,
     index: number,
-    offsets?: readonly number[],
   ): JobHandle<TaskHandle | undefined>;
   workspaceOf(task: TaskHandle): number;
 }

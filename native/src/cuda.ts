@@ -37,6 +37,9 @@ export interface ContextOptions {
   readonly pinned: boolean;
 }
 
+/** Each hears in order of the ends of its calls: `mark`, `uploadAndMark` and `downloadAndMark`. */
+export type Listeners = Readonly<Record<'marks' | 'uploads' | 'downloads', (error: string | undefined) => void>>;
+
 export interface CudaAddon extends CollectiveBindings, JobBindings, PageBindings, PlanBindings, SequenceBindings {
   /** Gives the library's version, or 0. Each kind is opened once for the process; later calls change nothing. */
   openLibrary(kind: LibraryKind, path: string): JobHandle<number>;
@@ -53,8 +56,7 @@ export interface CudaAddon extends CollectiveBindings, JobBindings, PageBindings
   /** It needs no GPU. The result is machine code, PTX for a virtual architecture, or the compiler's complaint. */
   compile(source: string, options: readonly string[]): JobHandle<Uint8Array | string>;
   openContext(index: number, options: ContextOptions): JobHandle<ContextHandle>;
-  /** `listener` hears of each `mark`, in order, once the GPU has passed it. */
-  openGpu(context: ContextHandle, listener: (error: string | undefined) => void): GpuHandle;
+  openGpu(context: ContextHandle, listeners: Listeners): GpuHandle;
 
   /** Gives an address, or 0 if the GPU has too little memory. */
   allocate(gpu: GpuHandle, bytes: number): number;
@@ -66,8 +68,13 @@ export interface CudaAddon extends CollectiveBindings, JobBindings, PageBindings
   /** The bytes that the driver has left. */
   available(gpu: GpuHandle): number;
   upload(gpu: GpuHandle, address: number, data: Uint8Array): void;
-  /** Copies on another thread, then counts as a `mark`. `data` must stay alive and unchanged until that is heard. */
-  uploadAndMark(gpu: GpuHandle, address: number, data: Uint8Array): void;
+  /**
+   * Copies on another thread and stream, after the queued work unless the memory `isIdle`. `data` must stay alive and
+   * unchanged until its end is heard.
+   */
+  uploadAndMark(gpu: GpuHandle, address: number, data: Uint8Array, isIdle: boolean): void;
+  /** Likewise, after the queued work. Later work must leave the memory alone until then. */
+  downloadAndMark(gpu: GpuHandle, address: number, into: Uint8Array): void;
   beginDownload(gpu: GpuHandle, address: number, bytes: number, ...more: number[]): DownloadHandle;
   isDownloadDone(gpu: GpuHandle, download: DownloadHandle): boolean;
   /** Blocks unless the GPU has passed the download. What `into` has no room for goes to `rest`. */

@@ -183,6 +183,33 @@ function narrowedProviderRow(work: ModelWork): BenchmarkRow {
   return { ...row, name: name.replace('-onnxruntime-tf32', '-float32-file-onnxruntime-fp16'), precision: 'fp16' };
 }
 
+/** A file in QDQ form, against the tensor API in fp16. Its tolerance is for the rounding to 8 bits. */
+function quantizedRow(work: ModelWork, form: 'int8' | 'fp8', ratio: number, tolerance: number): BenchmarkRow {
+  const file = () => exported(`seeded_${work.model}_${work.precision}_${form}`, false);
+  return {
+    ...modelRow('infer', work),
+    name: `resident-${work.model}-${work.batch}-${form}-onnxruntime-${work.precision}`,
+    twin: modelRow('infer', { ...work, precision: 'fp16' }).name,
+    goal: { against: 'twin', ratio },
+    tolerance,
+    prepare: file,
+    open: async () => (await import('./provider-job.js')).providerJob(work, (await file()).model),
+  };
+}
+
+/** From host to host with several runs in flight, against the same session with its tensors on the GPU. */
+function overlappedRow(work: ModelWork): BenchmarkRow {
+  const resident = providerRow(work);
+  const file = () => exported(`seeded_${work.model}_${work.precision}`, false);
+  return {
+    ...resident,
+    name: resident.name.replace('resident-', 'overlapped-'),
+    twin: resident.name,
+    goal: { against: 'twin', ratio: 0.8 },
+    open: async () => (await import('./provider-job.js')).overlappedJob(work, (await file()).model),
+  };
+}
+
 function startRow(work: ModelWork, caches: 'empty' | 'warm', milliseconds: number): Benchmark {
   const { name, ...row } = modelRow('infer', work);
   const goal = { against: 'limit', milliseconds, ratio: 1 } as const;
@@ -231,4 +258,10 @@ export const BENCHMARKS: readonly Benchmark[] = [
     'provider',
     [...worksOf('resnet50', [1, 64], ['tf32']), ...worksOf('bert', [1, 32], ['tf32'])].map(narrowedProviderRow),
   ),
+  ...within('provider', [...worksOf('resnet50', [64], ['fp16']), ...worksOf('bert', [32], ['fp16'])].map(overlappedRow)),
+  ...within('quantized', [
+    quantizedRow({ model: 'resnet50', batch: 64, precision: 'tf32' }, 'int8', 1.3, 0.05),
+    quantizedRow({ model: 'bert', batch: 32, precision: 'fp16' }, 'int8', 1.2, 0.2),
+    quantizedRow({ model: 'bert', batch: 32, precision: 'fp16' }, 'fp8', 1.2, 0.3),
+  ]),
 ];

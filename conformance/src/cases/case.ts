@@ -94,6 +94,7 @@ export const SECTIONS = [
   'headline',
   'other-models',
   'provider',
+  'quantized',
   'kernels',
   'conv3d',
   'cudnn',

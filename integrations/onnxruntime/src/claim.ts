@@ -1,7 +1,7 @@
 // Chooses the nodes that Sinter takes, and groups them.
 
 import { ORT_PROVIDER, type OrtGraph, type OrtNode, type OrtValueInfo } from '@sinter/native';
-import { dtypeOf, nibblesOf, typeNameOf } from './element-types.js';
+import { dtypeOf, float8Of, nibblesOf, typeNameOf } from './element-types.js';
 import { refuseUnknown } from './lower/contrib-signatures.js';
 import { UnclaimedNode } from './lower/node.js';
 import { hostInputsOf, isRandom, NEWEST_OPSET, operatorOf, ruleFor } from './lower/rules.js';
@@ -19,24 +19,47 @@ export interface Claim {
 
 type Values = ReadonlyMap<string, OrtValueInfo>;
 
-function refuseTypes(node: OrtNode, values: Values): string | false {
+/**
+ * The 8-bit floats that stay within a partition, where alone the device can hold them: constants, and what only passes
+ * from QuantizeLinear to DequantizeLinear nodes that are all Sinter's, and whose scales are constants.
+ */
+function innerFloat8In({ nodes, outputs, values: all }: OrtGraph, values: Values): Set<string> {
+  const inner = new Set(all.filter(({ type }) => float8Of(type)).map(({ name }) => name));
+  if (inner.size === 0) return inner;
+  const made = new Set(nodes.flatMap((node) => (ruleFor(node)?.takesFloat8 ? node.outputs : [])));
+  const isConstant = (name: string): boolean => values.get(name)?.constant !== undefined;
+  for (const name of inner) if (!isConstant(name) && (!made.has(name) || outputs.includes(name))) inner.delete(name);
+  for (let size = 0; size !== inner.size; ) {
+    size = inner.size;
+    for (const node of nodes) {
+      const own = [...node.inputs, ...node.implicitInputs, ...node.outputs].filter((name) => inner.has(name) && !isConstant(name));
+      const keeps = (): boolean =>
+        node.provider === '' && !refuseNode(node, values, inner) && node.inputs.slice(1).filter(Boolean).every(isConstant);
+      if (own.length > 0 && !keeps()) for (const name of own) inner.delete(name);
+    }
+  }
+  return inner;
+}
+
+function refuseTypes(node: OrtNode, values: Values, float8: ReadonlySet<string>): string | false {
   for (const [index, name] of [...node.inputs, ...node.outputs].entries()) {
     const { type, constant } = values.get(name) ?? {};
     if (!name || (constant && nibblesOf(constant) && ruleFor(node)?.nibbleInputs?.includes(index))) continue;
+    if (float8.has(name) && ruleFor(node)?.takesFloat8) continue;
     if (type === undefined) return `'${name}' is not known to be a tensor`;
     if (!dtypeOf(type)) return `'${name}' has the type ${typeNameOf(type)}`;
   }
   return false;
 }
 
-function refuseNode(node: OrtNode, values: Values): string | false {
+function refuseNode(node: OrtNode, values: Values, float8: ReadonlySet<string>): string | false {
   const rule = ruleFor(node);
   if (!rule) return `Sinter does not implement ${operatorOf(node)}`;
   if (node.since < (rule.since ?? 1) || node.since > NEWEST_OPSET) {
     return `Sinter does not implement version ${node.since} of ${node.op}`;
   }
   return (
-    refuseTypes(node, values) || rule.refuse?.(new UnclaimedNode(node, values)) || refuseUnknown(operatorOf(node), node)
+    refuseTypes(node, values, float8) || rule.refuse?.(new UnclaimedNode(node, values)) || refuseUnknown(operatorOf(node), node)
   );
 }
 
@@ -86,7 +109,7 @@ export function convexGroups(
 
 export function claim(graph: OrtGraph): Claim {
   const values: Values = new Map(graph.values.map((value) => [value.name, value]));
-  const refusals: Refusal[] = [];
+  const [refusals, float8]: [Refusal[], Set<string>] = [[], innerFloat8In(graph, values)];
 
   // A run needs the elements of its host inputs, which mostly come from constants, shapes and short lists.
   // One that is computed from tensor data ends a partition, and the next starts once it is known.
@@ -97,7 +120,7 @@ export function claim(graph: OrtGraph): Claim {
   const claimed = graph.nodes.map((node) => {
     // ONNX Runtime offers a graph again after inlining functions, with the earlier partitions in it.
     if (node.provider === ORT_PROVIDER) return false;
-    const reason = refuseNode(node, values) || (node.provider !== '' && `${node.provider} has it already`);
+    const reason = refuseNode(node, values, float8) || (node.provider !== '' && `${node.provider} has it already`);
     if (reason) {
       refusals.push({ node, reason });
       return false;

@@ -3,6 +3,7 @@ import {
   arrayTypeOf,
   bytesPer,
   type DType,
+  type Float8,
   type HostArray,
   type Shape,
   sizeOf,
@@ -56,10 +57,17 @@ export function nibblesOf({ type, shape }: { type: number; shape: Shape }): Nibb
   return NAMES[type] === 'int4' || NAMES[type] === 'uint4' ? { shape, signed: NAMES[type] === 'int4' } : undefined;
 }
 
+/** The format of an element type that is an 8-bit float. The device holds those as uint8. */
+export const float8Of = (code: number | undefined): Float8 | undefined =>
+  ({ float8e4m3fn: 'e4m3', float8e5m2: 'e5m2' } as const)[NAMES[code ?? 0] as 'float8e5m2'];
+
+/** The dtype in which the device holds the elements of a type, if it can. */
+export const storedDtypeOf = (code: number | undefined): DType | undefined => (float8Of(code) ? 'uint8' : dtypeOf(code));
+
 /** How the device holds a constant, if it can. */
 export function storedTypeOf(constant: { type: number; shape: Shape }): TensorType | undefined {
   if (nibblesOf(constant)) return { dtype: 'uint8', shape: [Math.ceil(sizeOf(constant.shape) / 2)] };
-  const dtype = dtypeOf(constant.type);
+  const dtype = storedDtypeOf(constant.type);
   return dtype && { dtype, shape: constant.shape };
 }
 

@@ -89,7 +89,8 @@ export interface Device {
   readonly target: Target;
   /** The precisions that it has hardware for. */
   readonly precisions: readonly Precision[];
-  allocate(bytes: number): DeviceBuffer;
+  /** A buffer `forUpload` is given straight to `uploadAsync`, which then need not wait for the queued work. */
+  allocate(bytes: number, forUpload?: boolean): DeviceBuffer;
   /** Work that is already queued may still use the buffer. */
   free(buffer: DeviceBuffer): void;
   /** `data` may be changed as soon as this returns. */

@@ -43,6 +43,14 @@ export interface Convolution extends Sliding, Partial<EnginePolicy> {
   readonly math: MathMode;
 }
 
+/** For a convolution of bytes. */
+export interface ByteOptions {
+  /** What the padding holds, if not 0. */
+  readonly fill?: number;
+  /** The operands hold these 8-bit floats, and the result is float32. */
+  readonly float8?: readonly [Float8, Float8];
+}
+
 /** How the rows of a quantised matrix are packed. */
 export interface BlockFormat {
   readonly bits: number;
@@ -100,6 +108,7 @@ export type Op =
       readonly precision: 'tf32' | 'fp16' | 'bf16';
       readonly extras: readonly ('firstKey' | 'lastKey')[];
     }
+  | { readonly kind: 'attentionGradient'; readonly scale: number; readonly causal: boolean }
   | { readonly kind: 'pick'; readonly output: number }
   /** A user's CUDA function: see `customKernel`. Its last input holds the offsets of its outputs, then its numbers. */
   | {
@@ -121,13 +130,13 @@ export type Op =
       /** The operands are bytes that hold these 8-bit floats, and the result is float32. */
       readonly float8?: readonly [Float8, Float8];
     }
-  | ({ readonly kind: 'conv'; readonly epilogue: Epilogue } & Convolution)
+  | ({ readonly kind: 'conv'; readonly epilogue: Epilogue } & Convolution & ByteOptions)
   | ({ readonly kind: 'convData' } & Convolution)
   | ({ readonly kind: 'convFilter' } & Convolution);
 
 export type OpOf<Kind extends Op['kind']> = Extract<Op, { kind: Kind }>;
 /** The primitives that stand for many simple ones. A device may run them whole, or `attend` only in float16. */
-export type FusedKind = 'lstm' | 'scores' | 'attend' | 'attendInFloat16';
+export type FusedKind = 'lstm' | 'scores' | 'attend' | 'attendInFloat16' | 'attentionGradient';
 export type ContractionOp = OpOf<'matmul' | 'conv' | 'convData' | 'convFilter'>;
 
 export const isContraction = (op: Op): op is ContractionOp =>

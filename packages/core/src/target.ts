@@ -19,6 +19,10 @@ export interface Target {
   readonly rowAlignment: number;
   /** A convolution is as fast on exactly this many channels, which suit an image best. */
   readonly imageChannels: number;
+  /** A generated kernel beats the libraries on a convolution with no more filters than this. */
+  readonly fewFilters: number;
+  /** Whether its Tensor Cores take 8-bit floats. */
+  readonly float8: boolean;
   /** A filter's gradient may be miscomputed if one side has more padding than the other. */
   readonly needsEvenFilterPads: boolean;
   /** How many steps it may run side by side. */
@@ -36,6 +40,8 @@ export const DEFAULT_TARGET: Target = {
   headDimensions: { step: 8, max: 256, maxForGradient: 128 },
   rowAlignment: 16,
   imageChannels: 4,
+  fewFilters: 32,
+  float8: true,
   needsEvenFilterPads: true,
   streams: 3,
   costs: { launch: 2.5, streamWait: 2, bytesPerMicrosecond: 3e6, multiplicationsPerMicrosecond: 1.5e8 },

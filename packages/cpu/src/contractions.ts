@@ -3,6 +3,8 @@ import {
   decode,
   encode,
   epilogueOf,
+  float8Of,
+  fromFloat8Bits,
   type HostArray,
   type OpOf,
   sizeOf,
@@ -75,7 +77,7 @@ function convolve(
         }
       };
 
-      im2col.fill(0);
+      im2col.fill((op.kind === 'conv' && op.fill) || 0);
       if (op.kind === 'conv') {
         moveWindows(false);
         gemm(im2col, weights, outputs.fill(0), rows, filters, depth);
@@ -93,9 +95,10 @@ function convolve(
   }
 }
 
-/** A contraction of floats with its epilogue, computed in float64 and rounded once. */
+/** A contraction of floats or of bytes with its epilogue, computed in float64 and rounded once. */
 export function contraction(op: ContractionOp, value: Value, inputs: readonly HostArray[]): HostArray {
   const data = inputs.map((array, i) => new Float64Array(decode(array, value.inputs[i].dtype) as ArrayLike<number>));
+  for (const [i, format] of float8Of(value)?.entries() ?? []) data[i] = data[i].map((bits) => fromFloat8Bits(bits, format));
   const result = new Float64Array(value.size);
   if (op.kind === 'matmul') matmul(op, value, data[0], data[1], result);
   else convolve(op, value, data, result);
@@ -104,5 +107,6 @@ export function contraction(op: ContractionOp, value: Value, inputs: readonly Ho
   const { clamp } = epilogueOf(op);
   const ceiling = clamp === 'relu6' ? 6 : Infinity;
   if (clamp !== 'none') for (let i = 0; i < result.length; i++) result[i] = Math.min(Math.max(result[i], 0), ceiling);
+  if (value.dtype === 'int32') return new Int32Array(result);
   return value.dtype === 'float32' ? new Float32Array(result) : encode(result, value.dtype);
 }

@@ -4,12 +4,10 @@ import {
   decomposeFused,
   dim,
   encode,
-  fromFloat8,
   type Graph,
   type HostArray,
+  isByteContraction,
   isFloat,
-  type OpOf,
-  parameter,
   SinterError,
   traverse,
   type Value,
@@ -22,12 +20,6 @@ import { concat, filled, gather, pad, slice, transpose, view } from './movement.
 import { uniform } from './random.js';
 import { broadcastLayout } from './strided.js';
 import { fold, unfold } from './windows.js';
-
-function matmulOfBytes(op: OpOf<'matmul'>, value: Value, data: readonly HostArray[]): HostArray {
-  const parameters = value.inputs.map((input) => parameter(input));
-  const outputs = parameters.map((input, i) => (op.float8?.[i] ? fromFloat8(input, op.float8[i]) : input));
-  return contraction(op, value, evaluate({ parameters, outputs }, data));
-}
 
 /** One primitive, on its inputs' elements. */
 export function compute(value: Value, data: readonly HostArray[]): HostArray {
@@ -91,12 +83,12 @@ export function compute(value: Value, data: readonly HostArray[]): HostArray {
     case 'scores':
     case 'attend':
     case 'reduceScores':
+    case 'attentionGradient':
       return evaluate({ parameters: value.inputs, outputs: [decomposeFused(value)] }, data)[0];
     case 'scatter':
       return scatter(op, value, data);
     default:
-      if (op.kind === 'matmul' && op.float8) return matmulOfBytes(op, value, data);
-      if (isFloat(value.dtype)) return contraction(op, value, data);
+      if (isFloat(value.dtype) || isByteContraction(value)) return contraction(op, value, data);
       return evaluate({ parameters: value.inputs, outputs: [decomposeContraction(value)] }, data)[0];
   }
 }

@@ -1,4 +1,4 @@
-import { bytesPer, type DType, type ElementwiseName, isBig, isFloat, roundHalfToEven, type Scalar } from '@sinter/core';
+import { bytesPer, type DType, type ElementwiseName, fromFloat8Bits, isBig, isFloat, roundHalfToEven, type Scalar, toFloat8Bits } from '@sinter/core';
 import { erf } from './erf.js';
 
 /** An elementwise op on single elements. Storing the result in a typed array rounds or wraps it. */
@@ -51,6 +51,8 @@ const FLOATS: Table<number> = {
   pow: (a, b) => (a === 1 || (a === -1 && Math.abs(b) === Infinity) ? 1 : a ** b),
   maximum: (a, b) => Math.max(a, b),
   minimum: (a, b) => Math.min(a, b),
+  toE4m3: (a) => toFloat8Bits(a, 'e4m3'),
+  toE5m2: (a) => toFloat8Bits(a, 'e5m2'),
 };
 
 function wrappingPower(base: bigint, exponent: bigint): bigint {
@@ -68,6 +70,8 @@ const integers = (bits: number): Table<number> => ({
   div: (a, b) => (b === 0 ? 0 : Math.trunc(a / b)),
   rem: (a, b) => (b === 0 ? 0 : a % b),
   pow: (a, b) => Number(BigInt.asIntN(32, wrappingPower(BigInt(a), BigInt(b)))),
+  fromE4m3: (a) => fromFloat8Bits(a, 'e4m3'),
+  fromE5m2: (a) => fromFloat8Bits(a, 'e5m2'),
   not: (a) => ~a,
   and: (a, b) => a & b,
   or: (a, b) => a | b,

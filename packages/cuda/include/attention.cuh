@@ -2,20 +2,6 @@
 // takes them through tiles of keys, with a running softmax. Values arrive while the keys are multiplied, and the next
 // keys while the values are. The kernel that includes this supplies the loads, the score function and the stores.
 
-#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
-
-// How a matrix reaches its tile. Both are called with (chunk, row, column, inside), and make the chunk zeros unless it
-// is inside the matrix. `fetch` may only start a copy, and then `finish` completes the chunk once that has arrived.
-template <class Fetch, class Finish>
-struct Loader {
-  Fetch fetch;
-  Finish finish;
-};
-template <class Fetch, class Finish>
-FN Loader<Fetch, Finish> loader(Fetch fetch, Finish finish) {
-  return {fetch, finish};
-}
-
 // What to subtract from scores whose highest is `top`. While they are all −∞, subtracting that would give NaN.
 FN float shift_for(float top) { return top == -INFINITE ? 0 : top; }
 

@@ -22,11 +22,7 @@ FN Pack<u32, Words> load_once(const void* from) {
 // The bytes of `exponent`, with its byte number `To` replaced by byte number `from` of `word`.
 template <int To>
 FN float with_byte(u32 exponent, u32 word, int from) {
-#ifdef __CUDA_ARCH__
   return __uint_as_float(__byte_perm(word, exponent, (0x7654 & ~(15 << 4 * To)) | from << 4 * To));
-#else
-  return __uint_as_float(exponent | (word >> 8 * from & 255) << 8 * To);
-#endif
 }
 
 // Each format reads element `i` of a word as a float that is `offset` too high.

@@ -3,6 +3,7 @@
 
 #define INLINED __attribute__((always_inline))
 #define METHOD __device__ inline INLINED
+#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
 
 // Element types. A word holds one Tf32 or two neighbours of the others. Compute capability 7.5 has only Half.
 struct Tf32 {
@@ -73,6 +74,13 @@ FN u32 to_tf32(float x) {
   }
 LDMATRIX(load_matrices, "")
 LDMATRIX(load_transposed_matrices, ".trans")
+
+FN u32 shared_offset(const void* address) { return __cvta_generic_to_shared(address); }
+// The compiler starts no work on the word before this point.
+FN u32 late(u32 word) {
+  asm volatile("" : "+r"(word));
+  return word;
+}
 #endif
 
 #if __CUDA_ARCH__ >= 800
@@ -83,6 +91,12 @@ FN void copy_async(Chunk* to, const void* from, bool wanted) {
 }
 // Waits for this thread's copies.
 FN void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+// Closes a group of this thread's copies, and waits for all but the latest Pending groups.
+FN void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+template <int Pending>
+FN void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
 FN u32 pack(Half, float low, float high) {
   u32 word;
   asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
@@ -95,6 +109,8 @@ FN u32 pack(Bfloat, float low, float high) {
 }
 #else
 FN void copy_async(Chunk* to, const void* from, bool wanted) { *to = wanted ? *(const Chunk*)from : Chunk{}; }
+FN void commit_copies() {}
+template <int Pending = 0>
 FN void wait_for_copies() {}
 FN u32 pack(Half, float low, float high) { return to_f16(low) | (u32)to_f16(high) << 16; }
 FN u32 pack(Bfloat, float low, float high) { return to_bf16(low) | (u32)to_bf16(high) << 16; }
@@ -105,6 +121,45 @@ FN u32 pack(Tf32, float x) { return to_tf32(x); }
 FN void mma(Accumulator& c, const LeftFragment<Tf32>& a, const RightFragment<Tf32>& b) { mma_tf32(c, a.at, b.at); }
 FN void mma(Accumulator& c, const LeftFragment<Half>& a, const RightFragment<Half>& b) { mma_f16(c, a.at, b.at); }
 FN void mma(Accumulator& c, const LeftFragment<Bfloat>& a, const RightFragment<Bfloat>& b) { mma_bf16(c, a.at, b.at); }
+
+// How a matrix reaches its tile. Both are called with (chunk, row, column, inside), and make the chunk zeros unless it
+// is inside the matrix. `fetch` may only start a copy, and then `finish` completes the chunk once that has arrived.
+template <class Fetch, class Finish>
+struct Loader {
+  Fetch fetch;
+  Finish finish;
+};
+template <class Fetch, class Finish>
+FN Loader<Fetch, Finish> loader(Fetch fetch, Finish finish) {
+  return {fetch, finish};
+}
+
+// Elements that are loaded long before their use. They stay packed in words until they are released.
+template <class Elements>
+struct Held {
+  union {
+    Elements elements;
+    Pack<u32, (sizeof(Elements) + 3) / 4> words;
+  };
+  METHOD Elements release() const {
+    Held own = *this;
+    UNROLLED(i, sizeof words / 4) own.words.at[i] = late(own.words.at[i]);
+    return own.elements;
+  }
+};
+template <class Elements>
+FN Held<Elements> held(const Elements& elements) {
+  Held<Elements> result = {};
+  if constexpr (sizeof elements < 4) result.elements = elements;
+  else result.words = *(const decltype(result.words)*)&elements;
+  return result;
+}
+
+// The column of results to put at a place among right fragments, so that each thread's sums are runs of Run neighbours.
+template <int Run>
+FN u32 column_of(u32 place) {
+  return place / (4 * Run) * (4 * Run) + place % 8 / 2 * Run + place % (4 * Run) / 8 * 2 + place % 2;
+}
 
 // Rows of an even number of chunks in shared memory. Neighbours in a row are swizzled, so that eight rows of a column
 // share no bank. They stay within their 128 bytes, or else each asynchronous copy would be a request of its own.

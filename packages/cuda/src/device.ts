@@ -7,6 +7,7 @@ import {
   deferringFailure,
   type Executable,
   type FlatGraph,
+  type FusedKind,
   type GeneralProgram,
   isContraction,
   type MemoryBudget,
@@ -27,9 +28,10 @@ import { errataFor } from './discovery/errata.js';
 import { cudaVersionText, libraryVersionText, type Versions } from './discovery/libraries.js';
 import { LowMemoryExecutable } from './exact/low-memory-executable.js';
 import { GeneralExecutable } from './general/executable.js';
-import { type Gpu, usesCudnn } from './gpu.js';
+import { type Gpu, hasFloat8Kernel, usesCudnn } from './gpu.js';
 import { Health } from './health.js';
-import { AsyncDownloads, download } from './memory/downloads.js';
+import { download } from './memory/downloads.js';
+import { Transfers, Waiting } from './memory/transfers.js';
 import { type GpuBuffer, Pool } from './memory/pool.js';
 import { SelfCheck } from './self-check/self-check.js';
 import { Chooser } from './tuning/chooser.js';
@@ -58,10 +60,8 @@ export class CudaDevice implements Device {
   selfCheck: SelfCheck | undefined;
   private readonly health: Health;
   private readonly checks: DiskCache;
-  private readonly downloads: AsyncDownloads;
   private applied: Partial<DeviceSettings> = {};
-  /** One for each mark that the GPU has not passed, oldest first. */
-  private readonly waiting: { hear(error?: string): void; borrowed?: Uint8Array }[] = [];
+  private readonly transfers: Transfers;
 
   /** `openCudnn` is given when `versions` lacks cuDNN on purpose. */
   constructor(
@@ -71,8 +71,8 @@ export class CudaDevice implements Device {
     cacheDir: string,
     private openCudnn?: () => Versions,
   ) {
-    const { waiting } = this;
-    const handle = addon.openGpu(context, (error) => waiting.shift()?.hear(error));
+    const waiting = new Waiting();
+    const handle = addon.openGpu(context, waiting.listeners);
     this.health = new Health(addon, handle);
     const gpu = { addon: this.health.addon, handle, info, versions, leftOut: new Set<string>(), nvtx: false };
     const barred = errataFor(info.architecture, versions).flatMap(({ barredAlgorithms = [] }) => barredAlgorithms);
@@ -85,7 +85,7 @@ export class CudaDevice implements Device {
     this.context = { gpu, pool, kernels, tuner, chooser };
     this.budget = pool.budget;
     this.checks = disk.checks;
-    this.downloads = new AsyncDownloads(gpu, () => this.finished());
+    this.transfers = new Transfers(gpu, pool, this.health, waiting);
     this.precisions = precisionsOf(info);
   }
 
@@ -96,11 +96,10 @@ export class CudaDevice implements Device {
   get target(): Target {
     const { gpu } = this.context;
     const { info, leftOut } = gpu;
-    const attention = ['scores', info.tf32 && info.bf16 ? 'attend' : 'attendInFloat16'] as const;
-    return targetWith([
-      ...(leftOut.has('fused attention') ? [] : attention),
-      ...(usesCudnn(gpu) ? (['lstm'] as const) : []),
-    ]);
+    const fused: FusedKind[] = usesCudnn(gpu) ? ['lstm'] : [];
+    if (!leftOut.has('fused attention')) fused.push('scores', info.tf32 && info.bf16 ? 'attend' : 'attendInFloat16');
+    if (fused.includes('lstm') && fused.includes('attend')) fused.push('attentionGradient');
+    return { ...targetWith(fused), float8: hasFloat8Kernel(gpu) };
   }
 
   /** From now on nothing is trusted until it is checked. It throws `NO_GPU` if generated kernels are wrong. */
@@ -109,9 +108,10 @@ export class CudaDevice implements Device {
     yield* this.selfCheck.open();
   }
 
-  allocate(bytes: number): DeviceBuffer {
+  allocate(bytes: number, forUpload = false): DeviceBuffer {
+    const { pool } = this.context;
     this.health.check();
-    return this.budget.retryOnOutOfMemory(() => this.context.pool.allocate(bytes));
+    return this.budget.retryOnOutOfMemory(() => (forUpload ? pool.allocateForUpload(bytes) : pool.allocate(bytes)));
   }
 
   free(buffer: DeviceBuffer): void {
@@ -124,8 +124,7 @@ export class CudaDevice implements Device {
   }
 
   uploadAsync(buffer: DeviceBuffer, data: Uint8Array): Promise<void> {
-    const { addon, handle } = this.context.gpu;
-    return this.untilPassed(() => addon.uploadAndMark(handle, addressOf(buffer), data), data);
+    return this.transfers.upload(buffer as GpuBuffer, data);
   }
 
   download(buffer: DeviceBuffer, into: Uint8Array, offset = 0): void {
@@ -133,7 +132,7 @@ export class CudaDevice implements Device {
   }
 
   downloadAsync(buffer: DeviceBuffer, into: Uint8Array, riders?: Riders): Promise<void> {
-    return this.downloads.start(addressOf(buffer), into, riders);
+    return this.transfers.downloads.start(addressOf(buffer), into, riders);
   }
 
   copy(to: DeviceBuffer, from: DeviceBuffer, bytes: number): void {
@@ -163,8 +162,7 @@ export class CudaDevice implements Device {
   }
 
   finished(): Promise<void> {
-    const { addon, handle } = this.context.gpu;
-    return this.untilPassed(() => addon.mark(handle));
+    return this.transfers.finished();
   }
 
   memory(): MemoryReport {
@@ -224,14 +222,5 @@ export class CudaDevice implements Device {
     if (!steps.some(({ body }) => multipliesBf16(body))) return;
     const warning = `${gpu.info.name} has no Tensor Cores for bfloat16, which is slower on it than float32. Use float16.`;
     warnOnce(gpu, 'SINTER_NO_BF16', warning);
-  }
-
-  /** Sets a mark and waits for it, keeping `borrowed` from being collected meanwhile. */
-  private untilPassed(mark: () => void, borrowed?: Uint8Array): Promise<void> {
-    return new Promise((resolve, reject) => {
-      mark();
-      const hear = (error?: string): void => (error === undefined ? resolve() : reject(this.health.errorFor(error)));
-      this.waiting.push({ hear, borrowed });
-    });
   }
 }

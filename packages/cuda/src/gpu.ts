@@ -1,3 +1,4 @@
+import { float8Of, isByteContraction, type Value } from '@sinter/core';
 import type { CudaAddon, GpuHandle } from '@sinter/native';
 import type { Capabilities } from './discovery/capabilities.js';
 import type { Versions } from './discovery/libraries.js';
@@ -16,6 +17,15 @@ export interface Gpu {
 }
 
 export const usesCudnn = ({ versions, leftOut }: Gpu): boolean => versions.cudnn !== undefined && !leftOut.has('cuDNN');
+
+/** NVRTC knows a warp's FP8 instruction from release 12.4. */
+export const hasFloat8Kernel = ({ info, versions, leftOut }: Gpu): boolean =>
+  info.fp8 && versions.nvrtc >= 12040 && !leftOut.has('8-bit kernel');
+
+export function hasGemmKernel(gpu: Gpu, contraction: Value): boolean {
+  if (float8Of(contraction)) return hasFloat8Kernel(gpu);
+  return !isByteContraction(contraction) || !gpu.leftOut.has('8-bit kernel');
+}
 
 /** It needs the Tensor Core instructions that came with TF32. */
 export const hasTiledKernel = ({ info, leftOut }: Gpu): boolean => info.tf32 && !leftOut.has('tiled convolution');

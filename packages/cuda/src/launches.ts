@@ -7,6 +7,8 @@ export interface Launch {
   readonly task: TaskHandle;
   /** Positions in a run's table of addresses. */
   readonly slots: readonly number[];
+  /** Bytes to add to each of those addresses. */
+  readonly offsets?: readonly number[];
   /** The integers that follow the addresses among its arguments. */
   readonly sizes?: readonly number[];
   /** For a kernel. */
@@ -35,6 +37,8 @@ export class PackedLaunches {
   private readonly labels: readonly string[] | undefined;
   /** Pairs of a word's position and the slot whose address it takes. */
   private readonly addressed: Uint32Array;
+  /** Pairs of a word's position and an offset. */
+  private readonly shifted: number[] = [];
 
   constructor(
     private readonly gpu: Gpu,
@@ -42,10 +46,11 @@ export class PackedLaunches {
   ) {
     const indices = new Map<TaskHandle, number>();
     const [words, addressed]: number[][] = [[], []];
-    this.starts = launches.map(({ task, slots, sizes = [], grid }) => {
+    this.starts = launches.map(({ task, slots, offsets, sizes = [], grid }) => {
       const start = words.length;
       if (!indices.has(task)) indices.set(task, indices.size);
       words.push(indices.get(task) as number, grid?.blocks ?? 0, grid?.threads ?? 0, slots.length + sizes.length);
+      for (const [i, offset] of offsets?.entries() ?? []) if (offset > 0) this.shifted.push(words.length + i, offset);
       for (const slot of slots) addressed.push(words.push(0) - 1, slot);
       words.push(...sizes);
       return start;
@@ -93,8 +98,9 @@ export class PackedLaunches {
   }
 
   private wordsFor(addresses: ArrayLike<number>): Float64Array {
-    const { words, addressed } = this;
+    const { words, addressed, shifted } = this;
     for (let i = 0; i < addressed.length; i += 2) words[addressed[i]] = addresses[addressed[i + 1]];
+    for (let i = 0; i < shifted.length; i += 2) words[shifted[i]] += shifted[i + 1];
     return words;
   }
 }

@@ -7,6 +7,7 @@ import {
   decode,
   dim,
   type EnginePolicy,
+  type Float8,
   type Scalar,
   type Shape,
   type Value,
@@ -14,7 +15,7 @@ import {
 } from '@sinter/core';
 import type { OrtAttribute, OrtNode, OrtTensor, OrtValueInfo } from '@sinter/native';
 import type { Element } from '@sinter/runtime';
-import { dtypeOf, elementsOf, type Nibbles, storedTypeOf } from '../element-types.js';
+import { dtypeOf, elementsOf, float8Of, type Nibbles, storedTypeOf } from '../element-types.js';
 
 /** How one operator becomes Sinter's ops. */
 export interface Rule {
@@ -25,6 +26,8 @@ export interface Rule {
 
   /** The inputs that may be constants of 4-bit integers. */
   readonly nibbleInputs?: readonly number[];
+  /** Its inputs and outputs may be 8-bit floats. */
+  readonly takesFloat8?: true;
   /** It looks at nothing but its input's shape. */
   readonly shapeOnly?: true;
   /**
@@ -117,6 +120,10 @@ export class UnclaimedNode extends NodeAttributes {
     return constant && scalarsOf(constant);
   }
 
+  get givesFloat8(): boolean {
+    return float8Of(this.values.get(this.node.outputs[0])?.type) !== undefined;
+  }
+
   get dtype(): DType {
     return dtypeOf(this.input(0)?.type) as DType;
   }
@@ -127,6 +134,7 @@ export interface HostValues {
   isConstant(name: string): boolean;
   /** What the bytes of a constant stand for, if it has 4-bit integers. */
   nibblesOf(name: string): Nibbles | undefined;
+  float8Of(name: string): Float8 | undefined;
   /** The elements of a value that depends only on constants and shapes. Some may be symbolic sizes. */
   read(value: Value): readonly Element[];
   /** Whether an element is a whole number at every size, as one of floats need not be. */
@@ -166,6 +174,11 @@ export class LoweredNode extends NodeAttributes {
   /** If one of the rule's `nibbleInputs` has 4-bit integers, its operand is their bytes, and this describes them. */
   nibbles(index: number): Nibbles | undefined {
     return this.host.nibblesOf(this.node.inputs[index]);
+  }
+
+  /** The format of the first input, or of the output, if its bytes are 8-bit floats. */
+  float8(side: 'inputs' | 'outputs'): Float8 | undefined {
+    return this.host.float8Of(this.node[side][0]);
   }
 
   /** The same node on other inputs. */

@@ -11,7 +11,10 @@ import {
   div,
   equal,
   equalDims,
+  fromFloat8,
   gather,
+  numberIn,
+  toFloat8,
   invalid,
   iota,
   leakyRelu,
@@ -70,19 +73,31 @@ export function quantizeDynamically(x: Value): Value[] {
 }
 
 const QUANTIZE: Rule = {
-  except: 'with a `precision` other than float32',
-  refuse: (node) => ![0, 1].includes(node.number('precision', 0)) && 'it divides in a precision other than float32',
-  lower: (node) => quantize(node.inputs[0], spread(node, 1) as Value, spread(node, 2), node.outputDtype),
+  takesFloat8: true,
+  except: 'with a `precision` other than float32, or to 8-bit floats that do not saturate or that leave the device',
+  refuse(node) {
+    if (![0, 1].includes(node.number('precision', 0))) return 'it divides in a precision other than float32';
+    return !node.flag('saturate', true) && node.givesFloat8 && 'it does not saturate';
+  },
+  lower(node) {
+    const [[x], scale, zero, format] = [node.inputs, spread(node, 1) as Value, spread(node, 2), node.float8('outputs')];
+    if (!format) return quantize(x, scale, zero, node.outputDtype);
+    const steps = div(cast(x, 'float32'), cast(scale, 'float32'));
+    return toFloat8(zero && numberIn(zero) !== 0 ? add(steps, fromFloat8(zero, format)) : steps, format);
+  },
 };
 
 const DEQUANTIZE: Rule = {
   nibbleInputs: [0, 2],
+  takesFloat8: true,
   lower(node) {
-    if (staysPacked(node)) return dequantizePacked(node);
-    return cast(
-      dequantize({ data: node.inputs[0], zero: spread(node, 2) }, spread(node, 1) as Value),
-      node.outputDtype,
-    );
+    const format = node.float8('inputs');
+    if (!format && staysPacked(node)) return dequantizePacked(node);
+    const [[data], scale, zero] = [node.inputs, spread(node, 1) as Value, spread(node, 2)];
+    if (!format) return cast(dequantize({ data, zero }, scale), node.outputDtype);
+    const numbers = fromFloat8(data, format);
+    const steps = zero && numberIn(zero) !== 0 ? sub(numbers, fromFloat8(zero, format)) : numbers;
+    return cast(mul(steps, cast(scale, 'float32')), node.outputDtype);
   },
 };
 

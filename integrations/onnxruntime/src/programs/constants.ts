@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { bytesOf, full, sameShape, sizeOf, type TensorType, type Value } from '@sinter/core';
 import type { OrtTensor } from '@sinter/native';
-import { elementsOf, storedTypeOf } from '../element-types.js';
+import { elementsOf, nibblesOf, storedTypeOf } from '../element-types.js';
 import { memoryOf } from '../external-constants.js';
 import { scalarsOf } from '../lower/node.js';
 import type { SessionContext } from './lowering.js';
@@ -13,6 +13,8 @@ export interface Constant {
   /** A matrix may be kept as its transpose. */
   readonly transposed: boolean;
 }
+
+const MAX_ZERO_POINTS = 1 << 18;
 
 /** Loading lets the event loop turn this often. */
 const SLICE_MILLISECONDS = 8;
@@ -49,6 +51,10 @@ export class Constants {
     // As a literal, a single number is seen by the passes: Clip from 0 to 6 becomes a convolution's epilogue.
     if (sizeOf(shape) === 1) return full(shape, scalarsOf(constant)[0], dtype);
     const data = elementsOf(await memoryOf(constant), dtype);
+    // So is a list of equal zero points, which lets a contraction of bytes do without its correction.
+    const isZeroPoints = shape.length === 1 && (dtype === 'int8' || dtype === 'uint8');
+    if (isZeroPoints && !nibblesOf(constant) && data.length > 0 && data.length <= MAX_ZERO_POINTS && (data as Uint8Array).every((x) => x === data[0]))
+      return full(shape, data[0], dtype);
     while (performance.now() - this.yieldedAt > SLICE_MILLISECONDS) await this.turn();
     let weight = await runtime.limited(settings, () => runtime.fromHostAsync(data, shape, dtype));
     this.weights.add(weight);

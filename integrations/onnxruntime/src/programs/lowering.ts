@@ -9,6 +9,7 @@ import {
   dim,
   type EnginePolicy,
   encode,
+  type Float8,
   full,
   type HostArray,
   isFloat,
@@ -52,6 +53,8 @@ export interface Source extends SessionContext {
   readonly constants: ReadonlyMap<string, Value>;
   /** Those of the constants that have 4-bit integers. */
   readonly nibbles: ReadonlyMap<string, Nibbles | undefined>;
+  /** The formats of the values whose bytes are 8-bit floats. */
+  readonly float8: ReadonlyMap<string, Float8 | undefined>;
   /** The shapes that the model gives its values, where it does. */
   readonly declared: ReadonlyMap<string, OrtValueInfo['shape']>;
   /** Whether the model leaves any size of the inputs open. */
@@ -175,6 +178,10 @@ export class Lowering implements HostValues {
 
   nibblesOf(name: string): Nibbles | undefined {
     return this.source.nibbles.get(name);
+  }
+
+  float8Of(name: string): Float8 | undefined {
+    return this.source.float8.get(name);
   }
 
   isWhole(element: Element): boolean {

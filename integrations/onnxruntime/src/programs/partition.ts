@@ -16,7 +16,7 @@ import {
 } from '@sinter/core';
 import type { OrtGraph, OrtNode } from '@sinter/native';
 import type { Element, GraphPrograms, Served } from '@sinter/runtime';
-import { dtypeOf, nibblesOf } from '../element-types.js';
+import { float8Of, nibblesOf, storedDtypeOf } from '../element-types.js';
 import { isRandom, labelOf } from '../lower/rules.js';
 import { cachesOf, storedBehind } from './caches.js';
 import type { Constants } from './constants.js';
@@ -61,7 +61,7 @@ export class Partition {
     const readOnHost = hostValuesOf(nodes);
     const keptAs = (name: string): string => transposed.get(name) ?? name;
     const dtypes = new Map(
-      values.flatMap(({ name, type }) => [name, keptAs(name)].map((each) => [each, dtypeOf(type)] as const)),
+      values.flatMap(({ name, type }) => [name, keptAs(name)].map((each) => [each, storedDtypeOf(type)] as const)),
     );
     const constants = await shared.load(
       values.flatMap(({ name, constant }) =>
@@ -69,10 +69,11 @@ export class Partition {
       ),
     );
     const nibbles = new Map(values.map(({ name, constant }) => [name, constant && nibblesOf(constant)]));
+    const float8 = new Map(values.map(({ name, type }) => [name, float8Of(type)]));
     const declared = new Map(values.map(({ name, shape }) => [name, shape]));
     const isOpen = inputs.some((name) => declared.get(name)?.some((size) => typeof size !== 'number') ?? true);
     const nextDraws = nodes.some(isRandom) ? countDraws() : undefined;
-    const source = { ...target, nodes, inputs, outputs, dtypes, constants, nibbles, declared, isOpen, nextDraws };
+    const source = { ...target, nodes, inputs, outputs, dtypes, constants, nibbles, float8, declared, isOpen, nextDraws };
     const decoder = caches.length > 0 ? new Decoder(source, caches, readOnHost) : undefined;
     return new Partition({ ...source, decoder }, readOnHost);
   }

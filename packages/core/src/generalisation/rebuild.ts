@@ -1,12 +1,13 @@
 // Graphs with other sizes in place of theirs.
 
 import type { Coroutine } from '../coroutine.js';
-import type { DType } from '../dtype.js';
+import { bytesPer, type DType } from '../dtype.js';
 import type { Graph } from '../graph.js';
 import { type FlatGraph, inOrder } from '../graph.js';
 import { type Convolution, hasSymbolicAttributes, isContraction, type MathMode, type Op, type Pads } from '../op.js';
 import { dequantizeBlocks } from '../primitives/block-quantized.js';
-import { batchedMatmul, type ConvOptions, conv, convData, convFilter } from '../primitives/contractions.js';
+import { fusedAttentionGradient } from '../ops/attention-gradient.js';
+import { batchedMatmul, byteConv, type ConvOptions, conv, convData, convFilter } from '../primitives/contractions.js';
 import { cast, elementwise } from '../primitives/elementwise.js';
 import { check, gather, scatter } from '../primitives/indexing.js';
 import { stateScan } from '../primitives/linear-attention.js';
@@ -14,7 +15,7 @@ import { argsort, reduce, scan } from '../primitives/reductions.js';
 import { full, iota, literal, random, scalarOf } from '../primitives/sources.js';
 import { append, broadcastTo, concat, pad, reshape, slice, transpose } from '../primitives/views.js';
 import { fold, spatialOf, unfold } from '../primitives/windows.js';
-import { axesUpTo, sameShape } from '../shape.js';
+import { axesUpTo, equalDims, sameShape } from '../shape.js';
 import type { Binding } from '../symbolic/binding.js';
 import * as dim from '../symbolic/dim.js';
 import type { Dim, Dims } from '../symbolic/shape-env.js';
@@ -104,10 +105,14 @@ export function rebuilt(op: Op, dtype: DType, inputs: readonly Value[], dims: Di
       return check(x, y, op.message, op.code);
     case 'kernel':
       return new Value({ ...op, gridSize: offsets[0] }, inputs, dims, dtype);
+    case 'attentionGradient':
+      for (const { dims: own } of inputs) equalDims([own[0], own[2], own[3]], x.dims.toSpliced(1, 1));
+      return fusedAttentionGradient(inputs, op);
     case 'matmul':
       if (!op.float8) return withMath(batchedMatmul(x, y, op), op.math);
       break;
     case 'conv':
+      if (bytesPer(x.dtype) === 1) return byteConv(x, y, { ...op, ...convolution(op) });
       return withMath(conv(x, y, convolution(op)), op.math);
     case 'convData':
       return withMath(convData(x, y, dims, convolution(op)), op.math);

@@ -97,6 +97,10 @@ const PARTIALS: Readonly<Record<ElementwiseName, readonly (Partial | undefined)[
   xor: FLAT,
   shiftLeft: FLAT,
   shiftRight: FLAT,
+  toE4m3: FLAT,
+  toE5m2: FLAT,
+  fromE4m3: FLAT,
+  fromE5m2: FLAT,
 };
 
 export const ELEMENTWISE_RULES: Rules<'elementwise' | 'cast'> = {

@@ -1,8 +1,8 @@
-import type { DType } from '../dtype.js';
+import { bytesPer, type DType } from '../dtype.js';
 import { invalid } from '../errors.js';
-import type { ConvOptions } from '../primitives/contractions.js';
+import { byteConv, type ConvOptions } from '../primitives/contractions.js';
 import { add, cast, div, mul, round, sub, where, xor } from '../primitives/elementwise.js';
-import { full, literal } from '../primitives/sources.js';
+import { full, literal, numberIn } from '../primitives/sources.js';
 import { pad, reshape, transpose } from '../primitives/views.js';
 import { slidingOf, spatialOf, unfold } from '../primitives/windows.js';
 import { equalDims, show } from '../shape.js';
@@ -29,9 +29,14 @@ export const quantize = (x: Value, scale: Value, zero: Value | undefined, dtype:
 
 /** (data − zero) · scale, in float32. */
 export function dequantize({ data, zero }: Quantized, scale: Value): Value {
-  const steps = zero ? sub(cast(data, 'int32'), cast(zero, 'int32')) : data;
+  // Float32 holds the difference of two narrow integers exactly.
+  const wide = bytesPer(data.dtype) <= 2 ? 'float32' : 'int32';
+  const steps = zero && numberIn(zero) !== 0 ? sub(cast(data, wide), cast(zero, wide)) : data;
   return mul(cast(steps, 'float32'), cast(scale, 'float32'));
 }
+
+/** The zero point of every element, if the compiler knows it. */
+const zeroPointOf = ({ zero }: Quantized): number | undefined => (zero ? numberIn(zero) : 0);
 
 /** The same differences in int8, which is what Tensor Cores take. */
 function signed(op: string, { data, zero }: Quantized): Quantized {
@@ -41,9 +46,11 @@ function signed(op: string, { data, zero }: Quantized): Quantized {
       `it takes int8 or uint8 with a zero point of that type, not ${data.dtype} and ${zero?.dtype ?? 'none'}`,
     );
   }
-  if (data.dtype === 'int8') return { data, zero };
-  const lowered = (x: Value): Value => cast(xor(x, 128), 'int8');
-  return { data: lowered(data), zero: zero ? lowered(zero) : literal(-128, 'int8') };
+  const lowered = (x: Value): Value => (x.dtype === 'int8' ? x : cast(xor(x, 128), 'int8'));
+  const point = zeroPointOf({ data, zero });
+  if (point === undefined) return { data: lowered(data), zero: lowered(zero as Value) };
+  const moved = data.dtype === 'int8' ? point : point - 128;
+  return { data: lowered(data), zero: moved === 0 ? undefined : literal(moved, 'int8') };
 }
 
 /**
@@ -68,6 +75,14 @@ export function integerMatmul(a: Quantized, b: Quantized): Value {
   return sub(y, mul(xZero, wZero ? sub(columnSums, mul(wZero, x.dims[x.rank - 1])) : columnSums));
 }
 
+/** Whether `integerConv` is one primitive: its filters are symmetric, and they are not grouped, or are depthwise. */
+export function hasByteKernel(x: Quantized, filter: Quantized, groups: number): boolean {
+  const { shape, dtype } = filter.data;
+  const isDepthwise = shape[0] === groups && shape.at(-1) === 1;
+  const isSymmetric = zeroPointOf(filter) === (dtype === 'int8' ? 0 : 128);
+  return isSymmetric && zeroPointOf(x) !== undefined && (groups === 1 || isDepthwise);
+}
+
 /**
  * `conv` of (x − its zero) by (filter − its zero) in int32, exactly. `x` has one zero point, and the filters one or one
  * each.
@@ -89,7 +104,13 @@ export function integerConv(x: Quantized, filter: Quantized, options: ConvOption
   const window = spatialOf(filterShape);
   const { strides, dilations, pads } = slidingOf('integerConv', window, options);
 
-  // Padding stands for 0, so it holds the zero point, which may be data.
+  // Padding stands for 0, so it holds the zero point.
+  if (hasByteKernel(x, filter, groups)) {
+    signed('integerConv', x);
+    const [fill, weights] = [zeroPointOf(x) as number, signed('integerConv', filter).data];
+    const sums = byteConv(x.data, weights, { ...options, fill });
+    return fill === 0 ? sums : sub(sums, mul(sum(reshape(cast(weights, 'int32'), [filters, -1]), [1]), fill));
+  }
   const zero = x.zero && reshape(x.zero, []);
   const around = [[0, 0], ...pads, [0, 0]] as const;
   const plain = pad(x.data, around);

@@ -10,6 +10,7 @@ import { sameShape } from '../shape.js';
 import * as dim from '../symbolic/dim.js';
 import type { Value } from '../value.js';
 import { costOf, MAX_KERNEL_COST } from './kernel-cost.js';
+import { narrowResultsIn } from './narrow-results.js';
 import { MIN_UNCACHED, Recomputation } from './recomputation.js';
 
 /** Values that one step computes. Only `stored` ones reach memory. They have one size, until `joinRows`. */
@@ -21,6 +22,8 @@ export interface Group {
   reduction?: Value;
   /** Or matvecs of one shape and with the same vectors, and the elementwise work after them. */
   matvec?: Value;
+  /** Or a contraction, with the work that has been joined to it. */
+  contraction?: Value;
   /** Set if it is to share a step with no other group. */
   isApart?: boolean;
   cost: number;
@@ -53,10 +56,10 @@ export const standsAlone = (op: Op): boolean =>
 const readsScores = ({ kind }: Op): boolean => kind === 'attend' || kind === 'reduceScores';
 
 /** The step that ends in one of these has no other output. */
-export const isSealed = (op: Op): boolean => standsAlone(op) || readsScores(op);
+export const isSealed = (op: Op): boolean => standsAlone(op) || readsScores(op) || op.kind === 'attentionGradient';
 
-export const isClosed = ({ stored, matvec, isApart }: Group): boolean =>
-  isSealed(stored[0].op) || matvec !== undefined || isApart === true;
+export const isClosed = ({ stored, matvec, contraction, isApart }: Group): boolean =>
+  isSealed(stored[0].op) || (matvec ?? contraction) !== undefined || isApart === true;
 
 /** Attention for a few queries reads each operand about once, and a launch costs it more than light work does. */
 const POINTWISE: readonly Op['kind'][] = ['elementwise', 'cast', 'reshape'];
@@ -177,6 +180,7 @@ export function fuse(outputs: readonly Value[], joins = true, tails: ReadonlySet
     const whole = standsAlone(op) ? inputs : op.kind === 'matvec' ? inputs.slice(0, 1) : [];
     for (const input of whole) required.add(behindReshapes(input));
   }
+  for (const value of narrowResultsIn(order, outputs)) required.add(behindReshapes(value));
   if (!joins) for (const value of order) if (COMPUTING.includes(value.op.kind)) required.add(value);
   const isStored = (value: Value): boolean =>
     value.op.kind === 'parameter' || isSealed(value.op) || required.has(value);
@@ -188,7 +192,7 @@ export function fuse(outputs: readonly Value[], joins = true, tails: ReadonlySet
       .flatMap((value) => (value.op.kind === 'attend' ? scoresPathOf : termsOf)(value)),
   );
   const isTiled = ({ op }: Value, input: Value): boolean =>
-    op.kind === 'scores' || (readsScores(op) && !scores.has(input));
+    op.kind === 'scores' || op.kind === 'attentionGradient' || (readsScores(op) && !scores.has(input));
   const small = new Set([...tails, ...order.filter(hasFewQueries)]);
   const light = joins && small.size > 0 ? lightValues(order) : undefined;
   const recomputes = ({ stored, cost }: Group, value: Value): boolean =>

@@ -20,7 +20,7 @@ export function halfTypeOf({ op }: Value): HalfType | undefined {
 }
 
 /** How many terms each element of a contraction sums. */
-function termsOf(contraction: Value): Dim {
+export function termsOf(contraction: Value): Dim {
   const op = contraction.op as ContractionOp;
   const [a, b] = contraction.inputs;
   if (op.kind === 'matmul') return a.dims[op.transposeA ? 1 : 2];

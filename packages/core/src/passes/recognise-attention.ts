@@ -4,9 +4,10 @@ import type { FusedKind, OpOf } from '../op.js';
 import type { Precision } from '../policy.js';
 import { pointwisePath } from '../primitives/attention.js';
 import { areOfFewQueries } from '../primitives/few-queries.js';
-import { reshape } from '../primitives/views.js';
+import { reshape, transpose } from '../primitives/views.js';
 import { sameShape, withRank } from '../shape.js';
 import * as dim from '../symbolic/dim.js';
+import type { Dims } from '../symbolic/shape-env.js';
 import type { Target } from '../target.js';
 import { Value } from '../value.js';
 import { type KeyRange, keyRangeOf, rowsAs } from './key-ranges.js';
@@ -110,17 +111,25 @@ function matchAttention(
   return precision && { softmax, first, precision };
 }
 
-/** Has an `attend` write its heads side by side, if that is what the transpose `value` does to its result. */
-function withHeadsInside(value: Value, { order }: OpOf<'transpose'>): Value {
-  const attend = behindReshapes(value.inputs[0]);
-  const [, , heads, width] = attend.dims;
-  if (attend.op.kind !== 'attend' || heads !== 1 || !sameShape(order, [0, 2, 1, 3])) return value;
-  const fits = value.dims[3] === width && dim.isMultiple(attend.inputs[0].dims[1], value.dims[1]);
-  return fits ? new Value(attend.op, attend.inputs, value.dims, value.dtype) : value;
+const HEADS_INSIDE = [0, 2, 1, 3];
+
+/** The matmuls whose heads a transpose puts side by side, each with the sizes that this gives. */
+function layoutsIn(values: Iterable<Value>): Map<Value, Dims> {
+  const layouts = new Map<Value, Dims>();
+  for (const { op, inputs, dims } of values) {
+    if (op.kind !== 'transpose' || !sameShape(op.order, HEADS_INSIDE)) continue;
+    const source = behindReshapes(inputs[0]);
+    const fits = source.op.kind === 'matmul' && dims[3] === source.dims[2] && dim.isMultiple(source.dims[1], dims[1]);
+    if (fits) layouts.set(source, dims);
+  }
+  return layouts;
 }
 
-/** The `attend` that takes the place of the matmul `second`. `copyOf` gives what has taken another value's. */
-function attendFor(second: Value, match: Match, copyOf: (value: Value) => Value): Value {
+/**
+ * The `attend` that takes the place of the matmul `second`. `copyOf` gives what has taken another value's. With a `layout`
+ * it writes its heads side by side, and all its readers share that.
+ */
+function attendFor(second: Value, match: Match, copyOf: (value: Value) => Value, layout?: Dims): Value {
   const { softmax, first, precision } = match;
   const [batch, rows, width] = second.dims;
   const given = copyOf(softmax.scores);
@@ -141,6 +150,7 @@ function attendFor(second: Value, match: Match, copyOf: (value: Value) => Value)
     precision,
     extras,
   } as const;
+  if (layout) return reshape(transpose(new Value(op, operands, layout, second.dtype), HEADS_INSIDE), second.dims);
   const length = given.dims.at(-2) ?? rows;
   const sharing = length === 1 ? undefined : dim.exactDiv(rows, length);
   const dims = sharing === undefined ? [batch, rows, 1, width] : [dim.mul(batch, sharing), length, 1, width];
@@ -156,12 +166,14 @@ export function recogniseAttention(graph: Graph, precision: Precision, target: T
   const uses = countUses(graph);
   const matches = new Map([...uses.keys()].map((value) => [value, matchAttention(value, uses, precision, target)]));
   const firsts = new Set([...matches.values()].map((match) => match?.first));
-  const copies = new Map<Value, Value>();
+  const [copies, layouts] = [new Map<Value, Value>(), layoutsIn(uses.keys())];
   const replace = (value: Value, original: Value): Value => {
-    const { op } = value;
+    const { op, inputs, dims } = value;
     const match = matches.get(original);
-    if (match) return attendFor(value, match, (old) => copies.get(old) ?? old);
-    if (op.kind === 'transpose') return withHeadsInside(value, op);
+    if (match) return attendFor(value, match, (old) => copies.get(old) ?? old, layouts.get(original));
+    const attend = op.kind === 'transpose' && sameShape(op.order, HEADS_INSIDE) && behindReshapes(inputs[0]).inputs[0];
+    if (attend && attend.op.kind === 'attend' && sameShape(attend.dims, dims) && matches.get(behindReshapes(original.inputs[0])))
+      return attend;
     return firsts.has(original) ? asScores(value) : value;
   };
   return rewrite(graph, (value, original) => copies.set(original, replace(value, original)).get(original) as Value);

@@ -7,6 +7,7 @@ import { broadcastTo, reshape, slice, transpose } from '../primitives/views.js';
 import { reachOf, spatialOf } from '../primitives/windows.js';
 import { sameShape } from '../shape.js';
 import * as dim from '../symbolic/dim.js';
+import type { Dim } from '../symbolic/shape-env.js';
 import { Value } from '../value.js';
 import { isLiteral, named, op, rule } from './patterns.js';
 
@@ -67,10 +68,24 @@ function withinPart(value: Value): Value {
   return value;
 }
 
+/** A concatenation of all the neighbouring slices of a value is that value. */
+function withoutSlicing(value: Value, { axis, grows }: OpOf<'concat'>): Value {
+  const [source] = value.inputs[0].inputs;
+  if (grows || !source || !sameShape(source.dims, value.dims)) return value;
+  let next: Dim = 0;
+  for (const { op, inputs, dims } of value.inputs) {
+    if (op.kind !== 'slice' || inputs[0] !== source || op.steps.some((step) => step !== 1)) return value;
+    if (op.starts[axis] !== next) return value;
+    next = dim.add(next, dims[axis]);
+  }
+  return source;
+}
+
 /** Moves a pad of the spatial axes into the convolution that reads it. */
 function absorbPad(value: Value, op: OpOf<'conv' | 'convFilter'>): Value {
   const [padded, ...rest] = value.inputs;
-  if (padded.op.kind !== 'pad' || padded.op.fill !== 0 || hasSymbolicAttributes(padded.op)) return value;
+  const fill = (op.kind === 'conv' && op.fill) || 0;
+  if (padded.op.kind !== 'pad' || padded.op.fill !== fill || hasSymbolicAttributes(padded.op)) return value;
   const added = padded.op.pads as Pads;
   if ([...added[0], ...added[added.length - 1]].some((count) => count > 0)) return value;
   const pads: Pads = op.pads.map(([before, after], i) => [before + added[i + 1][0], after + added[i + 1][1]]);
@@ -116,6 +131,8 @@ function simplifyOne(value: Value): Value {
       return withoutIdleTranspose(mergeTranspose(x, op.order));
     case 'slice':
       return withinPart(value);
+    case 'concat':
+      return withoutSlicing(value, op);
     case 'cast':
       // Attention rounds its result as it writes it.
       if (x.op.kind === 'attend' && x.dtype === 'float32' && isHalf(value.dtype))

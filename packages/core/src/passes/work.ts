@@ -29,6 +29,8 @@ function multiplicationsIn({ op, inputs, dims }: FlatNode, nodes: readonly FlatN
       return sizeOf(shape) * a[2];
     case 'reduceScores':
       return op.form === 'statistics' ? 0 : sizeOf(shape) * b[1];
+    case 'attentionGradient':
+      return 5 * sizeOf(a) * b[2];
     case 'attend':
       return sizeOf(shape) * b[1];
     default:

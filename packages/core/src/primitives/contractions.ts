@@ -1,6 +1,6 @@
-import { isFloat } from '../dtype.js';
+import { bytesPer, isFloat } from '../dtype.js';
 import { invalid } from '../errors.js';
-import type { Epilogue, MathMode } from '../op.js';
+import { type ByteOptions, type Epilogue, isContraction, type MathMode } from '../op.js';
 import { type EngineOptions, engineSettingsIn } from '../policy.js';
 import { broadcastDim, checkShape, equalDims, show } from '../shape.js';
 import * as dim from '../symbolic/dim.js';
@@ -91,6 +91,21 @@ export function conv(x: Value, filter: Value, options: ConvOptions = {}): Value 
   if (!hasPlainPads(convolution)) return conv(paddedImage(x, convolution), filter, { ...options, pads: undefined });
   return result({ kind: 'conv', ...convolution, epilogue: NO_EPILOGUE }, [x, filter], dims, x.dtype);
 }
+
+/** `conv` of int8 or uint8 by int8 filters, in int32, or of 8-bit floats in float32. */
+export function byteConv(x: Value, filter: Value, options: ConvOptions & ByteOptions): Value {
+  const { fill = 0, float8 } = options;
+  const [convolution, dims] = describe('conv', { dims: x.dims, dtype: 'float32' }, { dims: filter.dims, dtype: 'float32' }, options);
+  const dtype = float8 ? 'float32' : 'int32';
+  if (x.isEmpty) return full(dims, 0, dtype);
+  if (!hasPlainPads(convolution)) return byteConv(paddedImage(x, convolution, fill), filter, { ...options, pads: undefined });
+  const bytes = { ...(fill !== 0 && convolution.pads.flat().some(Boolean) && { fill }), ...(float8 && { float8 }) };
+  return result({ kind: 'conv', ...convolution, math: 'exact', epilogue: NO_EPILOGUE, ...bytes }, [x, filter], dims, dtype);
+}
+
+/** Whether a value is a contraction of 8-bit operands, with sums of 32 bits. */
+export const isByteContraction = ({ op, inputs, dtype }: Value): boolean =>
+  isContraction(op) && bytesPer(inputs[0].dtype) === 1 && bytesPer(dtype) === 4;
 
 function checkGradient(op: string, dy: Value, dims: Dims): void {
   if (!equalDims(dy.dims, dims)) invalid(op, `the convolution gives ${show(dims)}, not ${show(dy.dims)}`);

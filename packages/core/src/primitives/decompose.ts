@@ -13,6 +13,9 @@ import { fold, spatialOf, unfold } from './windows.js';
 
 export const epilogueOf = (op: Op): Epilogue => ('epilogue' in op ? op.epilogue : NO_EPILOGUE);
 
+/** The formats of a contraction's operands, if they are 8-bit floats. */
+export const float8Of = ({ op }: Value) => ('float8' in op ? op.float8 : undefined);
+
 export const hasEpilogue = (op: Op): boolean => {
   const { bias, residual, clamp } = epilogueOf(op);
   return bias || residual || clamp !== 'none';
@@ -42,8 +45,8 @@ function convolution(op: Exclude<ContractionOp, { kind: 'matmul' }>, a: Value, b
   const window = spatialOf(filterShape);
   const [filters, channels] = [filterShape[0] / op.groups, filterShape[filterShape.length - 1]];
   const taps = window.map((_, axis) => 1 + axis);
-  const last = window.length + 3;
-  const im2col = (x: Value): Value => reshape(unfold(x, window, op), [-1, ...window, op.groups, 1, channels]);
+  const [last, fill] = [window.length + 3, op.kind === 'conv' ? op.fill : 0];
+  const im2col = (x: Value): Value => reshape(unfold(x, window, op, fill), [-1, ...window, op.groups, 1, channels]);
   const outputs = (y: Value): Value => reshape(y, [-1, ...window.map(() => 1), op.groups, filters, 1]);
   const weights = (w: Value): Value =>
     reshape(transpose(w, [...taps, 0, window.length + 1]), [1, ...window, op.groups, filters, channels]);
@@ -60,9 +63,10 @@ function convolution(op: Exclude<ContractionOp, { kind: 'matmul' }>, a: Value, b
 /** A matmul or a convolution in simple primitives: its fallback on any device, and a test oracle. */
 export function decomposeContraction(node: Value): Value {
   const op = node.op as ContractionOp;
-  const [a, b] = node.inputs.slice(0, 2).map((input, i) => {
-    return op.kind === 'matmul' && op.float8 ? fromFloat8(input, op.float8[i]) : cast(input, accumulatorOf(node.dtype));
-  });
+  const float8 = float8Of(node);
+  const [a, b] = node.inputs
+    .slice(0, 2)
+    .map((input, i) => (float8 ? fromFloat8(input, float8[i]) : cast(input, accumulatorOf(node.dtype))));
   const contraction = op.kind === 'matmul' ? matmul(op, a, b) : convolution(op, a, b, node.dims);
   return applyEpilogue(node, reshape(contraction, node.dims));
 }

@@ -12,13 +12,15 @@ const DOMAINS = {
   integers: isInteger,
   numbers: (dtype: DType) => dtype !== 'bool',
   'integers or bool': (dtype: DType) => !isFloat(dtype),
+  float32: (dtype: DType) => dtype === 'float32',
+  uint8: (dtype: DType) => dtype === 'uint8',
   anything: () => true,
 };
 
 interface Rule {
   readonly takes: keyof typeof DOMAINS;
-  /** The result is bool, whatever the operands are. */
-  readonly predicate?: true;
+  /** The result's dtype, if it is not the operands'. */
+  readonly gives?: DType;
   /** Costs so little that computing it again beats storing it. */
   readonly cheap?: true;
 }
@@ -61,10 +63,10 @@ const RULES = {
   pow: { takes: 'numbers' },
   maximum: { takes: 'anything', cheap: true },
   minimum: { takes: 'anything', cheap: true },
-  equal: { takes: 'anything', predicate: true, cheap: true },
-  notEqual: { takes: 'anything', predicate: true, cheap: true },
-  less: { takes: 'anything', predicate: true, cheap: true },
-  lessEqual: { takes: 'anything', predicate: true, cheap: true },
+  equal: { takes: 'anything', gives: 'bool', cheap: true },
+  notEqual: { takes: 'anything', gives: 'bool', cheap: true },
+  less: { takes: 'anything', gives: 'bool', cheap: true },
+  lessEqual: { takes: 'anything', gives: 'bool', cheap: true },
   not: { takes: 'integers or bool', cheap: true },
   and: { takes: 'integers or bool', cheap: true },
   or: { takes: 'integers or bool', cheap: true },
@@ -72,6 +74,10 @@ const RULES = {
   shiftLeft: { takes: 'integers' },
   shiftRight: { takes: 'integers' },
   where: { takes: 'anything', cheap: true },
+  toE4m3: { takes: 'float32', gives: 'uint8' },
+  toE5m2: { takes: 'float32', gives: 'uint8' },
+  fromE4m3: { takes: 'uint8', gives: 'float32', cheap: true },
+  fromE5m2: { takes: 'uint8', gives: 'float32', cheap: true },
 } as const satisfies Record<string, Rule>;
 
 export type ElementwiseName = keyof typeof RULES;
@@ -97,7 +103,7 @@ function alike(name: ElementwiseName, a: Operand, b: Operand): [Value, Value] {
 
 /** Applies an op of the table to operands that broadcast together. */
 export function elementwise(name: ElementwiseName, inputs: readonly Value[]): Value {
-  const { takes, predicate } = ELEMENTWISE[name];
+  const { takes, gives } = ELEMENTWISE[name];
   const { dtype } = inputs[inputs.length - 1];
   if (!DOMAINS[takes](dtype)) invalid(name, `it takes ${takes}, not ${dtype}`);
   let { dims, symbolic } = inputs[0];
@@ -106,7 +112,7 @@ export function elementwise(name: ElementwiseName, inputs: readonly Value[]): Va
     symbolic ||= inputs[i].symbolic;
   }
   const operands = symbolic ? inputs.map((input) => conformed(input, dims)) : inputs;
-  return result(OPS[name], operands, dims, predicate ? 'bool' : dtype);
+  return result(OPS[name], operands, dims, gives ?? dtype);
 }
 
 const unary = (name: ElementwiseName) => (x: Value) => elementwise(name, [x]);

@@ -34,6 +34,14 @@ export function full(dims: Dims, value: Scalar | Dim, dtype: DType): Value {
   return dims.length === 0 ? scalar : new Value(BROADCAST, [scalar], [...dims], dtype);
 }
 
+/** The number that every element of `value` is, if it is a literal behind views and casts that keep it. */
+export function numberIn({ op, inputs, dtype }: Value): number | undefined {
+  if (op.kind === 'literal') return Number(op.value);
+  const keeps = op.kind === 'reshape' || op.kind === 'broadcast' || op.kind === 'transpose' || op.kind === 'cast';
+  const number = keeps ? numberIn(inputs[0]) : undefined;
+  return number !== undefined && Number(representable(number, dtype)) === number ? number : undefined;
+}
+
 /** Makes a primitive's result. An empty one depends on nothing, so no device meets an empty step. */
 export function result(op: Op, inputs: readonly Value[], dims: Dims, dtype: DType): Value {
   const value = new Value(op, inputs, dims, dtype);

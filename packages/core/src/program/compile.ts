@@ -10,6 +10,7 @@ import { decomposeUnless } from '../passes/decompose-fused.js';
 import { fuseEpilogues } from '../passes/epilogues.js';
 import { evenFilterPads } from '../passes/even-pads.js';
 import { foldBatchNorm } from '../passes/fold-batch-norm.js';
+import { foldQuantizers } from '../passes/fold-quantizers.js';
 import { hoistSlices } from '../passes/hoist-slices.js';
 import { type Hoisted, hoistWeights } from '../passes/hoist-weights.js';
 import { chooseMatvecs } from '../passes/matrix-vectors.js';
@@ -20,6 +21,7 @@ import { orientWeights } from '../passes/orient-weights.js';
 import { padChannels } from '../passes/pad-channels.js';
 import { padMatmuls } from '../passes/pad-matmuls.js';
 import { choosePrecision, narrowContractions } from '../passes/precision.js';
+import { quantizeContractions } from '../passes/quantized-contractions.js';
 import { recogniseAttention } from '../passes/recognise-attention.js';
 import { recogniseAttentionGradient } from '../passes/recognise-attention-gradient.js';
 import { roundResiduals } from '../passes/round-residuals.js';
@@ -102,18 +104,24 @@ interface Pass {
   run(graph: Graph, policy: Policy, context: Context): Graph;
   /** It changes nothing in a graph that has none of these. */
   readonly needs?: readonly Op['kind'][];
+  /** Or in one that has no 8-bit values. */
+  readonly needsBytes?: boolean;
   readonly fuses?: boolean;
 }
 
 const CONTRACTIONS = ['matmul', 'conv', 'convData', 'convFilter'] as const;
 
+/** cuDNN runs the LSTM and attention's gradient, and does not promise the same bits each time. */
+const fusedUnder = ({ cudnn, deterministic, fusion }: Policy, { fused }: Target): Target['fused'] =>
+  fused.filter((kind) =>
+    kind === 'lstm' || kind === 'attentionGradient' ? cudnn && !deterministic && (fusion || kind === 'lstm') : true,
+  );
+
 const PASSES: readonly Pass[] = [
   {
     name: 'decompose-fused',
-    // cuDNN runs the LSTM, and does not promise the same bits each time.
-    run: (graph, { cudnn, deterministic }, { target: { fused } }) =>
-      decomposeUnless(graph, cudnn && !deterministic ? fused : fused.filter((kind) => kind !== 'lstm')),
-    needs: ['lstm', 'attend'],
+    run: (graph, policy, { target }) => decomposeUnless(graph, fusedUnder(policy, target), target),
+    needs: ['lstm', 'attend', 'attentionGradient'],
   },
   {
     name: 'order-scatters',
@@ -162,6 +170,12 @@ const PASSES: readonly Pass[] = [
     fuses: true,
   },
   { name: 'narrow-contractions', run: narrowContractions, needs: CONTRACTIONS },
+  {
+    name: 'quantized-contractions',
+    run: (graph, _, { target }) => quantizeContractions(graph, target),
+    needs: ['matmul', 'conv'],
+    needsBytes: true,
+  },
   { name: 'pad-channels', run: (graph, _, { target }) => padChannels(graph, target), needs: ['conv', 'convFilter'] },
   {
     name: 'pad-matmuls',
@@ -183,7 +197,8 @@ const PASSES: readonly Pass[] = [
     run: (graph, _, { target }) => (target.needsEvenFilterPads ? evenFilterPads(graph) : graph),
     needs: ['convFilter'],
   },
-  { name: 'narrow-integers', run: narrowIntegerMatmuls, needs: ['matmul'] },
+  { name: 'narrow-integers', run: narrowIntegerMatmuls, needs: ['matmul'], needsBytes: true },
+  { name: 'fold-quantizers', run: foldQuantizers, needs: ['matmul', 'conv'], needsBytes: true, fuses: true },
   { name: 'common-subexpressions', run: mergeCommonSubexpressions },
 ];
 
@@ -216,8 +231,9 @@ function* applyPasses(
   let kinds: ReadonlySet<Op['kind']> | undefined;
   const show = graphPrinter();
   show('the graph', graph);
-  for (const { name, run, needs, fuses } of PASSES) {
-    if (fuses && !policy.fusion) continue;
+  const hasBytes = traverse(graph.outputs).some(({ dtype }) => dtype === 'int8' || dtype === 'uint8');
+  for (const { name, run, needs, needsBytes, fuses } of PASSES) {
+    if ((fuses && !policy.fusion) || (needsBytes && !hasBytes)) continue;
     if (needs) kinds ??= kindsIn(graph);
     if (needs && !needs.some((kind) => kinds?.has(kind))) continue;
     [graph, kinds] = [run(graph, policy, context), undefined];

@@ -15,6 +15,6 @@ function namesOf(op: Op): string[] {
 export function describeStep({ nodes, parameters, outputs }: FlatGraph): { ops: string; shapes: string } {
   const types = (positions: readonly number[]): string =>
     positions.map((position) => nodes[position].dtype + showDims(nodes[position].dims)).join(', ');
-  const names = new Set(nodes.flatMap(({ op }) => namesOf(op)));
+  const names = new Set([...nodes.filter(({ op }) => isContraction(op)), ...nodes].flatMap(({ op }) => namesOf(op)));
   return { ops: [...names].join('+') || 'copy', shapes: `${types(parameters)} -> ${types(outputs)}` };
 }

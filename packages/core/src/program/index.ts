@@ -8,6 +8,7 @@ export { type Rows, rowsOf } from '../passes/rows.js';
 export type { Append } from '../passes/separate-appends.js';
 export * from '../passes/work.js';
 export * from './compile.js';
+export * from './contraction-steps.js';
 export * from './describe.js';
 export * from './format.js';
 export * from './general.js';

@@ -2,6 +2,7 @@ import type { Coroutine } from '../coroutine.js';
 import { debug } from '../debug.js';
 import { behindReshapes, type Graph } from '../graph.js';
 import { fuse, type Group } from '../passes/fuse.js';
+import { joinByteContractions, joinContractions } from '../passes/join-contractions.js';
 import { joinPrologues } from '../passes/join-prologues.js';
 import { joinRows } from '../passes/join-rows.js';
 import { mergeGroups } from '../passes/merge-groups.js';
@@ -93,14 +94,23 @@ function* draftsOf(
   policy: Policy,
   target: Target,
   { updates: wanted = [], appends = [] }: Aliases,
+  isExact: boolean,
 ): Coroutine<StepDrafts> {
   const outputs = distinctOutputs(graph.outputs);
   const roots = outputs.filter(({ numel }) => numel !== 0);
   const tails = new Set(appends.map(({ output }) => outputs[output]).filter(isShortTail));
   let groups = withTailsLast(fuse(roots, policy.fusion, tails), tails);
-  for (const join of policy.fusion ? [mergeGroups, joinRows, joinPrologues] : []) {
+  const joins = [
+    () => joinByteContractions(groups, outputs, isExact),
+    () => mergeGroups(groups),
+    () => joinRows(groups),
+    () => joinPrologues(groups, outputs),
+    // Only the tuner can tell whether a generated kernel gains by these.
+    () => (isExact ? joinContractions(groups, outputs, target) : groups),
+  ];
+  for (const join of policy.fusion ? joins : []) {
     yield;
-    groups = join(groups, outputs);
+    groups = join();
   }
   const needed = new Set([...outputs, ...groups.flatMap(({ reads }) => [...reads.keys()])]);
   const drafts: StepDraft[] = [];
@@ -143,7 +153,7 @@ export function* schedule(
   target = DEFAULT_TARGET,
   aliases: Aliases = {},
 ): Coroutine<Stage> {
-  const all = yield* draftsOf(graph, policy, target, aliases);
+  const all = yield* draftsOf(graph, policy, target, aliases, true);
   const { inputs, outside, updates } = all;
   const arena = yield* arrange(all, target);
   const buffers = [...outerBuffers([...outside.keys()].map(byteLengthOf), inputs.length), ...arena.buffers];
@@ -161,7 +171,7 @@ export function* scheduleGeneral(
   target: Target,
   aliases: Aliases,
 ): Coroutine<Stage<GeneralProgram>> {
-  const all = yield* draftsOf(graph, policy, target, aliases);
+  const all = yield* draftsOf(graph, policy, target, aliases, false);
   const { inputs, outside, updates } = all;
   const slots = overlap(all.jobs, { ...target, streams: 1 });
   const { blocks, homes } = blocksOf(all.drafts, slots, outside);

@@ -4,6 +4,7 @@ import { type Group, isSealed, standsAlone } from '../passes/fuse.js';
 import { rowsOf } from '../passes/rows.js';
 import { hasFewQueries } from '../primitives/few-queries.js';
 import { parameter, Value } from '../value.js';
+import { extractContraction } from './contraction-steps.js';
 
 /** A step whose values have no places yet. */
 export interface StepDraft {
@@ -17,6 +18,10 @@ export interface StepDraft {
 /** `needed` has the values that the program gives, or that another draft reads. */
 export function draftOf(group: Group, needed: ReadonlySet<Value>): StepDraft {
   const [first] = group.stored;
+  if (group.contraction) {
+    const { body, inputs } = extractContraction(group.contraction, first, (value) => group.reads.has(value));
+    return { body: flatten(body), inputs, outputs: [first], inStep: [] };
+  }
   if (standsAlone(first.op)) {
     const parameters = first.inputs.map((input) => parameter(input));
     const body = flatten({ parameters, outputs: [new Value(first.op, parameters, first.dims, first.dtype)] });

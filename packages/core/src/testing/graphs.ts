@@ -85,8 +85,9 @@ export function checkStep({ body }: s.Step, label: string): void {
   if (values.some(({ size }) => size === 0)) reject('an empty value');
   if (s.rowsOf({ parameters, outputs }) && !values.some(({ op }) => s.standsAlone(op))) return;
   if (outputs.length === 0 || outputs.some(({ size }) => size !== outputs[0].size)) reject('outputs of several sizes');
-  if (values.some(({ op }) => s.standsAlone(op)) && values.length !== parameters.length + 1)
-    reject('a fused contraction');
+  const alone = values.filter(({ op }) => s.standsAlone(op));
+  const mayBeJoined = alone.length === 1 && s.isContraction(alone[0].op) && outputs.length === 1;
+  if (alone.length > 0 && !mayBeJoined && values.length !== parameters.length + 1) reject('a fused library call');
   const reductions = values.filter(({ op }) => op.kind === 'reduce');
   const forms = reductions.map(({ op, inputs }) => `${inputs[0].shape} ${(op as s.OpOf<'reduce'>).axes}`);
   if (new Set(forms).size > 1) reject('reductions of several forms');

@@ -3,6 +3,7 @@ import { CONTRACTION_CASES } from './contraction-cases.js';
 import { ELEMENTWISE_CASES } from './elementwise-cases.js';
 import { FUSION_CASES } from './fusion-cases.js';
 import { INDEXING_CASES } from './indexing-cases.js';
+import { BYTE_CASES, JOINED_CASES } from './joined-cases.js';
 import { LINEAR_ATTENTION_CASES } from './linear-attention-cases.js';
 import { QUANTIZED_CASES } from './quantized-cases.js';
 import { REDUCTION_CASES } from './reduction-cases.js';
@@ -24,5 +25,7 @@ export const CASES: readonly Case[] = [
   ...FUSION_CASES,
   ...ROW_CASES,
   ...QUANTIZED_CASES,
+  ...BYTE_CASES,
+  ...JOINED_CASES,
   ...LINEAR_ATTENTION_CASES,
 ];

@@ -108,6 +108,21 @@ export const ELEMENTWISE_CASES: readonly Case[] = [
       );
     });
   }),
+  ...(['e4m3', 'e5m2'] as const).map((format) =>
+    caseOf(
+      `elementwise: every byte of ${format}, and the numbers between them`,
+      [input([256], 'uint8', s.axesUpTo(256)), input([FLOAT_EDGES.length], 'float32', FLOAT_EDGES)],
+      (bytes, edges) => {
+        const x = s.fromFloat8(bytes, format);
+        const between = s.mul(s.add(x, s.fromFloat8(s.xor(bytes, 1), format)), 0.5);
+        const rounded = [x, between, s.mul(x, 1.03), edges].map((y) => s.toFloat8(y, format));
+        return [s.cast(s.mul(x, 2 ** 16), 'int64'), s.notEqual(x, x), ...rounded];
+      },
+    ),
+  ),
+  caseOf('cast: rounding to bytes', [input([FLOAT_EDGES.length], 'float32', FLOAT_EDGES)], (x) =>
+    (['int8', 'uint8'] as const).map((dtype) => s.cast(s.round(x), dtype)),
+  ),
   caseOf('cast: float16 subnormals', [input([256], 'float32', { from: -1e-4, to: 1e-4 })], (x) =>
     s.cast(s.mul(s.cast(s.cast(x, 'float16'), 'float32'), 2 ** 24), 'int32'),
   ),

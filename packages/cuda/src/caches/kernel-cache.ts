@@ -13,6 +13,8 @@ export const compileOptions = (target: string): string[] => [
   `--gpu-architecture=${target}`,
   '--std=c++17',
   '--disable-warnings',
+  // Without this a generic lambda counts as the host's.
+  '--device-as-default-execution-space',
 ];
 
 /** Generated kernels, from memory, from disk or from NVRTC. */
@@ -40,12 +42,13 @@ export class KernelCache {
 
   /** A launch of the kernel, whose slots are its operands. Symbolic sizes are at their examples. It blocks if the kernel has not been prepared. */
   launchOf(kernel: Kernel): Launch {
-    const { source, operands, blocks, threads, sizes } = kernel;
+    const { source, operands, offsets, blocks, threads, sizes } = kernel;
     const task = this.loaded.get(source) ?? complete(this.obtain(kernel));
     const programmatic = this.hasDependentLaunch && source.includes(DEPENDENT_LAUNCH);
     return {
       task,
       slots: operands,
+      offsets,
       sizes: sizes.map(dim.hint),
       grid: { blocks: dim.hint(blocks), threads, programmatic },
     };

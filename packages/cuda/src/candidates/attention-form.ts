@@ -158,7 +158,7 @@ function scoringOf(attend: Value): Scoring | undefined {
 }
 
 /** A view with the axes `shape`, if cuDNN can read it. Heads that repeat their neighbour are left out if `shared`. */
-function stridedOf(view: View, shape: Shape, shared: boolean): Strided | undefined {
+export function stridedOf(view: View, shape: Shape, shared: boolean): Strided | undefined {
   const axes = runsByAxis(view, shape);
   if (shared && axes?.[1].at(-1)?.stride === 0) axes[1].pop();
   if (!axes || axes.some(({ length }) => length > 1)) return undefined;

@@ -79,7 +79,8 @@ const stepOf = (testCase) =>
   stepsOf(testCase, 'tf32', ['scores', 'attend']).find(({ label }) => label.includes('attend'));
 
 /** A fake of cuDNN at its least faithful: a row whose scores are all very low gives zeros. */
-function attendOnHost(addon, { inputs, operations: [{ output, scale, causal }] }, addresses) {
+function attendOnHost(addon, { inputs, operations: [{ outputs, scale, causal }] }, addresses) {
+  const [output] = outputs;
   const tensors = [...inputs, output];
   const indexIn = ({ sizes, strides }, at) => at.reduce((sum, i, axis) => sum + (i % sizes[axis]) * strides[axis], 0);
   const lengthOf = (tensor) =>
@@ -114,15 +115,7 @@ const withHostCudnn = ({ addon, ...gpu }) => ({
   addon: {
     ...addon,
     planCudnnGraph: (_, graph) => addon.startJob(() => ({ handle: graph, list: [{ name: 'attention', notes: [] }] })),
-    buildChoice: (_, graph, __, offsets = []) =>
-      addon.startJob(() => ({
-        call: (words) =>
-          attendOnHost(
-            addon,
-            graph,
-            words.map((word, i) => word + (offsets[i] ?? 0)),
-          ),
-      })),
+    buildChoice: (_, graph) => addon.startJob(() => ({ call: (words) => attendOnHost(addon, graph, words) })),
   },
 });
 

@@ -73,7 +73,7 @@ function planAttention({ addon, handle }: Gpu, body: Graph, specialised: boolean
   const { scale, causal } = form;
   const choices = addon.planCudnnGraph(handle, {
     inputs,
-    operations: [{ kind: 'attention', inputs: [...inputs.keys()], output: form.tensors[3], scale, causal }],
+    operations: [{ kind: 'attention', inputs: [...inputs.keys()], outputs: [form.tensors[3]], scale, causal }],
     computeType: 'float32',
     heuristics: ['quick'],
   });

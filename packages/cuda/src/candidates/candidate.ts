@@ -12,6 +12,8 @@ export interface Candidate {
   readonly callAt?: number;
   readonly kernels: readonly Kernel[];
   readonly scratch: number;
+  /** The part of the scratch that holds what separate steps would have stored, which is no workspace. */
+  readonly staged?: number;
 }
 
 /** A candidate that has not been built yet, and may turn out not to work. */

@@ -4,6 +4,7 @@ import {
   type DType,
   epilogueOf,
   hasEpilogue,
+  isByteContraction,
   NO_EPILOGUE,
   type OpOf,
   type Pads,
@@ -55,7 +56,7 @@ export function describeConvolution(contraction: Value): CudnnGraphDescription {
     after: axes(after, 0),
   };
 
-  const operations: Omit<CudnnOperation, 'output'>[] = [{ kind: op.kind, inputs: [0, 1], sliding }];
+  const operations: Omit<CudnnOperation, 'outputs'>[] = [{ kind: op.kind, inputs: [0, 1], sliding }];
   const latest = (): number => inputs.length + operations.length - 1;
   // The precompiled engines match only this order: the residual, the bias, then the activation.
   if (residual) operations.push({ kind: 'add', inputs: [latest(), inputs.length - 1] });
@@ -66,7 +67,7 @@ export function describeConvolution(contraction: Value): CudnnGraphDescription {
     inputs: inputs.map(({ shape, dtype }) => tensorOf(withRank(shape, contraction.rank), dtype)),
     operations: operations.map((operation, i) => ({
       ...operation,
-      output: tensorOf(contraction.shape, i === operations.length - 1 ? contraction.dtype : computeType),
+      outputs: [tensorOf(contraction.shape, i === operations.length - 1 ? contraction.dtype : computeType)],
     })),
     computeType,
     heuristics: ['quick', 'fallback'],
@@ -93,7 +94,7 @@ export function asForward({ op, inputs: [dy, filter], shape, dtype }: Value): Va
 /** cuDNN's families for a convolution or one of its gradients. */
 export function cudnnFamilies(gpu: Gpu, contraction: Value, specialised: boolean): Family[] {
   const { cudnn } = gpu.versions;
-  if (cudnn === undefined || contraction.op.kind === 'matmul') return [];
+  if (cudnn === undefined || contraction.op.kind === 'matmul' || isByteContraction(contraction)) return [];
   if ([contraction, ...contraction.inputs].some(({ shape }) => Math.max(...shape) >= 2 ** 31)) return [];
   // See `evenFilterPads`.
   if (contraction.op.kind === 'convFilter' && contraction.op.pads.some(([before, after]) => before !== after))

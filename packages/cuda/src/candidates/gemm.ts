@@ -11,6 +11,7 @@ import {
   dim,
   type Epilogue,
   epilogueOf,
+  float8Of,
   fold,
   hasEpilogue,
   NO_EPILOGUE,
@@ -79,6 +80,8 @@ function gemmOf(contraction: Value): Gemm {
 export function suitsCublas(contraction: Value): boolean {
   if ('groups' in contraction.op && contraction.op.groups > 1) return false;
   const { batch, rows, columns, depth } = gemmOf(contraction);
+  // It has no uint8, and the 8-bit floats of a convolution are not padded as it needs.
+  if (contraction.op.kind === 'conv' && contraction.inputs[0].dtype === 'uint8') return false;
   // Its INT8 kernels load four elements at a time.
   if (contraction.inputs[0].dtype === 'int8' && !(dim.isMultiple(depth, 4) && dim.isMultiple(columns, 4))) return false;
   return [batch, rows, columns, depth].every((size) => dim.less(size, 2 ** 31));
@@ -91,8 +94,6 @@ export function needsIm2col(contraction: Value): boolean {
   const moves = op.strides.some((stride) => stride > 1) || op.pads.flat().some((count) => count > 0);
   return moves || sizeOf(spatialOf(filterShapeOf(contraction))) > 1;
 }
-
-export const float8Of = ({ op }: Value) => (op.kind === 'matmul' ? op.float8 : undefined);
 
 function matmulOf(contraction: Value, gemm: Gemm, epilogue: Epilogue, workspaceLimit: number): SymbolicMatmul {
   const op = contraction.op as ContractionOp;
@@ -150,7 +151,7 @@ export function windowsOverlap(contraction: Value): boolean {
 export function im2colOf(contraction: Value): SymbolicType {
   const op = contraction.op as OpOf<'conv' | 'convData' | 'convFilter'>;
   const [[x], filter] = [contraction.inputs, filterShapeOf(contraction)];
-  if (op.kind !== 'convData') return unfold(x, spatialOf(filter), op);
+  if (op.kind !== 'convData') return unfold(x, spatialOf(filter), op, op.kind === 'conv' ? op.fill : 0);
   const dtype = windowsOverlap(contraction) ? accumulatorOf(contraction.dtype) : contraction.dtype;
   return { dims: [...x.dims.slice(0, -1), ...filter.slice(1)], dtype };
 }

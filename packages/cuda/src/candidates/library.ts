@@ -87,13 +87,12 @@ export function libraryFamily({ addon, handle }: Gpu, library: Library, plan: ()
       seen.add(choice.name);
       const name = `${family} ${choice.name}`;
       function* build(): Coroutine<Candidate | undefined> {
-        const job = addon.buildChoice(handle, choices.handle, index, shifts.some(Boolean) ? shifts : undefined);
-        const task = yield* resultOf(addon, job);
+        const task = yield* resultOf(addon, addon.buildChoice(handle, choices.handle, index));
         if (!task) return undefined;
         return {
           engine,
           name,
-          call: { task, slots: [...slots, scratch] },
+          call: { task, slots: [...slots, scratch], offsets: shifts },
           callAt: before.length,
           kernels: [...before, ...after],
           scratch: alignUp(staged) + addon.workspaceOf(task),

@@ -68,6 +68,7 @@ export function usableMemory({ memory, integrated }: Capabilities): number {
 
 /** NVRTC's name for what to compile for: machine code if it knows the card, or else PTX, which the driver compiles. */
 export function targetOf({ architecture, emulated }: Capabilities, known: readonly number[]): string {
-  if (!emulated && known.includes(architecture)) return `sm_${architecture}`;
+  // Hopper's own instructions need the suffix, whose code runs on no other architecture.
+  if (!emulated && known.includes(architecture)) return `sm_${architecture}${architecture === 90 ? 'a' : ''}`;
   return `compute_${Math.max(...known.filter((other) => other <= architecture))}`;
 }

@@ -9,7 +9,7 @@ import {
   type Step,
 } from '@sinter/core';
 import type { Candidate } from '../candidates/candidate.js';
-import { generatedCandidate } from '../candidates/families.js';
+import { generatedCandidate } from '../candidates/generated.js';
 import { batchCapacity, batchKernel, type Kernel, workOf } from '../kernels/index.js';
 
 /** Fewer independent steps than this are left alone, and so is a step that takes far longer than its launch. */
@@ -24,8 +24,7 @@ export interface Batch {
   readonly members: readonly Candidate[];
 }
 
-const isBatchable = ({ body: { nodes, outputs } }: Step): boolean =>
-  !isSealed(nodes[outputs[0]].op) && !nodes.some(({ op }) => op.kind === 'matvec');
+const isBatchable = ({ body }: Step): boolean => !body.nodes.some(({ op }) => isSealed(op) || op.kind === 'matvec');
 
 /** The runs of neighbouring fused steps in which none writes what another touches, so that any order serves. */
 function* independentRuns(program: Program): Coroutine<number[][]> {

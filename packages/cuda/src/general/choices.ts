@@ -10,12 +10,13 @@ import {
   type GeneralProgram,
   type Graph,
   inflate,
+  isByteContraction,
   keyOf,
   type Policy,
   SharedWork,
   type Value,
 } from '@sinter/core';
-import { isLibraryContraction } from '../candidates/families.js';
+import { fastContractionIn } from '../candidates/families.js';
 import {
   canFuse,
   directRoute,
@@ -27,7 +28,8 @@ import {
   suitsCublas,
 } from '../candidates/gemm.js';
 import type { DeviceContext } from '../device-context.js';
-import { hasTiledKernel } from '../gpu.js';
+import { hasGemmKernel, hasTiledKernel } from '../gpu.js';
+import { gemmKernel, gemmTiles, rowsOfTile } from '../kernels/gemm.js';
 import { depthwiseKernel, depthwiseTilings } from '../kernels/depthwise.js';
 import { kernelsFor } from '../kernels/index.js';
 import { withSizesInMemory } from '../kernels/size-table.js';
@@ -93,22 +95,26 @@ export class GeneralChooser {
   }
 
   private *load(key: string, body: Graph, specialised: boolean): Coroutine<GeneralChoice> {
-    const [value] = body.outputs;
+    const contraction = fastContractionIn(body);
     const ownKernels = (): GeneralChoice => {
       const { kernels, scratch } = kernelsFor(body, specialised);
       return generated(specialised ? 'specialised' : 'general', kernels, scratch);
     };
-    const plain = (isLibraryContraction(value) && (yield* this.forContraction(value, specialised))) || ownKernels();
+    const plain = (contraction && (yield* this.forContraction(body, contraction, specialised))) || ownKernels();
     const choice = this.decodes === 'step' ? { ...plain, kernels: plain.kernels.map(withSizesInMemory) } : plain;
     yield* this.context.kernels.prepare(choice.kernels);
     this.known.set(key, choice);
     return choice;
   }
 
-  private *forContraction(contraction: Value, specialised: boolean): Coroutine<GeneralChoice | undefined> {
+  private *forContraction(body: Graph, contraction: Value, specialised: boolean): Coroutine<GeneralChoice | undefined> {
     const { gpu } = this.context;
     const [tiling] = depthwiseTilings(contraction);
-    if (tiling) return generated('depthwise', [depthwiseKernel(contraction, tiling, specialised)]);
+    if (tiling) return generated('depthwise', [depthwiseKernel(body, tiling, specialised)]);
+    if (contraction.op.kind === 'conv' && isByteContraction(contraction)) {
+      const [tile] = hasGemmKernel(gpu, contraction) ? gemmTiles(body, gpu.info) : [];
+      return tile && generated(`gemm ${rowsOfTile(tile)}x${tile.columns}`, [gemmKernel(body, tile, specialised)]);
+    }
     const [tile] = hasTiledKernel(gpu) ? warpTiles(contraction) : [];
     const { workspaceLimit } = ruleFor(contraction.op, this.policy);
     const isThin = tile && contraction.op.kind === 'conv' && contraction.inputs[1].shape[0] <= MAX_TILED_FILTERS;
@@ -120,7 +126,7 @@ export class GeneralChooser {
       return { name, kernels: [...before, ...after], staged, call: { matmul, slots, at: before.length } };
     }
     return (
-      tile && generated(`tiled ${tile.rows}x${tile.columns}`, [tiledConvolutionKernel(contraction, tile, specialised)])
+      tile && generated(`tiled ${tile.rows}x${tile.columns}`, [tiledConvolutionKernel(body, tile, specialised)])
     );
   }
 

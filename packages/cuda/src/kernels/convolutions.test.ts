@@ -21,7 +21,7 @@ function runsOf(steps, tilingsOf, kernelOf) {
     const candidates = tilings.flatMap((tiling) =>
       [false, true].map((specialised) => ({
         name: `${s.keyOf(tiling)}, specialised: ${specialised}`,
-        kernels: [kernelOf(contraction, tiling, specialised)],
+        kernels: [kernelOf(step.body, tiling, specialised)],
         scratch: 0,
       })),
     );

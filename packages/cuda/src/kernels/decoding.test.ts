@@ -1,7 +1,7 @@
 import { complete } from '@sinter/core';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { MATVEC_CASES, TOKEN_CASES } from '../../../cpu/src/testing/decoding-cases.js';
-import { generatedCandidate } from '../candidates/families.js';
+import { generatedCandidate } from '../candidates/generated.js';
 import { DEVICES } from '../testing/devices.js';
 import { compileWithNvrtc } from '../testing/nvrtc.js';
 import { checkCandidate, stepsOf } from '../testing/steps.js';

@@ -6,6 +6,8 @@ import {
   bytesPer,
   type Dim,
   dim,
+  float8Of,
+  type Graph,
   keyOf,
   type OpOf,
   type Shape,
@@ -14,12 +16,10 @@ import {
   stridesOf,
   type Value,
 } from '@sinter/core';
-import { storeSums } from './contraction-results.js';
-import { Emitter } from './emitter.js';
-import { indexTypeFor } from './fused.js';
+import { ContractionEmitter } from './contraction-results.js';
 import { counter, shifted, variable, weighted } from './indices.js';
-import { fromStorage, storageType } from './scalars.js';
-import { type Kernel, THREADS, Writer } from './writer.js';
+import { computeType, fromStorage, storageType } from './scalars.js';
+import { type Kernel, THREADS } from './writer.js';
 
 type DepthwiseOp = OpOf<'conv' | 'convData'>;
 
@@ -49,7 +49,7 @@ const pointsIn = (shape: Shape): number[][] =>
 /** The tilings worth trying, best guess first. There are none unless `contraction` has one filter for each channel. */
 export function depthwiseTilings(contraction: Value): DepthwiseTiling[] {
   const { op, dims, dtype, numel } = contraction;
-  if ((op.kind !== 'conv' && op.kind !== 'convData') || dtype === 'float64') return [];
+  if ((op.kind !== 'conv' && op.kind !== 'convData') || dtype === 'float64' || float8Of(contraction)) return [];
   const [x, filter] = contraction.inputs;
   const [channels, places] = [op.groups, spatialOf(dims)];
   if (channels === 1 || filter.shape[0] !== channels || filter.shape.at(-1) !== 1) return [];
@@ -93,21 +93,19 @@ function footprintOf(op: DepthwiseOp, window: Shape, tile: Shape) {
   return [...pixels.values()].sort((a, b) => a.place.map((i, axis) => i - b.place[axis]).find(Boolean) ?? 0);
 }
 
-/** One kernel for a contraction that has such tilings. Its buffers are the contraction's inputs, then the contraction. */
-export function depthwiseKernel(contraction: Value, { lanes, tile }: DepthwiseTiling, specialised: boolean): Kernel {
+/** One kernel for a step whose contraction has such tilings, and reads its operands from memory. */
+export function depthwiseKernel(body: Graph, { lanes, tile }: DepthwiseTiling, specialised: boolean): Kernel {
+  const emitter = new ContractionEmitter(body, specialised);
+  const { writer, indices, contraction } = emitter;
   const op = contraction.op as DepthwiseOp;
   const [x, filter] = contraction.inputs;
-  const writer = new Writer(specialised, indexTypeFor([x.numel, contraction.numel]));
-  const emitter = new Emitter(writer, contraction.inputs);
-  const { indices } = emitter;
   const own = (size: Dim): string => writer.ownSize(size);
   const [batch, places, window] = [x.dims[0], spatialOf(contraction.dims), spatialOf(filter.shape)];
   const counts = places.map((length, axis) => dim.ceilDiv(length, tile[axis]));
   const [vectors, tiles, taps] = [op.groups / lanes, dim.product([batch, ...counts]), sizeOf(window)];
   const together = [8, 6, 7, 5, 4].find((count) => vectors % count === 0) ?? vectors;
 
-  writer.line(`typedef ${writer.indexType} Int;
-  typedef ${writer.indexType === 'i32' ? 'u32' : 'u64'} Count;
+  writer.line(`typedef ${writer.indexType === 'i32' ? 'u32' : 'u64'} Count;
   const Count together = ${own(together)}, sets = ${own(vectors / together)};
   const Count thread = (Count)block * ${THREADS} + threadIdx.x;
   const Count team = thread / together, set = team / ${TILES_TOGETHER};
@@ -129,15 +127,17 @@ export function depthwiseKernel(contraction: Value, { lanes, tile }: DepthwiseTi
   const runOf = (first: number) =>
     Array.from({ length: lanes }, (_, i) => shifted(weighted([vector], [lanes * taps]), first + i));
   const weights = Array.from({ length: taps }, (_, run) => emitter.emit(filter, runOf(run * lanes))).flat();
-  const sums = pointsIn(tile).map(() => Array.from({ length: lanes }, () => writer.variable('float', '0')));
+  const sum = computeType(contraction.dtype);
+  const sums = pointsIn(tile).map(() => Array.from({ length: lanes }, () => writer.variable(sum, '0')));
+  const fill = op.kind === 'conv' && op.fill ? `(${storageType(x.dtype)})${writer.ownSize(op.fill)}` : undefined;
   const pack = `Pack<${storageType(x.dtype)}, ${lanes}>`;
   for (const { place, uses } of footprintOf(op, window, tile)) {
     const inside = place.map((by, axis) => writer.constant('bool', `(Count)(from${axis} + ${by}) < length${axis}`));
     const offset = place.map((by, axis) => `${by} * stride${axis}`).join(' + ');
-    const pixel = writer.variable(pack, '{}');
+    const pixel = writer.variable(pack, fill ? `{{${new Array(lanes).fill(fill)}}}` : '{}');
     writer.line(`if (${inside.join(' & ')}) ${pixel} = *(const ${pack}*)(corner + (${offset}));`);
     for (let lane = 0; lane < lanes; lane++) {
-      const element = writer.variable('const float', fromStorage(`${pixel}.at[${lane}]`, x.dtype));
+      const element = writer.variable(`const ${sum}`, fromStorage(`${pixel}.at[${lane}]`, x.dtype));
       writer.line(
         uses.map(({ output, tap }) => `${sums[output][lane]} += ${element} * ${weights[lane * taps + tap]};`).join(' '),
       );
@@ -157,7 +157,6 @@ export function depthwiseKernel(contraction: Value, { lanes, tile }: DepthwiseTi
       tests: at.flatMap((by, axis) => (by === 0 ? [] : `to${axis} + ${by} < places${axis}`)),
     };
   });
-  storeSums(emitter, contraction, runs);
-  const dtypes = [...contraction.inputs, contraction].map(({ dtype }) => dtype);
-  return writer.finish(dtypes, dim.ceilDiv(dim.mul(dim.roundUp(tiles, TILES_TOGETHER), vectors), THREADS));
+  emitter.storeSums(runs);
+  return emitter.finish(dim.ceilDiv(dim.mul(dim.roundUp(tiles, TILES_TOGETHER), vectors), THREADS));
 }

@@ -1,6 +1,7 @@
-import { type Dim, type DType, decomposeDequantize, isHalf, type OpOf, SinterError, type Value } from '@sinter/core';
+import { type Dim, type DType, decomposeDequantize, isHalf, axesUpTo, bytesPer, type OpOf, SinterError, type Value } from '@sinter/core';
 import { erfFormOf } from './error-function.js';
 import { type Bound, counter, fixed, type Index, Indices, isMultiple, keyOfIndex, shifted } from './indices.js';
+import { type Quantizer, quantizerOf } from './quantizers.js';
 import { emitReductions } from './reductions.js';
 import {
   castCode,
@@ -34,6 +35,8 @@ export class Emitter {
   readonly indices: Indices;
   /** For a name that holds a 16-bit float, the name of its bits. */
   private readonly bits = new Map<string, string>();
+  /** For a name that holds a byte of a word, the word's name and which byte it is. */
+  private readonly words = new Map<string, readonly [string, number]>();
   /** Each takes one argument at most, however often it is read. */
   private readonly literals = new Map<Value, string>();
   private readonly decomposed = new Map<Value, Value>();
@@ -67,8 +70,13 @@ export class Emitter {
 
   /** Stores elements of `value` at the neighbouring `positions`, the first of which is aligned. */
   store(pointer: string, value: Value, positions: readonly Index[], names: readonly string[]): void {
-    const type = `Pack<${storageType(value.dtype)}, ${names.length}>`;
-    this.writer.line(`*(${type}*)(${pointer} + (${this.indices.code(positions[0])})) = ${this.packed(value, names)};`);
+    const words = names.filter((_, lane) => lane % 4 === 0).map((name) => this.words.get(name)?.[0]);
+    const areWhole = (name: string, lane: number): boolean => `${this.words.get(name)}` === `${words[lane >> 2]},${lane % 4}`;
+    const [type, elements] =
+      names.length % 4 === 0 && names.every(areWhole)
+        ? [`Pack<u32, ${words.length}>`, `{{${words}}}`]
+        : [`Pack<${storageType(value.dtype)}, ${names.length}>`, this.packed(value, names)];
+    this.writer.line(`*(${type}*)(${pointer} + (${this.indices.code(positions[0])})) = ${elements};`);
   }
 
   /** What initialises a `Pack` with elements of `value`, as they are stored. */
@@ -136,6 +144,16 @@ export class Emitter {
     return name;
   }
 
+  /** Names the elements of a `Pack`. */
+  protected unpackAll(pack: string, count: number, dtype: DType): string[] {
+    const hasWords = count >= 4 && (dtype === 'int8' || dtype === 'uint8');
+    return axesUpTo(count).map((lane) =>
+      hasWords
+        ? this.byteOf(this.writer.constant('u32', `((const u32*)&${pack})[${lane >> 2}]`), lane % 4, dtype)
+        : this.unpack(`${pack}.at[${lane}]`, dtype),
+    );
+  }
+
   private load(value: Value, positions: readonly Index[]): string[] {
     const [first] = positions;
     const count = positions.length;
@@ -146,7 +164,7 @@ export class Emitter {
     }
     const type = `Pack<${storageType(value.dtype)}, ${count}>`;
     const pack = this.writer.constant(type, `*(const ${type}*)(${this.address(value, first)})`);
-    return positions.map((_, lane) => this.unpack(`${pack}.at[${lane}]`, value.dtype));
+    return this.unpackAll(pack, count, value.dtype);
   }
 
   private random(key: Value, position: Index): string {
@@ -171,9 +189,37 @@ export class Emitter {
     });
   }
 
+  private byteOf(word: string, index: number, dtype: DType): string {
+    const name = this.result(`${word} >> ${8 * index}`, dtype);
+    this.words.set(name, [word, index]);
+    return name;
+  }
+
+  private cast({ inputs: [x], dtype }: Value, positions: readonly Index[]): string[] {
+    return this.emit(x, positions).map((name) => {
+      const place = dtype === 'float32' && this.words.get(name);
+      return this.result(place ? `from_${computeType(x.dtype)}(${place})` : castCode(name, x.dtype, dtype), dtype);
+    });
+  }
+
+  private quantize({ op, dtype }: Value, { operand, divisor, zero }: Quantizer, positions: readonly Index[]): string[] {
+    const [by, plus] = [divisor, zero].map((value) => value && this.emit(value, [fixed(0)])[0]);
+    const steps = this.emit(operand, positions)
+      .map((name) => (by ? `steps_of(${name}, ${by})` : name))
+      .map((code) => (plus ? `rintf(${code}) + ${plus}` : code));
+    if (op.kind === 'elementwise') return steps.map((code) => this.result(elementwiseCode(op.name, [code], dtype), dtype));
+    return steps.map((_, lane) => {
+      const four = [0, 1, 2, 3].map((i) => steps[lane - (lane % 4) + i] ?? '0');
+      const word = this.writer.constant('u32', `round_to_${computeType(dtype)}(${four.join(', ')})`);
+      return this.byteOf(word, lane % 4, dtype);
+    });
+  }
+
   private compute(value: Value, positions: readonly Index[]): string[] {
     const { op, dtype } = value;
     const [x] = value.inputs;
+    const quantizer = bytesPer(dtype) === 1 ? quantizerOf(value) : undefined;
+    if (quantizer) return this.quantize(value, quantizer, positions);
     switch (op.kind) {
       case 'parameter':
         return this.load(value, positions);
@@ -191,7 +237,7 @@ export class Emitter {
       case 'elementwise':
         return this.elementwise(op, value, positions);
       case 'cast':
-        return this.emit(x, positions).map((name) => this.result(castCode(name, x.dtype, dtype), dtype));
+        return this.cast(value, positions);
       case 'reshape':
       case 'broadcast':
       case 'transpose':

@@ -1,7 +1,7 @@
 import * as s from '@sinter/core';
 import { describe, expect, test } from 'vitest';
 import { caseOf, input } from '../../../cpu/src/testing/cases.js';
-import { generatedCandidate } from '../candidates/families.js';
+import { generatedCandidate } from '../candidates/generated.js';
 import { DEVICES } from '../testing/devices.js';
 import { checkCandidate, stepsOf } from '../testing/steps.js';
 

@@ -1,16 +1,16 @@
 import {
   applyEpilogue,
   byteCountOf,
+  contractionIn,
   type Dim,
-  decomposeContraction,
   type Graph,
   hasFewQueries,
-  isContraction,
   parameter,
   rowsOf,
   type SymbolicType,
   type TensorType,
   type Value,
+  withoutContraction,
 } from '@sinter/core';
 import { attentionKernels } from './attention.js';
 import { reduceScoresKernel } from './attention-gradient.js';
@@ -59,6 +59,5 @@ export function kernelsFor(body: Graph, specialised: boolean): { kernels: Kernel
   if (matvecsIn(body).length > 0) return { kernels: [matvecKernel(body)], scratch: 0 };
   const rows = rowsOf(body);
   if (rows) return { kernels: [rowKernel(body, rows, specialised)], scratch: 0 };
-  const graph = isContraction(op) ? { parameters: body.parameters, outputs: [decomposeContraction(value)] } : body;
-  return { kernels: [fusedKernel(graph, specialised)], scratch: 0 };
+  return { kernels: [fusedKernel(contractionIn(body) ? withoutContraction(body) : body, specialised)], scratch: 0 };
 }

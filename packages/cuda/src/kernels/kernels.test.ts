@@ -1,7 +1,7 @@
 import { complete } from '@sinter/core';
 import { beforeAll, describe, test } from 'vitest';
 import { CASES, randomGraph, randomRows } from '../../../cpu/src/testing/cases.js';
-import { generatedCandidate } from '../candidates/families.js';
+import { generatedCandidate } from '../candidates/generated.js';
 import { DEVICES } from '../testing/devices.js';
 import { checkCandidate, stepsOf } from '../testing/steps.js';
 

@@ -24,7 +24,10 @@ FN float quick_exp2(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(
 #define DYNAMIC_SHARED(bytes) extern __shared__ __align__(128) u8 dynamic_shared[]
 FN i32 opaque(i32 x) { asm("" : "+r"(x)); return x; }
 FN i64 opaque(i64 x) { asm("" : "+l"(x)); return x; }
+// Within a unit in the last place, in a quarter of the work of a division.
+FN float quick_reciprocal(float x) { asm("rcp.approx.f32 %0, %0;" : "+f"(x)); return x; }
 #else
+FN float quick_reciprocal(float x) { return 1 / x; }
 FN float quick_exp2(float x) { return exp2f(x); }
 template <class T> FN T opaque(T x) { return x; }
 #endif
@@ -97,6 +100,54 @@ template <class T> FN T power(T base, T exponent) {
 template <class T, class F> FN T saturate(F x, T low, T high) {
   return x != x ? 0 : x <= (F)low ? low : x >= (F)high ? high : (T)x;
 }
+
+// One byte of a word. In the last places of 2^23 it needs no conversion instruction, which has a quarter of the speed.
+FN float from_u8(u32 word, int byte) { return __uint_as_float(__byte_perm(word, 0x4b000000, 0x7650 + byte)) - 8388608; }
+FN float from_i8(u32 word, int byte) { return __uint_as_float(__byte_perm(word ^ 0x80808080, 0x4b000000, 0x7650 + byte)) - 8388736; }
+// x / scale for a quantiser. One step of Newton's method makes a product as exact, and needs no branch.
+FN float steps_of(float x, float scale) {
+  const float inverse = 1 / scale, guess = x * inverse, better = fmaf(fmaf(-guess, scale, x), inverse, guess);
+  return fabsf(better) > 0 ? better : guess;
+}
+// The nearest four bytes, with ties to even. They saturate, and NaN gives 0.
+#ifdef __CUDA_ARCH__
+#define ROUND_TO(type, kind, low, high) FN u32 round_to_##type(float a, float b, float c, float d) { \\
+  u32 word; \\
+  asm("{ .reg .s32 a, b, c, d; cvt.rni.s32.f32 a, %1; cvt.rni.s32.f32 b, %2; cvt.rni.s32.f32 c, %3; cvt.rni.s32.f32 d, %4;" \\
+      "cvt.pack.sat." #kind ".s32.b32 c, d, c, 0; cvt.pack.sat." #kind ".s32.b32 %0, b, a, c; }" \\
+      : "=r"(word) : "f"(a), "f"(b), "f"(c), "f"(d)); \\
+  return word; \\
+}
+#else
+#define ROUND_TO(type, kind, low, high) FN u32 round_to_##type(float a, float b, float c, float d) { \\
+  const auto byte = [](float x) { return (u32)(u8)saturate<type>(rintf(x), low, high); }; \\
+  return byte(a) | byte(b) << 8 | byte(c) << 16 | byte(d) << 24; \\
+}
+#endif
+ROUND_TO(i8, s8, -128, 127)
+ROUND_TO(u8, u8, 0, 255)
+
+FN float from_e5m2(u8 bits) { return from_f16(bits << 8); }
+FN float from_e4m3(u8 bits) {
+  return (bits & 127) == 127 ? INFINITE - INFINITE : 256 * from_f16((bits & 128) << 8 | (bits & 127) << 7);
+}
+#if __CUDA_ARCH__ >= 890
+#define TO_FLOAT8(format, fraction, least, largest) FN u8 to_##format(float x) { \\
+  u16 pair; \\
+  asm("cvt.rn.satfinite." #format "x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(x)); \\
+  return pair; \\
+}
+#else
+// Adding a power of two whose last place is the format's rounds to that place, and leaves the count of them in the bits.
+#define TO_FLOAT8(format, fraction, least, largest) FN u8 to_##format(float x) { \\
+  const float magnitude = minimum<float>(fabsf(x), largest); \\
+  const u32 binade = maximum<u32>(__float_as_uint(magnitude) >> 23, 127 + least), magic = (binade + 23 - fraction) << 23; \\
+  const u32 code = __float_as_uint(magnitude + __uint_as_float(magic)) - magic + ((binade - 127 - least) << fraction); \\
+  return x != x ? 127 : code | (__float_as_uint(x) >> 24 & 128); \\
+}
+#endif
+TO_FLOAT8(e4m3, 3, -6, 448)
+TO_FLOAT8(e5m2, 2, -14, 57344)
 
 // Swaps x between the threads of a warp whose numbers differ by the bit apart. The whole warp must call it.
 template <class T> FN T exchange(T x, i32 apart) {

@@ -97,7 +97,7 @@ const EXPRESSIONS: Readonly<Record<ElementwiseName, Expression>> = {
   acosh: math('acosh'),
   atanh: math('atanh'),
   erf: math('erf'),
-  sigmoid: ([a], dtype) => `1 / (1 + ${math('exp')([`-${a}`], dtype)})`,
+  sigmoid: ([a], dtype) => (dtype === 'float64' ? `1 / (1 + exp(-${a}))` : `quick_reciprocal(1 + expf(-${a}))`),
   floor: math('floor'),
   ceil: math('ceil'),
   round: math('rint'),
@@ -124,6 +124,10 @@ const EXPRESSIONS: Readonly<Record<ElementwiseName, Expression>> = {
   shiftLeft: helper('shift_left'),
   shiftRight: helper('shift_right'),
   where: ([condition, a, b]) => `${condition} ? ${a} : ${b}`,
+  toE4m3: ([a]) => `to_e4m3(${a})`,
+  toE5m2: ([a]) => `to_e5m2(${a})`,
+  fromE4m3: ([a]) => `from_e4m3(${a})`,
+  fromE5m2: ([a]) => `from_e5m2(${a})`,
 };
 
 /** The function that takes and gives the bits of 16-bit floats for this op, if there is one. It spares conversions. */

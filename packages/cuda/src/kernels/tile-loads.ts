@@ -1,4 +1,4 @@
-// Fills a tile in shared memory from any fusable value, for a `Loader` of attention.cuh. Where a value's chunks lie
+// Fills a tile in shared memory from any fusable value, for a `Loader` of mma.cuh. Where a value's chunks lie
 // whole in memory they are copied asynchronously, and any work on their elements is done when they have arrived.
 
 import { axesUpTo, bytesPer, type DType, dim, isFloat, type OpOf, stridesOf, type Value } from '@sinter/core';
@@ -16,6 +16,12 @@ export const ELEMENTS: Readonly<Record<TensorCorePrecision, { type: string; dtyp
   fp16: { type: 'Half', dtype: 'float16' },
   bf16: { type: 'Bfloat', dtype: 'bfloat16' },
 };
+
+/** The type in which Tensor Cores would multiply a contraction of floats, if they may. */
+export function precisionOf({ op, inputs: [{ dtype }] }: Value): TensorCorePrecision | undefined {
+  if (dtype === 'float32') return 'math' in op && op.math === 'tf32' ? 'tf32' : undefined;
+  return dtype === 'float16' ? 'fp16' : dtype === 'bfloat16' ? 'bf16' : undefined;
+}
 
 type View = OpOf<'reshape' | 'broadcast' | 'transpose' | 'slice'>;
 const isView = (op: Value['op']): op is View => ['reshape', 'broadcast', 'transpose', 'slice'].includes(op.kind);

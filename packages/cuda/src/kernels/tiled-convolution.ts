@@ -12,6 +12,7 @@ import {
   type Dim,
   type Dims,
   dim,
+  type Graph,
   isHalf,
   keyOf,
   type OpOf,
@@ -26,13 +27,11 @@ import {
   transpose,
   type Value,
 } from '@sinter/core';
-import { storeSums } from './contraction-results.js';
-import { Emitter } from './emitter.js';
-import { indexTypeFor } from './fused.js';
+import { ContractionEmitter } from './contraction-results.js';
 import { fixed, plus, scaled, shifted, variable, weighted } from './indices.js';
 import { storageType } from './scalars.js';
 import { ELEMENTS } from './tile-loads.js';
-import { type Kernel, THREADS, Writer } from './writer.js';
+import { type Kernel, THREADS, type Writer } from './writer.js';
 
 const WARPS = THREADS / 32;
 /** The registers that a thread may spend on pixels and sums, so that two blocks fit in a multiprocessor. */
@@ -128,7 +127,7 @@ class ConvolutionWriter {
   private readonly held: number[];
 
   constructor(
-    private readonly emitter: Emitter,
+    private readonly emitter: ContractionEmitter,
     private readonly contraction: Value,
     private readonly tile: WarpTile,
   ) {
@@ -146,8 +145,7 @@ class ConvolutionWriter {
     [this.rowCount, this.columnCount] = [dim.product(plain.rows[0]), plain.weights.shape[0] / plain.groups];
     const across = Math.ceil(this.columnCount / tile.columns);
     this.blocks = dim.mul(dim.ceilDiv(this.rowCount, WARPS * tile.rows), across * plain.groups);
-    writer.line(`typedef ${writer.indexType} Int;
-  typedef Pack<u32, ${this.words}> Unit;
+    writer.line(`typedef Pack<u32, ${this.words}> Unit;
   __shared__ Unit filters[${tile.columns}][${4 * (this.steps | 1)}];
   const Int t = threadIdx.x % 4, g = threadIdx.x % 32 / 4, rows = ${writer.size(this.rowCount)};
   const Int left = block % ${across} * ${tile.columns}, group = block / ${across} % ${plain.groups};
@@ -288,20 +286,17 @@ class ConvolutionWriter {
         };
       });
     });
-    storeSums(emitter, this.contraction, sums);
+    emitter.storeSums(sums);
   }
 }
 
-/** One kernel for a contraction that has such tiles. Its buffers are the contraction's inputs, then the contraction. */
-export function tiledConvolutionKernel(contraction: Value, tile: WarpTile, specialised: boolean): Kernel {
-  const buffers = [...contraction.inputs, contraction];
-  const writer = new Writer(specialised, indexTypeFor(buffers.map(({ numel }) => numel)));
-  const convolution = new ConvolutionWriter(new Emitter(writer, contraction.inputs), contraction, tile);
+/** One kernel for a step whose contraction has such tiles, and reads its operands from memory. */
+export function tiledConvolutionKernel(body: Graph, tile: WarpTile, specialised: boolean): Kernel {
+  const emitter = new ContractionEmitter(body, specialised);
+  const { writer, contraction } = emitter;
+  const convolution = new ConvolutionWriter(emitter, contraction, tile);
   writer.include('mma');
   convolution.write();
   writer.residentBlocks = 2;
-  return writer.finish(
-    buffers.map(({ dtype }) => dtype),
-    convolution.blocks,
-  );
+  return emitter.finish(convolution.blocks);
 }

@@ -20,6 +20,8 @@ export interface Kernel {
   readonly body: string;
   /** Positions among a step's inputs, then its outputs, then its scratch. */
   readonly operands: readonly number[];
+  /** For each operand, how many bytes into it the kernel's buffer starts. Only scratch is ever shared so. */
+  readonly offsets?: readonly number[];
   /** In a general program, these two may be symbolic. A launch of no blocks is left out. */
   readonly sizes: Dims;
   readonly blocks: Dim;
@@ -53,6 +55,8 @@ export class Writer {
   residentBlocks: number | undefined;
   /** The size of a block: whole warps, and at most 1,024. */
   threads = THREADS;
+  /** Whether fractions are arguments too, unless it is specialised. Quantised layers differ in little but their scales. */
+  sharesFractions = false;
   private sharedBytes = 0;
   private hasWaited = false;
   private readonly headers = new Set<string>();
@@ -100,8 +104,10 @@ export class Writer {
   literal(value: Scalar, dtype: DType): string {
     const number = Number(value);
     const mayBeSize = Number.isInteger(number) && Math.abs(number) > MAX_PLAIN && Math.abs(number) < 2 ** 30;
-    if (this.specialised || !mayBeSize || this.sizes.length >= MAX_SIZES) return literalCode(value, dtype);
-    return `(${computeType(dtype)})${this.argument(number)}`;
+    if (this.specialised || this.sizes.length >= MAX_SIZES) return literalCode(value, dtype);
+    if (mayBeSize) return `(${computeType(dtype)})${this.argument(number)}`;
+    if (!this.sharesFractions || dtype !== 'float32' || Number.isInteger(number)) return literalCode(value, dtype);
+    return `__uint_as_float(${this.argument(new Uint32Array(Float32Array.of(number).buffer)[0])})`;
   }
 
   line(statement: string): void {

@@ -64,10 +64,11 @@ async function downloadLarge(
 export class AsyncDownloads {
   private polls = false;
 
-  /** `finished` waits for the work that is queued when it is called. */
+  /** `finished` waits for the work that is queued when it is called. `beside` may take over a large download. */
   constructor(
     private readonly gpu: Gpu,
     private readonly finished: () => Promise<void>,
+    private readonly beside?: (address: number, into: Uint8Array) => Promise<void> | undefined,
   ) {}
 
   async start(address: number, into: Uint8Array, riders?: Riders): Promise<void> {
@@ -77,7 +78,7 @@ export class AsyncDownloads {
     const ranges = isLarge || into.length === 0 ? [] : [address, into.length];
     for (const { buffer, count } of riders?.parts ?? []) ranges.push((buffer as GpuBuffer).address, count);
     const small = ranges.length > 0 && addon.beginDownload(handle, ...(ranges as [number, number]));
-    if (isLarge) await downloadLarge(gpu, address, into, this.finished);
+    if (isLarge) await (this.beside?.(address, into) ?? downloadLarge(gpu, address, into, this.finished));
     else await (small ? this.arrivalOf(small, into) : this.finished());
     if (small) addon.finishDownload(handle, small, isLarge ? new Uint8Array(0) : into, riders?.into);
     warnIfUnpinned(gpu);

@@ -1,4 +1,5 @@
 import { ALIGNMENT, alignUp, type DeviceBuffer, MemoryBudget } from '@sinter/core';
+import type { EventHandle } from '@sinter/native';
 import type { Gpu } from '../gpu.js';
 import { type Allocator, allocatorFor, CHUNK } from './allocators.js';
 
@@ -15,6 +16,9 @@ export interface Loan extends GpuBuffer {
 /** Left to the driver when all the rest is taken at once: kernels, CUDA graphs and the libraries live outside the pool. */
 const HEADROOM = 2 ** 30;
 
+/** With this many spares still in use by queued work, an upload waits for one. */
+const MAX_BUSY = 8;
+
 /** Rounds up by at most an eighth, so that a freed buffer serves the next request of about its size. */
 export const capacityFor = (bytes: number): number =>
   alignUp(Math.max(bytes, 1), Math.max(ALIGNMENT, 2 ** (Math.floor(Math.log2(bytes)) - 3)));
@@ -29,6 +33,9 @@ export class Pool {
   private readonly allocator: Allocator;
   private readonly spares = new Map<number, GpuBuffer[]>();
   private spareBytes = 0;
+  /** The buffers that were for uploads. A spare has the end of the work that may use it. */
+  private readonly uploaded = new WeakMap<GpuBuffer, EventHandle | undefined>();
+  private idle: GpuBuffer | undefined;
   private arena: GpuBuffer | undefined;
   private readonly loans = new Set<Loan>();
   /** All that this has from the driver's pool. */
@@ -52,8 +59,38 @@ export class Pool {
     return buffer;
   }
 
+  /**
+   * As `allocate`, but it prefers a buffer that no queued work uses, which `takeIfIdle` then confirms. Runs that overlap
+   * soon have one each for their inputs.
+   */
+  allocateForUpload(bytes: number): GpuBuffer {
+    const { addon, handle } = this.gpu;
+    const capacity = capacityFor(bytes);
+    this.budget.require(capacity);
+    const spares = this.spares.get(capacity) ?? [];
+    const ends = spares.map((spare) => this.uploaded.get(spare));
+    const idle = ends.findIndex((end) => end && addon.isEventDone(handle, end));
+    const busy = ends.filter(Boolean).length;
+    const address = idle < 0 && busy > 0 && busy < MAX_BUSY ? this.fetch(capacity) : 0;
+    const buffer = idle >= 0 ? spares.splice(idle, 1)[0] : address ? { address, capacity } : this.take(bytes);
+    if (idle >= 0) this.spareBytes -= capacity;
+    if (address) this.held += capacity;
+    this.idle = idle >= 0 ? buffer : undefined;
+    this.uploaded.set(buffer, undefined);
+    this.budget.add(buffer);
+    return buffer;
+  }
+
+  /** Whether `allocateForUpload` has just found this buffer idle. */
+  takeIfIdle(buffer: GpuBuffer): boolean {
+    const { idle } = this;
+    this.idle = undefined;
+    return idle === buffer;
+  }
+
   free(buffer: GpuBuffer): void {
     this.budget.remove(buffer);
+    if (this.uploaded.has(buffer)) this.noteLastUse(buffer);
     this.giveBack(buffer);
   }
 
@@ -62,8 +99,10 @@ export class Pool {
     const capacity = capacityFor(bytes);
     this.budget.require(capacity);
     const spare = this.spares.get(capacity)?.pop();
-    if (spare) this.spareBytes -= capacity;
-    return spare ?? this.request(capacity);
+    if (!spare) return this.request(capacity);
+    this.spareBytes -= capacity;
+    this.uploaded.delete(spare);
+    return spare;
   }
 
   giveBack(buffer: GpuBuffer): void {
@@ -135,6 +174,15 @@ export class Pool {
     for (const loan of this.loans) this.endLoan(loan);
     this.floor = 0;
     this.allocator.trim(0);
+  }
+
+  /** Freeing never throws, so a GPU that has failed leaves the buffer an ordinary spare. */
+  private noteLastUse(buffer: GpuBuffer): void {
+    try {
+      this.uploaded.set(buffer, this.gpu.addon.recordEvent(this.gpu.handle));
+    } catch {
+      this.uploaded.delete(buffer);
+    }
   }
 
   private fillTo(floor: number): boolean {

@@ -3,6 +3,7 @@
 import {
   add,
   attention,
+  byteConv,
   cast,
   conv,
   type DType,
@@ -20,7 +21,7 @@ import {
   type Value,
 } from '@sinter/core';
 
-export type Part = 'generated kernels' | 'cuBLASLt' | 'cuDNN' | 'tiled convolution' | 'fused attention';
+export type Part = 'generated kernels' | 'cuBLASLt' | 'cuDNN' | 'tiled convolution' | 'fused attention' | '8-bit kernel';
 
 export interface Case {
   readonly engine: StepReport['engine'];
@@ -66,6 +67,14 @@ export const CASES: Readonly<Record<Part, Case>> = {
     otherwise: 'Convolutions run on the other engines.',
     policy: { algorithm: { forward: 'generated tiled' } },
     graphIn: convolution,
+  },
+  '8-bit kernel': {
+    engine: 'generated',
+    otherwise: 'Convolutions of bytes run on other engines, far more slowly.',
+    policy: { algorithm: { forward: 'generated gemm' } },
+    graphIn: over([[1, 6, 5, 32], [16, 3, 3, 32]], (x, filter) => [
+      byteConv(x, filter, { pads: [[1, 1], [1, 1]], fill: -128 }),
+    ]),
   },
   'fused attention': {
     engine: 'generated',

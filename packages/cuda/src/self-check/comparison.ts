@@ -14,6 +14,7 @@ import {
   encode,
   type Graph,
   type HostArray,
+  isFloat,
   precisionOn,
   SinterError,
   traverse,
@@ -30,7 +31,7 @@ const toleranceFor = (dtype: DType): number => (dtype === 'bfloat16' ? 5e-2 : 1e
 
 const waveFor = ({ size, dtype }: Value, seed: number): HostArray =>
   encode(
-    Array.from({ length: size }, (_, i) => Math.sin(i * i + 7 * seed * i + seed)),
+    Array.from({ length: size }, (_, i) => (isFloat(dtype) ? 1 : 127) * Math.sin(i * i + 7 * seed * i + seed)),
     dtype,
   );
 

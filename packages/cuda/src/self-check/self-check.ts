@@ -3,7 +3,9 @@ import {
   type Device,
   type DType,
   isOutOfMemory,
+  bytesPer,
   keyOf,
+  leadingNodeOf,
   messageOf,
   type Program,
   SharedWork,
@@ -24,6 +26,8 @@ const CURE =
   'Update the driver or run `npx sinter setup`, and please report this. `npx sinter cache --clear` checks again.';
 
 type Check = readonly [Part, DType];
+
+const OF_BYTES: Check = ['8-bit kernel', 'int8'];
 
 /**
  * Checks each part of the device against the reference, the first time that a combination of card, driver and libraries
@@ -49,9 +53,10 @@ export class SelfCheck {
   *before({ steps, policy }: Pick<Program, 'steps' | 'policy'>, general: boolean): Coroutine<void> {
     const checks = new Map<string, Check>();
     for (const { body } of steps) {
-      const { op, inputs, dtype: result } = body.nodes[body.outputs[0]];
+      const { op, inputs, dtype: result } = leadingNodeOf(body);
+      if (op.kind === 'conv' && bytesPer(body.nodes[inputs[0]].dtype) === 1) checks.set(OF_BYTES[0], OF_BYTES);
       const parts = this.partsFor(op.kind, !general && policy.cudnn);
-      const dtype = parts.length === 0 || op.kind === 'attend' ? result : body.nodes[inputs[0]].dtype;
+      const dtype = parts.length === 0 || op.kind.startsWith('atten') ? result : body.nodes[inputs[0]].dtype;
       for (const part of DTYPES.includes(dtype) ? parts : []) checks.set(`${part} ${dtype}`, [part, dtype]);
     }
     const missing = [...checks.values()].filter((check) => !this.verdicts.has(this.keyFor(check)));
@@ -64,14 +69,15 @@ export class SelfCheck {
     const kinds = ['conv', ...this.device.target.fused] as const;
     const parts = new Set(kinds.flatMap((kind) => [true, false].flatMap((cudnn) => this.partsFor(kind, cudnn))));
     const dtypes = DTYPES.filter((dtype) => dtype !== 'bfloat16' || gpu.info.bf16);
-    yield* together([...parts].flatMap((part) => dtypes.map((dtype) => this.make([part, dtype]))));
-    return ['generated kernels', ...[...parts].filter((part) => !gpu.leftOut.has(part))];
+    const checks = [...[...parts].flatMap((part) => dtypes.map((dtype): Check => [part, dtype])), OF_BYTES];
+    yield* together(checks.map((check) => this.make(check)));
+    return ['generated kernels', ...[...parts, OF_BYTES[0]].filter((part) => !gpu.leftOut.has(part))];
   }
 
   /** Those that a step may get as its first guess. The tuner checks any others itself. */
   private partsFor(kind: string, cudnn: boolean): Part[] {
     const { gpu } = this.device.context;
-    if (kind.startsWith('attend')) return ['fused attention'];
+    if (kind.startsWith('atten')) return ['fused attention'];
     if (kind === 'matmul') return ['cuBLASLt'];
     if (!['conv', 'convData', 'convFilter'].includes(kind)) return [];
     if (cudnn && usesCudnn(gpu)) return ['cuBLASLt', 'cuDNN'];

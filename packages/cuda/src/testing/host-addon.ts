@@ -3,6 +3,12 @@ import { hostJobs, sleepUntil } from './host-jobs.js';
 
 const cString = (text) => Buffer.from(`${text}\0`);
 
+/** What the driver says of an H100. */
+export const HOPPER = {
+  ...{ name: 'H100', architecture: 90, memory: 2 ** 36, multiprocessors: 132, threadsPerMultiprocessor: 2048 },
+  ...{ sharedMemoryPerMultiprocessor: 228 << 10, sharedMemoryPerBlock: 227 << 10, l2Cache: 50 << 20 },
+};
+
 /** The launches in a sequence's words. */
 function unpack(tasks, words) {
   const launches = [];
@@ -34,7 +40,7 @@ export function hostAddon({ memory = 2 ** 30, latency = 0, card } = {}) {
   const allocated = new Map();
   const counts = { compiled: 0, captured: 0, replayed: 0, timed: 0, planned: 0, cancelled: 0 };
   const jobs = hostJobs(latency, counts);
-  let listener;
+  let listeners;
 
   const floatsAt = (address, length) => {
     if (address % 256 !== 0) throw new Error('a library was given an address that is not aligned');
@@ -97,7 +103,7 @@ export function hostAddon({ memory = 2 ** 30, latency = 0, card } = {}) {
     avoidMatmulAlgorithms() {},
     wasRefusedPinning: () => false,
     openGpu(_, hear) {
-      listener = hear;
+      listeners = hear;
     },
     loadKernel: (_, binary, count) =>
       jobs.start(() => {
@@ -127,7 +133,11 @@ export function hostAddon({ memory = 2 ** 30, latency = 0, card } = {}) {
     upload: (_, address, data) => host.copy(address, data, 1),
     uploadAndMark(_, address, data) {
       host.copy(address, data, 1);
-      setImmediate(listener);
+      setImmediate(listeners.uploads);
+    },
+    // It reads late, as the other stream does.
+    downloadAndMark(_, address, into) {
+      setImmediate(() => listeners.downloads(void host.copy(address, into, 0)));
     },
     copy(_, to, __, from, bytes) {
       const staged = new Uint8Array(bytes);
@@ -145,7 +155,7 @@ export function hostAddon({ memory = 2 ** 30, latency = 0, card } = {}) {
       rest.set(staged.subarray(staged.length - rest.length));
     },
     synchronize() {},
-    mark: () => setImmediate(listener),
+    mark: () => setImmediate(listeners.marks),
     library,
     planMatmul: (_, matmul) =>
       jobs.start(() => {

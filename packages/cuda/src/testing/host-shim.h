@@ -46,6 +46,13 @@ static inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsi
 static inline float from_f16(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 static inline unsigned short to_f16(float x) { return __builtin_bit_cast(unsigned short, static_cast<_Float16>(x)); }
 
+static inline unsigned __byte_perm(unsigned low, unsigned high, unsigned choices) {
+  const unsigned long both = static_cast<unsigned long>(high) << 32 | low;
+  unsigned word = 0;
+  for (int i = 0; i < 4; ++i) word |= (both >> 8 * (choices >> 4 * i & 7) & 0xff) << 8 * i;
+  return word;
+}
+
 // Every thread of a warp must shuffle alike. Two sets of cells take turns, so one barrier is enough.
 static inline unsigned __shfl_xor_sync(unsigned, unsigned word, int apart) {
   static unsigned cells[2][1024], turns[1024];
@@ -71,6 +78,7 @@ T atomicCAS(T* target, T expected, T desired) {
 }
 
 extern "C" float fmaxf(float, float);
+extern "C" float fmaf(float, float, float);
 extern "C" float exp2f(float);
 #define __expf expf
 
@@ -93,30 +101,44 @@ static inline bool __any_sync(unsigned, bool own) {
   return own;
 }
 
-// The layouts are PTX's, as include/mma.cuh describes them. `element` gives one of the two that a word may hold.
-template <float (*element)(unsigned, int)>
-__attribute__((optimize("O2"))) static void mma_words(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+// The layouts are PTX's, as include/mma.cuh describes them. The two functions give one of a word's Count elements.
+template <int Count, float (*ofLeft)(unsigned, int), float (*ofRight)(unsigned, int) = ofLeft, class Sum>
+__attribute__((optimize("O2"))) static void mma_words(Sum (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
   struct Words {
-    float at[6][2];
+    float at[6][Count];
   } own;
-  for (int i = 0; i < 12; ++i) own.at[i / 2][i % 2] = element(i < 8 ? a[i / 2] : b[i / 2 - 4], i % 2);
+  for (int i = 0; i < 6; ++i) {
+    for (int j = 0; j < Count; ++j) own.at[i][j] = i < 4 ? ofLeft(a[i], j) : ofRight(b[i - 4], j);
+  }
   const Words* warp = gather_warp(own);
   const unsigned lane = threadIdx.x % 32;
   for (int i = 0; i < 4; ++i) {
     for (int k = 0; k < 8; ++k) {
       const float* left = warp[lane / 4 * 4 + k % 4].at[k / 4 * 2 + i / 2];
       const float* right = warp[(lane % 4 * 2 + i % 2) * 4 + k % 4].at[4 + k / 4];
-      c[i] += left[0] * right[0] + left[1] * right[1];
+      float sum = 0;
+      for (int j = 0; j < Count; ++j) sum += left[j] * right[j];
+      c[i] += static_cast<Sum>(sum);
     }
   }
 }
 
-static float tf32_in(unsigned word, int half) { return half ? 0 : __uint_as_float(word & ~0x1fffu); }
+static float tf32_in(unsigned word, int) { return __uint_as_float(word & ~0x1fffu); }
 static float f16_in(unsigned word, int half) { return from_f16(word >> 16 * half); }
 static float bf16_in(unsigned word, int half) { return __uint_as_float(word >> 16 * half << 16); }
-#define mma_tf32 mma_words<tf32_in>
-#define mma_f16 mma_words<f16_in>
-#define mma_bf16 mma_words<bf16_in>
+static float s8_in(unsigned word, int byte) { return static_cast<signed char>(word >> 8 * byte); }
+static float u8_in(unsigned word, int byte) { return word >> 8 * byte & 0xff; }
+static inline float from_e4m3(unsigned char bits);
+static float e4m3_in(unsigned word, int byte) { return from_e4m3(word >> 8 * byte); }
+#define mma_tf32 mma_words<1, tf32_in>
+#define mma_f16 mma_words<2, f16_in>
+#define mma_bf16 mma_words<2, bf16_in>
+#define mma_s8 mma_words<4, s8_in>
+#define mma_u8 mma_words<4, u8_in, s8_in>
+#define mma_e4m3 mma_words<4, e4m3_in>
+
+static inline unsigned late(unsigned word) { return word; }
+static inline unsigned shared_offset(const void* address) { return reinterpret_cast<unsigned long>(address); }
 
 // Thread 4g + t gets halves 2t and 2t + 1 of row g of each matrix, or of its column g.
 template <bool Transposed, class Chunk>

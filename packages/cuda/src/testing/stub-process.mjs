@@ -20,7 +20,9 @@ async function roundTrips(bytes) {
   device.download(buffer, received);
   const first = received.equals(sent);
   device.upload(buffer, sent.fill('another'));
-  await device.downloadAsync(buffer, received);
+  // The second of two downloads at once has a stream of its own.
+  const again = Buffer.alloc(Math.min(bytes, 2 ** 21));
+  await Promise.all([received, again].map((into) => device.downloadAsync(buffer, into)));
   // Short reads are soon polled, and each brings two more ranges with it.
   const parts = [2, 1].map((count) => ({ buffer, count }));
   const texts = new Set();
@@ -30,7 +32,7 @@ async function roundTrips(bytes) {
     texts.add(`${start} ${into}`);
   }
   device.free(buffer);
-  return [first, received.equals(sent) && [...texts].join() === 'anoth ana'];
+  return [first, received.equals(sent) && again.equals(sent.subarray(0, again.length)) && [...texts].join() === 'anoth ana'];
 }
 
 function engineOf(operation, ...shapes) {

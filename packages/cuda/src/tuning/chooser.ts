@@ -5,8 +5,9 @@ import {
   type FlatGraph,
   type Graph,
   inflate,
-  isContraction,
+  contractionIn,
   keyOf,
+  leadingNodeOf,
   Lru,
   type Program,
   SharedWork,
@@ -17,7 +18,8 @@ import type { DiskCache } from '../caches/disk-cache.js';
 import type { KernelCache } from '../caches/kernel-cache.js';
 import type { Candidate, CandidateSpec, Family } from '../candidates/candidate.js';
 import { withExclusions } from '../candidates/exclusions.js';
-import { familiesFor, generatedCandidate, hasCandidates } from '../candidates/families.js';
+import { familiesFor, hasCandidates } from '../candidates/families.js';
+import { generatedCandidate } from '../candidates/generated.js';
 import { type Gpu, usesCudnn } from '../gpu.js';
 import { workOf } from '../kernels/index.js';
 import { forStep } from '../step-errors.js';
@@ -36,7 +38,7 @@ export interface Chosen {
 /** The step with its convolution's batch raised to the end of its bucket, if its buffers have room for that. */
 function bucketed({ body, inputs, outputs }: Step, { buffers }: Program): FlatGraph {
   const { op, dims, inputs: operands } = body.nodes[body.outputs[0]];
-  if (op.kind !== 'conv') return body;
+  if (op.kind !== 'conv' || !body.parameters.includes(operands[0])) return body;
   const [batch, bucket] = [dim.pin(dims[0]), bucketOf(dim.pin(dims[0]))];
   const batched = [operands[0], ...(op.epilogue.residual ? operands.slice(-1) : [])];
   const ids = [outputs[0], ...batched.map((position) => inputs[body.parameters.indexOf(position)])];
@@ -70,7 +72,7 @@ function* firstGuess(families: readonly Family[]): Coroutine<Candidate | undefin
   return yield* firstOf(postponed);
 }
 
-const ruleOf = ({ body }: Step, { policy }: Program): EngineRule => ruleFor(body.nodes[body.outputs[0]].op, policy);
+const ruleOf = ({ body }: Step, { policy }: Program): EngineRule => ruleFor(leadingNodeOf(body).op, policy);
 
 /**
  * Picks a candidate for each step, among those that the settings allow: a guess at first, and the tuner's winner, kept on
@@ -210,7 +212,7 @@ export class Chooser {
 
   /** The last word on a step that is not timed. */
   private *settle(graph: Graph, rule: EngineRule): Coroutine<Chosen> {
-    const specialised = isContraction(graph.outputs[0].op) || workOf(graph) >= MIN_SPECIALISED;
+    const specialised = contractionIn(graph) !== undefined || workOf(graph) >= MIN_SPECIALISED;
     if (hasCandidates(this.gpuFor(rule), graph))
       return { ...(yield* this.firstAllowed(graph, rule, specialised)), final: true };
     return { candidate: generatedCandidate(graph, specialised), final: true };
@@ -219,9 +221,11 @@ export class Chooser {
   private *recall(key: string, graph: Graph, rule: EngineRule): Coroutine<Chosen | undefined> {
     const name = rule.timed ? (yield* this.disk.read(this.diskKey(key)))?.toString() : undefined;
     if (name === undefined) return undefined;
-    const family = allowedBy(rule, this.families(graph, rule, true)).find((each) => name.startsWith(`${each.name} `));
-    const specs = family ? yield* family.specs() : [];
-    const candidate = yield* firstOf(specs.filter((spec) => spec.name === name));
-    return candidate && this.known.set(key, { candidate, final: true });
+    for (const family of allowedBy(rule, this.families(graph, rule, true))) {
+      const specs = name.startsWith(`${family.name} `) ? yield* family.specs() : [];
+      const candidate = yield* firstOf(specs.filter((spec) => spec.name === name));
+      if (candidate) return this.known.set(key, { candidate, final: true });
+    }
+    return undefined;
   }
 }

@@ -41,7 +41,7 @@ export function allowedBy(rule: EngineRule, families: readonly Family[]): Family
     ...spec,
     *build() {
       const candidate = yield* spec.build();
-      return candidate?.call && candidate.scratch > workspaceLimit ? undefined : candidate;
+      return candidate?.call && candidate.scratch - (candidate.staged ?? 0) > workspaceLimit ? undefined : candidate;
     },
   });
   return families.map((family) => ({

@@ -7,13 +7,14 @@ import {
   type Coroutine,
   cast,
   decode,
-  decomposeContraction,
-  dim,
+  bytesPer,
+  contractionIn,
   type Graph,
   gather,
   type HostArray,
   iota,
-  isContraction,
+  isByteContraction,
+  withoutContraction,
   isFloat,
   mul,
   narrow,
@@ -23,6 +24,7 @@ import {
   sub,
   type Value,
 } from '@sinter/core';
+import { generatedCandidate } from '../candidates/generated.js';
 import type { Resources } from '../device-context.js';
 import { queuedWork } from '../jobs.js';
 import { type Kernel, kernelsFor } from '../kernels/index.js';
@@ -34,17 +36,22 @@ const SAMPLE_BYTES = 8 * SAMPLES;
 
 /** Several roundings of the narrowest type involved. An engine that miscomputes is off by far more. */
 function toleranceFor({ parameters, outputs: [value] }: Graph): number {
-  if (!isFloat(value.dtype)) return 0;
+  // Two kernels may round a quantised result to neighbouring steps.
+  if (!isFloat(value.dtype)) return parameters.some(({ dtype }) => isFloat(dtype)) || bytesPer(value.dtype) === 1 ? 1e-2 : 0;
   const dtypes = [value, ...parameters].map(({ dtype }) => dtype);
   if (dtypes.includes('bfloat16')) return 5e-2;
   // A contraction of floats that reads bytes is FP8, whose Tensor Cores keep only some 14 bits of their sums.
-  return dtypes.includes('float16') || dtypes.includes('uint8') || (value.op as ContractionOp).math === 'tf32'
+  const { op } = contractionIn({ parameters, outputs: [value] }) ?? value;
+  return dtypes.includes('float16') || dtypes.includes('uint8') || (op as ContractionOp).math === 'tf32'
     ? 1e-2
     : 1e-3;
 }
 
-/** Bytes stay below 124, where the 8-bit floats stop being finite. */
-const spreadOf = ({ dtype }: Value): number => (isFloat(dtype) ? 1 : dtype === 'uint8' ? 160 : 255);
+/** Bytes stay below 124, where the 8-bit floats stop being finite. The floats beside bytes scale their sums. */
+function spreadOf({ dtype }: Value, scalesBytes: boolean): number {
+  if (isFloat(dtype)) return scalesBytes ? 2 ** -10 : 1;
+  return dtype === 'uint8' ? 160 : 255;
+}
 
 /** Both ends, where padding is read, and points between them that follow no stride. */
 function positionsIn(size: number): BigInt64Array {
@@ -64,9 +71,9 @@ function kernelsAt(parameters: readonly Value[], value: Value, slots: readonly n
  * Zeros would draw less power than real data, and so run at other speeds. Each operand has its own key, because a long
  * sum of squares would overflow float16.
  */
-function noiseKernels(value: Value, slot: number): Kernel[] {
+function noiseKernels(value: Value, slot: number, scalesBytes = false): Kernel[] {
   const key = cast(narrow(iota(2 * slot + 4), 0, 2 * slot + 2, 2), 'uint32');
-  const noise = mul(sub(random(key, [value.size]), 0.5), spreadOf(value));
+  const noise = mul(sub(random(key, [value.size]), 0.5), spreadOf(value, scalesBytes));
   return kernelsAt([], cast(noise, value.dtype), [slot]);
 }
 
@@ -84,24 +91,22 @@ function* kernelsOf(body: Graph): Coroutine<[ProbeKernels, scratch: number]> {
   const positions = parameter({ shape: [SAMPLES], dtype: 'int64' });
   const sampling = (sampled: Value, from: readonly Value[], slots: readonly number[]): Kernel[] =>
     kernelsAt([...from, positions], gather(reshape(sampled, [-1]), positions, 0), [...slots, output + 1, output + 2]);
-  const start: Kernel[] = [];
+  const [start, contraction]: [Kernel[], Value | undefined] = [[], contractionIn(body)];
   for (const [slot, input] of parameters.entries()) {
-    start.push(...noiseKernels(input, slot));
+    start.push(...noiseKernels(input, slot, contraction && isByteContraction(contraction)));
     yield;
   }
   const result = parameter(value);
   const [scramble, sample] = [noiseKernels(value, output), sampling(result, [result], [output])];
   yield;
   // Single elements of attention would each go through their whole row of scores again and again.
-  if (value.op.kind === 'attend') {
-    const { kernels, scratch } = kernelsFor(body, false);
+  if (value.op.kind === 'attend' || value.op.kind === 'attentionGradient') {
+    const { kernels, scratch } = generatedCandidate(body, false);
     const moved = (operand: number): number => (operand > output ? output + 3 : operand);
     start.push(...kernels.map((kernel) => ({ ...kernel, operands: kernel.operands.map(moved) })), ...sample);
-    return [{ start, scramble, sample }, dim.pin(scratch)];
+    return [{ start, scramble, sample }, scratch];
   }
-  start.push(
-    ...sampling(isContraction(value.op) ? decomposeContraction(value) : value, parameters, [...parameters.keys()]),
-  );
+  start.push(...sampling(contraction ? withoutContraction(body).outputs[0] : value, parameters, [...parameters.keys()]));
   return [{ start, scramble, sample }, 0];
 }
 

@@ -107,7 +107,7 @@ export class Admission {
     if (data.byteLength < MIN_ASYNC_BYTES) return this.fromHost(data, shape, dtype);
     checkData(data, shape, dtype);
     const storage = new Storage(this.device, data.byteLength);
-    storage.buffer = this.device.allocate(data.byteLength);
+    storage.buffer = this.device.allocate(data.byteLength, true);
     const value = this.wrap({ shape: [...shape], dtype }, storage);
     try {
       await this.device.uploadAsync(storage.buffer, bytesOf(data));

@@ -4,7 +4,9 @@ import {
   type FlatGraph,
   inflate,
   isContraction,
+  contractionIn,
   isShallow,
+  leadingNodeOf,
   type Precision,
   type Value,
 } from '@sinter/core';
@@ -14,8 +16,9 @@ const PRECISION_OF: Readonly<Record<string, Precision>> = { float16: 'fp16', bfl
 const MULTIPLES: Readonly<Record<Precision, number>> = { fp32: 1, tf32: 4, fp16: 8, bf16: 8 };
 
 /** The precision in which a step multiplies, if it is a contraction, an LSTM or attention on floats of up to 32 bits. */
-export function precisionOf({ nodes, outputs }: FlatGraph): Precision | undefined {
-  const { op, inputs } = nodes[outputs[0]];
+export function precisionOf(body: FlatGraph): Precision | undefined {
+  const [{ nodes }, { op, inputs, dtype: result }] = [body, leadingNodeOf(body)];
+  if (op.kind === 'attentionGradient') return PRECISION_OF[result];
   if (op.kind === 'attend' || op.kind === 'reduceScores') return op.precision;
   if (!isContraction(op) && op.kind !== 'lstm') return undefined;
   const { dtype } = nodes[inputs[0]];
@@ -47,8 +50,8 @@ function innermostSizes(contraction: Value): Record<string, number> {
 /** What keeps a step from the full speed of Tensor Cores, and what to change. */
 export function adviceFor(body: FlatGraph, precisions: readonly Precision[]): string | undefined {
   const precision = precisionOf(body);
-  if (!precision || !isContraction(body.nodes[body.outputs[0]].op)) return undefined;
-  const [contraction] = inflate(body).outputs;
+  const contraction = precision && contractionIn(inflate(body));
+  if (!precision || !contraction) return undefined;
   const sizes = Object.entries(innermostSizes(contraction));
   if (sizes.length === 0 || isShallow(contraction)) return undefined;
   if (!precisions.includes(precision === 'fp32' ? 'tf32' : precision)) {
