@@ -125,8 +125,8 @@ def seeded(name, precision):
     return run
 
 
-def quantized(name, precision, form):
-    """Such a model in QDQ form, calibrated on other inputs than the benchmark's."""
+def quantized(name, precision):
+    """Such a model in INT8 QDQ form, calibrated on other inputs than the benchmark's."""
     def run(folder, tiny):
         try:
             import quantization
@@ -134,13 +134,13 @@ def quantized(name, precision, form):
             report_missing(error)
         seeded(name, precision)(folder, tiny)
         x = works.model_of("tiny_" * tiny + name, 8, seed=3)[1]
-        quantization.FORMS[form](os.path.join(folder, "onnx", "model.onnx"), x.numpy())
+        quantization.to_int8(os.path.join(folder, "onnx", "model.onnx"), x.numpy())
     return run
 
 
 MODELS = {
-    "seeded_resnet50_tf32_int8": quantized("resnet50", "tf32", "int8"),
-    **{f"seeded_bert_fp16_{form}": quantized("bert", "fp16", form) for form in ("int8", "fp8")},
+    "seeded_resnet50_tf32_int8": quantized("resnet50", "tf32"),
+    "seeded_bert_fp16_int8": quantized("bert", "fp16"),
     **{f"seeded_{name}_{precision}": seeded(name, precision) for name in works.MODELS for precision in works.DTYPES},
     "bert": plain(torch_models.Bert, lambda tiny: torch.randint(0, 30000, (2, 16)), [0, 1]),
     "vit": plain(torch_models.Vit, lambda tiny: torch.randn(2, 3, *[32 if tiny else 224] * 2), [0]),

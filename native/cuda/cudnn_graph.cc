@@ -57,7 +57,8 @@ class FrontendGraph : public fe::graph::Graph {
     }
     for (const auto& operation : description.operations) {
       auto results = Add(operation, tensors);
-      if (results.size() != operation.outputs.size()) throw std::invalid_argument("that is the wrong number of outputs");
+      if (results.size() != operation.outputs.size())
+        throw std::invalid_argument("that is the wrong number of outputs");
       for (size_t i = 0; i < results.size(); ++i) {
         tensors.push_back(results[i]);
         Shaped(*results[i], operation.outputs[i]);

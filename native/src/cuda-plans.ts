@@ -101,10 +101,6 @@ export interface PlanBindings {
   planCudnnGraph(gpu: GpuHandle, graph: CudnnGraphDescription): JobHandle<Choices>;
   planLayer(gpu: GpuHandle, layer: CudnnLayer): JobHandle<TaskHandle>;
   /** Builds a choice and loads its kernels, or gives nothing if it does not support the operation after all. */
-  buildChoice(
-    gpu: GpuHandle,
-    choices: ChoicesHandle,
-    index: number,
-  ): JobHandle<TaskHandle | undefined>;
+  buildChoice(gpu: GpuHandle, choices: ChoicesHandle, index: number): JobHandle<TaskHandle | undefined>;
   workspaceOf(task: TaskHandle): number;
 }

@@ -96,7 +96,8 @@ async function measured(row: BenchmarkRow, job: Job, { onGpu, quick, profile }: 
   const time = await repeat(job.run, isTimed ? (row.settings ? HINDERED : STEADY) : onGpu ? REPLAYED : ONCE);
   const decoy = await job.decoy?.();
   const { error, problems, parts } = parityOf(await job.results(), row);
-  if (decoy && parityOf(decoy, row).error <= (row.tolerance ?? TOLERANCES[row.precision])) problems.push('another input passes too');
+  if (decoy && parityOf(decoy, row).error <= (row.tolerance ?? TOLERANCES[row.precision]))
+    problems.push('another input passes too');
   const steps = profile ? await job.profile() : undefined;
   const rate = onGpu ? rateOf(row, time.median) : undefined;
   const peakBytes = row.peer?.also?.includes('eager') ? await peakBytesOf(job) : undefined;

@@ -183,12 +183,12 @@ function narrowedProviderRow(work: ModelWork): BenchmarkRow {
   return { ...row, name: name.replace('-onnxruntime-tf32', '-float32-file-onnxruntime-fp16'), precision: 'fp16' };
 }
 
-/** A file in QDQ form, against the tensor API in fp16. Its tolerance is for the rounding to 8 bits. */
-function quantizedRow(work: ModelWork, form: 'int8' | 'fp8', ratio: number, tolerance: number): BenchmarkRow {
-  const file = () => exported(`seeded_${work.model}_${work.precision}_${form}`, false);
+/** A file in QDQ form, against the tensor API in fp16. Its tolerance is twice the CPU provider's error on that file. */
+function quantizedRow(work: ModelWork, ratio: number, tolerance: number): BenchmarkRow {
+  const file = () => exported(`seeded_${work.model}_${work.precision}_int8`, false);
   return {
     ...modelRow('infer', work),
-    name: `resident-${work.model}-${work.batch}-${form}-onnxruntime-${work.precision}`,
+    name: `resident-${work.model}-${work.batch}-int8-onnxruntime-${work.precision}`,
     twin: modelRow('infer', { ...work, precision: 'fp16' }).name,
     goal: { against: 'twin', ratio },
     tolerance,
@@ -258,10 +258,12 @@ export const BENCHMARKS: readonly Benchmark[] = [
     'provider',
     [...worksOf('resnet50', [1, 64], ['tf32']), ...worksOf('bert', [1, 32], ['tf32'])].map(narrowedProviderRow),
   ),
-  ...within('provider', [...worksOf('resnet50', [64], ['fp16']), ...worksOf('bert', [32], ['fp16'])].map(overlappedRow)),
+  ...within(
+    'provider',
+    [...worksOf('resnet50', [64], ['fp16']), ...worksOf('bert', [32], ['fp16'])].map(overlappedRow),
+  ),
   ...within('quantized', [
-    quantizedRow({ model: 'resnet50', batch: 64, precision: 'tf32' }, 'int8', 1.3, 0.05),
-    quantizedRow({ model: 'bert', batch: 32, precision: 'fp16' }, 'int8', 1.2, 0.2),
-    quantizedRow({ model: 'bert', batch: 32, precision: 'fp16' }, 'fp8', 1.2, 0.3),
+    quantizedRow({ model: 'resnet50', batch: 64, precision: 'tf32' }, 1.3, 0.04),
+    quantizedRow({ model: 'bert', batch: 32, precision: 'fp16' }, 1.2, 0.06),
   ]),
 ];

@@ -17,7 +17,9 @@ export interface Export {
   readonly model: string;
 }
 
-const SCRIPTS = ['exports.py', 'quantization.py', 'torch_models.py', 'works.py'].map((file) => join(PACKAGE, 'python', file));
+const SCRIPTS = ['exports.py', 'quantization.py', 'torch_models.py', 'works.py'].map((file) =>
+  join(PACKAGE, 'python', file),
+);
 const MISSING_PACKAGE = 3;
 const PATIENCE_MILLISECONDS = 600_000;
 

@@ -32,7 +32,10 @@ summary { cursor: pointer; margin: 0.5rem 0; }
 const SECTION_TITLES: Readonly<Record<Section, readonly [string, string?]>> = {
   headline: ['Models against PyTorch'],
   'other-models': ['Other models', 'Speed over torch.compile replayed as a CUDA graph'],
-  provider: ['Through ONNX Runtime', "Speed over the tensor API's, and with runs in flight over that with tensors on the GPU"],
+  provider: [
+    'Through ONNX Runtime',
+    "Speed over the tensor API's, and with runs in flight over that with tensors on the GPU",
+  ],
   quantized: ['Models in 8 bits', "Speed over the tensor API's in fp16"],
   kernels: ['Single kernels', "Speed over a copy's bandwidth, and for matmul over PyTorch's"],
   conv3d: ['3D convolutions of U-Net and V-Net', "Speed over PyTorch's"],

@@ -32,9 +32,13 @@ function innerFloat8In({ nodes, outputs, values: all }: OrtGraph, values: Values
   for (let size = 0; size !== inner.size; ) {
     size = inner.size;
     for (const node of nodes) {
-      const own = [...node.inputs, ...node.implicitInputs, ...node.outputs].filter((name) => inner.has(name) && !isConstant(name));
+      const own = [...node.inputs, ...node.implicitInputs, ...node.outputs].filter(
+        (name) => inner.has(name) && !isConstant(name),
+      );
       const keeps = (): boolean =>
-        node.provider === '' && !refuseNode(node, values, inner) && node.inputs.slice(1).filter(Boolean).every(isConstant);
+        node.provider === '' &&
+        !refuseNode(node, values, inner) &&
+        node.inputs.slice(1).filter(Boolean).every(isConstant);
       if (own.length > 0 && !keeps()) for (const name of own) inner.delete(name);
     }
   }
@@ -59,7 +63,9 @@ function refuseNode(node: OrtNode, values: Values, float8: ReadonlySet<string>):
     return `Sinter does not implement version ${node.since} of ${node.op}`;
   }
   return (
-    refuseTypes(node, values, float8) || rule.refuse?.(new UnclaimedNode(node, values)) || refuseUnknown(operatorOf(node), node)
+    refuseTypes(node, values, float8) ||
+    rule.refuse?.(new UnclaimedNode(node, values)) ||
+    refuseUnknown(operatorOf(node), node)
   );
 }
 

@@ -59,10 +59,11 @@ export function nibblesOf({ type, shape }: { type: number; shape: Shape }): Nibb
 
 /** The format of an element type that is an 8-bit float. The device holds those as uint8. */
 export const float8Of = (code: number | undefined): Float8 | undefined =>
-  ({ float8e4m3fn: 'e4m3', float8e5m2: 'e5m2' } as const)[NAMES[code ?? 0] as 'float8e5m2'];
+  (({ float8e4m3fn: 'e4m3', float8e5m2: 'e5m2' }) as const)[NAMES[code ?? 0] as 'float8e5m2'];
 
 /** The dtype in which the device holds the elements of a type, if it can. */
-export const storedDtypeOf = (code: number | undefined): DType | undefined => (float8Of(code) ? 'uint8' : dtypeOf(code));
+export const storedDtypeOf = (code: number | undefined): DType | undefined =>
+  float8Of(code) ? 'uint8' : dtypeOf(code);
 
 /** How the device holds a constant, if it can. */
 export function storedTypeOf(constant: { type: number; shape: Shape }): TensorType | undefined {

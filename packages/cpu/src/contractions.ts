@@ -98,7 +98,8 @@ function convolve(
 /** A contraction of floats or of bytes with its epilogue, computed in float64 and rounded once. */
 export function contraction(op: ContractionOp, value: Value, inputs: readonly HostArray[]): HostArray {
   const data = inputs.map((array, i) => new Float64Array(decode(array, value.inputs[i].dtype) as ArrayLike<number>));
-  for (const [i, format] of float8Of(value)?.entries() ?? []) data[i] = data[i].map((bits) => fromFloat8Bits(bits, format));
+  for (const [i, format] of float8Of(value)?.entries() ?? [])
+    data[i] = data[i].map((bits) => fromFloat8Bits(bits, format));
   const result = new Float64Array(value.size);
   if (op.kind === 'matmul') matmul(op, value, data[0], data[1], result);
   else convolve(op, value, data, result);

@@ -1,4 +1,14 @@
-import { bytesPer, type DType, type ElementwiseName, fromFloat8Bits, isBig, isFloat, roundHalfToEven, type Scalar, toFloat8Bits } from '@sinter/core';
+import {
+  bytesPer,
+  type DType,
+  type ElementwiseName,
+  fromFloat8Bits,
+  isBig,
+  isFloat,
+  roundHalfToEven,
+  type Scalar,
+  toFloat8Bits,
+} from '@sinter/core';
 import { erf } from './erf.js';
 
 /** An elementwise op on single elements. Storing the result in a typed array rounds or wraps it. */

@@ -43,7 +43,9 @@ export class RunBlock {
   /** The block for a program's steps, for arguments like `given`, its inputs and then its outputs, and for some `sizes`. */
   static for(gpu: Gpu, pool: Pool, steps: readonly Step[], given: readonly Argument[], sizes = 0): RunBlock {
     const scalarBytes = given.map((argument) => (ArrayBuffer.isView(argument) ? argument.byteLength : 0));
-    const alone = steps.filter(({ body }) => body.nodes.some(({ op }) => standsAlone(op) || op.kind === 'attentionGradient'));
+    const alone = steps.filter(({ body }) =>
+      body.nodes.some(({ op }) => standsAlone(op) || op.kind === 'attentionGradient'),
+    );
     return new RunBlock(
       gpu,
       pool,

@@ -39,7 +39,9 @@ class Network {
     if (this.type !== 'float8')
       return this.add('DequantizeLinear', [integers, scales, tensor('int8', new Array(count).fill(0))], { axis });
     const bytes = Array.from(integers.data, (x) => (x < 0 ? 0x80 : 0) + 0x48 + (Math.abs(x) >> 1));
-    return this.add('DequantizeLinear', [float8(bytes, dims), scales, float8(new Array(count).fill(0), [count])], { axis });
+    return this.add('DequantizeLinear', [float8(bytes, dims), scales, float8(new Array(count).fill(0), [count])], {
+      axis,
+    });
   }
 
   model(x, outputs) {
@@ -50,10 +52,22 @@ class Network {
 const STEP = 0.0371;
 
 const LAYERS = {
-  'a stem': [[2, 3, 17, 15], (net, x) => net.add('Conv', [x, net.weights([8, 3, 7, 7], 0), noise([8])], { strides: [2, 2], pads: [3, 3, 3, 3] })],
-  'a convolution and its ReLU': [[2, 16, 6, 5], (net, x) => net.add('Relu', [net.add('Conv', [x, net.weights([12, 16, 3, 3], 0)], { pads: [1, 1, 1, 1] })])],
-  'a residual': [[1, 16, 9, 5], (net, x) => net.add('Add', [net.add('Conv', [x, net.weights([16, 16, 1, 1], 0), noise([16])]), x])],
-  'a linear layer': [[3, 7, 32], (net, x) => net.add('Add', [net.add('MatMul', [x, net.weights([32, 48], 1)]), noise([48])])],
+  'a stem': [
+    [2, 3, 17, 15],
+    (net, x) => net.add('Conv', [x, net.weights([8, 3, 7, 7], 0), noise([8])], { strides: [2, 2], pads: [3, 3, 3, 3] }),
+  ],
+  'a convolution and its ReLU': [
+    [2, 16, 6, 5],
+    (net, x) => net.add('Relu', [net.add('Conv', [x, net.weights([12, 16, 3, 3], 0)], { pads: [1, 1, 1, 1] })]),
+  ],
+  'a residual': [
+    [1, 16, 9, 5],
+    (net, x) => net.add('Add', [net.add('Conv', [x, net.weights([16, 16, 1, 1], 0), noise([16])]), x]),
+  ],
+  'a linear layer': [
+    [3, 7, 32],
+    (net, x) => net.add('Add', [net.add('MatMul', [x, net.weights([32, 48], 1)]), noise([48])]),
+  ],
   'a classifier': [[5, 64], (net, x) => net.add('Gemm', [x, net.weights([10, 64], 0), noise([10])], { transB: 1 })],
 };
 
@@ -80,15 +94,19 @@ it.for(pairs)('%s in %s is multiplied in 8 bits, and is within a step of the CPU
     expect(new Set(expected).size).toBeGreaterThan(20);
     expect(Math.max(...steps)).toBeLessThan(1.001);
     expect(steps.filter((step) => step > 0.01).length).toBeLessThan(steps.length / 20);
-    expect(contractionsIn(session).map(({ shapes }) => shapes)).toEqual([expect.stringMatching(/^u?int8\[[^\]]*\], u?int8/)]);
+    expect(contractionsIn(session).map(({ shapes }) => shapes)).toEqual([
+      expect.stringMatching(/^u?int8\[[^\]]*\], u?int8/),
+    ]);
   }
 });
 
-it('leaves 8-bit floats that are a model\'s output to the CPU provider, and says why', async () => {
+it("leaves 8-bit floats that are a model's output to the CPU provider, and says why", async () => {
   const net = new Network('float8');
   const bytes = net.add('QuantizeLinear', ['x', floats([0.5], []), zeroOf('float8')]);
   const y = net.add('DequantizeLinear', [bytes, floats([0.5], []), zeroOf('float8')]);
   const session = await onSinter(net.model(floats([1, 2]), [y, bytes]), {}, AS_WRITTEN);
-  expect(explain(session).nodes.map(({ reason }) => reason)).toEqual(new Array(2).fill("'v0' has the type float8e4m3fn"));
+  expect(explain(session).nodes.map(({ reason }) => reason)).toEqual(
+    new Array(2).fill("'v0' has the type float8e4m3fn"),
+  );
   expect(numbersOf((await session.run({ x: floats([1.03, 500]) }, [y]))[y])).toEqual([1, 224]);
 });

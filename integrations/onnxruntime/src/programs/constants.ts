@@ -53,7 +53,13 @@ export class Constants {
     const data = elementsOf(await memoryOf(constant), dtype);
     // So is a list of equal zero points, which lets a contraction of bytes do without its correction.
     const isZeroPoints = shape.length === 1 && (dtype === 'int8' || dtype === 'uint8');
-    if (isZeroPoints && !nibblesOf(constant) && data.length > 0 && data.length <= MAX_ZERO_POINTS && (data as Uint8Array).every((x) => x === data[0]))
+    if (
+      isZeroPoints &&
+      !nibblesOf(constant) &&
+      data.length > 0 &&
+      data.length <= MAX_ZERO_POINTS &&
+      (data as Uint8Array).every((x) => x === data[0])
+    )
       return full(shape, data[0], dtype);
     while (performance.now() - this.yieldedAt > SLICE_MILLISECONDS) await this.turn();
     let weight = await runtime.limited(settings, () => runtime.fromHostAsync(data, shape, dtype));

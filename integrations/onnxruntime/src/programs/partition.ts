@@ -73,7 +73,19 @@ export class Partition {
     const declared = new Map(values.map(({ name, shape }) => [name, shape]));
     const isOpen = inputs.some((name) => declared.get(name)?.some((size) => typeof size !== 'number') ?? true);
     const nextDraws = nodes.some(isRandom) ? countDraws() : undefined;
-    const source = { ...target, nodes, inputs, outputs, dtypes, constants, nibbles, float8, declared, isOpen, nextDraws };
+    const source = {
+      ...target,
+      nodes,
+      inputs,
+      outputs,
+      dtypes,
+      constants,
+      nibbles,
+      float8,
+      declared,
+      isOpen,
+      nextDraws,
+    };
     const decoder = caches.length > 0 ? new Decoder(source, caches, readOnHost) : undefined;
     return new Partition({ ...source, decoder }, readOnHost);
   }

@@ -34,5 +34,7 @@ export function decomposeUnless(graph: Graph, whole: readonly FusedKind[], { hea
   const { step, maxForGradient } = headDimensions;
   const lacksPlan = ({ op, symbolic, inputs }: Value): boolean =>
     op.kind === 'attentionGradient' && (symbolic || !isHeadDimension(inputs[0].dims[3], step, maxForGradient));
-  return rewrite(graph, (value) => (wanted.includes(value.op.kind) || lacksPlan(value) ? decomposeFused(value) : value));
+  return rewrite(graph, (value) =>
+    wanted.includes(value.op.kind) || lacksPlan(value) ? decomposeFused(value) : value,
+  );
 }

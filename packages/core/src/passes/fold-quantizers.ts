@@ -42,14 +42,19 @@ function constantIn(operand: Value, user: Value): Constant | undefined {
 }
 
 function scaled({ terms, offset, bounds }: Affine, by: Constant): Affine | undefined {
-  const unbounded = { terms: terms.map((term) => ({ ...term, factor: times(term.factor, by) })), offset: times(offset, by) };
+  const unbounded = {
+    terms: terms.map((term) => ({ ...term, factor: times(term.factor, by) })),
+    offset: times(offset, by),
+  };
   if (!bounds) return unbounded;
   return typeof by === 'number' && by > 0 ? { ...unbounded, bounds: [bounds[0] * by, bounds[1] * by] } : undefined;
 }
 
 function shifted({ terms, offset, bounds }: Affine, by: Constant): Affine | undefined {
   if (!bounds) return { terms, offset: plus(offset, by) };
-  return typeof by === 'number' ? { terms, offset: plus(offset, by), bounds: [bounds[0] + by, bounds[1] + by] } : undefined;
+  return typeof by === 'number'
+    ? { terms, offset: plus(offset, by), bounds: [bounds[0] + by, bounds[1] + by] }
+    : undefined;
 }
 
 function withConstant(name: string, affine: Affine, constant: Constant, isFirst: boolean): Affine | undefined {
@@ -78,7 +83,8 @@ function affineOf(value: Value, isShared: (value: Value) => boolean, depth = MAX
     // A contraction's wide sums would reach memory for a second reader.
     return isShared(input) && affine?.terms.some(({ tensor }) => isByteContraction(tensor)) ? undefined : affine;
   };
-  if (name === 'cast') return isFloat(dtype) || (dtype === 'int32' && isBytes(inputs[0])) ? behind(inputs[0]) : undefined;
+  if (name === 'cast')
+    return isFloat(dtype) || (dtype === 'int32' && isBytes(inputs[0])) ? behind(inputs[0]) : undefined;
   if (name === 'reshape') {
     const affine = behind(inputs[0]);
     const constants = affine ? [affine.offset, ...affine.terms.map(({ factor }) => factor)] : [];
@@ -101,7 +107,8 @@ function affineOf(value: Value, isShared: (value: Value) => boolean, depth = MAX
 /** The float32 elements of an affine function, with the sizes of `like`. Bounds outside `range` are left out. */
 function elementsOf({ terms, offset, bounds }: Affine, like: Value, range: readonly number[]): Value {
   let total: Constant = offset;
-  for (const { tensor, factor } of terms) total = plus(times(cast(reshape(tensor, like.dims), 'float32'), factor), total);
+  for (const { tensor, factor } of terms)
+    total = plus(times(cast(reshape(tensor, like.dims), 'float32'), factor), total);
   const [low, high] = bounds ?? range;
   const floored = low > range[0] ? maximum(total, low) : (total as Value);
   return high < range[1] ? minimum(floored, high) : floored;
@@ -142,7 +149,8 @@ export function foldQuantizers(graph: Graph): Graph {
     const [{ tensor, factor }, another] = affine.terms;
     const isOne = typeof factor === 'number' && Math.fround(factor) === 1;
     const isZero = typeof affine.offset === 'number' && Math.abs(affine.offset) < 2 ** -10;
-    if (isOne && isZero && !another && !affine.bounds && tensor.dtype === value.dtype) return reshape(tensor, value.dims);
+    if (isOne && isZero && !another && !affine.bounds && tensor.dtype === value.dtype)
+      return reshape(tensor, value.dims);
     return reshape(cast(round(elementsOf(affine, steps, rangeOf(value.dtype).map(Number))), value.dtype), value.dims);
   });
   const toFloat8 = (value: Value): Value | undefined => {

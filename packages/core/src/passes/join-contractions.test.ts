@@ -11,7 +11,8 @@ test.each(JOINED_CASES)('$name is one step, unless fusion is off', (testCase) =>
   expect(countOf(graphOf(testCase), { fusion: false })).toBeGreaterThan(1);
 });
 
-const layer = (matrix = weight) => s.matmul(tensor([8, 16], 'float16'), matrix([24, 16], 'float16'), { transposeB: true });
+const layer = (matrix = weight) =>
+  s.matmul(tensor([8, 16], 'float16'), matrix([24, 16], 'float16'), { transposeB: true });
 
 test('a contraction that something else reads keeps its own step', () => {
   const y = layer();
@@ -30,6 +31,9 @@ test('so does one that is read out of step, one by matrices that change, and one
 
 test('a concatenation is stored for a convolution with many filters', () => {
   const convolved = (filters) =>
-    s.conv(s.concat([tensor([1, 6, 6, 8], 'float16'), tensor([1, 6, 6, 8], 'float16')], 3), weight([filters, 3, 3, 16], 'float16'));
+    s.conv(
+      s.concat([tensor([1, 6, 6, 8], 'float16'), tensor([1, 6, 6, 8], 'float16')], 3),
+      weight([filters, 3, 3, 16], 'float16'),
+    );
   expect([32, 64].map((filters) => countOf(graphFor(convolved(filters))))).toEqual([1, 2]);
 });

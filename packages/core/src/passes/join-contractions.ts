@@ -73,7 +73,8 @@ export function joinByteContractions(groups: readonly Group[], outputs: readonly
   if (!groups.some(({ stored }) => isByteContraction(stored[0]))) return [...groups];
   return joinPairs(groups, outputs, (earlier, later) => {
     const contraction = contractionOf(earlier);
-    if (!contraction || !isByteContraction(contraction) || (contraction.op.kind === 'matmul' && !isExact)) return undefined;
+    if (!contraction || !isByteContraction(contraction) || (contraction.op.kind === 'matmul' && !isExact))
+      return undefined;
     const [from, to] = [earlier, later].map(({ stored }) => bytesPer(stored[0].dtype));
     return to <= Math.max(from, 2) && takesEpilogue(earlier, later) ? contraction : undefined;
   });

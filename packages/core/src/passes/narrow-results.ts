@@ -17,7 +17,8 @@ export function narrowResultsIn(order: readonly Value[], outputs: readonly Value
     const isNarrow = bytesPer(value.dtype) <= 2 && value.dtype !== 'bool';
     if (inputs.some((input) => wide.has(input))) (isNarrow ? narrow : wide).add(value);
     // As when uint8 becomes int8 for a library.
-    else if (isNarrow && inputs.length === 1 && uses.get(inputs[0]) === 1 && narrow.delete(inputs[0])) narrow.add(value);
+    else if (isNarrow && inputs.length === 1 && uses.get(inputs[0]) === 1 && narrow.delete(inputs[0]))
+      narrow.add(value);
   }
   return narrow;
 }

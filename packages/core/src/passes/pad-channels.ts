@@ -14,10 +14,16 @@ import { Value } from '../value.js';
 
 /** Moves each block of `strides` pixels into the channels of one. The image is padded or cut to `blocks` of them first. */
 function spaceToDepth(x: Value, strides: readonly number[], before: readonly number[], blocks: Dims, fill = 0): Value {
-  const ends = spatialOf(x.dims).map((size, axis) => dim.sub(dim.mul(blocks[axis], strides[axis]), dim.add(size, before[axis])));
+  const ends = spatialOf(x.dims).map((size, axis) =>
+    dim.sub(dim.mul(blocks[axis], strides[axis]), dim.add(size, before[axis])),
+  );
   let whole = pad(x, [[0, 0], ...ends.map((end, axis) => [before[axis], dim.max(end, 0)] as const), [0, 0]], fill);
   for (const [axis, count] of blocks.entries()) whole = narrow(whole, 1 + axis, 0, dim.mul(count, strides[axis]));
-  const split = reshape(whole, [x.dims[0], ...blocks.flatMap((count, axis) => [count, strides[axis]]), x.shape[x.rank - 1]]);
+  const split = reshape(whole, [
+    x.dims[0],
+    ...blocks.flatMap((count, axis) => [count, strides[axis]]),
+    x.shape[x.rank - 1],
+  ]);
   const [outer, inner] = [1, 2].map((first) => strides.map((_, axis) => first + 2 * axis));
   const channels = sizeOf(strides) * x.shape[x.rank - 1];
   return reshape(transpose(split, [0, ...outer, ...inner, split.rank - 1]), [x.dims[0], ...blocks, channels]);

@@ -1,9 +1,8 @@
 // Finds the bytes that a float operand was dequantised from.
 
 import { type Float8, isFloat } from '../dtype.js';
-import { representable } from '../host-data.js';
-import { either, named, op, rule, when } from './patterns.js';
 import { behindReshapes } from '../graph.js';
+import { representable } from '../host-data.js';
 import { nameOf } from '../op.js';
 import { cast, mul } from '../primitives/elementwise.js';
 import { literal, numberIn } from '../primitives/sources.js';
@@ -12,7 +11,7 @@ import { withRank } from '../shape.js';
 import * as dim from '../symbolic/dim.js';
 import type { Dims } from '../symbolic/shape-env.js';
 import type { Value } from '../value.js';
-
+import { either, named, op, rule, when } from './patterns.js';
 
 /** A value as (data − zero) · scale. */
 export interface QuantizedOperand {
@@ -90,7 +89,8 @@ export function quantizedOperandOf(value: Value, depth = MAX_DEPTH): QuantizedOp
   const behind = (input: Value): QuantizedOperand | undefined => quantizedOperandOf(input, depth - 1);
   const float8 = FORMATS[nameOf(op)];
   if (float8) return { data: inputs[0], float8, zero: 0, scale: ONE() };
-  if (op.kind === 'cast' || nameOf(op) === 'sub') return integersOf(value) ?? (op.kind === 'cast' ? behind(inputs[0]) : undefined);
+  if (op.kind === 'cast' || nameOf(op) === 'sub')
+    return integersOf(value) ?? (op.kind === 'cast' ? behind(inputs[0]) : undefined);
   if (op.kind === 'concat') return value.invariant ? joined(inputs.map(behind), op.axis) : undefined;
   if (nameOf(op) === 'mul') {
     const side = inputs[0].numel === value.numel ? 0 : 1;

@@ -79,13 +79,17 @@ test('the forward pass runs once, and plain self-attention has one step that wri
   const inputs = [input([2, 16, 96], 'bfloat16'), input([2, 16, 32], 'bfloat16')];
   const testCase = caseOf('', inputs, (projection, dy) => {
     const [tape, sideBySide] = [new s.Tape([projection]), [0, 2, 1, 3]];
-    const heads = s.split(projection, 2, [32, 32, 32]).map((x) => s.transpose(s.reshape(x, [2, 16, 2, 16]), sideBySide));
+    const heads = s
+      .split(projection, 2, [32, 32, 32])
+      .map((x) => s.transpose(s.reshape(x, [2, 16, 2, 16]), sideBySide));
     const y = s.reshape(s.transpose(s.differentiable.attention(...heads, { causal: true }), sideBySide), dy.shape);
     tape.note([y], () => false);
     return [y, ...tape.gradients([y], [dy])];
   });
   const kindsWith = (whole, policy = 'tf32') =>
-    resultsOf(s.complete(s.compileGraph(graphOf(testCase), policy, s.targetWith(whole))).main.program).map(({ op }) => op.kind);
+    resultsOf(s.complete(s.compileGraph(graphOf(testCase), policy, s.targetWith(whole))).main.program).map(
+      ({ op }) => op.kind,
+    );
   expect(kindsWith(fused).filter((kind) => kind === 'attend')).toHaveLength(1);
   expect(kindsWith([...fused, 'attentionGradient']).slice(0, 2)).toEqual(['attend', 'attentionGradient']);
   expect(kindsWith([...fused, 'attentionGradient'], { deterministic: true })).not.toContain('attentionGradient');

@@ -172,7 +172,12 @@ export function recogniseAttention(graph: Graph, precision: Precision, target: T
     const match = matches.get(original);
     if (match) return attendFor(value, match, (old) => copies.get(old) ?? old, layouts.get(original));
     const attend = op.kind === 'transpose' && sameShape(op.order, HEADS_INSIDE) && behindReshapes(inputs[0]).inputs[0];
-    if (attend && attend.op.kind === 'attend' && sameShape(attend.dims, dims) && matches.get(behindReshapes(original.inputs[0])))
+    if (
+      attend &&
+      attend.op.kind === 'attend' &&
+      sameShape(attend.dims, dims) &&
+      matches.get(behindReshapes(original.inputs[0]))
+    )
       return attend;
     return firsts.has(original) ? asScores(value) : value;
   };

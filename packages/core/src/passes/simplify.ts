@@ -133,12 +133,14 @@ function simplifyOne(value: Value): Value {
       return withinPart(value);
     case 'concat':
       return withoutSlicing(value, op);
-    case 'cast':
+    case 'cast': {
       // Attention rounds its result as it writes it.
-      if (x.op.kind === 'attend' && x.dtype === 'float32' && isHalf(value.dtype))
-        return new Value(x.op, x.inputs, x.dims, value.dtype);
+      const source = behindReshapes(x);
+      if (source.op.kind === 'attend' && x.dtype === 'float32' && isHalf(value.dtype))
+        return reshape(new Value(source.op, source.inputs, source.dims, value.dtype), value.dims);
       if (x.op.kind === 'broadcast' && isHalf(x.dtype)) return broadcastTo(cast(x.inputs[0], value.dtype), value.dims);
       return withoutWidening(value);
+    }
     case 'elementwise':
       return weightBehindBarrier(value) ?? withoutSoftmaxDivision(value) ?? withoutBroadcasts(value, op);
     case 'conv':

@@ -95,12 +95,23 @@ export function conv(x: Value, filter: Value, options: ConvOptions = {}): Value 
 /** `conv` of int8 or uint8 by int8 filters, in int32, or of 8-bit floats in float32. */
 export function byteConv(x: Value, filter: Value, options: ConvOptions & ByteOptions): Value {
   const { fill = 0, float8 } = options;
-  const [convolution, dims] = describe('conv', { dims: x.dims, dtype: 'float32' }, { dims: filter.dims, dtype: 'float32' }, options);
+  const [convolution, dims] = describe(
+    'conv',
+    { dims: x.dims, dtype: 'float32' },
+    { dims: filter.dims, dtype: 'float32' },
+    options,
+  );
   const dtype = float8 ? 'float32' : 'int32';
   if (x.isEmpty) return full(dims, 0, dtype);
-  if (!hasPlainPads(convolution)) return byteConv(paddedImage(x, convolution, fill), filter, { ...options, pads: undefined });
+  if (!hasPlainPads(convolution))
+    return byteConv(paddedImage(x, convolution, fill), filter, { ...options, pads: undefined });
   const bytes = { ...(fill !== 0 && convolution.pads.flat().some(Boolean) && { fill }), ...(float8 && { float8 }) };
-  return result({ kind: 'conv', ...convolution, math: 'exact', epilogue: NO_EPILOGUE, ...bytes }, [x, filter], dims, dtype);
+  return result(
+    { kind: 'conv', ...convolution, math: 'exact', epilogue: NO_EPILOGUE, ...bytes },
+    [x, filter],
+    dims,
+    dtype,
+  );
 }
 
 /** Whether a value is a contraction of 8-bit operands, with sums of 32 bits. */

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { evaluate } from '../../../cpu/src/evaluate.js';
-import { parameter } from '../value.js';
 import { FLOAT8 } from '../float8.js';
+import { parameter } from '../value.js';
 import { fromFloat8, toFloat8 } from './float8.js';
 
 function applied(convert, format, data, dtype) {

@@ -36,7 +36,9 @@ export function extractContraction(
     const operandAt = (input: Value, i: number): Value => (value === contraction && direct[i]) || copyOf(input);
     const copy =
       copies.get(value) ??
-      (isStored(value) ? take(value, value) : new Value(value.op, value.inputs.map(operandAt), value.dims, value.dtype));
+      (isStored(value)
+        ? take(value, value)
+        : new Value(value.op, value.inputs.map(operandAt), value.dims, value.dtype));
     copies.set(value, copy);
     return copy;
   }

@@ -10,9 +10,7 @@ const pads = (...counts: number[]): s.Pads => counts.map((count) => [count, coun
 
 /** As ONNX's QuantizeLinear and DequantizeLinear are lowered. */
 export const quantized = (x: s.Value, scale: number, zero = 0, format: Format = 'int8'): s.Value =>
-  format === 'e4m3'
-    ? s.toFloat8(s.div(x, scale), format)
-    : s.quantize(x, number(scale), number(zero, format), format);
+  format === 'e4m3' ? s.toFloat8(s.div(x, scale), format) : s.quantize(x, number(scale), number(zero, format), format);
 
 export const dequantized = (data: s.Value, scale: number | s.Value, zero = 0, format?: Format): s.Value => {
   const factor = typeof scale === 'number' ? number(scale) : scale;
@@ -25,10 +23,17 @@ export const dequantized = (data: s.Value, scale: number | s.Value, zero = 0, fo
 const scales = (count: number) => weight([count], 'float32', [2 ** -7, 2 ** -8, 2 ** -6]);
 const biases = (count: number) => weight([count], 'float32', { from: -9, to: 9, whole: true });
 const ALL_BYTES = { from: -128, to: 127 };
-const filters = (...shape: number[]) => [weight(shape, 'int8', { from: -9, to: 9 }), scales(shape[0]), biases(shape[0])];
+const filters = (...shape: number[]) => [
+  weight(shape, 'int8', { from: -9, to: 9 }),
+  scales(shape[0]),
+  biases(shape[0]),
+];
 
 function layer(x: s.Value, [filter, scale, bias]: readonly s.Value[], options: s.ConvOptions = {}): s.Value {
-  const each = s.reshape(scale, filter.shape.map((size, axis) => (axis === 0 ? size : 1)));
+  const each = s.reshape(
+    scale,
+    filter.shape.map((size, axis) => (axis === 0 ? size : 1)),
+  );
   return s.add(s.conv(x, dequantized(filter, each), options), bias);
 }
 
@@ -62,7 +67,11 @@ export const BYTE_CASES: readonly Case[] = [
       layer(dequantized(bytes, 2, 3), rest, {
         strides: [1, 2, 1],
         dilations: [2, 1, 3],
-        pads: [[0, 1], [2, 0], [1, 3]],
+        pads: [
+          [0, 1],
+          [2, 0],
+          [1, 3],
+        ],
       }),
   ),
   caseOf('bytes: depthwise', [input([2, 8, 9, 24], 'int8', ALL_BYTES), ...filters(24, 3, 3, 1)], (bytes, ...rest) => {
@@ -71,15 +80,29 @@ export const BYTE_CASES: readonly Case[] = [
   }),
   caseOf(
     'bytes: a matmul with a scale for each column',
-    [input([3, 50, 160], 'uint8', { from: 0, to: 255 }), weight([160, 72], 'int8', { from: -9, to: 9 }), scales(72), biases(72)],
-    (bytes, w, scale, bias) => s.cast(s.add(s.matmul(dequantized(bytes, 0.5, 120), dequantized(w, scale)), bias), 'float16'),
+    [
+      input([3, 50, 160], 'uint8', { from: 0, to: 255 }),
+      weight([160, 72], 'int8', { from: -9, to: 9 }),
+      scales(72),
+      biases(72),
+    ],
+    (bytes, w, scale, bias) =>
+      s.cast(s.add(s.matmul(dequantized(bytes, 0.5, 120), dequantized(w, scale)), bias), 'float16'),
   ),
 ];
 
 /** They need a precision that allows Tensor Cores. */
 export const FLOAT8_CASES: readonly Case[] = [
-  caseOf('e4m3: a convolution', [input([2, 6, 7, 24], 'uint8', E4M3), weight([40, 3, 3, 24], 'uint8', E4M3.slice(1))], (x, w) =>
-    quantized(s.conv(dequantized(x, 2, 0, 'e4m3'), dequantized(w, 0.25, 0, 'e4m3'), { pads: pads(1, 1) }), 0.5, 0, 'e4m3'),
+  caseOf(
+    'e4m3: a convolution',
+    [input([2, 6, 7, 24], 'uint8', E4M3), weight([40, 3, 3, 24], 'uint8', E4M3.slice(1))],
+    (x, w) =>
+      quantized(
+        s.conv(dequantized(x, 2, 0, 'e4m3'), dequantized(w, 0.25, 0, 'e4m3'), { pads: pads(1, 1) }),
+        0.5,
+        0,
+        'e4m3',
+      ),
   ),
   caseOf('e4m3: a matmul', [input([70, 48], 'uint8', E4M3), weight([48, 32], 'uint8', E4M3.slice(2))], (x, w) =>
     s.cast(s.matmul(dequantized(x, 2, 0, 'e4m3'), dequantized(w, 0.25, 0, 'e4m3')), 'float16'),
@@ -98,15 +121,27 @@ export const JOINED_CASES: readonly Case[] = [
   ),
   caseOf(
     'joined: a gate, a convolution and a scaled residual',
-    [input([3, 5, 6, 40], 'float16'), input([3, 1, 1, 40], 'float16'), weight([24, 1, 1, 40], 'float16'), input([3, 5, 6, 24], 'float16')],
+    [
+      input([3, 5, 6, 40], 'float16'),
+      input([3, 1, 1, 40], 'float16'),
+      weight([24, 1, 1, 40], 'float16'),
+      input([3, 5, 6, 24], 'float16'),
+    ],
     (x, gate, w, skip) => s.add(s.mul(s.conv(s.mul(x, gate), w), 0.5), skip),
   ),
-  caseOf('joined: a depthwise convolution and its SiLU', [input([2, 7, 6, 16], 'float16'), weight([16, 3, 3, 1], 'float16')], (x, w) =>
-    silu(s.conv(x, w, { groups: 16, pads: pads(1, 1) })),
+  caseOf(
+    'joined: a depthwise convolution and its SiLU',
+    [input([2, 7, 6, 16], 'float16'), weight([16, 3, 3, 1], 'float16')],
+    (x, w) => silu(s.conv(x, w, { groups: 16, pads: pads(1, 1) })),
   ),
   caseOf(
     'joined: a concatenation, a 3D convolution and its SiLU',
-    [input([1, 5, 9, 18, 16], 'float16'), weight([16], 'float16'), input([1, 5, 9, 18, 8], 'float16'), weight([20, 3, 3, 3, 24], 'float16', SMALL)],
+    [
+      input([1, 5, 9, 18, 16], 'float16'),
+      weight([16], 'float16'),
+      input([1, 5, 9, 18, 8], 'float16'),
+      weight([20, 3, 3, 3, 24], 'float16', SMALL),
+    ],
     (a, bias, b, w) => silu(s.conv(s.concat([s.add(a, bias), b], 4), w, { pads: pads(1, 1, 1) })),
   ),
 ].map((testCase) => within(2e-3, testCase));

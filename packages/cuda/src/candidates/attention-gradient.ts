@@ -29,7 +29,13 @@ function kernelsOf({ parameters }: Graph, value: Value, specialised: boolean, pl
 }
 
 export function attentionGradientKernels(body: Graph, specialised: boolean): { kernels: Kernel[]; scratch: number } {
-  const { kernels, bytes } = kernelsOf(body, decomposeFused(body.outputs[0]), specialised, [body.parameters.length, 0], 0);
+  const { kernels, bytes } = kernelsOf(
+    body,
+    decomposeFused(body.outputs[0]),
+    specialised,
+    [body.parameters.length, 0],
+    0,
+  );
   return { kernels, scratch: bytes };
 }
 
@@ -64,7 +70,13 @@ function planGradient({ addon, handle }: Gpu, body: Graph, specialised: boolean)
   const choices = addon.planCudnnGraph(handle, {
     inputs: tensors,
     operations: [
-      { kind: 'attentionGradient', inputs: [...tensors.keys()], outputs: results, scale, causal: causal ? 'topLeft' : 'none' },
+      {
+        kind: 'attentionGradient',
+        inputs: [...tensors.keys()],
+        outputs: results,
+        scale,
+        causal: causal ? 'topLeft' : 'none',
+      },
     ],
     computeType: 'float32',
     heuristics: ['quick'],

@@ -89,7 +89,8 @@ function contractionFamilies(gpu: Gpu, body: Graph, contraction: Value, speciali
   const tries = multiplicationsOf(bare) <= MAX_GENERATED_WORK ? 1 : 0;
   const plain = generatedFamily(body, specialised, tries);
   // A library writes out sums that are four times the result, and has no INT8 convolution.
-  if (isByteContraction(bare)) return bare.op.kind === 'conv' ? [...gemm, ...direct, ...im2col, plain] : [...direct, ...gemm, plain];
+  if (isByteContraction(bare))
+    return bare.op.kind === 'conv' ? [...gemm, ...direct, ...im2col, plain] : [...direct, ...gemm, plain];
 
   const isWorthTrying = cudnn.length === 0 || isThin(bare, hasEpilogue);
   const tiled = ofKernel(tiledFamilies(gpu, finishing.inner, bare, specialised, isWorthTrying ? Infinity : 0));

@@ -1,11 +1,17 @@
 // The candidates that need no library.
 
 import { type Coroutine, dim, type Graph, immediately, type Value } from '@sinter/core';
-import type { Capabilities } from "../discovery/capabilities.js";
-import { hasGemmKernel, type Gpu, hasTiledKernel } from '../gpu.js';
+import type { Capabilities } from '../discovery/capabilities.js';
+import { type Gpu, hasGemmKernel, hasTiledKernel } from '../gpu.js';
 import { depthwiseKernel, depthwiseTilings } from '../kernels/depthwise.js';
 import { gemmKernel, gemmTiles, rowsOfTile } from '../kernels/gemm.js';
-import { haloGradientKernels, haloGradientLines, haloKernel, haloTiles, mayGainByHalo } from '../kernels/halo-convolution.js';
+import {
+  haloGradientKernels,
+  haloGradientLines,
+  haloKernel,
+  haloTiles,
+  mayGainByHalo,
+} from '../kernels/halo-convolution.js';
 import { type Kernel, kernelsFor } from '../kernels/index.js';
 import { matvecKernel, matvecLayouts, matvecsIn } from '../kernels/matvec.js';
 import { tiledConvolutionKernel, warpTiles } from '../kernels/tiled-convolution.js';
@@ -70,7 +76,13 @@ export const depthwiseFamilies = (body: Graph, contraction: Value, specialised: 
     (tiling) => depthwiseKernel(body, tiling, specialised),
   );
 
-export const tiledFamilies = (gpu: Gpu, body: Graph, contraction: Value, specialised: boolean, tries: number): Family[] =>
+export const tiledFamilies = (
+  gpu: Gpu,
+  body: Graph,
+  contraction: Value,
+  specialised: boolean,
+  tries: number,
+): Family[] =>
   familiesOver(
     hasTiledKernel(gpu) ? warpTiles(contraction) : [],
     tries,
@@ -78,7 +90,13 @@ export const tiledFamilies = (gpu: Gpu, body: Graph, contraction: Value, special
     (tile) => tiledConvolutionKernel(body, tile, specialised),
   );
 
-export const gemmFamilies = (gpu: Gpu, body: Graph, contraction: Value, specialised: boolean, tries: number): Family[] =>
+export const gemmFamilies = (
+  gpu: Gpu,
+  body: Graph,
+  contraction: Value,
+  specialised: boolean,
+  tries: number,
+): Family[] =>
   familiesOver(
     hasGemmKernel(gpu, contraction) ? gemmTiles(body, gpu.info) : [],
     tries,

@@ -9,12 +9,22 @@ import { familiesFor, hasCandidates } from './families.js';
 import { generatedCandidate } from './generated.js';
 
 const FUSED = ['scores', 'attend', 'attentionGradient'];
-const gradientStepOf = (testCase) => stepsOf(testCase, 'tf32', FUSED).find(({ label }) => label.includes('attentionGradient'));
+const gradientStepOf = (testCase) =>
+  stepsOf(testCase, 'tf32', FUSED).find(({ label }) => label.includes('attentionGradient'));
 
 test('a library runs between kernels for the work that was joined to its contraction', () => {
-  const [x, gate, w] = [input([2, 3, 4, 8]), input([2, 1, 1, 8]), weight([16, 1, 1, 8])].map((type) => s.parameter(type));
-  const body = { parameters: [gate, w, x], outputs: [s.cast(s.tanh(s.conv(s.mul(x, gate), w, { exact: true })), 'float16')] };
-  const testCase = caseOf('', body.parameters.map(({ shape }) => input(shape)), (...given) => s.inflate(s.flatten(body), given).outputs);
+  const [x, gate, w] = [input([2, 3, 4, 8]), input([2, 1, 1, 8]), weight([16, 1, 1, 8])].map((type) =>
+    s.parameter(type),
+  );
+  const body = {
+    parameters: [gate, w, x],
+    outputs: [s.cast(s.tanh(s.conv(s.mul(x, gate), w, { exact: true })), 'float16')],
+  };
+  const testCase = caseOf(
+    '',
+    body.parameters.map(({ shape }) => input(shape)),
+    (...given) => s.inflate(s.flatten(body), given).outputs,
+  );
   const step = { body, data: dataOf(testCase), expected: stepsOf(testCase).at(-1).expected, label: 'joined' };
   const device = hostDevice();
   const [library] = familiesFor(device.context.gpu, body, false);
@@ -25,7 +35,13 @@ test('a library runs between kernels for the work that was joined to its contrac
 
 test("attention's gradient has kernels of its own where cuDNN has none, which store no scores", () => {
   const small = operands(1, 2, 20, 20, 8, 8, 'float16', 1);
-  const step = gradientStepOf(caseOf('', [...small, small[0]], withGradients(() => ({ causal: true }))));
+  const step = gradientStepOf(
+    caseOf(
+      '',
+      [...small, small[0]],
+      withGradients(() => ({ causal: true })),
+    ),
+  );
   checkCandidate(hostDevice(), step, generatedCandidate(step.body, false), 2e-3);
 
   const scratchAt = (length) => {
@@ -54,12 +70,16 @@ describe.skipIf(!hasGpu)('every candidate that the tuner may pick on the GPU', (
   });
 
   const plain = operands(2, 3, 200, 200, 64, 64, 'bfloat16');
-  test.for([ATTENTION_GRADIENT_CASES[1], caseOf('with no mask', [...plain, plain[0]], withGradients(() => ({})))])(
-    '$name',
-    (testCase, { skip }) => {
-      skip(!device.target.fused.includes('attentionGradient'), 'this card has no cuDNN for it');
-      const tolerance = testCase.inputs[0].dtype === 'float16' ? 2e-3 : 1.6e-2;
-      expect(ranked(gradientStepOf(testCase), tolerance).map(({ engine }) => engine)).toContain('cuDNN');
-    },
-  );
+  test.for([
+    ATTENTION_GRADIENT_CASES[1],
+    caseOf(
+      'with no mask',
+      [...plain, plain[0]],
+      withGradients(() => ({})),
+    ),
+  ])('$name', (testCase, { skip }) => {
+    skip(!device.target.fused.includes('attentionGradient'), 'this card has no cuDNN for it');
+    const tolerance = testCase.inputs[0].dtype === 'float16' ? 2e-3 : 1.6e-2;
+    expect(ranked(gradientStepOf(testCase), tolerance).map(({ engine }) => engine)).toContain('cuDNN');
+  });
 });

@@ -5,8 +5,8 @@ import {
   behindReshapes,
   byteLengthOf,
   bytesPer,
-  complete,
   compileGraph,
+  complete,
   contractionIn,
   dim,
   extract,
@@ -92,7 +92,11 @@ export class Stages {
     const { places, before, after, staged } = this;
     return {
       ...rest,
-      call: call && { ...call, slots: call.slots.map((slot) => places[slot][0]), offsets: offsetsIn(places, call.slots, call.offsets) },
+      call: call && {
+        ...call,
+        slots: call.slots.map((slot) => places[slot][0]),
+        offsets: offsetsIn(places, call.slots, call.offsets),
+      },
       callAt: before.length + callAt,
       kernels: [...before, ...kernels.map((kernel) => movedTo(places, kernel)), ...after],
       scratch: staged + scratch,

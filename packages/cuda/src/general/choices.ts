@@ -29,8 +29,8 @@ import {
 } from '../candidates/gemm.js';
 import type { DeviceContext } from '../device-context.js';
 import { hasGemmKernel, hasTiledKernel } from '../gpu.js';
-import { gemmKernel, gemmTiles, rowsOfTile } from '../kernels/gemm.js';
 import { depthwiseKernel, depthwiseTilings } from '../kernels/depthwise.js';
+import { gemmKernel, gemmTiles, rowsOfTile } from '../kernels/gemm.js';
 import { kernelsFor } from '../kernels/index.js';
 import { withSizesInMemory } from '../kernels/size-table.js';
 import { tiledConvolutionKernel, warpTiles } from '../kernels/tiled-convolution.js';
@@ -125,9 +125,7 @@ export class GeneralChooser {
       const name = staged !== 0 ? 'cuBLASLt+patches' : 'cuBLASLt';
       return { name, kernels: [...before, ...after], staged, call: { matmul, slots, at: before.length } };
     }
-    return (
-      tile && generated(`tiled ${tile.rows}x${tile.columns}`, [tiledConvolutionKernel(body, tile, specialised)])
-    );
+    return tile && generated(`tiled ${tile.rows}x${tile.columns}`, [tiledConvolutionKernel(body, tile, specialised)]);
   }
 
   private *matmulFor(description: SymbolicMatmul): Coroutine<GeneralMatmul | undefined> {

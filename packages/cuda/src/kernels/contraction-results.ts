@@ -116,7 +116,12 @@ export interface SumRow {
  * A thread's sums as runs, in a list for each set of columns. Its warp has `columns` of the result's `count` from `left` on,
  * which lie as `column_of` puts them, and it is thread `t` of its four.
  */
-export function runsOf({ indices, output }: ContractionEmitter, rows: readonly SumRow[], count: number, columns: number): Sums[][] {
+export function runsOf(
+  { indices, output }: ContractionEmitter,
+  rows: readonly SumRow[],
+  count: number,
+  columns: number,
+): Sums[][] {
   const run = runFor(output, count, columns);
   const [own, runs] = [Math.max(2, run), count / run];
   return axesUpTo(columns / 4 / run).map((i) => {

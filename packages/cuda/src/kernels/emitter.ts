@@ -1,4 +1,14 @@
-import { type Dim, type DType, decomposeDequantize, isHalf, axesUpTo, bytesPer, type OpOf, SinterError, type Value } from '@sinter/core';
+import {
+  axesUpTo,
+  bytesPer,
+  type Dim,
+  type DType,
+  decomposeDequantize,
+  isHalf,
+  type OpOf,
+  SinterError,
+  type Value,
+} from '@sinter/core';
 import { erfFormOf } from './error-function.js';
 import { type Bound, counter, fixed, type Index, Indices, isMultiple, keyOfIndex, shifted } from './indices.js';
 import { type Quantizer, quantizerOf } from './quantizers.js';
@@ -71,7 +81,8 @@ export class Emitter {
   /** Stores elements of `value` at the neighbouring `positions`, the first of which is aligned. */
   store(pointer: string, value: Value, positions: readonly Index[], names: readonly string[]): void {
     const words = names.filter((_, lane) => lane % 4 === 0).map((name) => this.words.get(name)?.[0]);
-    const areWhole = (name: string, lane: number): boolean => `${this.words.get(name)}` === `${words[lane >> 2]},${lane % 4}`;
+    const areWhole = (name: string, lane: number): boolean =>
+      `${this.words.get(name)}` === `${words[lane >> 2]},${lane % 4}`;
     const [type, elements] =
       names.length % 4 === 0 && names.every(areWhole)
         ? [`Pack<u32, ${words.length}>`, `{{${words}}}`]
@@ -207,7 +218,8 @@ export class Emitter {
     const steps = this.emit(operand, positions)
       .map((name) => (by ? `steps_of(${name}, ${by})` : name))
       .map((code) => (plus ? `rintf(${code}) + ${plus}` : code));
-    if (op.kind === 'elementwise') return steps.map((code) => this.result(elementwiseCode(op.name, [code], dtype), dtype));
+    if (op.kind === 'elementwise')
+      return steps.map((code) => this.result(elementwiseCode(op.name, [code], dtype), dtype));
     return steps.map((_, lane) => {
       const four = [0, 1, 2, 3].map((i) => steps[lane - (lane % 4) + i] ?? '0');
       const word = this.writer.constant('u32', `round_to_${computeType(dtype)}(${four.join(', ')})`);

@@ -26,7 +26,9 @@ export const extentsOf = ({ outputs }: Graph): Dims => traverse(outputs).map(({ 
 
 /** How many elements a kernel goes through. A symbolic number of them counts as very many. */
 export function workOf({ outputs }: Graph): number {
-  const loops = traverse(outputs).filter(({ op }) => ['reduce', 'fold', 'attend', 'reduceScores', 'attentionGradient'].includes(op.kind));
+  const loops = traverse(outputs).filter(({ op }) =>
+    ['reduce', 'fold', 'attend', 'reduceScores', 'attentionGradient'].includes(op.kind),
+  );
   const sizes = [outputs[0].numel, ...loops.map(({ inputs }) => inputs[0].numel)];
   return dim.areNumbers(sizes) ? Math.max(...sizes) : Infinity;
 }

@@ -59,9 +59,13 @@ interface Sizes {
 }
 
 function sizesOf({ op, dims, inputs: [x, weights] }: Value): Sizes | undefined {
-  const isPlain = op.kind === 'matmul' ? !op.transposeA && op.transposeB && dims[0] === 1 : op.kind === 'conv' && op.groups === 1;
+  const isPlain =
+    op.kind === 'matmul' ? !op.transposeA && op.transposeB && dims[0] === 1 : op.kind === 'conv' && op.groups === 1;
   if (!isPlain || weights.symbolic) return undefined;
-  const [chunks, columns] = [(weights.shape[weights.rank - 1] * bytesPer(x.dtype)) / 16, dim.pin(dims[dims.length - 1])];
+  const [chunks, columns] = [
+    (weights.shape[weights.rank - 1] * bytesPer(x.dtype)) / 16,
+    dim.pin(dims[dims.length - 1]),
+  ];
   const depth = (weights.size * bytesPer(x.dtype)) / 16 / columns;
   return Number.isInteger(chunks) ? { rows: dim.product(dims.slice(0, -1)), columns, chunks, depth } : undefined;
 }
@@ -123,22 +127,32 @@ function writeGather(emitter: ContractionEmitter, { rows, chunks }: Sizes): void
   const window = op.kind === 'conv' ? spatialOf(filter.shape) : [];
   writer.block('const auto gather = [&](auto visit, Chunk* to, Int within, Int chunk, bool inside) INLINED', () => {
     writer.line('const Int row = minimum<Int>(top + within, rows - 1);');
-    if (op.kind === 'matmul' || (sizeOf(window) === 1 && Math.max(...op.strides, ...op.pads.flat().map((n) => n + 1)) === 1)) {
+    if (
+      op.kind === 'matmul' ||
+      (sizeOf(window) === 1 && Math.max(...op.strides, ...op.pads.flat().map((n) => n + 1)) === 1)
+    ) {
       writer.line('visit(to, row, chunk, inside);');
       return;
     }
     const [sample, ...places] = indices.coordinates(counter('row', rows), contraction.dims.slice(0, -1));
     const [steps, each] = [stridesOf(x.dims.slice(0, -1)), `(u32)${writer.ownSize(chunks)}`];
-    const corner = indices.code(weighted([sample, ...places.map((place, axis) => scaled(place, op.strides[axis]))], steps));
+    const corner = indices.code(
+      weighted([sample, ...places.map((place, axis) => scaled(place, op.strides[axis]))], steps),
+    );
     writer.line(`const u32 tap = ${sizeOf(window) === 1 ? 0 : `(u32)chunk / ${each}`};`);
     const offsets = window.map((size, axis) => {
-      writer.line(`const Int by${axis} = (Int)(tap / ${stridesOf(window)[axis]} % ${size} * ${op.dilations[axis]}) - ${op.pads[axis][0]};`);
+      writer.line(
+        `const Int by${axis} = (Int)(tap / ${stridesOf(window)[axis]} % ${size} * ${op.dilations[axis]}) - ${op.pads[axis][0]};`,
+      );
       const at = `${indices.code(scaled(places[axis], op.strides[axis]))} + by${axis}`;
       const unsigned = writer.indexType === 'i32' ? 'u32' : 'u64';
-      if (Math.max(...op.pads[axis]) > 0) writer.line(`inside &= (${unsigned})(${at}) < ${writer.size(x.dims[1 + axis])};`);
+      if (Math.max(...op.pads[axis]) > 0)
+        writer.line(`inside &= (${unsigned})(${at}) < ${writer.size(x.dims[1 + axis])};`);
       return `by${axis} * ${writer.size(steps[1 + axis])}`;
     });
-    writer.line(`visit(to, inside ? opaque((Int)(${corner})) + opaque((Int)(${offsets.join(" + ")})) : 0, chunk - tap * ${each}, inside);`);
+    writer.line(
+      `visit(to, inside ? opaque((Int)(${corner})) + opaque((Int)(${offsets.join(' + ')})) : 0, chunk - tap * ${each}, inside);`,
+    );
   });
   writer.line(`;
   const auto a = loader([&](auto... given) INLINED { gather(pixels.fetch, given...); },

@@ -35,7 +35,9 @@ const STEPS = [
 ];
 
 const candidatesFor = (gpu, { body }) =>
-  haloFamilies(gpu, body, s.contractionIn(body)).flatMap(({ specs }) => s.complete(specs()).map(({ build }) => s.complete(build())));
+  haloFamilies(gpu, body, s.contractionIn(body)).flatMap(({ specs }) =>
+    s.complete(specs()).map(({ build }) => s.complete(build())),
+  );
 
 describe.each(DEVICES)('the halo kernels on the $where', ({ where, open }) => {
   const device = open();
@@ -51,7 +53,8 @@ describe.each(DEVICES)('the halo kernels on the $where', ({ where, open }) => {
     const contraction = s.contractionIn(step.body);
     skip(contraction.inputs[0].dtype !== 'float16' && !device.context.gpu.info.tf32, 'this card has only float16');
     expect(candidates[0]).toBeDefined();
-    for (const candidate of candidates) checkCandidate(device, step, candidate, toleranceOf({ body: { outputs: [contraction] } }));
+    for (const candidate of candidates)
+      checkCandidate(device, step, candidate, toleranceOf({ body: { outputs: [contraction] } }));
   });
 });
 
@@ -59,6 +62,9 @@ test.each([75, 86])('the halo kernels compile for sm_%i', { timeout: 600_000 }, 
   const card = capabilitiesOf(HOPPER, [`sm_${architecture}`]);
   const kernels = [0, 1, 4, 5].flatMap((i) => candidatesFor(card, STEPS[i])[0]?.kernels[0] ?? []);
   expect(kernels.every(({ sharedBytes }) => sharedBytes > 0 && sharedBytes <= card.sharedMemoryPerBlock)).toBe(true);
-  const results = compileWithNvrtc(kernels.map(({ source }) => PRELUDE + source), architecture);
+  const results = compileWithNvrtc(
+    kernels.map(({ source }) => PRELUDE + source),
+    architecture,
+  );
   expect(results.filter((result) => typeof result === 'string')).toEqual([]);
 });

@@ -49,7 +49,8 @@ function geometryOf(contraction: Value): Geometry | undefined {
   const { op, rank, inputs } = contraction;
   const precision = precisionOf(contraction);
   if ((op.kind !== 'conv' && op.kind !== 'convFilter') || !precision || rank < 4) return undefined;
-  if (op.groups > 1 || Math.max(...op.strides, ...op.dilations) > 1 || inputs.some(({ symbolic }) => symbolic)) return undefined;
+  if (op.groups > 1 || Math.max(...op.strides, ...op.dilations) > 1 || inputs.some(({ symbolic }) => symbolic))
+    return undefined;
   const [filter, y] = op.kind === 'conv' ? [inputs[1], contraction] : [contraction, inputs[1]];
   const [window, image, places] = [filter, inputs[0], y].map(({ shape }) => inVolume(spatialOf(shape), 1));
   const before = inVolume(
@@ -57,7 +58,9 @@ function geometryOf(contraction: Value): Geometry | undefined {
     0,
   );
   const [samples, channels, filters] = [y.shape[0], filter.shape[rank - 1], filter.shape[0]];
-  return Math.max(...window) > MAX_WINDOW ? undefined : { precision, window, before, image, places, samples, channels, filters };
+  return Math.max(...window) > MAX_WINDOW
+    ? undefined
+    : { precision, window, before, image, places, samples, channels, filters };
 }
 
 const hasTensorCores = ({ precision }: Geometry, gpu: Capabilities): boolean => precision === 'fp16' || gpu[precision];
@@ -86,7 +89,9 @@ function emitterFor(body: Graph): ContractionEmitter {
 /** Declares the `sample`, `z`, `y` and `x` of box number `index`, and gives the number of boxes. */
 function writeBox(emitter: ContractionEmitter, index: string, { samples, places }: Geometry, box: Shape): number {
   const counts = [samples, ...places.map((size, axis) => Math.ceil(size / box[axis]))];
-  const [sample, z, y, x] = stridesOf(counts).map((step, i) => `(Int)(${index} / ${step} % ${counts[i]}) * ${box[i - 1] ?? 1}`);
+  const [sample, z, y, x] = stridesOf(counts).map(
+    (step, i) => `(Int)(${index} / ${step} % ${counts[i]}) * ${box[i - 1] ?? 1}`,
+  );
   emitter.writer.line(`const Int sample = ${sample}, z = ${z}, y = ${y}, x = ${x};`);
   return sizeOf(counts);
 }
@@ -148,16 +153,23 @@ export function haloKernel(body: Graph, tile: HaloTile): Kernel {
   writeRowLoader(emitter, 'pixels', contraction.inputs[0], precision);
   writeRowLoader(emitter, 'weights', contraction.inputs[1], precision);
   const corner = ['z', 'y', 'x'].map((name, axis) => `${name} - ${before[axis]}`);
-  const [shared, chunks] = [writer.shared(sharedBytesOf(tile, window)), Math.ceil((channels * bytesPer(contraction.dtype)) / 16)];
+  const [shared, chunks] = [
+    writer.shared(sharedBytesOf(tile, window)),
+    Math.ceil((channels * bytesPer(contraction.dtype)) / 16),
+  ];
   writer.line(`halo.convolve(${shared}, {${image}}, sample, ${corner}, ${chunks}, left, ${filters}, pixels, weights);`);
   for (const line of axesUpTo(tile.lines)) {
     writer.block('', () => {
       const rows = [0, 1].map((h) => {
         const at = ['z + halo.warp_plane()', `y + halo.warp_line() + ${line}`, `x + threadIdx.x % 32 / 4 + ${8 * h}`];
-        const clamped = at.map((code, axis) => indices.declare(`minimum<Int>(${code}, ${places[axis] - 1})`, 0, places[axis] - 1));
+        const clamped = at.map((code, axis) =>
+          indices.declare(`minimum<Int>(${code}, ${places[axis] - 1})`, 0, places[axis] - 1),
+        );
         return {
           position: weighted([counter('sample', samples), ...clamped], stridesOf([samples, ...places, filters])),
-          tests: at.flatMap((code, axis) => (places[axis] % boxOf(tile)[axis] === 0 ? [] : `${code} < ${places[axis]}`)),
+          tests: at.flatMap((code, axis) =>
+            places[axis] % boxOf(tile)[axis] === 0 ? [] : `${code} < ${places[axis]}`,
+          ),
           nameOf: (n: number, i: number) => `halo.sums[${line}][${n}][${2 * h + i}]`,
         };
       });
@@ -176,11 +188,17 @@ const MAX_TAPS = 9;
 export function haloGradientLines({ outputs: [contraction] }: Graph, gpu: Capabilities): number[] {
   const geometry = contraction.op.kind === 'convFilter' ? geometryOf(contraction) : undefined;
   if (!geometry || !hasTensorCores(geometry, gpu)) return [];
-  return [16, 12, 8].filter((lines) => lines === 8 || alignUp(geometry.places[1], lines) <= alignUp(geometry.places[1], 8));
+  return [16, 12, 8].filter(
+    (lines) => lines === 8 || alignUp(geometry.places[1], lines) <= alignUp(geometry.places[1], 8),
+  );
 }
 
 /** Blocks sum their shares of the boxes into the scratch, and a second kernel adds those up, always in one order. */
-export function haloGradientKernels(body: Graph, lines: number, gpu: Capabilities): { kernels: Kernel[]; scratch: number } {
+export function haloGradientKernels(
+  body: Graph,
+  lines: number,
+  gpu: Capabilities,
+): { kernels: Kernel[]; scratch: number } {
   const emitter = emitterFor(body);
   const { writer, contraction, parameters } = emitter;
   const geometry = geometryOf(contraction) as Geometry;
@@ -200,7 +218,9 @@ export function haloGradientKernels(body: Graph, lines: number, gpu: Capabilitie
   writeRowLoader(emitter, 'image', x, precision);
   writeRowLoader(emitter, 'gradient', dy, precision);
   const padded = (count: number): number => (count + 8) * bytesPer(x.dtype);
-  const shared = writer.shared(lines * wide * padded(ownFilters) + (lines + rows - 1) * (wide + window[2] - 1) * padded(ownChannels));
+  const shared = writer.shared(
+    lines * wide * padded(ownFilters) + (lines + rows - 1) * (wide + window[2] - 1) * padded(ownChannels),
+  );
   writer.line('#pragma unroll 1');
   writer.block(`for (u32 box = split; box < ${boxes}; box += ${splits})`, () => {
     writeBox(emitter, 'box', geometry, [1, lines, wide]);
@@ -218,6 +238,15 @@ export function haloGradientKernels(body: Graph, lines: number, gpu: Capabilitie
   const dtypes = [...parameters.map(({ dtype }) => dtype), 'float32' as const];
   const first = writer.finish(dtypes, splits * sizeOf(parts), [...parameters.keys(), scratch]);
   const partial = parameter({ shape: [splits * sharing, size], dtype: 'float32' });
-  const total = fusedKernel({ parameters: [partial], outputs: [cast(reduce('sum', partial, [0]), contraction.dtype)] }, true);
-  return { kernels: [{ ...first, reversible: false }, { ...total, operands: [scratch, output] }], scratch: 4 * partial.size };
+  const total = fusedKernel(
+    { parameters: [partial], outputs: [cast(reduce('sum', partial, [0]), contraction.dtype)] },
+    true,
+  );
+  return {
+    kernels: [
+      { ...first, reversible: false },
+      { ...total, operands: [scratch, output] },
+    ],
+    scratch: 4 * partial.size,
+  };
 }

@@ -21,7 +21,8 @@ import {
   type Value,
 } from '@sinter/core';
 
-export type Part = 'generated kernels' | 'cuBLASLt' | 'cuDNN' | 'tiled convolution' | 'fused attention' | '8-bit kernel';
+export type Part =
+  'generated kernels' | 'cuBLASLt' | 'cuDNN' | 'tiled convolution' | 'fused attention' | '8-bit kernel';
 
 export interface Case {
   readonly engine: StepReport['engine'];

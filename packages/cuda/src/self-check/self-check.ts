@@ -1,9 +1,9 @@
 import {
+  bytesPer,
   type Coroutine,
   type Device,
   type DType,
   isOutOfMemory,
-  bytesPer,
   keyOf,
   leadingNodeOf,
   messageOf,

@@ -13,7 +13,10 @@ const quantized = (x, scale, zero) => s.quantize(x, number(scale), number(zero, 
 function quantizedConvolution(shape, filter, stride = 1, hasResidual = false) {
   const weights = dequantized(weight(filter, 'int8'), weight([filter[0], 1, 1, 1], 'float32'), 0);
   const x = dequantized(tensor(shape, 'int8'), number(0.021), -128);
-  const y = s.add(s.conv(x, weights, { pads: samePads(filter), strides: [stride, stride] }), weight([filter[0]], 'float32'));
+  const y = s.add(
+    s.conv(x, weights, { pads: samePads(filter), strides: [stride, stride] }),
+    weight([filter[0]], 'float32'),
+  );
   if (!hasResidual) return quantized(y, 0.033, -128);
   const branch = dequantized(quantized(y, 0.033, -6), number(0.033), -6);
   return quantized(s.add(branch, dequantized(tensor(y.shape, 'int8'), number(0.027), -128)), 0.041, -128);
@@ -21,7 +24,10 @@ function quantizedConvolution(shape, filter, stride = 1, hasResidual = false) {
 
 function quantizedMatmul(rows, inputs, outputs, hasGelu = false) {
   const weights = dequantized(weight([inputs, outputs], 'int8'), weight([outputs], 'float32'), 0);
-  const y = s.add(s.matmul(dequantized(tensor([rows, inputs], 'int8'), number(0.021), 0), weights), weight([outputs], 'float32'));
+  const y = s.add(
+    s.matmul(dequantized(tensor([rows, inputs], 'int8'), number(0.021), 0), weights),
+    weight([outputs], 'float32'),
+  );
   return hasGelu ? quantized(s.gelu(y), 0.033, 0) : s.cast(y, 'float16');
 }
 

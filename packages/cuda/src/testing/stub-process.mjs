@@ -32,7 +32,10 @@ async function roundTrips(bytes) {
     texts.add(`${start} ${into}`);
   }
   device.free(buffer);
-  return [first, received.equals(sent) && again.equals(sent.subarray(0, again.length)) && [...texts].join() === 'anoth ana'];
+  return [
+    first,
+    received.equals(sent) && again.equals(sent.subarray(0, again.length)) && [...texts].join() === 'anoth ana',
+  ];
 }
 
 function engineOf(operation, ...shapes) {

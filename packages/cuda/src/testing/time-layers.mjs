@@ -31,6 +31,9 @@ for (const [i, trial] of s.complete(s.together(names.map(prepare))).entries()) {
   const library = timed.find(({ candidate }) => candidate.call);
   const times = timed
     .filter((each) => each === library || !each.candidate.call)
-    .map(({ candidate, milliseconds }) => `${candidate.name.replace(/generated | (algo|eng).*/, '')} ${(1000 * milliseconds).toFixed(1)}`);
+    .map(
+      ({ candidate, milliseconds }) =>
+        `${candidate.name.replace(/generated | (algo|eng).*/, '')} ${(1000 * milliseconds).toFixed(1)}`,
+    );
   console.log(`${names[i]}: ${times.join(', ')}`);
 }

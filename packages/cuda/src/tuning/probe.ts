@@ -3,18 +3,17 @@ import {
   arrayTypeOf,
   byteLengthOf,
   bytesOf,
+  bytesPer,
   type ContractionOp,
   type Coroutine,
   cast,
-  decode,
-  bytesPer,
   contractionIn,
+  decode,
   type Graph,
   gather,
   type HostArray,
   iota,
   isByteContraction,
-  withoutContraction,
   isFloat,
   mul,
   narrow,
@@ -23,6 +22,7 @@ import {
   reshape,
   sub,
   type Value,
+  withoutContraction,
 } from '@sinter/core';
 import { generatedCandidate } from '../candidates/generated.js';
 import type { Resources } from '../device-context.js';
@@ -37,14 +37,13 @@ const SAMPLE_BYTES = 8 * SAMPLES;
 /** Several roundings of the narrowest type involved. An engine that miscomputes is off by far more. */
 function toleranceFor({ parameters, outputs: [value] }: Graph): number {
   // Two kernels may round a quantised result to neighbouring steps.
-  if (!isFloat(value.dtype)) return parameters.some(({ dtype }) => isFloat(dtype)) || bytesPer(value.dtype) === 1 ? 1e-2 : 0;
+  if (!isFloat(value.dtype))
+    return parameters.some(({ dtype }) => isFloat(dtype)) || bytesPer(value.dtype) === 1 ? 1e-2 : 0;
   const dtypes = [value, ...parameters].map(({ dtype }) => dtype);
   if (dtypes.includes('bfloat16')) return 5e-2;
   // A contraction of floats that reads bytes is FP8, whose Tensor Cores keep only some 14 bits of their sums.
   const { op } = contractionIn({ parameters, outputs: [value] }) ?? value;
-  return dtypes.includes('float16') || dtypes.includes('uint8') || (op as ContractionOp).math === 'tf32'
-    ? 1e-2
-    : 1e-3;
+  return dtypes.includes('float16') || dtypes.includes('uint8') || (op as ContractionOp).math === 'tf32' ? 1e-2 : 1e-3;
 }
 
 /** Bytes stay below 124, where the 8-bit floats stop being finite. The floats beside bytes scale their sums. */
@@ -106,7 +105,9 @@ function* kernelsOf(body: Graph): Coroutine<[ProbeKernels, scratch: number]> {
     start.push(...kernels.map((kernel) => ({ ...kernel, operands: kernel.operands.map(moved) })), ...sample);
     return [{ start, scramble, sample }, scratch];
   }
-  start.push(...sampling(contraction ? withoutContraction(body).outputs[0] : value, parameters, [...parameters.keys()]));
+  start.push(
+    ...sampling(contraction ? withoutContraction(body).outputs[0] : value, parameters, [...parameters.keys()]),
+  );
   return [{ start, scramble, sample }, 0];
 }
 

@@ -1,10 +1,10 @@
 import {
   alignUp,
   type ContractionOp,
+  contractionIn,
   type FlatGraph,
   inflate,
   isContraction,
-  contractionIn,
   isShallow,
   leadingNodeOf,
   type Precision,
