@@ -91,8 +91,18 @@ class FrontendGraph : public fe::graph::Graph {
 
  private:
   std::vector<TensorPointer> Add(const CudnnGraph::Operation& operation, const std::vector<TensorPointer>& tensors) {
-    if (operation.kind != "attentionGradient") return {AddOne(operation, tensors)};
     auto input = [&](size_t i) { return tensors.at(operation.inputs.at(i)); };
+    if (operation.kind == "attention") {
+      const bool hasStatistics = operation.outputs.size() > 1;
+      fe::graph::SDPA_attributes attention;
+      attention.set_generate_stats(hasStatistics).set_attn_scale(operation.scale);
+      if (operation.inputs.size() > 3) attention.set_bias(input(3));
+      attention.set_causal_mask(operation.causal == "topLeft");
+      attention.set_causal_mask_bottom_right(operation.causal == "bottomRight");
+      auto results = sdpa(input(0), input(1), input(2), attention);
+      return {results.begin(), results.begin() + 1 + hasStatistics};
+    }
+    if (operation.kind != "attentionGradient") return {AddOne(operation, tensors)};
     fe::graph::SDPA_backward_attributes gradient;
     gradient.set_attn_scale(operation.scale).set_causal_mask(operation.causal == "topLeft");
     auto results = sdpa_backward(input(0), input(1), input(2), input(3), input(4), input(5), gradient);
@@ -106,14 +116,6 @@ class FrontendGraph : public fe::graph::Graph {
     if (kind == "convData") return conv_dgrad(input(0), input(1), Sliding<fe::graph::Conv_dgrad_attributes>(operation));
     if (kind == "convFilter") {
       return conv_wgrad(input(1), input(0), Sliding<fe::graph::Conv_wgrad_attributes>(operation));
-    }
-    if (kind == "attention") {
-      fe::graph::SDPA_attributes attention;
-      attention.set_generate_stats(false).set_attn_scale(operation.scale);
-      if (operation.inputs.size() > 3) attention.set_bias(input(3));
-      attention.set_causal_mask(operation.causal == "topLeft");
-      attention.set_causal_mask_bottom_right(operation.causal == "bottomRight");
-      return sdpa(input(0), input(1), input(2), attention)[0];
     }
     fe::graph::Pointwise_attributes attributes;
     if (kind == "add") return pointwise(input(0), input(1), attributes.set_mode(fe::PointwiseMode_t::ADD));

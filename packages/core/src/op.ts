@@ -109,6 +109,7 @@ export type Op =
       readonly extras: readonly ('firstKey' | 'lastKey')[];
     }
   | { readonly kind: 'attentionGradient'; readonly scale: number; readonly causal: boolean }
+  | { readonly kind: 'logSumExp' }
   | { readonly kind: 'pick'; readonly output: number }
   /** A user's CUDA function: see `customKernel`. Its last input holds the offsets of its outputs, then its numbers. */
   | {

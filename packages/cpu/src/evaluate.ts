@@ -82,6 +82,7 @@ export function compute(value: Value, data: readonly HostArray[]): HostArray {
     case 'lstm':
     case 'scores':
     case 'attend':
+    case 'logSumExp':
     case 'reduceScores':
     case 'attentionGradient':
       return evaluate({ parameters: value.inputs, outputs: [decomposeFused(value)] }, data)[0];

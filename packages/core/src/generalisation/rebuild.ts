@@ -5,7 +5,7 @@ import { bytesPer, type DType } from '../dtype.js';
 import type { Graph } from '../graph.js';
 import { type FlatGraph, inOrder } from '../graph.js';
 import { type Convolution, hasSymbolicAttributes, isContraction, type MathMode, type Op, type Pads } from '../op.js';
-import { fusedAttentionGradient } from '../ops/attention-gradient.js';
+import { fusedAttentionGradient } from '../primitives/attention-gradient.js';
 import { dequantizeBlocks } from '../primitives/block-quantized.js';
 import { batchedMatmul, byteConv, type ConvOptions, conv, convData, convFilter } from '../primitives/contractions.js';
 import { cast, elementwise } from '../primitives/elementwise.js';

@@ -1,5 +1,5 @@
 import { accumulatorOf } from '../dtype.js';
-import { positionsAlong } from '../ops/along-axis.js';
+import { gatherAlong, positionsAlong } from '../ops/along-axis.js';
 import { expandDims, squeeze } from '../ops/layout.js';
 import * as plain from '../ops/normalization.js';
 import { inFullWidth, max, sum } from '../ops/statistics.js';
@@ -58,13 +58,13 @@ export const logSumExp = (input: Value, axes: readonly number[]): Value =>
  */
 export function softmaxCrossEntropy(logits: Value, classes: Value, axis: number): Value {
   const isTarget = (x: Value, targets: Value): Value =>
-    equal(cast(positionsAlong(x.shape, axis), targets.dtype), expandDims(targets, axis));
+    equal(positionsAlong(x.shape, axis), expandDims(cast(targets, 'int32'), axis));
   return withGradient(
     ['softmaxCrossEntropy', axis],
     [logits, classes],
     ([x, targets]) => {
       const { top, rest } = logSumExpParts(widen(x), [axis]);
-      const picked = sum(where(isTarget(x, targets), sub(widen(x), top), 0), [axis], true);
+      const picked = sub(widen(gatherAlong(x, expandDims(targets, axis), axis)), top);
       return [squeeze(sub(rest, picked), [axis])];
     },
     ([dy], [x, targets]) => {

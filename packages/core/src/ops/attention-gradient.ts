@@ -2,9 +2,8 @@
 
 import { isHalf } from '../dtype.js';
 import type { OpOf } from '../op.js';
-import { softmaxStatistics } from '../primitives/attention-gradient.js';
+import { fusedAttentionGradient, softmaxStatistics } from '../primitives/attention-gradient.js';
 import { add, cast, div, equal, exp, log, mul, sub, where, widen } from '../primitives/elementwise.js';
-import { result } from '../primitives/sources.js';
 import { concat, reshape, transpose } from '../primitives/views.js';
 import * as dim from '../symbolic/dim.js';
 import type { Value } from '../value.js';
@@ -35,9 +34,11 @@ export const afterDropout = (x: Value, { dropout }: AttentionOptions): Value =>
   dropout ? mul(x, cast(dropout, x.dtype)) : x;
 
 /** The gradients of the queries, the keys, the values and any bias. Only that of the bias needs the scores in memory. */
-function gradientsOf([q, k, v, output, dOutput]: readonly Value[], options: AttentionOptions): Value[] {
+function gradientsOf([q, k, v, output, dOutput, logSumExp]: readonly Value[], options: AttentionOptions): Value[] {
   const { bias, scale = 1 } = options;
-  const weights = weightsFrom(q, k, v, options);
+  const weights = logSumExp
+    ? () => exp(sub(scoreTerms(q, k, v, options).masked, logSumExp))
+    : weightsFrom(q, k, v, options);
   const dy = sharingKeys(cast(dOutput, v.dtype), k);
   // The mean of a row's gradients under its weights.
   const mean = sum(mul(widen(dOutput), widen(output)), [3], true);
@@ -56,17 +57,6 @@ function gradientsOf([q, k, v, output, dOutput]: readonly Value[], options: Atte
   ];
 }
 
-/**
- * The primitive for 16-bit self-attention with no mask but a causal one. It takes the queries, the keys, the values, the
- * result and its gradient, each as [batch, heads, length, headDim]. It gives the gradients of the first three side by side,
- * as [batch, length, all their heads · headDim], which is how one projection would have made them.
- */
-export function fusedAttentionGradient(inputs: readonly Value[], op: OpOf<'attentionGradient'>): Value {
-  const [q, k] = inputs;
-  const width = (q.shape[1] + 2 * k.shape[1]) * q.shape[3];
-  return result(op, inputs, [q.dims[0], q.dims[2], width], q.dtype);
-}
-
 const HEADS_INSIDE = [0, 2, 1, 3];
 
 export function decomposeAttentionGradient({ op, inputs, dims }: Value): Value {
@@ -78,7 +68,9 @@ export function decomposeAttentionGradient({ op, inputs, dims }: Value): Value {
 }
 
 /** The log-sum-exp of each row of scores behind an `attentionGradient`, as float32 [batch, heads, length, 1]. */
-export function logSumExpOf({ op, inputs: [q, k, v] }: Value): Value {
+export function logSumExpOf({ op, inputs }: Value): Value {
+  const [q, k, v, , , kept] = inputs;
+  if (kept) return kept;
   const [top, total] = statisticsOf(q, k, v, op as OpOf<'attentionGradient'>);
   return add(top, log(total));
 }

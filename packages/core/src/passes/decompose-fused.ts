@@ -2,7 +2,7 @@ import { type Graph, rewrite } from '../graph.js';
 import type { FusedKind } from '../op.js';
 import { decomposeAttentionGradient } from '../ops/attention-gradient.js';
 import { decomposeLstm } from '../ops/recurrent.js';
-import { decomposeAttend, decomposeScores } from '../primitives/attention.js';
+import { decomposeAttend, decomposeLogSumExp, decomposeScores } from '../primitives/attention.js';
 import { decomposeReduceScores } from '../primitives/attention-gradient.js';
 import { decomposeDequantize } from '../primitives/block-quantized.js';
 import { decomposeMatvec } from '../primitives/matvec.js';
@@ -11,7 +11,8 @@ import type { Value } from '../value.js';
 import { isHeadDimension } from './score-matmuls.js';
 
 /** The primitives that stand for simple ones. Every device runs those that are no `FusedKind`. */
-export type DecomposedKind = Exclude<FusedKind, 'attendInFloat16'> | 'reduceScores' | 'dequantize' | 'matvec';
+export type DecomposedKind =
+  Exclude<FusedKind, 'attendInFloat16'> | 'logSumExp' | 'reduceScores' | 'dequantize' | 'matvec';
 
 const OPTIONAL: readonly FusedKind[] = ['lstm', 'scores', 'attend', 'attentionGradient'];
 
@@ -19,6 +20,7 @@ const DECOMPOSITIONS: Readonly<Record<DecomposedKind, (value: Value) => Value>> 
   lstm: decomposeLstm,
   scores: decomposeScores,
   attend: decomposeAttend,
+  logSumExp: decomposeLogSumExp,
   reduceScores: decomposeReduceScores,
   attentionGradient: decomposeAttentionGradient,
   dequantize: decomposeDequantize,

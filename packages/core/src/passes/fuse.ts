@@ -13,7 +13,7 @@ import { costOf, MAX_KERNEL_COST } from './kernel-cost.js';
 import { narrowResultsIn } from './narrow-results.js';
 import { MIN_UNCACHED, Recomputation } from './recomputation.js';
 
-/** Values that one step computes. Only `stored` ones reach memory. They have one size, until `joinRows`. */
+/** Values that one step computes. Only `stored` ones reach memory. They have one size, but for a reduction's or an `attend`'s. */
 export interface Group {
   readonly stored: Value[];
   /** The stored values and parameters that it reads: true if element i of its results needs only their element i. */
@@ -55,8 +55,9 @@ export const standsAlone = (op: Op): boolean =>
 
 const readsScores = ({ kind }: Op): boolean => kind === 'attend' || kind === 'reduceScores';
 
-/** The step that ends in one of these has no other output. */
-export const isSealed = (op: Op): boolean => standsAlone(op) || readsScores(op) || op.kind === 'attentionGradient';
+/** The step that ends in one of these has no other output, but that `attend` may have its `logSumExp`. */
+export const isSealed = (op: Op): boolean =>
+  standsAlone(op) || readsScores(op) || op.kind === 'attentionGradient' || op.kind === 'logSumExp';
 
 export const isClosed = ({ stored, matvec, contraction, isApart }: Group): boolean =>
   isSealed(stored[0].op) || (matvec ?? contraction) !== undefined || isApart === true;
@@ -197,6 +198,7 @@ export function fuse(outputs: readonly Value[], joins = true, tails: ReadonlySet
   const light = joins && small.size > 0 ? lightValues(order) : undefined;
   const recomputes = ({ stored, cost }: Group, value: Value): boolean =>
     light?.has(value) === true && small.has(stored[0]) && (cost <= MAX_KERNEL_COST || isViewOfInput(value));
+  const statistics = new Map<Value, Value[]>();
   let paths = 0;
 
   const passOn = (value: Value, access: Access): void => {
@@ -234,9 +236,10 @@ export function fuse(outputs: readonly Value[], joins = true, tails: ReadonlySet
       continue;
     }
     for (const { group, path } of accesses) group.reads.set(value, path === 0 && group.reads.get(value) !== false);
-    if (isParameter) continue;
+    if (value.op.kind === 'logSumExp') statistics.set(value.inputs[0], [value]);
+    if (isParameter || value.op.kind === 'logSumExp') continue;
 
-    const group: Group = { stored: [value], reads: new Map(), cost: 0 };
+    const group: Group = { stored: [value, ...(statistics.get(value) ?? [])], reads: new Map(), cost: 0 };
     groups.push(group);
     if (standsAlone(value.op)) {
       for (const input of value.inputs) group.reads.set(behindReshapes(input), false);

@@ -1,8 +1,7 @@
 import * as dim from '../symbolic/dim.js';
-import type { Value } from '../value.js';
 import { type Group, isClosed } from './fuse.js';
 import { MAX_KERNEL_COST } from './kernel-cost.js';
-import { absorb } from './merge-groups.js';
+import { joinToProducers } from './merge-groups.js';
 import { type Rows, readAcrossRows, rowsReducedBy, sameRows, spansRows } from './rows.js';
 
 /** One block of threads takes a row, so a few long rows would leave most of a GPU idle for long. */
@@ -28,30 +27,4 @@ function shareRows(earlier: Group, later: Group): boolean {
  * Joins reductions over the same trailing axes with the groups that feed them and that read them, row by row. A softmax
  * or a layer norm becomes one pass over memory. The stored values of a joined group may be of two sizes.
  */
-export function joinRows(groups: readonly Group[]): Group[] {
-  const positions = new Map<Group, number>();
-  const producers = new Map<Value, Group>();
-  const consumed = new Set<Group>();
-  const at = (group: Group): number => positions.get(group) as number;
-  const needsOf = ({ reads }: Group): Group[] => [
-    ...new Set([...reads.keys()].flatMap((value) => producers.get(value) ?? [])),
-  ];
-
-  for (const [position, group] of groups.entries()) {
-    let home = group;
-    positions.set(home, position);
-    for (const need of needsOf(group).sort((a, b) => at(b) - at(a))) {
-      if (!shareRows(need, home)) continue;
-      const canMoveUp = needsOf(home).every((other) => at(other) <= at(need));
-      if (!canMoveUp && consumed.has(need)) continue;
-      if (!canMoveUp) positions.set(need, at(home));
-      if (consumed.has(home)) consumed.add(need);
-      positions.delete(home);
-      absorb(need, home);
-      home = need;
-    }
-    for (const value of home.stored) producers.set(value, home);
-    for (const need of needsOf(home)) consumed.add(need);
-  }
-  return [...positions].sort((a, b) => a[1] - b[1]).map(([group]) => group);
-}
+export const joinRows = (groups: readonly Group[]): Group[] => joinToProducers(groups, shareRows);

@@ -71,3 +71,32 @@ export function mergeGroups(groups: readonly Group[]): Group[] {
   });
   return [...positions].sort((a, b) => a[1] - b[1]).map(([group]) => group);
 }
+
+/** Joins each group with those that it reads, where they `fit` and an order that can run remains. */
+export function joinToProducers(groups: readonly Group[], fit: (earlier: Group, later: Group) => boolean): Group[] {
+  const positions = new Map<Group, number>();
+  const producers = new Map<Value, Group>();
+  const consumed = new Set<Group>();
+  const at = (group: Group): number => positions.get(group) as number;
+  const needsOf = ({ reads }: Group): Group[] => [
+    ...new Set([...reads.keys()].flatMap((value) => producers.get(value) ?? [])),
+  ];
+
+  for (const [position, group] of groups.entries()) {
+    let home = group;
+    positions.set(home, position);
+    for (const need of needsOf(group).sort((a, b) => at(b) - at(a))) {
+      if (!fit(need, home)) continue;
+      const canMoveUp = needsOf(home).every((other) => at(other) <= at(need));
+      if (!canMoveUp && consumed.has(need)) continue;
+      if (!canMoveUp) positions.set(need, at(home));
+      if (consumed.has(home)) consumed.add(need);
+      positions.delete(home);
+      absorb(need, home);
+      home = need;
+    }
+    for (const value of home.stored) producers.set(value, home);
+    for (const need of needsOf(home)) consumed.add(need);
+  }
+  return [...positions].sort((a, b) => a[1] - b[1]).map(([group]) => group);
+}

@@ -23,3 +23,20 @@ test("a filter's gradient is computed with the added channels, and given without
   const [{ inputs }] = checked(padChannels, applyPrecision(graphFor(gradient), 'tf32')).outputs;
   expect(inputs[0].shape).toEqual([2, 3, 4]);
 });
+
+test("a strided stem's gradient is computed over blocks of pixels, with no stride", () => {
+  const options = {
+    strides: [2, 2],
+    pads: [
+      [3, 3],
+      [2, 1],
+    ],
+  };
+  const gradient = s.convFilter(tensor([2, 11, 10, 3]), tensor([2, 6, 5, 2]), [2, 7, 5, 3], options);
+  const { outputs } = checked(padChannels, applyPrecision(graphFor(gradient), 'tf32'));
+  const { shape, op } = s.traverse(outputs).find(({ op }) => op.kind === 'convFilter');
+  expect([shape, op.strides]).toEqual([
+    [2, 4, 3, 16],
+    [1, 1],
+  ]);
+});

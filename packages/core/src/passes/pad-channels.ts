@@ -29,18 +29,34 @@ function spaceToDepth(x: Value, strides: readonly number[], before: readonly num
   return reshape(transpose(split, [0, ...outer, ...inner, split.rank - 1]), [x.dims[0], ...blocks, channels]);
 }
 
-/**
- * A strided convolution as one with no stride over blocks of pixels, whose channels then fill a row with less padding.
- * The taps that this adds have weights of 0, so it is only for integers, which have no NaN to spread.
- */
-function withoutStrides({ op, inputs: [x, filter], dims, dtype }: Value): Value {
-  const { strides, pads, fill } = op as OpOf<'conv'>;
+/** A strided convolution as one with no stride over blocks of pixels, whose channels then fill a row with less padding. */
+function overBlocks<Kind extends OpOf<'conv' | 'convFilter'>>(op: Kind, x: Value, filter: Value, y: Value, fill = 0) {
+  const { strides, pads } = op;
   const window = spatialOf(filter.shape).map((size, axis) => Math.ceil(size / strides[axis]));
-  const blocks = spatialOf(dims).map((places, axis) => dim.add(places, window[axis] - 1));
-  const [before, none] = [pads.map(([count]) => count), pads.map(() => 0)];
-  const operands = [spaceToDepth(x, strides, before, blocks, fill), spaceToDepth(filter, strides, none, window)];
-  const dense = { ...(op as OpOf<'conv'>), strides: none.map(() => 1), pads: none.map(() => [0, 0] as const) };
-  return new Value(dense, operands, dims, dtype);
+  const blocks = spatialOf(y.dims).map((places, axis) => dim.add(places, window[axis] - 1));
+  const before = pads.map(([count]) => count);
+  const dense = { ...op, strides: strides.map(() => 1), pads: pads.map(() => [0, 0] as const) };
+  return { dense, window, image: spaceToDepth(x, strides, before, blocks, fill) };
+}
+
+/** The taps that this adds have weights of 0, so it is only for integers, which have no NaN to spread. */
+function withoutStrides(y: Value): Value {
+  const [op, [x, filter]] = [y.op as OpOf<'conv'>, y.inputs];
+  const { dense, window, image } = overBlocks(op, x, filter, y, op.fill);
+  const none = window.map(() => 0);
+  return new Value(dense, [image, spaceToDepth(filter, op.strides, none, window)], y.dims, y.dtype);
+}
+
+/** The gradients of the taps that this adds are dropped. */
+function gradientWithoutStrides(gradient: Value): Value {
+  const [op, [x, dy], { shape, dtype }] = [gradient.op as OpOf<'convFilter'>, gradient.inputs, gradient];
+  const { dense, window, image } = overBlocks(op, x, gradient, dy);
+  const [filters, channels, axes] = [shape[0], shape[shape.length - 1], [...window.keys()]];
+  const blocked = new Value(dense, [image, dy], [filters, ...window, sizeOf(op.strides) * channels], dtype);
+  const split = reshape(blocked, [filters, ...window, ...op.strides, channels]);
+  const paired = transpose(split, [0, ...axes.flatMap((axis) => [1 + axis, 1 + axes.length + axis]), split.rank - 1]);
+  const whole = reshape(paired, [filters, ...axes.map((axis) => window[axis] * op.strides[axis]), channels]);
+  return axes.reduce((cut, axis) => narrow(cut, 1 + axis, 0, shape[1 + axis]), whole);
 }
 
 /** Adds channels of zeros to a convolution's input and filter, so that Tensor Cores can run it and its filter gradient. */
@@ -52,13 +68,15 @@ export function padChannels(graph: Graph, { rowAlignment, imageChannels } = DEFA
     const [channels, isBytes] = [x.shape[x.rank - 1], isByteContraction(value)];
     if (op.math !== 'tf32' && !isHalf(dtype) && !isBytes) return value;
     const block = sizeOf(op.strides);
-    if (dtype === 'int32' && block > 1 && block * channels <= rowAlignment && Math.max(...op.dilations) === 1)
-      return withChannels(withoutStrides(value));
+    const fillsRow = block > 1 && block * channels <= rowAlignment && Math.max(...op.dilations) === 1;
+    if (dtype === 'int32' && fillsRow) return withChannels(withoutStrides(value));
     const isImage = channels <= imageChannels && !isBytes;
     const wanted = isImage ? imageChannels : alignUp(channels, rowAlignment / bytesPer(x.dtype));
     const padded = (operand: Value): Value => padAxis(operand, -1, 0, wanted - channels);
     if (op.kind === 'conv') return new Value(op, [padded(x), padded(other), ...terms], dims, dtype);
-    return narrow(new Value(op, [padded(x), other], dims.with(-1, wanted), dtype), -1, 0, channels);
+    const gradient = new Value(op, [padded(x), other], dims.with(-1, wanted), dtype);
+    const isStem = fillsRow && !x.symbolic && spatialOf(value.shape).every((size, axis) => size > 2 * op.strides[axis]);
+    return narrow(isStem ? gradientWithoutStrides(gradient) : gradient, -1, 0, channels);
   }
   return rewrite(graph, withChannels);
 }

@@ -7,6 +7,7 @@ import { isPointwise } from './attention.js';
 import { batchedMatmul } from './contractions.js';
 import { cast, exp, sub, widen } from './elementwise.js';
 import { reduce } from './reductions.js';
+import { result } from './sources.js';
 import { concat } from './views.js';
 
 /** Along the last axis: the highest score, and then the sum of e^(score − highest). Their log-sum-exp would round more. */
@@ -52,4 +53,16 @@ export function operandsOfReduceScores(value: Value): ReduceScoresOperands {
   const matrices = form === 'statistics' ? undefined : others.shift();
   const products = termsOf(value).filter(({ op }) => op.kind === 'scores');
   return { terms, products, matrices, ...Object.fromEntries(extras.map((name, i) => [name, others[i]])) };
+}
+
+/**
+ * The primitive for 16-bit self-attention with no mask but a causal one. It takes the queries, the keys, the values, the
+ * result and its gradient, each as [batch, heads, length, headDim]. It gives the gradients of the first three side by side,
+ * as [batch, length, all their heads · headDim], which is how one projection would have made them. `keepStatistics` may add a sixth
+ * operand, the `logSumExp` of the forward step.
+ */
+export function fusedAttentionGradient(inputs: readonly Value[], op: OpOf<'attentionGradient'>): Value {
+  const [q, k] = inputs;
+  const width = (q.shape[1] + 2 * k.shape[1]) * q.shape[3];
+  return result(op, inputs, [q.dims[0], q.dims[2], width], q.dtype);
 }

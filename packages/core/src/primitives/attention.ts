@@ -2,9 +2,9 @@
 // step, so the scores never reach memory.
 
 import type { OpOf } from '../op.js';
-import type { Value } from '../value.js';
+import { Value } from '../value.js';
 import { batchedMatmul } from './contractions.js';
-import { add, cast, div, equal, exp, lessEqual, maximum, notEqual, sub, where, widen } from './elementwise.js';
+import { add, cast, div, equal, exp, lessEqual, log, maximum, notEqual, sub, where, widen } from './elementwise.js';
 import { reduce } from './reductions.js';
 import { iota } from './sources.js';
 import { reshape, transpose } from './views.js';
@@ -14,13 +14,9 @@ export function decomposeScores({ inputs: [queries, keys], dtype }: Value): Valu
   return cast(batchedMatmul(widen(queries), widen(keys), { transposeB: true, exact: true }), dtype);
 }
 
-/**
- * `attend` gives softmax(scores) · values. Its B · M rows of results are counted as [samples, heads, queries], and
- * stored as [samples, queries, heads, E]. M is a multiple of the queries: it is larger if heads share their keys.
- */
-export function decomposeAttend({ op, inputs, dims, dtype }: Value): Value {
-  const { zeroRows, extras } = op as OpOf<'attend'>;
-  const [given, values] = inputs;
+/** The softmax within an `attend`: each row's highest score, e^(score − highest), and their total. */
+function softmaxPartsOf({ op, inputs }: Value): { top: Value; powers: Value; total: Value } {
+  const [{ extras }, [given]] = [op as OpOf<'attend'>, inputs];
   const { firstKey, lastKey, sink } = Object.fromEntries(extras.map((name, i) => [name, inputs[2 + i]]));
   const keys = iota(given.dims[2]);
   let scores = firstKey ? where(lessEqual(firstKey, keys), given, -Infinity) : given;
@@ -29,12 +25,32 @@ export function decomposeAttend({ op, inputs, dims, dtype }: Value): Value {
   const top = sink ? maximum(highest, sink) : highest;
   const powers = exp(sub(scores, top));
   const total = reduce('sum', powers, [2]);
-  const softmax = div(powers, sink ? add(total, exp(sub(sink, top))) : total);
+  return { top, powers, total: sink ? add(total, exp(sub(sink, top))) : total };
+}
+
+/**
+ * `attend` gives softmax(scores) · values. Its B · M rows of results are counted as [samples, heads, queries], and
+ * stored as [samples, queries, heads, E]. M is a multiple of the queries: it is larger if heads share their keys.
+ */
+export function decomposeAttend(attend: Value): Value {
+  const { op, inputs, dims, dtype } = attend;
+  const [{ zeroRows }, [, values]] = [op as OpOf<'attend'>, inputs];
+  const { top, powers, total } = softmaxPartsOf(attend);
+  const softmax = div(powers, total);
   const dropped = zeroRows === 'nan' ? notEqual(softmax, softmax) : equal(top, -Infinity);
   const weights = zeroRows === 'none' ? softmax : where(dropped, 0, softmax);
   const [samples, queries, heads, width] = dims;
   const mixed = reshape(batchedMatmul(weights, widen(values), { exact: true }), [samples, heads, queries, width]);
   return cast(transpose(mixed, [0, 2, 1, 3]), dtype);
+}
+
+/** The log-sum-exp of each row of an `attend`, as float32 [B, M, 1]. It is the second output of that one's step. */
+export const logSumExpBeside = (attend: Value): Value =>
+  new Value({ kind: 'logSumExp' }, [attend, ...attend.inputs], attend.inputs[0].dims.with(2, 1), 'float32');
+
+export function decomposeLogSumExp({ inputs: [{ op, dims, dtype }, ...operands] }: Value): Value {
+  const { top, total } = softmaxPartsOf(new Value(op, operands, dims, dtype));
+  return add(top, log(total));
 }
 
 export const isPointwise = ({ op }: Value): boolean => ['elementwise', 'cast', 'reshape'].includes(op.kind);

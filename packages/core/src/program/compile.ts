@@ -13,6 +13,7 @@ import { foldBatchNorm } from '../passes/fold-batch-norm.js';
 import { foldQuantizers } from '../passes/fold-quantizers.js';
 import { hoistSlices } from '../passes/hoist-slices.js';
 import { type Hoisted, hoistWeights } from '../passes/hoist-weights.js';
+import { keepStatistics } from '../passes/keep-statistics.js';
 import { chooseMatvecs } from '../passes/matrix-vectors.js';
 import { mergeMatmuls } from '../passes/merge-matmuls.js';
 import { narrowIntegerMatmuls } from '../passes/narrow-integers.js';
@@ -242,8 +243,9 @@ function* applyPasses(
   }
   const { prepare, main } = hoistWeights(graph);
   yield;
-  const last = withTailsApart(chooseMatvecs(main, context.decodes, policy.fusion), appends);
-  show('after hoist-weights and matrix-vectors', last);
+  const kept = kindsIn(main).has('attentionGradient') ? keepStatistics(main) : main;
+  const last = withTailsApart(chooseMatvecs(kept, context.decodes, policy.fusion), appends);
+  show('after hoist-weights, keep-statistics and matrix-vectors', last);
   return { prepare, main: last, appends, assumptions: assumptionsOf(context.assumptions, graph) };
 }
 

@@ -2,6 +2,7 @@ import type { Coroutine } from '../coroutine.js';
 import { debug } from '../debug.js';
 import { behindReshapes, type Graph } from '../graph.js';
 import { fuse, type Group } from '../passes/fuse.js';
+import { joinColumns } from '../passes/join-columns.js';
 import { joinByteContractions, joinContractions } from '../passes/join-contractions.js';
 import { joinPrologues } from '../passes/join-prologues.js';
 import { joinRows } from '../passes/join-rows.js';
@@ -104,6 +105,7 @@ function* draftsOf(
     () => joinByteContractions(groups, outputs, isExact),
     () => mergeGroups(groups),
     () => joinRows(groups),
+    () => joinColumns(groups),
     () => joinPrologues(groups, outputs),
     // Only the tuner can tell whether a generated kernel gains by these.
     () => (isExact ? joinContractions(groups, outputs, target) : groups),

@@ -34,7 +34,8 @@ export function draftOf(group: Group, needed: ReadonlySet<Value>): StepDraft {
   const graph = extract(inputs, outputs, (input) =>
     parameter(input, readsAhead && input.op.kind === 'parameter' ? 'weight' : 'input'),
   );
-  const plain = !isSealed(first.op) && !group.matvec && !(group.reduction && rowsOf(graph));
+  const hasOneSize = group.stored.every(({ numel }) => numel === first.numel);
+  const plain = hasOneSize && !isSealed(first.op) && !group.matvec && !(group.reduction && rowsOf(graph));
   return { body: flatten(graph), inputs, outputs, inStep: plain ? inputs.filter((x) => group.reads.get(x)) : [] };
 }
 

@@ -84,7 +84,9 @@ export function checkStep({ body }: s.Step, label: string): void {
   const reject = (problem: string): never => fail(`${label}: ${problem} in ${JSON.stringify(s.describeStep(body))}`);
   if (values.some(({ size }) => size === 0)) reject('an empty value');
   if (s.rowsOf({ parameters, outputs }) && !values.some(({ op }) => s.standsAlone(op))) return;
-  if (outputs.length === 0 || outputs.some(({ size }) => size !== outputs[0].size)) reject('outputs of several sizes');
+  const swept = values.find(({ op }) => op.kind === 'reduce')?.inputs[0].size;
+  const results = outputs.slice(outputs.findIndex(({ size }) => size !== swept));
+  if (results.length === 0 || results.some(({ size }) => size !== results[0].size)) reject('outputs of several sizes');
   const alone = values.filter(({ op }) => s.standsAlone(op));
   const mayBeJoined = alone.length === 1 && s.isContraction(alone[0].op) && outputs.length === 1;
   if (alone.length > 0 && !mayBeJoined && values.length !== parameters.length + 1) reject('a fused library call');

@@ -1,34 +1,25 @@
 import { type Coroutine, complete, debug, dim, Lru, SharedWork, SinterError, together } from '@sinter/core';
 import type { TaskHandle } from '@sinter/native';
 import type { Candidate } from '../candidates/candidate.js';
-import { targetOf } from '../discovery/capabilities.js';
 import type { Gpu } from '../gpu.js';
 import { resultOf } from '../jobs.js';
-import { DEPENDENT_LAUNCH, type Kernel, PRELUDE } from '../kernels/index.js';
+import { DEPENDENT_LAUNCH, type Kernel } from '../kernels/index.js';
 import type { Launch } from '../launches.js';
+import { Binaries } from './binaries.js';
 import type { DiskCache } from './disk-cache.js';
-
-/** `target` is such as `sm_90` for machine code, or `compute_90` for PTX. */
-export const compileOptions = (target: string): string[] => [
-  `--gpu-architecture=${target}`,
-  '--std=c++17',
-  '--disable-warnings',
-  // Without this a generic lambda counts as the host's.
-  '--device-as-default-execution-space',
-];
 
 /** Generated kernels, from memory, from disk or from NVRTC. */
 export class KernelCache {
   private readonly loaded = new Lru<string, TaskHandle>(4096);
   private readonly loading = new SharedWork<string, TaskHandle>();
-  private readonly options: readonly string[];
+  private readonly binaries: Binaries;
   private readonly hasDependentLaunch: boolean;
 
   constructor(
     private readonly gpu: Gpu,
-    private readonly disk: DiskCache,
+    disk: DiskCache,
   ) {
-    this.options = compileOptions(targetOf(gpu.info, gpu.addon.compilerArchitectures()));
+    this.binaries = new Binaries(gpu.addon, gpu.info, gpu.versions.nvrtc, disk);
     // CUDA graphs allow it from release 12.3 of the driver.
     this.hasDependentLaunch = gpu.info.architecture >= 90 && gpu.versions.driver >= 12030;
   }
@@ -63,22 +54,14 @@ export class KernelCache {
     return this.loaded.get(kernel.source) ?? (yield* this.loading.obtain(kernel.source, () => this.load(kernel)));
   }
 
-  private *load({ source, operands, sizes, sharedBytes, errorIn }: Kernel): Coroutine<TaskHandle> {
-    const { addon, handle, info, versions } = this.gpu;
+  private *load(kernel: Kernel): Coroutine<TaskHandle> {
+    const [{ source, operands, sizes, sharedBytes }, { addon, handle, info }] = [kernel, this.gpu];
     // A GPU that acts as an older one would not refuse it.
     if (sharedBytes > info.sharedMemoryPerBlock) {
       throw new SinterError('DEVICE', `a generated kernel needs more shared memory than ${info.name} has`);
     }
     debug('kernels', 'kernel', () => source);
-    const key = [versions.nvrtc, ...this.options, PRELUDE, source].join('\n');
-    let binary: Uint8Array | undefined = yield* this.disk.read(key);
-    if (!binary) {
-      const compiled = yield* resultOf(addon, addon.compile(PRELUDE + source, this.options));
-      if (typeof compiled === 'string')
-        throw errorIn?.(compiled) ?? new SinterError('DEVICE', `a generated kernel does not compile: ${compiled}`);
-      binary = compiled;
-      yield* this.disk.write(key, binary);
-    }
+    const binary = yield* this.binaries.of(kernel);
     const task = yield* resultOf(addon, addon.loadKernel(handle, binary, operands.length + sizes.length, sharedBytes));
     return this.loaded.set(source, task);
   }

@@ -2,6 +2,7 @@
 
 import {
   alignUp,
+  behindReshapes,
   byteLengthOf,
   decomposeFused,
   type Graph,
@@ -41,6 +42,11 @@ export function attentionGradientKernels(body: Graph, specialised: boolean): { k
 
 const denseTensorOf = ({ shape, dtype }: Value): CudnnTensor => ({ sizes: shape, strides: stridesOf(shape), dtype });
 
+function wholeOf(value: Value): Strided | undefined {
+  const source = behindReshapes(value);
+  return source.op.kind === 'parameter' ? { ...denseTensorOf(value), source, offset: 0 } : undefined;
+}
+
 function planGradient({ addon, handle }: Gpu, body: Graph, specialised: boolean): LibraryCall {
   const [gradient] = body.outputs;
   const [output, scratch] = [body.parameters.length, body.parameters.length + 1];
@@ -48,8 +54,9 @@ function planGradient({ addon, handle }: Gpu, body: Graph, specialised: boolean)
   const before: Kernel[] = [];
   let [end, staged] = [0, 0];
   // What cuDNN cannot read where it lies is written out first.
-  for (const value of [...gradient.inputs, logSumExpOf(gradient)]) {
-    const view: Strided | undefined = tensors.length < 5 ? stridedOf(viewOf(value), value.shape, false) : undefined;
+  for (const value of [...gradient.inputs.slice(0, 5), logSumExpOf(gradient)]) {
+    const view: Strided | undefined =
+      tensors.length < 5 ? stridedOf(viewOf(value), value.shape, false) : wholeOf(value);
     tensors.push(view ?? denseTensorOf(value));
     places.push(view ? [body.parameters.indexOf(view.source), 2 * view.offset] : [scratch, end]);
     if (view) continue;

@@ -49,7 +49,7 @@ function repairKernels(body: Graph, specialised: boolean): { kernels: Kernel[]; 
   const firsts = reshape(narrow(result, 3, 0, 1), [-1]);
   const broken = pad(cast(notEqual(firsts, firsts), 'uint8'), [[0, alignUp(firsts.size, FLAGS) - firsts.size]]);
   const flags = reduce('max', reshape(broken, [FLAGS, -1]), [1]);
-  const [output, scratch] = [body.parameters.length, body.parameters.length + 1];
+  const [output, scratch] = [body.parameters.length, body.parameters.length + body.outputs.length];
   const again = kernelsFor(body, specialised);
   const kernels = [
     ...kernelsOver([result], flags, [output, scratch], specialised),
@@ -71,18 +71,25 @@ function planAttention({ addon, handle }: Gpu, body: Graph, specialised: boolean
   const inputs: CudnnTensor[] = [...operands];
   if (bias) inputs.push({ sizes: bias.shape, strides: stridesOf(bias.shape), dtype: bias.dtype });
   const { scale, causal } = form;
+  const results: CudnnTensor[] = [form.tensors[3]];
+  const rows = form.tensors[3].sizes.with(3, 1);
+  if (outputs.length > 1) results.push({ sizes: rows, strides: stridesOf(rows), dtype: 'float32' });
   const choices = addon.planCudnnGraph(handle, {
     inputs,
-    operations: [{ kind: 'attention', inputs: [...inputs.keys()], outputs: [form.tensors[3]], scale, causal }],
+    operations: [{ kind: 'attention', inputs: [...inputs.keys()], outputs: results, scale, causal }],
     computeType: 'float32',
     heuristics: ['quick'],
   });
-  const [output, scratch] = [parameters.length, parameters.length + 1];
+  const scratch = parameters.length + outputs.length;
   const mayBreak = bias !== undefined || (outputs[0].op as OpOf<'attend'>).zeroRows !== 'none';
   const repair = mayBreak ? repairKernels(body, specialised) : { kernels: [], bytes: 0 };
   return {
     choices,
-    slots: [...operands.map(({ source }) => parameters.indexOf(source)), ...(bias ? [scratch] : []), output],
+    slots: [
+      ...operands.map(({ source }) => parameters.indexOf(source)),
+      ...(bias ? [scratch] : []),
+      ...outputs.map((_, i) => parameters.length + i),
+    ],
     offsets: operands.map(({ offset }) => 2 * offset),
     before: bias && kernelsOver(parameters, bias, [...parameters.keys(), scratch], specialised),
     after: repair.kernels,

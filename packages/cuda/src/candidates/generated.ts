@@ -4,6 +4,7 @@ import { type Coroutine, dim, type Graph, immediately, type Value } from '@sinte
 import type { Capabilities } from '../discovery/capabilities.js';
 import { type Gpu, hasGemmKernel, hasTiledKernel } from '../gpu.js';
 import { depthwiseKernel, depthwiseTilings } from '../kernels/depthwise.js';
+import { depthwiseStripKernel, depthwiseStrips } from '../kernels/depthwise-strips.js';
 import { gemmKernel, gemmTiles, rowsOfTile } from '../kernels/gemm.js';
 import {
   haloGradientKernels,
@@ -68,13 +69,20 @@ export const matvecFamilies = (body: Graph): Family[] =>
     (layout) => matvecKernel(body, layout),
   );
 
-export const depthwiseFamilies = (body: Graph, contraction: Value, specialised: boolean): Family[] =>
-  familiesOver(
+export const depthwiseFamilies = (body: Graph, contraction: Value, specialised: boolean): Family[] => [
+  ...familiesOver(
     depthwiseTilings(contraction),
     Infinity,
     ({ tile, lanes }) => `depthwise ${[...tile, lanes].join('x')}`,
     (tiling) => depthwiseKernel(body, tiling, specialised),
-  );
+  ),
+  ...familiesOver(
+    depthwiseStrips(contraction),
+    Infinity,
+    ({ tile, lanes }) => `depthwise strip ${[...tile, lanes].join('x')}`,
+    (strip) => depthwiseStripKernel(body, strip),
+  ),
+];
 
 export const tiledFamilies = (
   gpu: Gpu,

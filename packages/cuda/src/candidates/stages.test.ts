@@ -9,8 +9,9 @@ import { familiesFor, hasCandidates } from './families.js';
 import { generatedCandidate } from './generated.js';
 
 const FUSED = ['scores', 'attend', 'attentionGradient'];
-const gradientStepOf = (testCase) =>
-  stepsOf(testCase, 'tf32', FUSED).find(({ label }) => label.includes('attentionGradient'));
+/** The forward step, which keeps its statistics, and the backward one. */
+const attentionStepsOf = (testCase) =>
+  stepsOf(testCase, 'tf32', FUSED).filter(({ label }) => /logSumExp|attentionGradient/.test(label));
 
 test('a library runs between kernels for the work that was joined to its contraction', () => {
   const [x, gate, w] = [input([2, 3, 4, 8]), input([2, 1, 1, 8]), weight([16, 1, 1, 8])].map((type) =>
@@ -35,14 +36,14 @@ test('a library runs between kernels for the work that was joined to its contrac
 
 test("attention's gradient has kernels of its own where cuDNN has none, which store no scores", () => {
   const small = operands(1, 2, 20, 20, 8, 8, 'float16', 1);
-  const step = gradientStepOf(
+  const [forward, step] = attentionStepsOf(
     caseOf(
       '',
       [...small, small[0]],
       withGradients(() => ({ causal: true })),
     ),
   );
-  checkCandidate(hostDevice(), step, generatedCandidate(step.body, false), 2e-3);
+  for (const each of [forward, step]) checkCandidate(hostDevice(), each, generatedCandidate(each.body, false), 2e-3);
 
   const scratchAt = (length) => {
     const inputs = [0, 1, 2, 3, 4].map(() => s.parameter({ shape: [1, 2, length, 64], dtype: 'bfloat16' }));
@@ -80,6 +81,7 @@ describe.skipIf(!hasGpu)('every candidate that the tuner may pick on the GPU', (
   ])('$name', (testCase, { skip }) => {
     skip(!device.target.fused.includes('attentionGradient'), 'this card has no cuDNN for it');
     const tolerance = testCase.inputs[0].dtype === 'float16' ? 2e-3 : 1.6e-2;
-    expect(ranked(gradientStepOf(testCase), tolerance).map(({ engine }) => engine)).toContain('cuDNN');
+    const engines = attentionStepsOf(testCase).map((step) => ranked(step, tolerance).map(({ engine }) => engine));
+    expect(engines).toEqual([0, 1].map(() => expect.arrayContaining(['cuDNN', 'generated'])));
   });
 });

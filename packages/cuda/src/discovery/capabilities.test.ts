@@ -25,7 +25,7 @@ test('a GPU acts as an older card, and never as a newer one', () => {
 });
 
 test.each([
-  [90, [], 'sm_90'],
+  [90, [], 'sm_90a'],
   [90, ['sm_86'], 'compute_86'],
   [120, [], 'compute_90'],
   [88, [], 'compute_87'],

@@ -9,9 +9,11 @@ import {
   together,
 } from '@sinter/core';
 import { type CudaAddon, cudaAddon, type GpuInfo, type MatmulDescription } from '@sinter/native';
-import { compileOptions } from '../caches/kernel-cache.js';
+import { Binaries, compileOptions } from '../caches/binaries.js';
+import { cachesIn } from '../caches/disk-cache.js';
 import { CudaDevice, type OpenedGpu } from '../device.js';
 import { resultOf } from '../jobs.js';
+import { compileFirstCheck } from '../self-check/self-check.js';
 import { type Capabilities, capabilitiesOf } from './capabilities.js';
 import {
   acceptLibraries,
@@ -76,14 +78,14 @@ function* openContext(addon: CudaAddon, index: number, info: Capabilities): Coro
   }
 }
 
-function* openGpu(addon: CudaAddon, index: number, emulate?: readonly Emulation[]): Coroutine<OpenedGpu> {
+function* describeGpu(addon: CudaAddon, index: number, emulate?: readonly Emulation[]): Coroutine<Capabilities> {
   yield* startDriver(addon);
   const count = addon.countGpus();
   if (index >= count) throw new Error(`there is no GPU ${index}: ${count} can be seen. Check CUDA_VISIBLE_DEVICES.`);
   const info = capabilitiesOf(addon.describeGpu(index), emulate);
   if (info.architecture < MIN_ARCHITECTURE)
     throw new Error(`${info.name} is too old: compute capability 7.5 is needed.`);
-  return yield* openContext(addon, index, info);
+  return info;
 }
 
 /** Opens a GPU and the libraries side by side, or throws a `NO_GPU` error that gives the cause and the cure. */
@@ -100,10 +102,21 @@ export function* openCudaDevice({
     const driver = yield* loadDriver(addon);
     // Choosing them sets a variable of the environment, so it goes before the jobs.
     yield* deferringFailure(settleLibraries(addon, driver, libraryPath));
-    const [libraries, opened] = (yield* together<unknown>([
-      deferringFailure(openLibraries(addon, driver, libraryPath, cudnn, (version) => startNvrtc(addon, version))),
-      openGpu(addon, index, emulate),
-    ])) as [() => OpenLibraries, OpenedGpu];
+    function* openGpu(): Coroutine<OpenedGpu> {
+      return yield* openContext(addon, index, yield* describeGpu(addon, index, emulate));
+    }
+    // The context takes longer than the libraries, which leaves time to compile.
+    function* openAndCompile(): Coroutine<OpenLibraries> {
+      const open = yield* openLibraries(addon, driver, libraryPath, cudnn, (version) => startNvrtc(addon, version));
+      const info = yield* describeGpu(addon, index, emulate);
+      if (selfCheck)
+        yield* compileFirstCheck(new Binaries(addon, info, open.versions.nvrtc, cachesIn(cacheDir).kernels));
+      return open;
+    }
+    const [libraries, opened] = (yield* together<unknown>([deferringFailure(openAndCompile()), openGpu()])) as [
+      () => OpenLibraries,
+      OpenedGpu,
+    ];
     const withCudnn = () => acceptLibraries(addon, complete(openLibraries(addon, driver, libraryPath)));
     const device = new CudaDevice(
       addon,

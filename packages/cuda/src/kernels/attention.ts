@@ -86,6 +86,12 @@ export function attentionTiling(attend: Value, wanted?: 1 | 2): AttentionTiling 
   return { stacked, keys, splits };
 }
 
+/** A kernel that is not specialised serves a first request, and only until tuning. Small tiles compile in half the time. */
+function firstTiling(attend: Value): AttentionTiling {
+  const tiling = attentionTiling(attend, 1);
+  return { ...tiling, keys: Math.min(tiling.keys, 32) };
+}
+
 /** Stores `count` of the `sums`, divided by `total`, from `column` on. `row` counts the rows of all the matrices. */
 function storeResults(
   emitter: Emitter,
@@ -133,7 +139,7 @@ function writeScore(emitter: Emitter, { products, scores }: AttendOperands, batc
   writer.line(';');
 }
 
-function writeStores(emitter: Emitter, attend: Value, batch: Index, splits: Dim): void {
+function writeStores(emitter: Emitter, [attend, logSumExp]: readonly Value[], batch: Index, splits: Dim): void {
   const { writer } = emitter;
   const [[batches, rows], width, output] = [attend.inputs[0].dims, dim.pin(attend.dims[3]), emitter.parameters.length];
   const run = runOf((attend.op as OpOf<'attend'>).precision);
@@ -146,6 +152,7 @@ function writeStores(emitter: Emitter, attend: Value, batch: Index, splits: Dim)
   if (!dim.provesLess(1, splits)) {
     eachRun('splits == 1', () => {
       storeResults(emitter, `p${output}`, attend, row, columnOfRun(emitter, width, run), run);
+      if (logSumExp) writer.line(`if (column == 0) p${output + 1}[${emitter.indices.code(row)}] = top + logf(total);`);
     });
   }
   if (splits === 1) return;
@@ -175,8 +182,8 @@ function tilesKernel(graph: Graph, specialised: boolean, tiling: AttentionTiling
     writeLoader(emitter, name, matrices, batch, precision);
   writeScore(emitter, operands, batch);
   writer.line(`attention.attend<${Boolean(firstKey ?? lastKey)}>(split, splits, q, k, v, score);`);
-  writeStores(emitter, attend, batch, tiling.splits);
-  const buffers = [...graph.parameters, attend].map(({ dtype }) => dtype);
+  writeStores(emitter, graph.outputs, batch, tiling.splits);
+  const buffers = [...graph.parameters, ...graph.outputs].map(({ dtype }) => dtype);
   return { ...writer.finish(tiling.splits === 1 ? buffers : [...buffers, 'float32'], blocks), reversible: false };
 }
 
@@ -197,15 +204,15 @@ function joinKernel(graph: Graph, specialised: boolean, splits: Dim, rows: Dim):
   return writer.finish([attend.dtype, 'float32'], dim.ceilDiv(dim.mul(rows, quarters), THREADS), [output, output + 1]);
 }
 
-/** Kernels for a step whose output is an `attend`, and the bytes of scratch that they need. */
+/** Kernels for the step of an `attend`, and the bytes of scratch that they need. With a `logSumExp`, no keys are split. */
 export function attentionKernels(
   graph: Graph,
   specialised: boolean,
-  tiling = attentionTiling(graph.outputs[0]),
+  tiling = (specialised ? attentionTiling : firstTiling)(graph.outputs[0]),
 ): { kernels: Kernel[]; scratch: Dim } {
   const [attend] = graph.outputs;
-  const { splits } = tiling;
-  const first = tilesKernel(graph, specialised, tiling);
+  const splits = graph.outputs.length > 1 ? 1 : tiling.splits;
+  const first = tilesKernel(graph, specialised, { ...tiling, splits });
   if (splits === 1) return { kernels: [first], scratch: 0 };
   const [batches, inBatch] = attend.inputs[0].dims;
   const rows = dim.product([batches, inBatch, dim.derive('isSplit', (count) => Number(count > 1), [splits])]);

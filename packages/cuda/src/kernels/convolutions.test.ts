@@ -7,6 +7,7 @@ import { DEVICES } from '../testing/devices.js';
 import { compileWithNvrtc } from '../testing/nvrtc.js';
 import { checkCandidate } from '../testing/steps.js';
 import { depthwiseKernel, depthwiseTilings } from './depthwise.js';
+import { depthwiseStripKernel, depthwiseStrips } from './depthwise-strips.js';
 import { PRELUDE } from './index.js';
 import { tiledConvolutionKernel, warpTiles } from './tiled-convolution.js';
 
@@ -29,10 +30,21 @@ function runsOf(steps, tilingsOf, kernelOf) {
   });
 }
 
-const runs = [
-  ...runsOf(DEPTHWISE_STEPS, depthwiseTilings, depthwiseKernel),
-  ...runsOf(TILED_STEPS, warpTiles, tiledConvolutionKernel),
-];
+const stripsOf = (step) => depthwiseStrips(enlarged(step.body.outputs[0]));
+
+/** Each strip is also cut short, so that several lie above one another. */
+const stripRuns = DEPTHWISE_STEPS.filter((step) => stripsOf(step).length > 0).map((step) => ({
+  name: `${step.name}, in strips`,
+  step,
+  candidates: stripsOf(step)
+    .flatMap((strip) => [strip, { ...strip, tile: strip.tile.with(0, 3) }])
+    .map((strip) => ({ name: s.keyOf(strip), kernels: [depthwiseStripKernel(step.body, strip)], scratch: 0 })),
+}));
+
+const depthwiseRuns = [...runsOf(DEPTHWISE_STEPS, depthwiseTilings, depthwiseKernel), ...stripRuns];
+const runs = [...depthwiseRuns, ...runsOf(TILED_STEPS, warpTiles, tiledConvolutionKernel)];
+
+test('several of the depthwise steps have strips', () => expect(stripRuns.length).toBeGreaterThan(2));
 
 describe.each(DEVICES)('the convolution kernels on the $where', ({ where, open }) => {
   // The host's compiler is slow, so there the steps take turns with the tilings and forms.
@@ -40,7 +52,7 @@ describe.each(DEVICES)('the convolution kernels on the $where', ({ where, open }
     where === 'GPU' || process.env.ALL ? run : { ...run, candidates: [run.candidates[i % run.candidates.length]] },
   );
   let device;
-  const isAvailable = (run) => hasTiledKernel(device.context.gpu) || chosen.indexOf(run) < DEPTHWISE_STEPS.length;
+  const isAvailable = (run) => hasTiledKernel(device.context.gpu) || chosen.indexOf(run) < depthwiseRuns.length;
   beforeAll(() => {
     device = open();
     const candidates = chosen.filter(isAvailable).flatMap((run) => run.candidates);
@@ -57,7 +69,9 @@ describe.each(DEVICES)('the convolution kernels on the $where', ({ where, open }
 
 test.each([75, 86, 120])('the convolution kernels compile for sm_%i', { timeout: 600_000 }, (architecture) => {
   const kernelsOf = (list) => list.slice(0, 3).map(({ candidates }) => candidates.at(-1).kernels[0]);
-  const kernels = [...kernelsOf(runs), ...(architecture >= 80 ? kernelsOf(runs.slice(DEPTHWISE_STEPS.length)) : [])];
+  const kernels = [runs, stripRuns.slice(0, 1), architecture >= 80 ? runs.slice(depthwiseRuns.length) : []].flatMap(
+    kernelsOf,
+  );
   const sources = kernels.map(({ source }) => PRELUDE + source);
   const results = compileWithNvrtc(sources, architecture);
   expect(results.filter((result) => typeof result === 'string')).toEqual([]);

@@ -3,6 +3,7 @@
 
 import {
   alignUp,
+  axesUpTo,
   bytesPer,
   type Dim,
   dim,
@@ -16,8 +17,8 @@ import {
   stridesOf,
   type Value,
 } from '@sinter/core';
-import { ContractionEmitter } from './contraction-results.js';
-import { counter, shifted, variable, weighted } from './indices.js';
+import { ContractionEmitter, type Sums } from './contraction-results.js';
+import { counter, type Index, scaled, shifted, variable, weighted } from './indices.js';
 import { computeType, fromStorage, storageType } from './scalars.js';
 import { type Kernel, THREADS } from './writer.js';
 
@@ -93,70 +94,120 @@ function footprintOf(op: DepthwiseOp, window: Shape, tile: Shape) {
   return [...pixels.values()].sort((a, b) => a.place.map((i, axis) => i - b.place[axis]).find(Boolean) ?? 0);
 }
 
-/** One kernel for a step whose contraction has such tilings, and reads its operands from memory. */
-export function depthwiseKernel(body: Graph, { lanes, tile }: DepthwiseTiling, specialised: boolean): Kernel {
-  const emitter = new ContractionEmitter(body, specialised);
-  const { writer, indices, contraction } = emitter;
-  const op = contraction.op as DepthwiseOp;
-  const [x, filter] = contraction.inputs;
-  const own = (size: Dim): string => writer.ownSize(size);
-  const [batch, places, window] = [x.dims[0], spatialOf(contraction.dims), spatialOf(filter.shape)];
-  const counts = places.map((length, axis) => dim.ceilDiv(length, tile[axis]));
-  const [vectors, tiles, taps] = [op.groups / lanes, dim.product([batch, ...counts]), sizeOf(window)];
-  const together = [8, 6, 7, 5, 4].find((count) => vectors % count === 0) ?? vectors;
+/** A thread's tile and its weights. Along each axis, the tile starts at `to` in the result and at `from` in the image. */
+export class DepthwiseThread extends ContractionEmitter {
+  readonly op: DepthwiseOp;
+  readonly window: Shape;
+  private readonly weights: readonly string[];
+  private readonly vector: Index;
+  private readonly blocks: Dim;
 
-  writer.line(`typedef ${writer.indexType === 'i32' ? 'u32' : 'u64'} Count;
+  constructor(
+    body: Graph,
+    private readonly tiling: DepthwiseTiling,
+    specialised: boolean,
+    threads = THREADS,
+  ) {
+    super(body, specialised);
+    const [{ writer, contraction }, { lanes, tile }] = [this, tiling];
+    const op = contraction.op as DepthwiseOp;
+    const [x, filter] = contraction.inputs;
+    const own = (size: Dim): string => writer.ownSize(size);
+    const [places, window] = [spatialOf(contraction.dims), spatialOf(filter.shape)];
+    const counts = places.map((length, axis) => dim.ceilDiv(length, tile[axis]));
+    const [vectors, tiles, taps] = [op.groups / lanes, dim.product([x.dims[0], ...counts]), sizeOf(window)];
+    const together = [8, 6, 7, 5, 4].find((count) => vectors % count === 0) ?? vectors;
+
+    writer.threads = threads;
+    writer.line(`typedef ${writer.indexType === 'i32' ? 'u32' : 'u64'} Count;
   const Count together = ${own(together)}, sets = ${own(vectors / together)};
-  const Count thread = (Count)block * ${THREADS} + threadIdx.x;
+  const Count thread = (Count)block * ${threads} + threadIdx.x;
   const Count team = thread / together, set = team / ${TILES_TOGETHER};
   const Int vector = set % sets * together + thread % together;
   Count rest = set / sets * ${TILES_TOGETHER} + team % ${TILES_TOGETHER};
   if (rest >= ${own(tiles)}) return;`);
-  for (const axis of [...tile.keys()].reverse()) {
-    const step = op.kind === 'conv' ? tile[axis] * op.strides[axis] : tile[axis] / op.strides[axis];
-    writer.line(`const Count count${axis} = ${own(counts[axis])}, length${axis} = ${own(x.dims[1 + axis])};
+    for (const axis of [...tile.keys()].reverse()) {
+      const step = op.kind === 'conv' ? tile[axis] * op.strides[axis] : tile[axis] / op.strides[axis];
+      writer.line(`const Count count${axis} = ${own(counts[axis])}, length${axis} = ${own(x.dims[1 + axis])};
   const Int to${axis} = rest % count${axis} * ${tile[axis]}, from${axis} = rest % count${axis} * ${step};
   const Int stride${axis} = ${own(stridesOf(x.dims)[1 + axis])}, places${axis} = ${own(places[axis])};
   rest /= count${axis};`);
-  }
-  const corner = tile.map((_, axis) => `from${axis} * stride${axis}`).join(' + ');
-  writer.line(`const Int sample = rest;
+    }
+    const corner = tile.map((_, axis) => `from${axis} * stride${axis}`).join(' + ');
+    writer.line(`const Int sample = rest;
   const auto* const corner = p0 + (sample * ${own(stridesOf(x.dims)[0])} + ${corner} + vector * ${lanes});`);
 
-  const vector = variable('vector', 0, vectors - 1);
-  const runOf = (first: number) =>
-    Array.from({ length: lanes }, (_, i) => shifted(weighted([vector], [lanes * taps]), first + i));
-  const weights = Array.from({ length: taps }, (_, run) => emitter.emit(filter, runOf(run * lanes))).flat();
-  const sum = computeType(contraction.dtype);
-  const sums = pointsIn(tile).map(() => Array.from({ length: lanes }, () => writer.variable(sum, '0')));
-  const fill = op.kind === 'conv' && op.fill ? `(${storageType(x.dtype)})${writer.ownSize(op.fill)}` : undefined;
-  const pack = `Pack<${storageType(x.dtype)}, ${lanes}>`;
-  for (const { place, uses } of footprintOf(op, window, tile)) {
-    const inside = place.map((by, axis) => writer.constant('bool', `(Count)(from${axis} + ${by}) < length${axis}`));
-    const offset = place.map((by, axis) => `${by} * stride${axis}`).join(' + ');
-    const pixel = writer.variable(pack, fill ? `{{${new Array(lanes).fill(fill)}}}` : '{}');
-    writer.line(`if (${inside.join(' & ')}) ${pixel} = *(const ${pack}*)(corner + (${offset}));`);
-    for (let lane = 0; lane < lanes; lane++) {
-      const element = writer.variable(`const ${sum}`, fromStorage(`${pixel}.at[${lane}]`, x.dtype));
+    [this.op, this.window, this.vector] = [op, window, variable('vector', 0, vectors - 1)];
+    const runOf = (first: number) => axesUpTo(lanes).map((i) => shifted(scaled(this.vector, lanes * taps), first + i));
+    this.weights = axesUpTo(taps).flatMap((run) => this.emit(filter, runOf(run * lanes)));
+    this.blocks = dim.ceilDiv(dim.mul(dim.roundUp(tiles, TILES_TOGETHER), vectors), threads);
+  }
+
+  /** Declares a sum for each lane. */
+  zeros(): string[] {
+    return axesUpTo(this.tiling.lanes).map(() => this.writer.variable(computeType(this.contraction.dtype), '0'));
+  }
+
+  /** Whether the image reaches this far from the tile's first pixel along an axis. */
+  isInside(by: number | string, axis: number): string {
+    return this.writer.constant('bool', `(Count)(from${axis} + ${by}) < length${axis}`);
+  }
+
+  /** Declares the pixel at `place` from the tile's first, as it is stored. One that `isHeld` is a `Held` of that. */
+  loadPixel(place: readonly (number | string)[], isHeld = false): string {
+    const { writer, op } = this;
+    const [type, { lanes }] = [storageType(this.contraction.inputs[0].dtype), this.tiling];
+    const fill = op.kind === 'conv' && op.fill ? `(${type})${writer.ownSize(op.fill)}` : undefined;
+    const inside = place.map((by, axis) => this.isInside(by, axis));
+    const offset = place.map((by, axis) => `(${by}) * stride${axis}`).join(' + ');
+    const [pack, kept] = [`Pack<${type}, ${lanes}>`, isHeld ? 'held' : ''];
+    const pixel = writer.variable('auto', `${kept}(${pack}${fill ? `{{${new Array(lanes).fill(fill)}}}` : '{}'})`);
+    writer.line(`if (${inside.join(' & ')}) ${pixel} = ${kept}(*(const ${pack}*)(corner + (${offset})));`);
+    return pixel;
+  }
+
+  /** Adds a pixel's products with some taps, each to its own sums. */
+  accumulate(pixel: string, uses: readonly { sums: readonly string[]; tap: number }[]): void {
+    const { writer, contraction, weights } = this;
+    const [type, taps] = [`const ${computeType(contraction.dtype)}`, sizeOf(this.window)];
+    for (const lane of axesUpTo(this.tiling.lanes)) {
+      const element = writer.variable(type, fromStorage(`${pixel}.at[${lane}]`, contraction.inputs[0].dtype));
       writer.line(
-        uses.map(({ output, tap }) => `${sums[output][lane]} += ${element} * ${weights[lane * taps + tap]};`).join(' '),
+        uses.map(({ sums, tap }) => `${sums[lane]} += ${element} * ${weights[lane * taps + tap]};`).join(' '),
       );
     }
   }
 
-  const runs = pointsIn(tile).map((at, output) => {
+  /** Sums as those of the result's pixel `at` the tile's first. */
+  sumsAt(at: readonly (number | string)[], names: readonly string[]): Sums {
+    const { dims } = this.contraction;
+    const [places, { lanes, tile }] = [spatialOf(dims), this.tiling];
     const coordinates = at.map((by, axis) =>
-      specialised && dim.isMultiple(places[axis], tile[axis])
+      typeof by === 'number' && this.writer.specialised && dim.isMultiple(places[axis], tile[axis])
         ? shifted(variable(`to${axis}`, 0, dim.sub(places[axis], tile[axis])), by)
-        : indices.declare(`minimum<Int>(to${axis} + ${by}, places${axis} - 1)`, 0, dim.sub(places[axis], 1)),
+        : this.indices.declare(`minimum<Int>(to${axis} + ${by}, places${axis} - 1)`, 0, dim.sub(places[axis], 1)),
     );
-    const steps = stridesOf(contraction.dims).with(-1, lanes);
     return {
-      position: weighted([counter('sample', batch), ...coordinates, vector], steps),
-      names: sums[output],
+      position: weighted([counter('sample', dims[0]), ...coordinates, this.vector], stridesOf(dims).with(-1, lanes)),
+      names,
       tests: at.flatMap((by, axis) => (by === 0 ? [] : `to${axis} + ${by} < places${axis}`)),
     };
-  });
-  emitter.storeSums(runs);
-  return emitter.finish(dim.ceilDiv(dim.mul(dim.roundUp(tiles, TILES_TOGETHER), vectors), THREADS));
+  }
+
+  kernel(): Kernel {
+    return this.finish(this.blocks);
+  }
+}
+
+/** One kernel for a step whose contraction has such tilings, and reads its operands from memory. */
+export function depthwiseKernel(body: Graph, tiling: DepthwiseTiling, specialised: boolean): Kernel {
+  const thread = new DepthwiseThread(body, tiling, specialised);
+  const points = pointsIn(tiling.tile);
+  const sums = points.map(() => thread.zeros());
+  for (const { place, uses } of footprintOf(thread.op, thread.window, tiling.tile)) {
+    const own = uses.map(({ output, tap }) => ({ sums: sums[output], tap }));
+    thread.accumulate(thread.loadPixel(place), own);
+  }
+  thread.storeSums(points.map((at, output) => thread.sumsAt(at, sums[output])));
+  return thread.kernel();
 }

@@ -108,11 +108,15 @@ function turnsFor({ outputs }: Graph, lanes: number): number {
 }
 
 /**
- * One kernel for a graph of fusable primitives whose outputs have one size. Its buffers are the parameters, then those.
+ * One kernel for a graph of fusable primitives. Its buffers are the parameters, then the outputs. These have one size, but
+ * that the first may be those of `joinColumns`, which are stored as a reduction passes over them.
  */
-export function fusedKernel(graph: Graph, specialised: boolean): Kernel {
-  const { parameters, outputs } = graph;
-  const writer = new Writer(specialised, indexTypeFor(extentsOf(graph)));
+export function fusedKernel(whole: Graph, specialised: boolean): Kernel {
+  const { parameters } = whole;
+  const first = whole.outputs.findIndex(({ numel }) => numel === whole.outputs[whole.outputs.length - 1].numel);
+  const [swept, outputs] = [whole.outputs.slice(0, first), whole.outputs.slice(first)];
+  const graph = { parameters, outputs };
+  const writer = new Writer(specialised, indexTypeFor(extentsOf(whole)));
   const emitter = new Emitter(writer, parameters);
   const reductions = leadingReductions(graph);
   const { lanes, run, teamSize, alongMemory } = mappingFor(graph, reductions[0], specialised);
@@ -125,6 +129,11 @@ export function fusedKernel(graph: Graph, specialised: boolean): Kernel {
       shifted(scaled(counter(team, dim.sub(teams, (turns - 1) * THREADS)), lanes), lane),
     );
 
+  const sweep = (positions: readonly Index[]): void => {
+    for (const [i, names] of swept.map((output) => emitter.emit(output, positions)).entries())
+      emitter.store(`p${parameters.length + i}`, swept[i], positions, names);
+  };
+
   const finish = (positions: readonly Index[], reduced: readonly string[][]): void => {
     for (const [r, names] of reduced.entries()) emitter.bind(reductions[r], positions, names);
     // Every load comes before the first store, so an output may share its buffer with an input that is read in step.
@@ -132,7 +141,12 @@ export function fusedKernel(graph: Graph, specialised: boolean): Kernel {
     const results = outputs.map((output) => emitter.emit(output, runs.flat()));
     for (const [turn, run] of runs.entries()) {
       for (const [i, output] of outputs.entries())
-        emitter.store(`p${parameters.length + i}`, output, run, results[i].slice(turn * lanes, (turn + 1) * lanes));
+        emitter.store(
+          `p${parameters.length + first + i}`,
+          output,
+          run,
+          results[i].slice(turn * lanes, (turn + 1) * lanes),
+        );
     }
   };
 
@@ -140,7 +154,7 @@ export function fusedKernel(graph: Graph, specialised: boolean): Kernel {
     const thread = writer.constant(index, `(${index})block * ${turns * THREADS} + threadIdx.x`);
     writer.line(`if (${thread} >= ${writer.size(teams)}) return;`);
     const positions = positionsOf(thread);
-    finish(positions, reductions.length > 0 ? emitReductions(emitter, reductions, positions) : []);
+    finish(positions, reductions.length > 0 ? emitReductions(emitter, reductions, positions, sweep) : []);
   } else {
     const fastest = writer.ownSize(alongMemory ? teamSize : teamsInBlock);
     const [low, high] = ['%', '/'].map((operator) => writer.constant('i32', `threadIdx.x ${operator} (u32)${fastest}`));
@@ -149,10 +163,10 @@ export function fusedKernel(graph: Graph, specialised: boolean): Kernel {
     // A team beyond the last repeats the last one's work, because every thread must reach the barriers.
     const positions = positionsOf(writer.constant(index, `minimum<${index}>(${team}, ${writer.size(teams)} - 1)`));
     const spacing = alongMemory ? 1 : teamsInBlock;
-    const reduced = emitTeamReductions(emitter, reductions, positions, { size: teamSize, member, spacing, run });
+    const reduced = emitTeamReductions(emitter, reductions, positions, { size: teamSize, member, spacing, run }, sweep);
     writer.line(`if (${member} > 0 || ${team} >= ${writer.size(teams)}) return;`);
     finish(positions, reduced);
   }
-  const dtypes = [...parameters, ...outputs].map(({ dtype }) => dtype);
+  const dtypes = [...parameters, ...whole.outputs].map(({ dtype }) => dtype);
   return writer.finish(dtypes, dim.ceilDiv(teams, teamsInBlock));
 }

@@ -24,8 +24,8 @@ FN float quick_exp2(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(
 #define DYNAMIC_SHARED(bytes) extern __shared__ __align__(128) u8 dynamic_shared[]
 FN i32 opaque(i32 x) { asm("" : "+r"(x)); return x; }
 FN i64 opaque(i64 x) { asm("" : "+l"(x)); return x; }
-// Within a unit in the last place, in a quarter of the work of a division.
-FN float quick_reciprocal(float x) { asm("rcp.approx.f32 %0, %0;" : "+f"(x)); return x; }
+// Within a unit in the last place, in one instruction. Subnormal numbers count as 0.
+FN float quick_reciprocal(float x) { asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
 #else
 FN float quick_reciprocal(float x) { return 1 / x; }
 FN float quick_exp2(float x) { return exp2f(x); }

@@ -16,6 +16,9 @@ export function reducedAxes(reduction: Value): { sizes: Dim[]; strides: Dim[] } 
   return { sizes: axes.map((axis) => dims[axis]), strides: axes.map((axis) => stridesOf(dims)[axis]) };
 }
 
+/** Is given the positions in the reductions' input of each set of elements that they take in. */
+export type Visitor = (positions: readonly Index[]) => void;
+
 /** The running state of each reduction in each lane. */
 class Totals {
   readonly accumulators: readonly Accumulator[];
@@ -26,6 +29,7 @@ class Totals {
     private readonly emitter: Emitter,
     private readonly reductions: readonly Value[],
     positions: readonly Index[],
+    private readonly visit: Visitor,
   ) {
     const [first] = reductions;
     this.accumulators = reductions.map((value) => accumulatorFor(opOf(value).reducer, value.inputs[0].dtype));
@@ -48,6 +52,7 @@ class Totals {
         emitter.writer.line(`${state} = ${combine(state, lifted)};`);
       });
     });
+    this.visit(positions);
   }
 
   results(): string[][] {
@@ -62,8 +67,9 @@ export function emitReductions(
   emitter: Emitter,
   reductions: readonly Value[],
   positions: readonly Index[],
+  visit: Visitor = () => {},
 ): string[][] {
-  const totals = new Totals(emitter, reductions, positions);
+  const totals = new Totals(emitter, reductions, positions, visit);
   const { sizes, strides } = reducedAxes(reductions[0]);
   const nest = (at: readonly Index[]): void => {
     if (at.length === sizes.length) {
@@ -94,9 +100,10 @@ export function emitTeamReductions(
   reductions: readonly Value[],
   positions: readonly Index[],
   team: Team,
+  visit: Visitor,
 ): string[][] {
   const { writer, indices } = emitter;
-  const totals = new Totals(emitter, reductions, positions);
+  const totals = new Totals(emitter, reductions, positions, visit);
   const { sizes, strides } = reducedAxes(reductions[0]);
   const [turn, turns] = [writer.freshName(), dim.floorDiv(dim.product(sizes), team.run)];
   const [members, spacing] = [writer.ownSize(team.size), writer.ownSize(team.spacing)];

@@ -4,7 +4,7 @@ import { type Dim, dim, type Graph, type OpOf, type Rows, traverse, type Value }
 import { type Accumulator, accumulatorFor } from './accumulators.js';
 import type { Emitter } from './emitter.js';
 import { counter, type Index, plus, scaled, shifted } from './indices.js';
-import { THREADS, type Writer } from './writer.js';
+import type { Writer } from './writer.js';
 
 const WARP = 32;
 
@@ -68,7 +68,10 @@ export class RowTeam {
     this.runs = own(dim.floorDiv(rows.length, layout.run));
     this.member = writer.constant('i32', `threadIdx.x & (${this.size} - 1)`);
     const place = `(${index})(threadIdx.x / (u32)${this.size})`;
-    const team = writer.constant(index, `(${index})block * ${own(dim.floorDiv(THREADS, layout.teamSize))} + ${place}`);
+    const team = writer.constant(
+      index,
+      `(${index})block * ${own(dim.floorDiv(writer.threads, layout.teamSize))} + ${place}`,
+    );
     this.rowExists = `${team} < ${count}`;
     // A team beyond the last repeats the last one's work, because every thread must reach the shuffles.
     this.row = row ?? emitter.indices.declare(`minimum<${index}>(${team}, ${count} - 1)`, 0, dim.sub(rows.count, 1));
@@ -181,7 +184,7 @@ export class RowTeam {
     const { writer } = this;
     writer.block(`if (${this.size} > ${WARP})`, () => {
       for (const { type, state } of totals) {
-        writer.line(`__shared__ ${type} ${state}_of[${THREADS / WARP}];`);
+        writer.line(`__shared__ ${type} ${state}_of[${writer.threads / WARP}];`);
         writer.line(`if (threadIdx.x % ${WARP} == 0) ${state}_of[threadIdx.x / ${WARP}] = ${state};`);
       }
       writer.line('__syncthreads();');

@@ -13,6 +13,9 @@ const MAX_HELD = 4;
 const MIN_TEAM = 8;
 /** With fewer threads than this in all, a larger team finishes sooner. */
 const WANTED_THREADS = 1 << 16;
+/** Rows of this many runs get the largest block, so that few are under way at once and later rounds find them in the cache. */
+const LONG_ROW = 4096;
+const MAX_THREADS = 1024;
 
 function layoutFor(graph: Graph, { count, length }: Rows, specialised: boolean): RowLayout {
   const lanes = lanesFor(graph, length, specialised);
@@ -22,6 +25,7 @@ function layoutFor(graph: Graph, { count, length }: Rows, specialised: boolean):
   }
   if (specialised) {
     const runs = length / lanes;
+    if (runs >= LONG_ROW) return { run: lanes, teamSize: MAX_THREADS, held: 0 };
     const wanted = Math.max(MIN_TEAM, runs / MAX_HELD, WANTED_THREADS / dim.hint(count));
     const teamSize = Math.min(THREADS, ceilPowerOfTwo(Math.min(runs, wanted)));
     const turns = Math.ceil(runs / teamSize);
@@ -39,9 +43,10 @@ export function rowKernel(graph: Graph, rows: Rows, specialised: boolean): Kerne
   const { parameters, outputs } = graph;
   const writer = new Writer(specialised, indexTypeFor(extentsOf(graph)));
   const layout = layoutFor(graph, rows, specialised);
+  if (layout.teamSize === MAX_THREADS) writer.threads = MAX_THREADS;
   const team = new RowTeam(new Emitter(writer, parameters), rows, layout);
   for (const round of roundsOf(graph)) team.reduce(round);
   team.store(outputs, parameters.length);
   const dtypes = [...parameters, ...outputs].map(({ dtype }) => dtype);
-  return writer.finish(dtypes, dim.ceilDiv(dim.mul(rows.count, layout.teamSize), THREADS));
+  return writer.finish(dtypes, dim.ceilDiv(dim.mul(rows.count, layout.teamSize), writer.threads));
 }

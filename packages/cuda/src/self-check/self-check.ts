@@ -1,8 +1,10 @@
 import {
   bytesPer,
   type Coroutine,
+  compileGraph,
   type Device,
   type DType,
+  inflate,
   isOutOfMemory,
   keyOf,
   leadingNodeOf,
@@ -12,11 +14,12 @@ import {
   SinterError,
   together,
 } from '@sinter/core';
+import type { Binaries } from '../caches/binaries.js';
 import type { DiskCache } from '../caches/disk-cache.js';
 import type { DeviceContext } from '../device-context.js';
 import { driverRelease } from '../discovery/libraries.js';
 import { hasTiledKernel, usesCudnn } from '../gpu.js';
-import { PRELUDE } from '../kernels/index.js';
+import { kernelsFor, PRELUDE } from '../kernels/index.js';
 import { warnOnce } from '../warnings.js';
 import { CASES, type Part } from './cases.js';
 import { faultIn } from './comparison.js';
@@ -28,6 +31,13 @@ const CURE =
 type Check = readonly [Part, DType];
 
 const OF_BYTES: Check = ['8-bit kernel', 'int8'];
+
+/** Leaves the kernels of the check that `open` makes in the disk cache. */
+export function* compileFirstCheck(binaries: Binaries): Coroutine<void> {
+  const { main } = yield* compileGraph(CASES['generated kernels'].graphIn('float32'), 'fp32');
+  const kernels = main.program.steps.flatMap(({ body }) => kernelsFor(inflate(body), false).kernels);
+  yield* together(kernels.map((kernel) => binaries.of(kernel)));
+}
 
 /**
  * Checks each part of the device against the reference, the first time that a combination of card, driver and libraries

@@ -52,6 +52,11 @@ export const DEPTHWISE_STEPS = [
     pads: pads([0, 2], [3, 1]),
   }),
   depthwise('7×7', 'conv', [1, 7, 7, 8], [7, 7], { pads: pads(3, 3), tail: 'bias' }),
+  depthwise('5×4, strided', 'conv', [2, 17, 19, 6], [5, 4], {
+    dtype: 'float32',
+    strides: [2, 3],
+    pads: pads(2, [0, 3]),
+  }),
   depthwise('1D, odd channels', 'conv', [2, 21, 11], [4], { dtype: 'float32', pads: pads([3, 0]), tail: 'residual' }),
   depthwise('3D', 'conv', [1, 3, 5, 6, 4], [2, 3, 2], { strides: [1, 1, 2], pads: pads(1, 1, 0) }),
   depthwise('gradient', 'convData', [2, 7, 6, 8], [3, 3], { pads: pads(1, 1) }),

@@ -46,6 +46,11 @@ function filterGradient(shape, filter, dtype, options = { pads: samePads(filter)
   return s.convFilter(x, tensor(s.conv(x, weight(filter, dtype), options).shape, dtype), filter, options);
 }
 
+const depthwise = (x, size, stride = 1) => {
+  const filter = [x.shape[3], size, size, 1];
+  return convolution(x, filter, { pads: samePads(filter), strides: [stride, stride], groups: filter[0] });
+};
+
 const silu = (x) => s.inFullWidth(x, (wide) => s.mul(wide, s.sigmoid(wide)));
 const volume = (channels, dtype, side = 128) => tensor([1, side, side, side, channels], dtype);
 const image = (side, channels) => tensor([32, side, side, channels], 'float16');
@@ -69,6 +74,11 @@ export const LAYERS = {
   'SiLU of 96': () => silu(convolution(image(112, 16), [96, 1, 1, 16])),
   'SiLU of 672': () => silu(convolution(image(14, 112), [672, 1, 1, 112])),
   'gate of 144': () => convolution(s.mul(image(56, 144), image(1, 144)), [24, 1, 1, 144]),
+  'depthwise 7×7 of 96': () => depthwise(image(56, 96), 7),
+  'depthwise 7×7 of 384': () => depthwise(image(14, 384), 7),
+  'depthwise 5×5 of 672': () => silu(depthwise(image(14, 672), 5)),
+  'depthwise 3×3 of 144': () => silu(depthwise(image(56, 144), 3)),
+  'depthwise 3×3 of 96, strided': () => silu(depthwise(image(112, 96), 3, 2)),
   'halo, 3D': () => s.relu(convolution(volume(32, 'float16'), [32, 3, 3, 3, 32])),
   'halo, 3D in TF32': () => s.relu(convolution(volume(32, 'float32'), [32, 3, 3, 3, 32])),
   'halo, 3D of 64': () => s.relu(convolution(volume(64, 'float16', 64), [64, 3, 3, 3, 64])),
@@ -76,6 +86,8 @@ export const LAYERS = {
     convolution(s.concat([s.add(volume(32, 'float16'), weight([32], 'float16')), volume(32, 'float16')], 4), [32, 3, 3, 3, 64]),
   'halo, 3D gradient': () => filterGradient([1, 128, 128, 128, 32], [32, 3, 3, 3, 32], 'bfloat16'),
   'halo, 3D gradient of 4': () => filterGradient([1, 128, 128, 128, 4], [32, 3, 3, 3, 4], 'bfloat16'),
+  'halo, gradient of a stem': () =>
+    filterGradient([64, 224, 224, 3], [64, 7, 7, 3], 'bfloat16', { pads: [[3, 3], [3, 3]], strides: [2, 2] }),
   'halo, 2D gradient in TF32': () => filterGradient([128, 26, 26, 32], [64, 3, 3, 32], 'float32', {}),
 };
 

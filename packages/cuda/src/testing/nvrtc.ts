@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { complete, together } from '@sinter/core';
 import { cudaAddon } from '@sinter/native';
-import { compileOptions } from '../caches/kernel-cache.js';
+import { compileOptions } from '../caches/binaries.js';
 import { openNvrtc } from '../discovery/libraries.js';
 import { resultOf } from '../jobs.js';
 import { TOOLS } from './host-compiler.js';
@@ -13,7 +13,7 @@ export function compileWithNvrtc(sources, architecture) {
   const addon = cudaAddon();
   complete(openNvrtc(addon, NVRTC, 13));
   const jobs = sources.map((source) =>
-    addon.compile(source, compileOptions(typeof architecture === 'number' ? `sm_${architecture}` : architecture)),
+    addon.compile(source, compileOptions(typeof architecture === 'number' ? `sm_${architecture}` : architecture, true)),
   );
   return complete(together(jobs.map((job) => resultOf(addon, job))));
 }

@@ -96,6 +96,7 @@ int cuMemHostAlloc(void** address, size_t bytes, unsigned) {
 }
 int cuMemFreeHost(void* address) { return Free(address, &pinned); }
 int cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t bytes, void*) { return std::memcpy(to, from, bytes), 0; }
+int cuMemcpyDtoDAsync_v2(void* to, const void* from, size_t bytes, void*) { return std::memcpy(to, from, bytes), 0; }
 int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes, void*) { return std::memcpy(to, from, bytes), 0; }
 
 int cuModuleLoadData(void**, const char* code) {

@@ -76,7 +76,7 @@ function noiseKernels(value: Value, slot: number, scalesBytes = false): Kernel[]
   return kernelsAt([], cast(noise, value.dtype), [slot]);
 }
 
-/** The slots are the step's inputs and its output, then the positions, then where samples go, then scratch. */
+/** The slots are the step's inputs and its outputs, then the positions, then where samples go, then scratch. */
 interface ProbeKernels {
   /** Fill the inputs, and sample the right result. */
   readonly start: readonly Kernel[];
@@ -87,9 +87,10 @@ interface ProbeKernels {
 function* kernelsOf(body: Graph): Coroutine<[ProbeKernels, scratch: number]> {
   const { parameters, outputs } = body;
   const [[value], output] = [outputs, parameters.length];
+  const own = output + outputs.length;
   const positions = parameter({ shape: [SAMPLES], dtype: 'int64' });
   const sampling = (sampled: Value, from: readonly Value[], slots: readonly number[]): Kernel[] =>
-    kernelsAt([...from, positions], gather(reshape(sampled, [-1]), positions, 0), [...slots, output + 1, output + 2]);
+    kernelsAt([...from, positions], gather(reshape(sampled, [-1]), positions, 0), [...slots, own, own + 1]);
   const [start, contraction]: [Kernel[], Value | undefined] = [[], contractionIn(body)];
   for (const [slot, input] of parameters.entries()) {
     start.push(...noiseKernels(input, slot, contraction && isByteContraction(contraction)));
@@ -101,7 +102,7 @@ function* kernelsOf(body: Graph): Coroutine<[ProbeKernels, scratch: number]> {
   // Single elements of attention would each go through their whole row of scores again and again.
   if (value.op.kind === 'attend' || value.op.kind === 'attentionGradient') {
     const { kernels, scratch } = generatedCandidate(body, false);
-    const moved = (operand: number): number => (operand > output ? output + 3 : operand);
+    const moved = (operand: number): number => (operand < own ? operand : own + 2);
     start.push(...kernels.map((kernel) => ({ ...kernel, operands: kernel.operands.map(moved) })), ...sample);
     return [{ start, scramble, sample }, scratch];
   }
@@ -141,7 +142,7 @@ export class Probe {
     return new Probe(resources, body, kernels, candidates, scratch);
   }
 
-  /** The addresses of the step's inputs and its output. */
+  /** The addresses of the step's inputs and its outputs. */
   operands(base: number): number[] {
     return this.offsets.slice(0, -1).map((offset) => base + offset);
   }
