@@ -1,7 +1,7 @@
 // The compiler transposes the weights of TF32 matmuls and of decoders, and must keep the originals. A session alone owns its constants, so it
 // keeps only the transposed form, and gives the nodes a Transpose of that, which the compiler takes into the matmul.
 
-import { type DType, gainsByTransposing, isFloat, type Precision, sizeOf } from '@sinter/core';
+import { type DType, gainsByTransposing, type Precision, sizeOf } from '@sinter/core';
 import type { OrtGraph, OrtNode } from '@sinter/native';
 import { dtypeOf } from '../element-types.js';
 import { NodeAttributes } from '../lower/node.js';
@@ -23,10 +23,10 @@ export function transposedNamesIn(
   ]);
   const taken = new Set(values.map(({ name }) => name));
   const transposed = new Map<string, string>();
-  for (const { name, constant } of precision === 'tf32' || decodes ? values : []) {
+  for (const { name, constant } of values) {
     if (constant?.shape.length !== 2 || needed.has(name)) continue;
     const [dtype, size] = [dtypeOf(constant.type) as DType, sizeOf(constant.shape)];
-    if (decodes ? !isFloat(dtype) || size <= 1 : dtype !== 'float32' || !gainsByTransposing(size)) continue;
+    if (size <= 1 || !gainsByTransposing(dtype, size, precision === 'tf32', decodes)) continue;
     let other = `${name}'`;
     while (taken.has(other)) other += "'";
     taken.add(other);

@@ -1,19 +1,23 @@
-import { isFloat } from '../dtype.js';
+import { type DType, isFloat } from '../dtype.js';
 import { behindReshapes, type Graph, rewrite, traverse } from '../graph.js';
 import type { OpOf } from '../op.js';
 import { transpose } from '../primitives/views.js';
+import * as dim from '../symbolic/dim.js';
 import { Value } from '../value.js';
 
 /** A smaller matmul is only a launch, in either form. */
-export const gainsByTransposing = (elements: number): boolean => elements >= 1 << 16;
+const MIN_ELEMENTS = 1 << 16;
+
+/** Whether a matmul's weights, of this type and size, are better kept with the inner axis last. */
+export const gainsByTransposing = (dtype: DType, size: number, isTf32: boolean, decodes: boolean): boolean =>
+  decodes ? isFloat(dtype) : isTf32 && dtype === 'float32' && size >= MIN_ELEMENTS;
 
 const suits = ({ op, invariant, inputs, dtype }: Value, decodes: boolean): boolean =>
   op.kind === 'matmul' &&
-  (op.math === 'tf32' || (decodes && isFloat(dtype))) &&
   !op.transposeB &&
   !invariant &&
   inputs[1].invariant &&
-  (decodes || gainsByTransposing(inputs[1].size));
+  gainsByTransposing(dtype, dim.hint(inputs[1].numel), op.math === 'tf32', decodes);
 
 /**
  * Gives a TF32 matmul its weights with the inner axis last, the one form that Hopper's Tensor Cores read directly. So

@@ -46,6 +46,11 @@ export const op =
         )
       : NO_MATCH;
 
+export const reshaped =
+  (pattern: Pattern): Pattern =>
+  (value, bound) =>
+    pattern(behindReshapes(value), bound);
+
 /** A reduction over the last axis alone. */
 export const alongRows = (reducer: Reducer, operand: Pattern): Pattern =>
   when((value) => value.op.kind === 'reduce' && sameShape(value.op.axes, [value.rank - 1]), op(reducer, operand));

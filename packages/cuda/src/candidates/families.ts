@@ -32,6 +32,10 @@ import { Stages } from './stages.js';
 
 /** Beyond this many multiplications a generated contraction cannot win, and takes too long to time. */
 const MAX_GENERATED_WORK = 2 ** 26;
+/** Unless each result has so few that it is bound by memory. */
+const MAX_SHORT_SUM = 4;
+/** Up to this many in all, it may beat even a kernel on Tensor Cores. */
+const MAX_TINY_WORK = 2 ** 22;
 /** Each tile of a kernel costs a compilation to try. */
 const GEMM_TRIES = 4;
 
@@ -86,7 +90,7 @@ function contractionFamilies(gpu: Gpu, body: Graph, contraction: Value, speciali
   const hasEpilogue = !isContraction(body.outputs[0].op);
   const isJoined = hasEpilogue || contraction.inputs[0].op.kind !== 'parameter' || isByteContraction(bare);
   const gemm = gemmFamilies(gpu, body, bare, specialised, isJoined ? GEMM_TRIES : 0);
-  const tries = multiplicationsOf(bare) <= MAX_GENERATED_WORK ? 1 : 0;
+  const tries = multiplicationsOf(bare) <= Math.max(MAX_GENERATED_WORK, MAX_SHORT_SUM * bare.size) ? 1 : 0;
   const plain = generatedFamily(body, specialised, tries);
   // A library writes out sums that are four times the result, and has no INT8 convolution.
   if (isByteContraction(bare))
@@ -96,7 +100,8 @@ function contractionFamilies(gpu: Gpu, body: Graph, contraction: Value, speciali
   const tiled = ofKernel(tiledFamilies(gpu, finishing.inner, bare, specialised, isWorthTrying ? Infinity : 0));
   const tuned = [...gemm, ...haloFamilies(gpu.info, body, contraction)];
   // Its first guess needs no scratch, and im2col needs much.
-  if (tiled.length > 0) return [...direct, ...tiled, ...im2col, ...tuned];
+  if (tiled.length > 0)
+    return [...direct, ...tiled, ...im2col, ...tuned, ...(multiplicationsOf(bare) <= MAX_TINY_WORK ? [plain] : [])];
   const { op, inputs } = bare;
   const multiplies = op.kind === 'conv' && op.groups > 1 && inputs[1].shape.at(-1) === 1;
   return multiplies ? [{ ...plain, tries: 1 }, ...direct] : [...direct, ...im2col, plain, ...tuned];

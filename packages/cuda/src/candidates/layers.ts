@@ -6,6 +6,8 @@ import {
   type Coroutine,
   type ElementwiseName,
   type Graph,
+  type OpOf,
+  patterns,
   sizeOf,
   spatialOf,
   type Value,
@@ -21,20 +23,20 @@ interface Match {
   readonly inputs: readonly Value[];
 }
 
-const isParameter = (value: Value | undefined): value is Value => value?.op.kind === 'parameter';
+const isParameter = (value: Value): boolean => value.op.kind === 'parameter';
 
-/** The operands of an elementwise op, behind any reshapes. There are none if `value` is something else. */
-function operandsOf(value: Value | undefined, name: ElementwiseName): (Value | undefined)[] {
-  return value?.op.kind === 'elementwise' && value.op.name === name ? value.inputs.map(behindReshapes) : [];
-}
+const { either, named, op, reshaped, rule } = patterns;
 
-const numberOf = (value: Value | undefined): number | undefined =>
-  value?.op.kind === 'literal' ? Number(value.op.value) : undefined;
+/** An elementwise op whose operands match behind any reshapes. */
+const on = (name: ElementwiseName, ...operands: patterns.Pattern[]) => op(name, ...operands.map(reshaped));
+const number = (name: string) => named(name, op('literal'));
+
+const numberOf = (value: Value): number => Number((value.op as OpOf<'literal'>).value);
 
 /** The windows that `value` sums, if it sums exactly their own axes and none is dilated or unevenly padded. */
-function windowsOf(value: Value | undefined) {
-  const windows = value?.op.kind === 'reduce' && value.op.reducer === 'sum' ? value.inputs[0] : undefined;
-  if (!value || windows?.op.kind !== 'unfold') return undefined;
+function windowsOf(value: Value) {
+  const windows = value.op.kind === 'reduce' && value.op.reducer === 'sum' ? value.inputs[0] : undefined;
+  if (windows?.op.kind !== 'unfold') return undefined;
   const { strides, dilations, pads, fill } = windows.op;
   const window = spatialOf(windows.shape).slice(strides.length);
   const whole = value.shape.every(
@@ -47,8 +49,7 @@ function windowsOf(value: Value | undefined) {
 }
 
 /** Averages only: for a window of −Infinity, cuDNN's maximum is the lowest finite float. */
-function matchPooling(y: Value): Match | undefined {
-  const [total, divisor] = operandsOf(y, 'div');
+const matchPooling = rule(on('div', named('total'), number('divisor')), ({ total, divisor }): Match | undefined => {
   const windows = windowsOf(total);
   if (!windows || numberOf(divisor) !== sizeOf(windows.window)) return undefined;
   const { x, places, window, strides, pads } = windows;
@@ -58,42 +59,40 @@ function matchPooling(y: Value): Match | undefined {
     layer: { kind: 'pooling', input, output, window, strides, pads },
     inputs: [behindReshapes(x)],
   };
-}
+});
 
-function matchLrn(y: Value): Match | undefined {
-  const [x, scale] = operandsOf(y, 'mul');
-  const [base, exponent] = operandsOf(scale, 'pow');
-  const [weighted, offset] = operandsOf(base, 'add');
-  const [total, factor] = operandsOf(weighted, 'mul');
-  const windows = windowsOf(total ?? weighted);
-  const [bias, beta, alpha] = [numberOf(offset), -(numberOf(exponent) ?? Number.NaN), total ? numberOf(factor) : 1];
-  if (!x || !windows || bias === undefined || alpha === undefined) return undefined;
+const SQUARES = named('total', op('sum', op('unfold', reshaped(on('mul', named('x'), named('x'))))));
+const LRN_BASE = on('add', either(on('mul', SQUARES, number('factor')), SQUARES), number('offset'));
+
+const matchLrn = rule(on('mul', named('x'), on('pow', LRN_BASE, number('exponent'))), (found, y): Match | undefined => {
+  const { x, total, factor, offset, exponent } = found;
+  const windows = windowsOf(total);
+  if (!windows) return undefined;
+  const [bias, beta, alpha] = [numberOf(offset), -numberOf(exponent), factor ? numberOf(factor) : 1];
   const [[rows, channels, width], [window]] = [windows.x.shape, windows.window];
-  const squares = operandsOf(behindReshapes(windows.x), 'mul');
   const centred = windows.x.rank === 3 && width === 1 && windows.strides[0] === 1 && window === 2 * windows.pads[0] + 1;
   // The limits are cuDNN's.
   const allowed = window <= 16 && bias >= 1e-5 && beta >= 0.01;
-  if (!centred || !allowed || squares[0] !== x || squares[1] !== x || x.size !== y.size) return undefined;
+  if (!centred || !allowed || x.size !== y.size) return undefined;
   const tensor = tensorOf([rows, 1, 1, channels], 'float32');
   return { layer: { kind: 'lrn', tensor, window, alpha: alpha * window, beta, bias }, inputs: [x] };
-}
+});
 
-function matchBatchNorm(y: Value): Match | undefined {
-  if (y.op.kind !== 'elementwise' || y.op.name !== 'add') return undefined;
-  const [scaled, offset] = y.inputs;
-  const [centred, scale] = operandsOf(scaled, 'mul').length > 0 ? scaled.inputs : [];
-  const [x, mean] = operandsOf(centred, 'sub').length > 0 ? centred.inputs : [];
-  const channels = y.shape.at(-1) ?? 1;
-  const perChannel = (value?: Value): boolean => value?.size === channels && value.shape.at(-1) === channels;
-  if (x?.size !== y.size || ![mean, scale, offset].every(perChannel)) return undefined;
-  const tensor = tensorOf([1, y.size / channels, 1, channels], 'float32');
-  return { layer: { kind: 'batchNorm', tensor }, inputs: [x, mean, scale, offset].map(behindReshapes) };
-}
+const matchBatchNorm = rule(
+  op('add', op('mul', op('sub', named('x'), named('mean')), named('scale')), named('offset')),
+  ({ x, mean, scale, offset }, y): Match | undefined => {
+    const channels = y.shape.at(-1) ?? 1;
+    const perChannel = (value: Value): boolean => value.size === channels && value.shape.at(-1) === channels;
+    if (x.size !== y.size || ![mean, scale, offset].every(perChannel)) return undefined;
+    const tensor = tensorOf([1, y.size / channels, 1, channels], 'float32');
+    return { layer: { kind: 'batchNorm', tensor }, inputs: [x, mean, scale, offset].map(behindReshapes) };
+  },
+);
 
-function matchLstm({ op, shape, inputs }: Value): Match | undefined {
-  if (op.kind !== 'lstm') return undefined;
+function matchLstm({ op: own, shape, inputs }: Value): Match | undefined {
+  if (own.kind !== 'lstm') return undefined;
   const [time, batch, features] = inputs[0].shape;
-  return { layer: { kind: 'lstm', time, batch, features, units: shape[2], tf32: op.math === 'tf32' }, inputs };
+  return { layer: { kind: 'lstm', time, batch, features, units: shape[2], tf32: own.math === 'tf32' }, inputs };
 }
 
 /** The cuDNN layer that computes a whole step, if there is one. */

@@ -1,19 +1,9 @@
-import {
-  type Coroutine,
-  type GeneralProgram,
-  Hazards,
-  inflate,
-  isSealed,
-  keyOf,
-  type Program,
-  type Step,
-} from '@sinter/core';
+import { type Coroutine, inflate, keyOf, type Step } from '@sinter/core';
 import type { Candidate } from '../candidates/candidate.js';
 import { generatedCandidate } from '../candidates/generated.js';
 import { batchCapacity, batchKernel, type Kernel, workOf } from '../kernels/index.js';
 
-/** Fewer independent steps than this are left alone, and so is a step that takes far longer than its launch. */
-const MIN_STEPS = 6;
+/** A larger step takes far longer than its launch. */
 const MAX_ELEMENTS = 1 << 22;
 
 /** Steps that run as one launch, at the place of the first. The kernel's operands are the program's buffers. */
@@ -24,37 +14,8 @@ export interface Batch {
   readonly members: readonly Candidate[];
 }
 
-const isBatchable = ({ body }: Step): boolean => !body.nodes.some(({ op }) => isSealed(op) || op.kind === 'matvec');
-
-/** The runs of neighbouring fused steps in which none writes what another touches, so that any order serves. */
-function* independentRuns(program: Program): Coroutine<number[][]> {
-  const hazards = new Hazards(program);
-  const runs: number[][] = [[]];
-  for (const [index, step] of program.steps.entries()) {
-    const alone = !isBatchable(step);
-    if (alone || runs[runs.length - 1].some((other) => hazards.between(program.steps[other], step))) runs.push([]);
-    if (!alone) runs[runs.length - 1].push(index);
-    yield;
-  }
-  return runs.filter(({ length }) => length >= MIN_STEPS);
-}
-
-/** Joins many small, alike and independent steps, such as an optimiser's update of each weight, into few launches. */
-export function* batchesOf(program: Program): Coroutine<Batch[]> {
-  if (program.steps.length < MIN_STEPS || !program.policy.fusion) return [];
-  return yield* batchesWithin(program.steps, yield* independentRuns(program));
-}
-
-/** As `batchesOf`, for the last steps of a general program that only write its outputs, as appends to a cache do. */
-export function* lastBatchesOf({ steps, inputCount, outerBytes, updates, policy }: GeneralProgram): Coroutine<Batch[]> {
-  const read = new Set([...steps.flatMap(({ inputs }) => inputs), ...updates.map(({ output }) => inputCount + output)]);
-  const isLeaf = (step: Step): boolean =>
-    isBatchable(step) && step.outputs.every((id) => id < outerBytes.length && !read.has(id));
-  const run = [...steps.keys()].slice(steps.findLastIndex((step) => !isLeaf(step)) + 1);
-  return run.length < MIN_STEPS || !policy.fusion ? [] : yield* batchesWithin(steps, [run]);
-}
-
-function* batchesWithin(steps: readonly Step[], runs: readonly (readonly number[])[]): Coroutine<Batch[]> {
+/** Gives the small steps within each of `runs`, which are independent, one launch for each kernel that they share. */
+export function* batchesOf(steps: readonly Step[], runs: readonly (readonly number[])[]): Coroutine<Batch[]> {
   const batches: Batch[] = [];
   const written = new Map<string, Candidate>();
   for (const run of runs) {

@@ -6,6 +6,7 @@ import {
   type DeviceBuffer,
   describeStep,
   type Executable,
+  independentRuns,
   type Program,
   SharedWork,
   type StepReport,
@@ -69,7 +70,8 @@ export class CudaExecutable implements Executable {
   /** Plans and compiles the steps side by side. It takes no GPU memory, so it may be cancelled anywhere. */
   static *load(context: DeviceContext, program: Program): Coroutine<CudaExecutable> {
     const executable = new CudaExecutable(context, program);
-    for (const batch of yield* batchesOf(program)) for (const step of batch.steps) executable.batches.set(step, batch);
+    for (const batch of yield* batchesOf(program.steps, yield* independentRuns(program)))
+      for (const step of batch.steps) executable.batches.set(step, batch);
     yield* executable.adopt(yield* together(program.steps.map((step, i) => forStep(step, executable.guess(i)))));
     return executable;
   }

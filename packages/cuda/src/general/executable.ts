@@ -14,6 +14,7 @@ import {
   type Executable,
   type GeneralProgram,
   hasSymbolicAttributes,
+  lastIndependentRuns,
   type Program,
   SharedWork,
   type Step,
@@ -21,7 +22,7 @@ import {
   together,
 } from '@sinter/core';
 import type { DeviceContext } from '../device-context.js';
-import { type Batch, lastBatchesOf } from '../exact/batches.js';
+import { type Batch, batchesOf } from '../exact/batches.js';
 import { withSizesInMemory } from '../kernels/size-table.js';
 import type { Kernel } from '../kernels/writer.js';
 import type { GpuBuffer } from '../memory/pool.js';
@@ -87,7 +88,8 @@ export class GeneralExecutable implements Executable {
   }
 
   static *load(context: DeviceContext, program: GeneralProgram, example: Binding): Coroutine<Executable> {
-    const batches = (program.decodes === 'step' ? yield* lastBatchesOf(program) : []).flatMap(({ kernel, ...rest }) => {
+    const runs = program.decodes === 'step' ? lastIndependentRuns(program) : [];
+    const batches = (yield* batchesOf(program.steps, runs)).flatMap(({ kernel, ...rest }) => {
       const batch = { ...rest, kernel: withSizesInMemory(kernel) };
       return batch.steps.map((step) => [step, batch] as const);
     });

@@ -11,6 +11,8 @@ const MIN_VECTORISED = 4096;
 export const MAX_LANES = 8;
 /** A reduction this short is not worth sharing between threads. */
 const MAX_ALONE = 16;
+/** A reduction of this few elements takes as long as one thread does, so each thread has one column. */
+const MAX_BRIEF = 1 << 17;
 
 /** Runs of lanes for a thread, each with the number of elements from which it pays. */
 const TURNS = [
@@ -90,9 +92,11 @@ function mappingFor(graph: Graph, reduction: Value | undefined, specialised: boo
     const teamSize = dim.derive('teamAlong', teamAlongMemory, [numel, dim.floorDiv(extent, run)], 1);
     return { lanes: 1, run, teamSize, alongMemory: true };
   }
+  const lanes = specialised && dim.provesAtMost(dim.mul(numel, extent), MAX_BRIEF) ? 1 : alone.lanes;
   return {
     ...alone,
-    teamSize: dim.derive('teamAcross', teamAcrossMemory, [dim.floorDiv(numel, alone.lanes), extent], 1),
+    lanes,
+    teamSize: dim.derive('teamAcross', teamAcrossMemory, [dim.floorDiv(numel, lanes), extent], 1),
   };
 }
 

@@ -107,7 +107,7 @@ export function emitTeamReductions(
   const { sizes, strides } = reducedAxes(reductions[0]);
   const [turn, turns] = [writer.freshName(), dim.floorDiv(dim.product(sizes), team.run)];
   const [members, spacing] = [writer.ownSize(team.size), writer.ownSize(team.spacing)];
-  if (writer.specialised) writer.line('#pragma unroll 4');
+  if (writer.specialised) writer.line(`#pragma unroll ${positions.length * team.run > 1 ? 4 : 8}`);
   writer.block(
     `for (${writer.indexType} ${turn} = ${team.member}; ${turn} < ${writer.ownSize(turns)}; ${turn} += ${members})`,
     () => {

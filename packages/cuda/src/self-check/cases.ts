@@ -80,6 +80,6 @@ export const CASES: Readonly<Record<Part, Case>> = {
   'fused attention': {
     engine: 'generated',
     otherwise: 'Attention runs as two matmuls and a softmax.',
-    graphIn: over([[1, 1, 20, 32], [1, 1, 24, 32], [1, 1, 24, 32]], (q, k, v) => [attention(q, k, v, { scale: 0.5 })]),
+    graphIn: over([[1, 1, 20, 16], [1, 1, 24, 16], [1, 1, 24, 16]], (q, k, v) => [attention(q, k, v, { scale: 0.5 })]),
   },
 };

@@ -13,6 +13,7 @@ import {
   SharedWork,
   type Step,
   together,
+  traverse,
 } from '@sinter/core';
 import type { DiskCache } from '../caches/disk-cache.js';
 import type { KernelCache } from '../caches/kernel-cache.js';
@@ -28,6 +29,12 @@ import { type Trial, type Tuner, winnerOf } from './tuner.js';
 
 /** A kernel over fewer elements gains nothing from having its sizes compiled in. */
 const MIN_SPECIALISED = 1 << 18;
+/** A reduction gains sooner, since its loops unroll. */
+const MIN_SPECIALISED_REDUCTION = 1 << 14;
+
+const gainsBySizes = (graph: Graph): boolean =>
+  workOf(graph) >=
+  (traverse(graph.outputs).some(({ op }) => op.kind === 'reduce') ? MIN_SPECIALISED_REDUCTION : MIN_SPECIALISED);
 
 export interface Chosen {
   readonly candidate: Candidate;
@@ -101,7 +108,7 @@ export class Chooser {
     const graph = inflate(step.body);
     if (rule.deterministic) return yield* this.obtain(key, this.settle(graph, rule));
     if (!hasCandidates(this.gpuFor(rule), graph)) {
-      const final = workOf(graph) < MIN_SPECIALISED;
+      const final = !gainsBySizes(graph);
       return this.known.set(key, { candidate: generatedCandidate(graph, false), final });
     }
     const recalled = yield* this.recalling.obtain(key, () => this.recall(key, graph, rule));
@@ -212,7 +219,7 @@ export class Chooser {
 
   /** The last word on a step that is not timed. */
   private *settle(graph: Graph, rule: EngineRule): Coroutine<Chosen> {
-    const specialised = contractionIn(graph) !== undefined || workOf(graph) >= MIN_SPECIALISED;
+    const specialised = contractionIn(graph) !== undefined || gainsBySizes(graph);
     if (hasCandidates(this.gpuFor(rule), graph))
       return { ...(yield* this.firstAllowed(graph, rule, specialised)), final: true };
     return { candidate: generatedCandidate(graph, specialised), final: true };
