@@ -51,6 +51,7 @@ const depthwise = (x, size, stride = 1) => {
   return convolution(x, filter, { pads: samePads(filter), strides: [stride, stride], groups: filter[0] });
 };
 
+const gelu = (x) => s.inFullWidth(x, (wide) => s.gelu(wide));
 const silu = (x) => s.inFullWidth(x, (wide) => s.mul(wide, s.sigmoid(wide)));
 const volume = (channels, dtype, side = 128) => tensor([1, side, side, side, channels], dtype);
 const image = (side, channels) => tensor([32, side, side, channels], 'float16');
@@ -68,9 +69,9 @@ export const LAYERS = {
   'INT8 projections': () => quantizedMatmul(4096, 768, 2304),
   'INT8 up, GELU': () => quantizedMatmul(4096, 768, 3072, true),
   'INT8 down': () => quantizedMatmul(4096, 3072, 768),
-  'GELU of 384': () => s.gelu(linear(100352, 96, 384)),
-  'GELU of 1536': () => s.gelu(linear(6272, 384, 1536)),
-  'GELU of 3072': () => s.gelu(linear(4096, 768, 3072)),
+  'GELU of 384': () => gelu(linear(100352, 96, 384)),
+  'GELU of 1536': () => gelu(linear(6272, 384, 1536)),
+  'GELU of 3072': () => gelu(linear(4096, 768, 3072)),
   'SiLU of 96': () => silu(convolution(image(112, 16), [96, 1, 1, 16])),
   'SiLU of 672': () => silu(convolution(image(14, 112), [672, 1, 1, 112])),
   'gate of 144': () => convolution(s.mul(image(56, 144), image(1, 144)), [24, 1, 1, 144]),
