@@ -140,18 +140,23 @@ class Prepared:
 
     def time(self, way, _length):
         torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = False, True
-        if way != "eager":
-            replay = graphed(self.of(self.compiled if way == "compiled_graph" else self.model))
-            repeat(replay, *self.settling)
-            return {"times": repeat(replay, 30, 100, 200)}
-        step = self.of(self.model)
+        step = self.of(self.compiled if way == "compiled_graph" else self.model)
         step()
+        # A frozen model has weights of its own, which `bytes_held` leaves out.
+        has_peak = way == "eager" or (way == "compiled_graph" and self.trains)
+        peak = {"peakBytes": self.peak_of(step)} if has_peak else {}
+        if way != "eager":
+            replay = graphed(step)
+            repeat(replay, *self.settling)
+            return {"times": repeat(replay, 30, 100, 200), **peak}
         repeat(step, 5, 300, 500)
-        times = repeat(step, 3, 3, 0, 20) if self.trains else repeat(step, 30, 50, 200)
+        return {"times": repeat(step, 3, 3, 0, 20) if self.trains else repeat(step, 30, 50, 200), **peak}
+
+    def peak_of(self, step):
         torch.cuda.reset_peak_memory_stats()
         others = torch.cuda.memory_allocated() - self.bytes_held
         step()
-        return {"times": times, "peakBytes": torch.cuda.max_memory_allocated() - others}
+        return torch.cuda.max_memory_allocated() - others
 
 
 class Language:

@@ -18,6 +18,8 @@ function sumsResultOf(earlier: Group, later: Group): boolean {
   if (!dim.isMultiple(reduction.dims[reduction.rank - 1], LANES)) return false;
   if (typeof numel !== 'number' || numel < MIN_ELEMENTS || reduction.inputs[0].numel !== numel) return false;
   if (earlier.cost + later.cost > MAX_KERNEL_COST) return false;
+  // Gathering from windows needs more threads in flight than a reduction has.
+  if (traverse(earlier.stored, (value) => earlier.reads.has(value)).some(({ op }) => op.kind === 'fold')) return false;
   const isRead = (value: Value): boolean => later.reads.has(value);
   const moved = traverse(later.stored, isRead).flatMap((value) =>
     isRead(value) || value.op.kind === 'reduce' || isPointwise(value) ? [] : value.inputs,

@@ -8,7 +8,7 @@ import { depthwiseStripKernel, depthwiseStrips } from '../kernels/depthwise-stri
 import { gemmKernel, gemmTiles, rowsOfTile } from '../kernels/gemm.js';
 import {
   haloGradientKernels,
-  haloGradientLines,
+  haloGradientTiles,
   haloKernel,
   haloTiles,
   mayGainByHalo,
@@ -119,8 +119,8 @@ export function haloFamilies(info: Capabilities, body: Graph, contraction: Value
     const stages = new Stages({ parameters: body.parameters, outputs: [forward] }, true, true);
     return haloFamilies(info, stages.inner, stages.inner.outputs[0]).map((family) => stages.around(family));
   }
-  const [tiles, lines] = [haloTiles(body, info), haloGradientLines(body, info)];
-  const tries = tiles.length + lines.length > 0 && mayGainByHalo(body) ? Infinity : 0;
+  const [tiles, gradientTiles] = [haloTiles(body, info), haloGradientTiles(body, info)];
+  const tries = tiles.length + gradientTiles.length > 0 && mayGainByHalo(body) ? Infinity : 0;
   return [
     ...familiesOver(
       tiles,
@@ -129,10 +129,10 @@ export function haloFamilies(info: Capabilities, body: Graph, contraction: Value
       (tile) => haloKernel(body, tile),
     ),
     ...familiesOver(
-      lines,
+      gradientTiles,
       tries,
-      (count) => `halo ${count}`,
-      (count) => haloGradientKernels(body, count, info),
+      (tile) => `halo ${tile.lines}/${tile.blocks}`,
+      (tile) => haloGradientKernels(body, tile, info),
     ),
   ];
 }

@@ -184,19 +184,30 @@ const RESIDENT = 4;
 /** A warp keeps 8 registers for each tap. */
 const MAX_TAPS = 9;
 
-/** The lines of a box worth trying for a filter's gradient. There are none if the kernel cannot compute it. */
-export function haloGradientLines({ outputs: [contraction] }: Graph, gpu: Capabilities): number[] {
+/** With fewer results than this, adding up the blocks' shares is a good part of the time. */
+const FEW_PLACES = 1 << 18;
+
+export interface HaloGradientTile {
+  /** Of a box. */
+  readonly lines: number;
+  /** How many blocks there are for each multiprocessor. */
+  readonly blocks: number;
+}
+
+/** The tiles worth trying for a filter's gradient. There are none if the kernel cannot compute it. */
+export function haloGradientTiles({ outputs: [contraction] }: Graph, gpu: Capabilities): HaloGradientTile[] {
   const geometry = contraction.op.kind === 'convFilter' ? geometryOf(contraction) : undefined;
   if (!geometry || !hasTensorCores(geometry, gpu)) return [];
-  return [16, 12, 8].filter(
-    (lines) => lines === 8 || alignUp(geometry.places[1], lines) <= alignUp(geometry.places[1], 8),
-  );
+  const { samples, places } = geometry;
+  const heights = [16, 12, 8].filter((lines) => alignUp(places[1], lines) <= alignUp(places[1], 8));
+  const fewer = samples * sizeOf(places) < FEW_PLACES ? [{ lines: heights[0], blocks: RESIDENT / 2 }] : [];
+  return [...heights.map((lines) => ({ lines, blocks: RESIDENT })), ...fewer];
 }
 
 /** Blocks sum their shares of the boxes into the scratch, and a second kernel adds those up, always in one order. */
 export function haloGradientKernels(
   body: Graph,
-  lines: number,
+  { lines, blocks }: HaloGradientTile,
   gpu: Capabilities,
 ): { kernels: Kernel[]; scratch: number } {
   const emitter = emitterFor(body);
@@ -208,7 +219,7 @@ export function haloGradientKernels(
   const [rows, wide] = [window[1] * window[2] <= MAX_TAPS ? window[1] : 1, 32 / bytesPer(x.dtype)];
   const parts = [Math.ceil(filters / ownFilters), Math.ceil(channels / ownChannels), window[0], window[1] / rows];
   const boxes = samples * places[0] * Math.ceil(places[1] / lines) * Math.ceil(places[2] / wide);
-  const splits = Math.max(1, Math.min(boxes, Math.floor((RESIDENT * gpu.multiprocessors) / sizeOf(parts))));
+  const splits = Math.max(1, Math.min(boxes, Math.floor((blocks * gpu.multiprocessors) / sizeOf(parts))));
   const sharing = 1024 / (ownFilters * ownChannels);
   const [filter, channel, plane, row] = stridesOf(parts).map((step, i) => `block / ${step} % ${parts[i]}`);
   [writer.threads, writer.residentBlocks] = [128, RESIDENT];

@@ -29,12 +29,14 @@ import { type Trial, type Tuner, winnerOf } from './tuner.js';
 
 /** A kernel over fewer elements gains nothing from having its sizes compiled in. */
 const MIN_SPECIALISED = 1 << 18;
-/** A reduction gains sooner, since its loops unroll. */
+/** A reduction gains sooner, since its loops unroll. So does attention, whose first kernel has small tiles. */
 const MIN_SPECIALISED_REDUCTION = 1 << 14;
 
 const gainsBySizes = (graph: Graph): boolean =>
   workOf(graph) >=
-  (traverse(graph.outputs).some(({ op }) => op.kind === 'reduce') ? MIN_SPECIALISED_REDUCTION : MIN_SPECIALISED);
+  (traverse(graph.outputs).some(({ op }) => op.kind === 'reduce' || op.kind === 'attend')
+    ? MIN_SPECIALISED_REDUCTION
+    : MIN_SPECIALISED);
 
 export interface Chosen {
   readonly candidate: Candidate;
