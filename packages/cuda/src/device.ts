@@ -20,7 +20,7 @@ import {
   together,
 } from '@sinter/core';
 import type { ContextHandle, CudaAddon } from '@sinter/native';
-import { cachesIn, type DiskCache } from './caches/disk-cache.js';
+import type { DiskCache, DiskCaches } from './caches/disk-cache.js';
 import { KernelCache } from './caches/kernel-cache.js';
 import type { DeviceContext } from './device-context.js';
 import { type Capabilities, precisionsOf, usableMemory } from './discovery/capabilities.js';
@@ -68,7 +68,7 @@ export class CudaDevice implements Device {
     addon: CudaAddon,
     { context, info }: OpenedGpu,
     versions: Versions,
-    cacheDir: string,
+    disk: DiskCaches,
     private openCudnn?: () => Versions,
   ) {
     const waiting = new Waiting();
@@ -78,7 +78,6 @@ export class CudaDevice implements Device {
     const barred = errataFor(info.architecture, versions).flatMap(({ barredAlgorithms = [] }) => barredAlgorithms);
     addon.avoidMatmulAlgorithms(handle, barred);
     const pool = new Pool(gpu);
-    const disk = cachesIn(cacheDir);
     const kernels = new KernelCache(gpu, disk.kernels);
     const tuner = new Tuner({ gpu, pool, kernels });
     const chooser = new Chooser(gpu, kernels, tuner, disk.tuning);

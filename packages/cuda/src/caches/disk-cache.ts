@@ -25,6 +25,8 @@ export interface CacheEntry {
 const digestOf = (key: string, contents: Uint8Array = new Uint8Array()): Buffer =>
   createHash('sha256').update(key).update(contents).digest();
 
+export type DiskCaches = Record<'kernels' | 'tuning' | 'checks', DiskCache>;
+
 /** For what may fail without harm, as in a folder that is read-only or that another process is pruning. */
 function attempt<Result>(work: () => Result): Result | undefined {
   try {
@@ -122,7 +124,7 @@ export class DiskCache {
 }
 
 /** The caches under `cacheDir`. They give one warning between them. */
-export function cachesIn(cacheDir: string): Record<'kernels' | 'tuning' | 'checks', DiskCache> {
+export function cachesIn(cacheDir: string): DiskCaches {
   const trouble = { warned: false };
   const cache = (name: string): DiskCache => new DiskCache(join(cacheDir, name), undefined, undefined, trouble);
   return { kernels: cache('kernels'), tuning: cache('tuning'), checks: cache('checks') };

@@ -48,3 +48,19 @@ test("a Thor whose pool cannot be made leaves the system memory, and passes over
     matmul: expect.stringMatching(/^cuBLASLt algo21_/),
   });
 });
+
+test('a cache that cannot be written gives one warning, though the first check is compiled ahead of the device', () => {
+  const script = `import { complete } from '@sinter/core';
+    import { openCudaDevice } from '@sinter/cuda';
+    const [cacheDir, libraryPath] = [process.execPath, process.env.SINTER_LIBRARY_PATH];
+    try {
+      complete(openCudaDevice({ index: 0, cacheDir, libraryPath }));
+    } catch (error) {
+      console.log(error.message);
+    }`;
+  const options = { env: { ...process.env, ...stubMachine() }, encoding: 'utf8' };
+  const { stdout, stderr } = spawnSync(process.execPath, ['--input-type=module', '-e', script], options);
+  // The stub computes nothing.
+  expect(stdout).toMatch(/^The self-check of generated kernels failed/);
+  expect(stderr.match(/SINTER_NO_CACHE/g)).toHaveLength(1);
+});

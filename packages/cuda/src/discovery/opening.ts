@@ -99,6 +99,7 @@ export function* openCudaDevice({
 }: CudaOptions): Coroutine<Device> {
   try {
     const addon = cudaAddon();
+    const disk = cachesIn(cacheDir);
     const driver = yield* loadDriver(addon);
     // Choosing them sets a variable of the environment, so it goes before the jobs.
     yield* deferringFailure(settleLibraries(addon, driver, libraryPath));
@@ -109,8 +110,7 @@ export function* openCudaDevice({
     function* openAndCompile(): Coroutine<OpenLibraries> {
       const open = yield* openLibraries(addon, driver, libraryPath, cudnn, (version) => startNvrtc(addon, version));
       const info = yield* describeGpu(addon, index, emulate);
-      if (selfCheck)
-        yield* compileFirstCheck(new Binaries(addon, info, open.versions.nvrtc, cachesIn(cacheDir).kernels));
+      if (selfCheck) yield* compileFirstCheck(new Binaries(addon, info, open.versions.nvrtc, disk.kernels));
       return open;
     }
     const [libraries, opened] = (yield* together<unknown>([deferringFailure(openAndCompile()), openGpu()])) as [
@@ -122,7 +122,7 @@ export function* openCudaDevice({
       addon,
       opened,
       acceptLibraries(addon, libraries()),
-      cacheDir,
+      disk,
       cudnn ? undefined : withCudnn,
     );
     addon.planMatmul(device.context.gpu.handle, { ...FIRST_MATMUL, tf32: opened.info.tf32 });

@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { complete, EMULATIONS } from '@sinter/core';
 import { afterAll } from 'vitest';
+import { cachesIn } from '../caches/disk-cache.js';
 import { CudaDevice } from '../device.js';
 import { capabilitiesOf } from '../discovery/capabilities.js';
 import { openCudaDevice } from '../index.js';
@@ -18,7 +19,7 @@ export const deviceOver = (addon, cacheDir = emptyFolder(), emulate = []) =>
     addon,
     { info: capabilitiesOf(addon.describeGpu(0), emulate) },
     { driver: 0, nvrtc: 0, cublasLt: 0 },
-    cacheDir,
+    cachesIn(cacheDir),
   );
 
 export const hostDevice = ({ cacheDir, emulate, ...options } = {}) => deviceOver(hostAddon(options), cacheDir, emulate);
