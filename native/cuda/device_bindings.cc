@@ -81,10 +81,16 @@ void ExportMemory(Napi::Object exports) {
     Gpu& gpu = Entered(call);
     gpu.uploads.Mark(call.Env(), {gpu.context->Checked(Count(call[1]), size), Borrow(call[2]), false, Flag(call[3])});
   });
+  Export(exports, "canShare", [](Call call) {
+    size_t size = Bytes(call[0]).size;
+    return Napi::Boolean::New(call.Env(), Borrow(call[0], /*may_copy=*/false).size == size);
+  });
   Export(exports, "downloadAndMark", [](Call call) {
     size_t size = Bytes(call[2]).size;
     Gpu& gpu = Entered(call);
-    gpu.downloads.Mark(call.Env(), {gpu.context->Checked(Count(call[1]), size), Borrow(call[2]), true, false});
+    Borrowed into = Borrow(call[2], /*may_copy=*/false);
+    if (into.size != size) throw std::invalid_argument("another thread cannot write to that array");
+    gpu.downloads.Mark(call.Env(), {gpu.context->Checked(Count(call[1]), size), std::move(into), true, false});
   });
   Export(exports, "beginDownload", [](Call call) {
     Gpu& gpu = Entered(call);

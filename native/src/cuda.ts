@@ -73,7 +73,9 @@ export interface CudaAddon extends CollectiveBindings, JobBindings, PageBindings
    * unchanged until its end is heard.
    */
   uploadAndMark(gpu: GpuHandle, address: number, data: Uint8Array, isIdle: boolean): void;
-  /** Likewise, after the queued work. Later work must leave the memory alone until then. */
+  /** Whether another thread can write to an array. None can on Windows, or to a buffer that is resizable. */
+  canShare(array: Uint8Array): boolean;
+  /** As `uploadAndMark`, after the queued work, to such an array. Later work must leave the memory alone until then. */
   downloadAndMark(gpu: GpuHandle, address: number, into: Uint8Array): void;
   beginDownload(gpu: GpuHandle, address: number, bytes: number, ...more: number[]): DownloadHandle;
   isDownloadDone(gpu: GpuHandle, download: DownloadHandle): boolean;

@@ -58,7 +58,7 @@ export class Transfers {
   private downloadBeside(address: number, into: Uint8Array): Promise<void> | undefined {
     const [{ addon, handle }, { pool }] = [this.gpu, this];
     const isAlone = Object.values(this.waiting.queues).every(({ length }) => length === 0);
-    if (isAlone || into.length > QUEUED_DOWNLOAD_BYTES) return undefined;
+    if (isAlone || into.length > QUEUED_DOWNLOAD_BYTES || !addon.canShare(into)) return undefined;
     let snapshot: GpuBuffer;
     try {
       snapshot = pool.take(into.length);

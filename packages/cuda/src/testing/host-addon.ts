@@ -135,6 +135,7 @@ export function hostAddon({ memory = 2 ** 30, latency = 0, card } = {}) {
       host.copy(address, data, 1);
       setImmediate(listeners.uploads);
     },
+    canShare: () => true,
     // It reads late, as the other stream does.
     downloadAndMark(_, address, into) {
       setImmediate(() => listeners.downloads(void host.copy(address, into, 0)));

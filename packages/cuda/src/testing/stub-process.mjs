@@ -20,9 +20,10 @@ async function roundTrips(bytes) {
   device.download(buffer, received);
   const first = received.equals(sent);
   device.upload(buffer, sent.fill('another'));
-  // The second of two downloads at once has a stream of its own.
+  // The second of two downloads at once has a stream of its own, if the addon's thread can write to its array.
   const again = Buffer.alloc(Math.min(bytes, 2 ** 21));
-  await Promise.all([received, again].map((into) => device.downloadAsync(buffer, into)));
+  const resizable = new Uint8Array(new ArrayBuffer(again.length, { maxByteLength: again.length }));
+  await Promise.all([received, again, resizable].map((into) => device.downloadAsync(buffer, into)));
   // Short reads are soon polled, and each brings two more ranges with it.
   const parts = [2, 1].map((count) => ({ buffer, count }));
   const texts = new Set();
@@ -34,7 +35,8 @@ async function roundTrips(bytes) {
   device.free(buffer);
   return [
     first,
-    received.equals(sent) && again.equals(sent.subarray(0, again.length)) && [...texts].join() === 'anoth ana',
+    [received, again, resizable].every((into) => sent.subarray(0, into.length).equals(into)) &&
+      [...texts].join() === 'anoth ana',
   ];
 }
 
