@@ -6,9 +6,13 @@ const AWAITED_SLICE_MILLISECONDS = 6;
 const SLICE_MILLISECONDS = 2;
 /** A program that has not let the event loop turn for this long does a slice itself. */
 const STARVED_MILLISECONDS = 8;
-/** While runs keep coming less than this far apart, work that nobody awaits gets only a share of the thread's time. */
+/**
+ * While runs keep coming less than this far apart, work that nobody awaits gets only a share of the thread's time. The
+ * share grows with the device's load, since a loop that leaves the device idle has little to gain from tuning.
+ */
 const BUSY_MILLISECONDS = 50;
-const BUSY_SHARE = 0.125;
+const MIN_SHARE = 1 / 48;
+const MAX_SHARE = 1 / 8;
 const NEVER = 2 ** 31 - 1;
 
 /** Unfinished work, in the order in which it gets its next turn. */
@@ -17,8 +21,9 @@ const next: { slice?: NodeJS.Immediate; idleSlice?: NodeJS.Timeout } = {};
 let lastSliceAt = 0;
 let slicing = false;
 let lastRunAt = -Infinity;
-/** Until then, work that nobody awaits has had its share. */
+/** Until then, work that nobody awaits has had its share. Runs bring it forward, but not before `soonest`. */
 let restUntil = 0;
+let soonest = 0;
 
 const restLeft = (now: number): number => (now - lastRunAt < BUSY_MILLISECONDS ? restUntil - now : 0);
 
@@ -40,7 +45,10 @@ function runSlice(): void {
     slicing = false;
   }
   lastSliceAt = performance.now();
-  if (awaited.length === 0 && restLeft(start) <= 0) restUntil = start + (lastSliceAt - start) / BUSY_SHARE;
+  if (awaited.length === 0 && restLeft(start) <= 0) {
+    restUntil = start + (lastSliceAt - start) / MIN_SHARE;
+    soonest = start + (lastSliceAt - start) / MAX_SHARE;
+  }
   scheduleSlice();
 }
 
@@ -64,11 +72,12 @@ function scheduleSlice(): void {
 }
 
 /**
- * Says that a run has been queued. It also lets background work go on in a program that never yields, such as a
- * synchronous training loop.
+ * Says that a run has been queued, which the device should need at least `milliseconds` for. It also lets background
+ * work go on in a program that never yields, such as a synchronous training loop.
  */
-export function advanceBackground(): void {
+export function advanceBackground(milliseconds = 0): void {
   lastRunAt = performance.now();
+  restUntil = Math.max(soonest, restUntil - milliseconds / MIN_SHARE);
   if (unfinished.size > 0 && lastRunAt - lastSliceAt > STARVED_MILLISECONDS && restLeft(lastRunAt) <= 0) runSlice();
 }
 

@@ -124,6 +124,26 @@ describe('a Background', () => {
     while (!work.done) advanceBackground();
   });
 
+  test.each([
+    ['idle', 0, 1 / 48],
+    ['half loaded', 0.5, 1 / 8],
+    ['a twentieth loaded', 0.05, 1 / 48 + 0.05],
+  ])('takes its share of a loop that leaves the device %s', async (_, load, share) => {
+    // The module remembers times, which a false clock would leave in the future.
+    vi.resetModules();
+    const { advanceBackground, Background } = await import('./background.js');
+    let [now, spent] = [performance.now(), 0];
+    const clock = vi.spyOn(performance, 'now').mockImplementation(() => now);
+    function* work() {
+      for (; ; now++, spent++) yield;
+    }
+    const [background, start] = [new Background(work()), now];
+    for (; now < start + 10_000; now++) advanceBackground(load);
+    background.cancel();
+    clock.mockRestore();
+    expect(spent / 10_000 / share).toBeCloseTo(1, 0.7);
+  });
+
   test('reports a failure once, and being cancelled never', async () => {
     const [log, onError] = [[], vi.fn()];
     const [failed, cancelled] = [failing(), waiting('a', log, lasting(1e6))].map(

@@ -111,15 +111,22 @@ function flatGraphOf(order: readonly Value[], graph: Graph, roles: readonly Role
 export const flatten = (graph: Graph): FlatGraph =>
   flatGraphOf(traverse([...graph.parameters, ...graph.outputs]), graph);
 
-/**
- * As `flatten`, keeping the order in which the values were made, and with these `roles` for the parameters. Until the
- * next traversal, a value's `position` is its place among the nodes.
- */
-export function flattenInOrder(graph: Graph, roles: readonly Role[]): FlatGraph {
-  const order = [...graph.parameters, ...inOrder(graph.outputs).filter(({ op }) => op.kind !== 'parameter')];
-  for (let position = 0; position < order.length; position++) order[position].position = position;
-  return flatGraphOf(order, graph, roles);
+/** A graph's parameters, and then its other values in the order in which they were made. */
+export interface Listing extends Graph {
+  readonly values: readonly Value[];
+  /** One for each parameter. */
+  readonly roles: readonly Role[];
 }
+
+/** `needed` is what `traverse` gives for the outputs. The listing lasts until the next traversal, as positions do. */
+export function listingOf(graph: Graph, roles: readonly Role[], needed: readonly Value[]): Listing {
+  const computed = needed.filter(({ op }) => op.kind !== 'parameter').sort((a, b) => a.serial - b.serial);
+  const values = graph.parameters.concat(computed);
+  for (let position = 0; position < values.length; position++) values[position].position = position;
+  return { ...graph, roles, values };
+}
+
+export const flattenListing = (listing: Listing): FlatGraph => flatGraphOf(listing.values, listing, listing.roles);
 
 /** The graph that `flat` describes, with `inputs` in place of its parameters if they are given. */
 export function inflate(flat: FlatGraph, inputs: readonly Value[] = []): Graph {

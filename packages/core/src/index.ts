@@ -9,7 +9,7 @@ export * from './emulation.js';
 export * from './errors.js';
 export * from './float8.js';
 export * from './generalisation/generalise.js';
-export { type Outline, outlineOf } from './generalisation/outline.js';
+export { type Outline, outlineOf, withOutline } from './generalisation/outline.js';
 export * from './generalisation/rebuild.js';
 export * from './gradients/ctc.js';
 export * as differentiable from './gradients/differentiable.js';

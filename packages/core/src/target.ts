@@ -1,6 +1,6 @@
 import type { FusedKind } from './op.js';
 
-/** A device's speeds, in microseconds. Only the proportions matter. */
+/** A device's speeds, roughly, in microseconds. */
 export interface Costs {
   readonly launch: number;
   /** Of waiting for another stream. */

@@ -46,7 +46,7 @@ interface Variant<Result> {
   readonly runtime: Runtime;
   readonly key: string;
   readonly program: CompiledFunction;
-  /** What the trace returned. Its tensors are disposed, and only mark where results go. */
+  /** What the trace returned, with `RESULT` for each tensor. */
   readonly outline: Result;
   readonly state: FollowedState;
   /** The lengths of the caches that it was traced for. */
@@ -59,6 +59,9 @@ interface Variant<Result> {
 
 /** The variant that was used longest ago goes first. */
 const MAX_VARIANTS = 32;
+
+/** Marks where a result goes. The trace's own tensor would keep its whole graph alive. */
+const RESULT: Tensor = Object.create(Tensor.prototype);
 
 let policy: { readonly of: object; readonly key: string } | undefined;
 
@@ -155,10 +158,13 @@ function follow<Args extends unknown[], Result, Made>(
   let made: Made | undefined;
   const work: Traceable = (_, found) => {
     const given = mapArguments(caches.others, (input) => new Tensor(runtime, runtime.hold(found.add(input, 'input'))));
-    outline = traced.follow(found, () => detach(fn(...(tracers.open(given, runtime, lengths, found) as Args))));
-    const results: Tensor[] = [];
-    flattenTree(outline, results);
-    return traced.withUpdates([...results.map(({ own }) => own.value), ...tracers.results()]);
+    const result = traced.follow(found, () => detach(fn(...(tracers.open(given, runtime, lengths, found) as Args))));
+    const results: Value[] = [];
+    outline = mapTree(result, ({ own }) => {
+      results.push(own.value);
+      return RESULT;
+    });
+    return traced.withUpdates([...results, ...tracers.results()]);
   };
   try {
     scope(() => {

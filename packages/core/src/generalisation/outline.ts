@@ -2,10 +2,13 @@
 // done for each new shape that users' code records, so it allocates little.
 
 import { hash } from 'node:crypto';
-import type { FlatGraph, FlatNode } from '../graph.js';
+import type { FlatGraph, FlatNode, Listing } from '../graph.js';
 import { bytesOf } from '../host-data.js';
-import type { Op, OpOf } from '../op.js';
-import { offsetsOf } from './rebuild.js';
+import type { Op, OpOf, Role } from '../op.js';
+import { literal } from '../primitives/sources.js';
+import type { Dims } from '../symbolic/shape-env.js';
+import { PARAMETERS, type Value } from '../value.js';
+import { offsetsOf, withOffsets } from './rebuild.js';
 
 export interface Outline {
   /** Equal for graphs that differ in nothing but `numbers` and `messages`. */
@@ -18,10 +21,13 @@ export interface Outline {
 
 class NumberList {
   private items = new Float64Array(256);
-  private length = 0;
+  length = 0;
 
-  get all(): Float64Array {
-    return this.items.subarray(0, this.length);
+  /** Removes the numbers from `start` on. The view of them lasts until more are added. */
+  takeFrom(start: number): Float64Array {
+    const taken = this.items.subarray(start, this.length);
+    this.length = start;
+    return taken;
   }
 
   push(number: number): void {
@@ -37,8 +43,8 @@ class NumberList {
 
   private reserve(more: number): void {
     if (this.length + more <= this.items.length) return;
-    const larger = new Float64Array(4 * (this.length + more));
-    larger.set(this.all);
+    const larger = new Float64Array(2 * (this.length + more));
+    larger.set(this.items);
     this.items = larger;
   }
 }
@@ -47,12 +53,17 @@ class NumberList {
 export const isPlainLiteral = (op: Op): op is OpOf<'literal'> =>
   op.kind === 'literal' && (typeof op.value === 'number' || Number.isSafeInteger(Number(op.value)));
 
+/** Scratch that is used as a stack, since a call's body is outlined in the middle of its graph. */
+const [words, numbers] = [new NumberList(), new NumberList()];
+
+const hasOffsets = (op: Op): boolean => op.kind === 'slice' || op.kind === 'kernel' || 'pads' in op;
+
 /** Adds a node's numbers: its sizes, then its offsets, a literal's value, or whether a parameter is a scalar. */
-function addNumbers({ op, dims }: FlatNode, numbers: NumberList): void {
+function addNumbers(op: Op, dims: Dims): void {
   for (let axis = 0; axis < dims.length; axis++) numbers.push(dims[axis] as number);
   if (op.kind === 'parameter') numbers.push(Number(op.role === 'scalar'));
   else if (isPlainLiteral(op)) numbers.push(Number(op.value));
-  else if (op.kind === 'slice' || op.kind === 'kernel' || 'pads' in op)
+  else if (op.kind !== 'elementwise' && hasOffsets(op))
     for (const offset of offsetsOf(op)) numbers.push(offset as number);
 }
 
@@ -70,57 +81,94 @@ function codeOf(text: string): number {
 }
 
 /** Adds plain data so that no two kinds of it read alike: each item starts with its type. */
-function addData(data: unknown, words: NumberList): void {
+function addData(data: unknown): void {
   words.push(codeOf(typeof data));
   if (typeof data === 'number') words.push(data);
   else if (typeof data !== 'object' || data === null) words.push(codeOf(String(data)));
   else if (Array.isArray(data)) {
     words.push(-1 - data.length);
-    for (let i = 0; i < data.length; i++) addData(data[i], words);
+    for (let i = 0; i < data.length; i++) addData(data[i]);
   } else {
     for (const key in data) {
       if (key === 'starts' || key === 'pads' || key === 'gridSize') continue;
       words.push(codeOf(key));
-      addData((data as Record<string, unknown>)[key], words);
+      addData((data as Record<string, unknown>)[key]);
     }
     words.push(0);
   }
 }
 
-function addStructure(op: Op, words: NumberList): void {
+function addStructure(op: Op): void {
   if (op.kind === 'elementwise') words.push(-codeOf(op.name));
   else if (op.kind === 'parameter') words.push(-codeOf(op.role === 'weight' ? 'weight' : 'input'));
-  else if (op.kind === 'call') words.push(-codeOf(outlineOf(op.body).structure));
+  else if (op.kind === 'call') words.push(-codeOf(outlineOfBody(op.body).structure));
   else if (op.kind === 'check') words.push(-codeOf(`check ${op.code}`));
-  else if (op.kind === 'reshape' || isPlainLiteral(op)) words.push(-codeOf(op.kind));
-  else addData(op, words);
+  else if (op.kind === 'pick') words.push(-0.5 - op.output);
+  else if (op.kind === 'reshape' || op.kind === 'broadcast' || isPlainLiteral(op)) words.push(-codeOf(op.kind));
+  else addData(op);
 }
 
-const outlines = new WeakMap<FlatGraph, Outline>();
+/** Values whose positions are current, or positions. */
+type Places = readonly (Value | number)[];
 
-/** For a graph whose sizes are plain numbers. */
-export function outlineOf(graph: FlatGraph): Outline {
-  const known = outlines.get(graph);
-  if (known) return known;
-  const [words, numbers] = [new NumberList(), new NumberList()];
+function addPositions(places: Places): void {
+  words.push(places.length);
+  for (let i = 0; i < places.length; i++) {
+    const place = places[i];
+    words.push(typeof place === 'number' ? place : place.position);
+  }
+}
+
+function outline(
+  nodes: readonly (Value | FlatNode)[],
+  { parameters, outputs }: { readonly parameters: Places; readonly outputs: Places },
+  roles: readonly Role[],
+): Outline {
+  const [firstWord, firstNumber] = [words.length, numbers.length];
   const messages: string[] = [];
-  const addPositions = (positions: readonly number[]): void => {
-    words.push(positions.length);
-    for (let i = 0; i < positions.length; i++) words.push(positions[i]);
-  };
-  addPositions(graph.parameters);
-  addPositions(graph.outputs);
-  for (const node of graph.nodes) {
-    const { op } = node;
-    addStructure(op, words);
+  addPositions(parameters);
+  addPositions(outputs);
+  for (let position = 0; position < nodes.length; position++) {
+    const node = nodes[position];
+    const op = position < roles.length ? PARAMETERS[roles[position]] : node.op;
+    addStructure(op);
     words.push(codeOf(node.dtype));
     words.push(node.dims.length);
     addPositions(node.inputs);
     if (op.kind === 'check') messages.push(op.message);
-    if (op.kind === 'call') numbers.append(outlineOf(op.body).numbers);
-    else addNumbers(node, numbers);
+    if (op.kind === 'call') numbers.append(outlineOfBody(op.body).numbers);
+    else addNumbers(op, node.dims);
   }
-  const outline = { structure: hash('sha256', bytesOf(words.all)), numbers: numbers.all.slice(), messages };
-  outlines.set(graph, outline);
-  return outline;
+  const structure = hash('sha256', bytesOf(words.takeFrom(firstWord)));
+  return { structure, numbers: numbers.takeFrom(firstNumber).slice(), messages };
+}
+
+const bodyOutlines = new WeakMap<FlatGraph, Outline>();
+
+function outlineOfBody(body: FlatGraph): Outline {
+  if (!bodyOutlines.has(body)) bodyOutlines.set(body, outline(body.nodes, body, []));
+  return bodyOutlines.get(body) as Outline;
+}
+
+/** For a graph whose sizes are plain numbers. */
+export const outlineOf = (listing: Listing): Outline => outline(listing.values, listing, listing.roles);
+
+/** The converse of `outlineOf`: the graph with the given outline, made from any other that has its structure. */
+export function withOutline(graph: FlatGraph, given: Outline): FlatGraph {
+  let [slot, check] = [0, 0];
+  const next = (): number => given.numbers[slot++];
+  function renumbered(node: FlatNode): FlatNode {
+    const { op } = node;
+    if (op.kind === 'call')
+      return { ...node, op: { ...op, body: { ...op.body, nodes: op.body.nodes.map(renumbered) } } };
+    const dims = node.dims.map(next);
+    if (op.kind === 'parameter') {
+      const role = next() ? 'scalar' : 'input';
+      return { ...node, dims, op: op.role === 'weight' ? op : PARAMETERS[role] };
+    }
+    if (isPlainLiteral(op)) return { ...node, dims, op: literal(next(), node.dtype).op };
+    if (op.kind === 'check') return { ...node, dims, op: { ...op, message: given.messages[check++] } };
+    return { ...node, dims, op: hasOffsets(op) ? withOffsets(op, offsetsOf(op).map(next)) : op };
+  }
+  return { ...graph, nodes: graph.nodes.map(renumbered) };
 }

@@ -32,6 +32,14 @@ export function offsetsOf(op: Op): Dims {
 const paired = <Size extends Dim>(sizes: readonly Size[]): Pads<Size> =>
   axesUpTo(sizes.length / 2).map((axis) => [sizes[2 * axis], sizes[2 * axis + 1]]);
 
+/** The converse of `offsetsOf`, for plain numbers. */
+export function withOffsets(op: Op, offsets: readonly number[]): Op {
+  if (op.kind === 'slice') return { ...op, starts: offsets };
+  if (op.kind === 'size') return { kind: 'literal', value: offsets[0] };
+  if (op.kind === 'kernel') return { ...op, gridSize: offsets[0] };
+  return 'pads' in op ? { ...op, pads: paired(offsets) } : op;
+}
+
 /** Whether a primitive is told its result's sizes. The others derive them from their inputs. */
 export const takesDims = ({ kind }: Op): boolean =>
   ['parameter', 'iota', 'random', 'reshape', 'broadcast', 'slice', 'fold', 'convData', 'convFilter', 'kernel'].includes(
@@ -144,13 +152,7 @@ export function* withDims(graph: Graph, replace: (size: Dim) => Dim): Coroutine<
 
 /** A step's body at the sizes of one run. Nothing is simplified, so it has the same nodes. */
 export function boundGraph(graph: FlatGraph, binding: Binding): FlatGraph {
-  const opOf = (op: Op): Op => {
-    if (!hasSymbolicAttributes(op)) return op;
-    const offsets = binding.shapeOf(offsetsOf(op));
-    if (op.kind === 'slice') return { ...op, starts: offsets };
-    if (op.kind === 'kernel') return { ...op, gridSize: offsets[0] };
-    return op.kind === 'pad' ? { ...op, pads: paired(offsets) } : { kind: 'literal', value: offsets[0] };
-  };
+  const opOf = (op: Op): Op => (hasSymbolicAttributes(op) ? withOffsets(op, binding.shapeOf(offsetsOf(op))) : op);
   const nodes = graph.nodes.map((node) => ({ ...node, op: opOf(node.op), dims: binding.shapeOf(node.dims) }));
   return { ...graph, nodes };
 }

@@ -1,8 +1,7 @@
 // Spreads independent work over streams, which a device may run side by side: a filter's gradient beside the next
 // layer's, or one recurrent layer a few steps behind another.
 
-import type { Costs, Target } from '../target.js';
-import type { Work } from './work.js';
+import type { Target } from '../target.js';
 
 export interface Job {
   /** How long it is expected to take. */
@@ -25,9 +24,6 @@ export interface Slot {
 export const precedes = (earlier: Slot, later: Slot): boolean => earlier.end <= later.done[earlier.stream];
 
 export const lengthOf = (slots: readonly Slot[]): number => slots.reduce((most, { end }) => Math.max(most, end), 0);
-
-export const timeOf = ({ bytes, multiplications }: Work, costs: Costs): number =>
-  costs.launch + Math.max(bytes / costs.bytesPerMicrosecond, multiplications / costs.multiplicationsPerMicrosecond);
 
 /** The jobs' positions, by when each could start if there were streams for all. */
 export function soonestFirst(jobs: readonly Job[]): number[] {

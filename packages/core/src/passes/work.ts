@@ -1,6 +1,7 @@
 import type { FlatGraph, FlatNode } from '../graph.js';
 import { sizeOf } from '../shape.js';
 import * as dim from '../symbolic/dim.js';
+import type { Costs } from '../target.js';
 import { byteCountOf } from '../value.js';
 
 /** The least that a step must do, at the examples of any symbolic sizes. */
@@ -44,3 +45,7 @@ export function workIn({ nodes, parameters, outputs }: FlatGraph): Work {
   for (const position of [...parameters, ...outputs]) bytes += dim.hint(byteCountOf(nodes[position]));
   return { multiplications, bytes };
 }
+
+/** In microseconds. */
+export const timeOf = ({ bytes, multiplications }: Work, costs: Costs): number =>
+  costs.launch + Math.max(bytes / costs.bytesPerMicrosecond, multiplications / costs.multiplicationsPerMicrosecond);

@@ -7,9 +7,9 @@ import { joinByteContractions, joinContractions } from '../passes/join-contracti
 import { joinPrologues } from '../passes/join-prologues.js';
 import { joinRows } from '../passes/join-rows.js';
 import { mergeGroups } from '../passes/merge-groups.js';
-import { type Job, lengthOf, overlap, type Slot, soonestFirst, timeOf } from '../passes/overlap.js';
+import { type Job, lengthOf, overlap, type Slot, soonestFirst } from '../passes/overlap.js';
 import type { Append } from '../passes/separate-appends.js';
-import { workIn } from '../passes/work.js';
+import { timeOf, workIn } from '../passes/work.js';
 import { DEFAULT_POLICY, type Policy } from '../policy.js';
 import { hasFewQueries } from '../primitives/few-queries.js';
 import * as dim from '../symbolic/dim.js';

@@ -17,6 +17,7 @@ export interface LoopProgram {
   /** With the flags of its checks last, if it has any. */
   readonly outputBytes: readonly Dim[];
   readonly checks: number;
+  readonly milliseconds: number;
   /** Those of an ordinary run, and the input that each is. */
   readonly args: Argument[];
   readonly places: readonly number[];
@@ -107,7 +108,7 @@ export class CacheLoop {
       if (!isQueued) for (const { buffer } of results) device.free(buffer as DeviceBuffer);
     }
     context.runs++;
-    advanceBackground();
+    advanceBackground(program.milliseconds);
     const run = this.statusOf(from, inputs, program.checks > 0 ? results.pop()?.buffer : undefined);
     for (const [i, result] of results.entries()) result.status = run && { run, output: this.results[i] };
     return { results, version: this.versionOf({ rows: ++this.rows, run }) };

@@ -1,4 +1,14 @@
-import { flattenInOrder, Lru, type Role, sameData, sameShape, type Value } from '@sinter/core';
+import {
+  type FlatGraph,
+  flattenListing,
+  type Listing,
+  Lru,
+  listingOf,
+  type Role,
+  sameData,
+  sameShape,
+  type Value,
+} from '@sinter/core';
 import { currentPolicy } from '../settings.js';
 import type { Storage } from '../storage/storage.js';
 import type { PlanContext } from './plan.js';
@@ -15,6 +25,8 @@ export interface Work {
 }
 
 interface Entry {
+  readonly hash: number;
+  readonly graph: FlatGraph;
   readonly recorded: RecordedGraph;
   /** For each place in the work's order, the place in the recorded graph, which lists its parameters first. */
   readonly places: Int32Array;
@@ -34,7 +46,7 @@ function hashOf({ order, outputs }: Work): number {
   return hash;
 }
 
-function matches({ recorded: { graph, policy }, places }: Entry, work: Work): boolean {
+function matches({ graph, recorded: { policy }, places }: Entry, work: Work): boolean {
   const { nodes, outputs } = graph;
   if (nodes.length !== work.order.length || !sameData(policy, currentPolicy())) return false;
   let leaf = 0;
@@ -56,7 +68,7 @@ function matches({ recorded: { graph, policy }, places }: Entry, work: Work): bo
 /** Finds pending work among the recent graphs, by its structure, its numbers and the process's settings. */
 export class GraphCache {
   private readonly byHash = new Map<number, Entry[]>();
-  private readonly recent = new Lru<Entry, () => void>(MAX_GRAPHS, (evict) => evict());
+  private readonly recent = new Lru<Entry, Entry>(MAX_GRAPHS, (entry) => this.evict(entry));
   private readonly family: GraphFamily;
 
   constructor(context: PlanContext) {
@@ -66,22 +78,26 @@ export class GraphCache {
   run(work: Work, inputs: readonly Storage[]): Storage[] {
     const hash = hashOf(work);
     const known = this.byHash.get(hash)?.find((entry) => matches(entry, work));
-    const entry = known ?? this.entryFor(work);
-    const results = entry.recorded.run(inputs);
+    if (!known) return this.runNew(work, hash, inputs);
+    this.recent.get(known);
+    return known.recorded.run(inputs);
+  }
+
+  private runNew({ order, leaves, roles, outputs }: Work, hash: number, inputs: readonly Storage[]): Storage[] {
+    const list = (): Listing => listingOf({ parameters: leaves, outputs }, roles, order);
+    const recorded = new RecordedGraph(this.family, list(), currentPolicy());
+    const results = recorded.run(inputs);
     // Keeping the graph of every passing shape would only give the garbage collector work.
-    if (!known && entry.recorded.isPassing) return results;
-    if (!known) this.byHash.set(hash, [entry, ...(this.byHash.get(hash) ?? [])]);
-    this.recent.obtain(entry, () => () => this.evict(hash, entry));
+    if (recorded.isPassing) return results;
+    const graph = flattenListing(list());
+    const entry = { hash, graph, recorded, places: Int32Array.from(order, ({ position }) => position) };
+    this.byHash.set(hash, [entry, ...(this.byHash.get(hash) ?? [])]);
+    this.recent.set(entry, entry);
     return results;
   }
 
-  private entryFor({ order, leaves, roles, outputs }: Work): Entry {
-    const graph = flattenInOrder({ parameters: leaves, outputs }, roles);
-    const places = Int32Array.from(order.map(({ position }) => position));
-    return { recorded: new RecordedGraph(this.family, graph, currentPolicy()), places };
-  }
-
-  private evict(hash: number, entry: Entry): void {
+  private evict(entry: Entry): void {
+    const { hash } = entry;
     const others = this.byHash.get(hash)?.filter((known) => known !== entry) ?? [];
     if (others.length > 0) this.byHash.set(hash, others);
     else this.byHash.delete(hash);

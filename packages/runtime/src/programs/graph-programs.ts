@@ -162,8 +162,7 @@ export class GraphPrograms<Traced extends TracedGraph> {
     const results = binding
       ? this.runGeneral(call, served, all, options)
       : plan.run(all, { isDonated: options.isDonated });
-
-    advanceBackground();
+    advanceBackground(plan.milliseconds);
     return results;
   }
 

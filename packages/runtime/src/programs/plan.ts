@@ -26,8 +26,10 @@ import {
   type Shape,
   type Step,
   type StepReport,
+  timeOf,
   together,
   type Update,
+  workIn,
 } from '@sinter/core';
 import { isInDoubt, RunStatus, StatusLog } from '../evaluation/status.js';
 import type { GrowingBuffer } from '../storage/growing-buffer.js';
@@ -94,6 +96,8 @@ export interface RunOptions {
 export class Plan {
   /** What keeps it from serving other sizes, for `describe`. */
   pins: readonly string[] = [];
+  /** The least that a run should take on the device, at the example's sizes. */
+  readonly milliseconds: number;
   private readonly graph: FlatGraph;
   private readonly checks: number;
   private readonly outputBytes: Dims;
@@ -109,6 +113,8 @@ export class Plan {
     private readonly executable: Executable,
     private readonly transform: WeightTransform | undefined,
   ) {
+    const { costs } = context.device.target;
+    this.milliseconds = this.steps.reduce((sum, { body }) => sum + timeOf(workIn(body), costs), 0) / 1000;
     this.graph = flatten(graph);
     this.checks = this.graph.nodes.filter(({ op }) => op.kind === 'check').length;
     this.outputBytes = [...graph.outputs.map(byteCountOf), ...(this.checks > 0 ? [this.checks] : [])];
@@ -180,7 +186,7 @@ export class Plan {
 
   /** A loop over the caches among `inputs`, if the program is general and adds one row to each in place. */
   openLoop(inputs: readonly Storage[], varying: readonly number[]): ReturnType<typeof CacheLoop.open> {
-    const { context, executable, graph, outputBytes, checks, transform } = this;
+    const { context, executable, graph, outputBytes, checks, milliseconds, transform } = this;
     const { prepare, main, appends } = this.compilation;
     const { program } = main;
     const addsRow = (append: Append): append is Required<Append> =>
@@ -198,7 +204,7 @@ export class Plan {
     };
     const [args, places] = [this.argumentsOf(inputs, prepared), main.inputs];
     return CacheLoop.open(
-      { context, executable, graph, appends, outputBytes, checks, args, places, admit },
+      { context, executable, graph, appends, outputBytes, checks, milliseconds, args, places, admit },
       inputs,
       varying,
     );

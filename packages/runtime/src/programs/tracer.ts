@@ -6,8 +6,8 @@ import {
   dimsOf,
   extract,
   flatten,
-  flattenInOrder,
   inlineCalls,
+  listingOf,
   type Policy,
   parameter,
   type Role,
@@ -41,11 +41,13 @@ export type Traceable = (inputs: readonly Value[], found: FoundInputs) => readon
 
 export type PausingTraceable = (...given: Parameters<Traceable>) => Coroutine<readonly Value[]>;
 
-export const atOnce = (work: Traceable): PausingTraceable =>
-  function* (inputs, found) {
-    yield;
-    return work(inputs, found);
-  };
+// A generator function that is made for each call would be kept in V8's old generation, and with it the whole trace.
+function* withoutPause(work: Traceable, ...given: Parameters<Traceable>): Coroutine<readonly Value[]> {
+  yield;
+  return work(...given);
+}
+
+export const atOnce = (work: Traceable): PausingTraceable => withoutPause.bind(undefined, work);
 
 /** What a trace gives. All of its values are held. */
 interface Traced {
@@ -55,6 +57,8 @@ interface Traced {
   /** The other leaves that the work used. */
   readonly others: readonly Value[];
   readonly outputs: readonly Value[];
+  /** Every value that the outputs need. */
+  readonly needed: readonly Value[];
   readonly updates: readonly { readonly input: number; readonly output: number }[];
 }
 
@@ -86,12 +90,12 @@ export class Tracer {
 
   compile(work: Traceable, types: readonly TensorType[], policy: Policy, shared?: GraphFamily): CompiledFunction {
     return complete(
-      this.trace(atOnce(work), types, ({ inputs, roles, others, outputs, updates }) => {
+      this.trace(atOnce(work), types, ({ inputs, roles, others, outputs, needed, updates }) => {
         const captured = this.linkage.resolve(others);
         const allRoles = [...roles, ...others.map((): Role => 'weight')];
-        const graph = flattenInOrder({ parameters: [...inputs, ...others], outputs }, allRoles);
+        const listing = listingOf({ parameters: [...inputs, ...others], outputs }, allRoles, needed);
         const family = shared ?? new GraphFamily(this.context, 'A compiled function');
-        const recorded = new RecordedGraph(family, graph, policy, updates);
+        const recorded = new RecordedGraph(family, listing, policy, updates);
         const own = shared ? undefined : family;
         return new CompiledFunction(this.linkage, recorded, typesOf(inputs), typesOf(outputs), captured, own);
       }),
@@ -171,8 +175,9 @@ export class Tracer {
     try {
       const outputs = yield* work(given, found);
       for (const output of outputs) held.push(this.admission.hold(output));
-      const others = traverse(outputs).filter((value) => value.op.kind === 'parameter' && !places.has(value));
-      return finish({ inputs: [...places.keys()], roles, others, outputs, updates });
+      const needed = traverse(outputs);
+      const others = needed.filter((value) => value.op.kind === 'parameter' && !places.has(value));
+      return finish({ inputs: [...places.keys()], roles, others, outputs, needed, updates });
     } finally {
       token.open = false;
       for (const value of held) this.ledger.dropHandle(value);
