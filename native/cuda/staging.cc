@@ -12,10 +12,11 @@ namespace {
 constexpr size_t kInlineBytes = 64 << 10;
 constexpr size_t kSegmentBytes = 64 << 20;
 constexpr size_t kChunkBytes = 1 << 20;
-constexpr size_t kMostSpareBytes = 256 << 20;
+constexpr size_t kFirstSegmentBytes = 4 << 20;
+constexpr size_t kMaxSpareBytes = 256 << 20;
 // Beyond this many blocks in flight, an upload waits for the oldest.
-constexpr size_t kMostInFlight = 4;
-constexpr size_t kMostThreads = 8;
+constexpr size_t kMaxInFlight = 4;
+constexpr size_t kMaxThreads = 8;
 
 std::atomic<bool> refusedPinning{false};
 
@@ -35,9 +36,15 @@ void CopyInChunks(char* to, const char* from, size_t bytes, Arrived arrived) {
   size_t chunks = (bytes + kChunkBytes - 1) / kChunkBytes;
   auto sizeOf = [&](size_t i) { return std::min(kChunkBytes, bytes - i * kChunkBytes); };
   RunInParallel(
-      chunks, std::min(kMostThreads, chunks / 2),
+      chunks, std::min(kMaxThreads, chunks / 2),
       [&](size_t i) { std::memcpy(to + i * kChunkBytes, from + i * kChunkBytes, sizeOf(i)); },
       [&](size_t i) { arrived(i * kChunkBytes, sizeOf(i)); });
+}
+
+size_t CapacityFor(size_t bytes) {
+  size_t capacity = 4096;
+  while (capacity < bytes) capacity = capacity < kSegmentBytes ? 2 * capacity : capacity + kSegmentBytes;
+  return capacity;
 }
 
 }  // namespace
@@ -45,14 +52,13 @@ void CopyInChunks(char* to, const char* from, size_t bytes, Arrived arrived) {
 bool Staging::WasRefusedPinning() { return refusedPinning; }
 
 Staging::Block Staging::Acquire(size_t bytes) {
-  size_t capacity = 4096;
-  while (capacity < bytes) capacity = capacity < kSegmentBytes ? 2 * capacity : capacity + kSegmentBytes;
+  size_t capacity = CapacityFor(bytes);
 
   auto fits = [&](const Block& block) { return block.capacity == capacity; };
   auto oldest = std::find_if(spare_.begin(), spare_.end(), fits);
   if (oldest != spare_.end()) {
     size_t count = std::count_if(oldest, spare_.end(), fits);
-    if (count >= kMostInFlight || Driver().cuEventQuery(oldest->idle.get()) == CUDA_SUCCESS) {
+    if (count >= kMaxInFlight || Driver().cuEventQuery(oldest->idle.get()) == CUDA_SUCCESS) {
       Check(Driver().cuEventSynchronize(oldest->idle.get()), "waiting for a copy");
       Block block = std::move(*oldest);
       spare_.erase(oldest);
@@ -66,7 +72,7 @@ Staging::Block Staging::Acquire(size_t bytes) {
 void Staging::Recycle(Block block) {
   spareBytes_ += block.capacity;
   spare_.push_back(std::move(block));
-  while (spareBytes_ > kMostSpareBytes) {
+  while (spareBytes_ > kMaxSpareBytes) {
     Check(Driver().cuEventSynchronize(spare_.front().idle.get()), "waiting for a copy");
     spareBytes_ -= spare_.front().capacity;
     spare_.pop_front();
@@ -90,6 +96,12 @@ void Staging::Upload(CUdeviceptr address, const char* data, size_t bytes) {
     Check(Driver().cuEventRecord(block.idle.get(), stream_), "recording an event");
     Recycle(std::move(block));
   }
+}
+
+void Staging::UploadPatiently(CUdeviceptr address, const char* data, size_t bytes) {
+  if (bytes > kSegmentBytes || !met_.insert(CapacityFor(bytes)).second) return Upload(address, data, bytes);
+  for (size_t start = 0; start < bytes; start += kFirstSegmentBytes)
+    Upload(address + start, data + start, std::min(kFirstSegmentBytes, bytes - start));
 }
 
 Staging::Download Staging::BeginDownload(const std::vector<Range>& ranges) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <set>
 #include <vector>
 
 #include "context.h"
@@ -37,6 +38,9 @@ class Staging {
 
   // Returns once `data` has been read, which may be long before the GPU has it.
   void Upload(CUdeviceptr address, const char* data, size_t bytes);
+  // As `Upload`, for a thread that may wait for the stream. Pinning takes longer than copying, so the first copy of
+  // each size, which is often the only one, goes through small blocks.
+  void UploadPatiently(CUdeviceptr address, const char* data, size_t bytes);
   // The ranges arrive one after another, in one block.
   Download BeginDownload(const std::vector<Range>& ranges);
   static bool IsDone(const Download& download);
@@ -54,6 +58,8 @@ class Staging {
   // Oldest first.
   std::list<Block> spare_;
   size_t spareBytes_ = 0;
+  // The capacities that `UploadPatiently` has needed.
+  std::set<size_t> met_;
 };
 
 }  // namespace sinter

@@ -34,7 +34,7 @@ struct Waiter::State {
     }
     if (!isIdle) Check(Driver().cuStreamWaitEvent(stream.get(), job.mark.get(), 0), "ordering a copy");
     if (toHost) return staging->DownloadNow(address, bytes.data, bytes.size);
-    staging->Upload(address, bytes.data, bytes.size);
+    staging->UploadPatiently(address, bytes.data, bytes.size);
     Check(Driver().cuStreamSynchronize(stream.get()), "waiting for an upload");
   }
 
