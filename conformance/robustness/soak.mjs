@@ -4,13 +4,14 @@
 
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setImmediate, setTimeout } from 'node:timers/promises';
+import { finishBackground } from '@sinter/core';
 import { device, memory, stats } from '@sinter/tensor';
 import { checkAgreement, FRONTENDS, ON_REFERENCE, openClassifier } from './classifiers.mjs';
 import { judge, MIB, optionsFrom } from './options.mjs';
 
 const options = optionsFrom({ seconds: 180, batches: '1,2,3,5,8,13,21,32' });
 const batches = options.batches.split(',').map(Number);
-/** Enough for every program to be replayed and tuned. */
+/** Enough for every shape to get its tuned program, if the work that each run starts is finished before the next. */
 const WARM_RUNS = 80;
 const PERIODS = 6;
 
@@ -42,8 +43,12 @@ async function measure() {
 }
 
 const start = performance.now();
-for (const entry of frontends)
-  for (let i = 0; i < WARM_RUNS * batches.length; i++) await run(entry, i % batches.length);
+for (const entry of frontends) {
+  for (let i = 0; i < WARM_RUNS * batches.length; i++) {
+    await run(entry, i % batches.length);
+    finishBackground();
+  }
+}
 await mixFor(Math.min(10, options.seconds / PERIODS));
 console.log(`${device().description}: warm after ${((performance.now() - start) / 1000).toFixed(1)} s`);
 
