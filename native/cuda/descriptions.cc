@@ -6,15 +6,15 @@ namespace sinter {
 namespace {
 
 // NVIDIA's libraries trust the lengths of these lists and the ranges of their numbers, and may crash on others.
-constexpr int64_t kMostSize = INT32_MAX;
-constexpr int64_t kMostElements = int64_t{1} << 40;
+constexpr int64_t kMaxSize = INT32_MAX;
+constexpr int64_t kMaxElements = int64_t{1} << 40;
 
-int64_t Within(int64_t number, int64_t least, int64_t most = kMostSize) {
+int64_t Within(int64_t number, int64_t least, int64_t most = kMaxSize) {
   if (number < least || number > most) throw std::invalid_argument(std::to_string(number) + " is out of range");
   return number;
 }
 
-std::vector<int64_t> ReadAxes(Napi::Value value, size_t length, int64_t least, int64_t most = kMostSize) {
+std::vector<int64_t> ReadAxes(Napi::Value value, size_t length, int64_t least, int64_t most = kMaxSize) {
   auto numbers = ListOf(value, [&](Napi::Value item) { return Within(Integer(item), least, most); });
   if (numbers.size() != length) throw std::invalid_argument("expected " + std::to_string(length) + " axes");
   return numbers;
@@ -23,9 +23,9 @@ std::vector<int64_t> ReadAxes(Napi::Value value, size_t length, int64_t least, i
 CudnnGraph::Tensor ReadTensor(Napi::Value value) {
   size_t rank = Within(Field(value, "sizes").As<Napi::Array>().Length(), 4, 5);
   auto sizes = ReadAxes(Field(value, "sizes"), rank, 1);
-  int64_t room = kMostElements;
+  int64_t room = kMaxElements;
   for (int64_t size : sizes) room /= Within(size, 1, room);
-  return {sizes, ReadAxes(Field(value, "strides"), rank, 1, kMostElements), Text(Field(value, "dtype"))};
+  return {sizes, ReadAxes(Field(value, "strides"), rank, 1, kMaxElements), Text(Field(value, "dtype"))};
 }
 
 CudnnGraph::Operation ReadOperation(Napi::Value value) {
@@ -56,7 +56,7 @@ CudnnGraph::Operation ReadOperation(Napi::Value value) {
 
 Matmul ReadMatmul(Napi::Value value) {
   auto integer = [&](const char* name) { return Within(Integer(Field(value, name)), 1); };
-  auto stride = [&](const char* name) { return Within(Integer(Field(value, name)), 0, kMostElements); };
+  auto stride = [&](const char* name) { return Within(Integer(Field(value, name)), 0, kMaxElements); };
   auto flag = [&](const char* name) { return Flag(Field(value, name)); };
   Matmul matmul{};
   matmul.m = integer("m");

@@ -7,7 +7,7 @@ namespace {
 
 constexpr size_t kPageBytes = 4096;
 constexpr size_t kChunkBytes = 2 << 20;
-constexpr size_t kMostThreads = 8;
+constexpr size_t kMaxThreads = 8;
 
 class PageToucher : public Napi::AsyncWorker {
  public:
@@ -26,7 +26,7 @@ class PageToucher : public Napi::AsyncWorker {
       for (size_t at = chunk * kChunkBytes; at < end; at += kPageBytes)
         __atomic_fetch_add(bytes_.data + at, 0, __ATOMIC_RELAXED);
     };
-    RunInParallel((bytes_.size + kChunkBytes - 1) / kChunkBytes, kMostThreads, touch, [](size_t) {});
+    RunInParallel((bytes_.size + kChunkBytes - 1) / kChunkBytes, kMaxThreads, touch, [](size_t) {});
   }
 
   void OnOK() override { done_.Resolve(Env().Undefined()); }

@@ -132,16 +132,16 @@ describe('a Background', () => {
     // The module remembers times, which a false clock would leave in the future.
     vi.resetModules();
     const { advanceBackground, Background } = await import('./background.js');
-    let [now, spent] = [performance.now(), 0];
+    let [now, worked] = [performance.now(), 0];
     const clock = vi.spyOn(performance, 'now').mockImplementation(() => now);
     function* work() {
-      for (; ; now++, spent++) yield;
+      for (; ; now++, worked++) yield;
     }
     const [background, start] = [new Background(work()), now];
     for (; now < start + 10_000; now++) advanceBackground(load);
     background.cancel();
     clock.mockRestore();
-    expect(spent / 10_000 / share).toBeCloseTo(1, 0.7);
+    expect(worked / 10_000 / share).toBeCloseTo(1, 0.7);
   });
 
   test('reports a failure once, and being cancelled never', async () => {
