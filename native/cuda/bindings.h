@@ -60,12 +60,12 @@ Napi::Value StartJob(Call call, Work work, Write write) {
   return Handle<StartedJob>::New(call.Env(), started);
 }
 
-// A job that makes a `T`, or null, with `make(context)` on the GPU that is the call's first argument.
+// A job that makes a `T`, or null, with `make(context, job)` on the GPU that is the call's first argument.
 template <typename T, typename Maker>
 Napi::Value StartGpuJob(Call call, Maker make) {
-  auto work = [context = Handle<Gpu>::Get(call[0])->context, make = std::move(make)](const Job&) {
+  auto work = [context = Handle<Gpu>::Get(call[0])->context, make = std::move(make)](const Job& job) {
     context->Enter();
-    return DisposedLater<T>(context, make(context));
+    return DisposedLater<T>(context, make(context, job));
   };
   return StartJob(call, std::move(work), [](Napi::Env env, std::shared_ptr<T> made) {
     return made ? Handle<T>::New(env, std::move(made)) : env.Undefined();

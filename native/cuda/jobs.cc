@@ -48,7 +48,7 @@ class JobPool {
 
   void Hurry(Job& job) {
     Lock lock(mutex_);
-    if (std::exchange(job.hurried_, true)) return;
+    if (job.hurried_.exchange(true)) return;
     if (auto found = Find(unhurried_, job); found != unhurried_.end())
       hurried_.splice(hurried_.end(), unhurried_, found);
     Wake();

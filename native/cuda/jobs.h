@@ -23,6 +23,8 @@ class Job {
   bool done() const { return done_; }
   // Long work should look at this now and then, and give up.
   bool cancelled() const { return cancelled_; }
+  // Whether somebody waits for it.
+  bool hurried() const { return hurried_; }
   // What the work threw, once it is done.
   const std::optional<std::string>& error() const { return error_; }
 
@@ -42,8 +44,7 @@ class Job {
   Work work_;
   std::function<void()> listener_;
   std::optional<std::string> error_;
-  std::atomic<bool> done_{false}, cancelled_{false};
-  bool hurried_ = false;
+  std::atomic<bool> done_{false}, cancelled_{false}, hurried_{false};
 };
 
 // Runs `disposal`, which must not throw, on a thread that does nothing else. At the process's exit it may never run.

@@ -42,16 +42,16 @@ void ExportPlans(Napi::Object exports) {
   Export(exports, "planCudnnGraph",
          [](Call call) { return StartPlanning(call, ReadCudnnGraph(call[1]), PlanCudnnGraph); });
   Export(exports, "planLayer", [](Call call) {
-    return StartGpuJob<Task>(call, [layer = ReadLayer(call[1])](auto context) {
+    return StartGpuJob<Task>(call, [layer = ReadLayer(call[1])](auto context, const Job& job) {
       auto task = PlanLayer(context, layer);
-      Preload(*context, *task);
+      Preload(*context, *task, job);
       return task;
     });
   });
   Export(exports, "buildChoice", [](Call call) {
-    auto build = [choices = Handle<Choices>::Get(call[1]), index = Count(call[2])](auto context) {
+    auto build = [choices = Handle<Choices>::Get(call[1]), index = Count(call[2])](auto context, const Job& job) {
       std::shared_ptr<Task> task = choices->Build(index);
-      if (task) Preload(*context, *task);
+      if (task) Preload(*context, *task, job);
       return task;
     };
     return StartGpuJob<Task>(call, build);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <chrono>
+#include <mutex>
 #include <stdexcept>
+#include <thread>
 
 #include "ranges.h"
 
@@ -10,6 +12,9 @@ namespace sinter {
 namespace {
 
 using Nodes = std::vector<CUgraphNode>;
+
+// After a load that took longer than this, the next waits as long.
+constexpr std::chrono::milliseconds kLoadGap{5};
 
 void Queue(const Sequence& sequence, size_t index, Stream& stream, bool programmatic) {
   static const std::string& unnamed = *new std::string;
@@ -83,7 +88,13 @@ void Run(const Sequence& sequence, Stream& stream) {
   }
 }
 
-void Preload(Context& context, const Task& task) {
+void Preload(Context& context, const Task& task, const Job& job) {
+  // Never destroyed, since a job may outlast the process's exit.
+  static auto& loading = *new std::timed_mutex;
+  std::unique_lock turn(loading, std::defer_lock);
+  while (!job.hurried() && !job.cancelled() && !turn.try_lock_for(std::chrono::milliseconds(1))) continue;
+  if (job.cancelled()) return;
+  auto start = std::chrono::steady_clock::now();
   // They are aligned and far apart, and are never read.
   std::vector<uint64_t> addresses(task.addresses());
   for (size_t i = 0; i < addresses.size(); ++i) addresses[i] = (uint64_t{1} << 46) + (uint64_t{i} << 40);
@@ -92,6 +103,7 @@ void Preload(Context& context, const Task& task) {
   } catch (const std::exception&) {
     // Its first launch loads them after all, or says what is wrong.
   }
+  if (!job.hurried() && std::chrono::steady_clock::now() - start > kLoadGap) std::this_thread::sleep_for(kLoadGap);
 }
 
 std::vector<float> Timing::Milliseconds() const {

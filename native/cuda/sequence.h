@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "jobs.h"
 #include "task.h"
 
 namespace sinter {
@@ -38,7 +39,8 @@ struct LaunchError : std::runtime_error {
 void Run(const Sequence& sequence, Stream& stream);
 
 // Has a library load a task's kernels now, which it otherwise does in their first launch. Nothing runs.
-void Preload(Context& context, const Task& task);
+// Loading holds up every thread's launches, so jobs that nobody waits for take turns, and leave a gap for a run.
+void Preload(Context& context, const Task& task, const Job& job);
 
 // The events around some runs of a graph.
 struct Timing {

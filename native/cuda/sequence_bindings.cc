@@ -108,9 +108,10 @@ void ExportSequences(Napi::Object exports) {
   Export(exports, "loadKernel", [](Call call) {
     auto [data, size] = Bytes(call[1]);
     size_t shared = call[3].IsUndefined() ? 0 : Count(call[3]);
-    return StartGpuJob<Task>(call, [binary = std::string(data, size), count = Count(call[2]), shared](auto context) {
-      return LoadKernel(context, binary, count, shared);
-    });
+    return StartGpuJob<Task>(
+        call, [binary = std::string(data, size), count = Count(call[2]), shared](auto context, const Job&) {
+          return LoadKernel(context, binary, count, shared);
+        });
   });
   Export(exports, "run", [](Call call) {
     Sequence sequence = ReadSequence(call[1], call[2], call[3]);
@@ -125,9 +126,10 @@ void ExportSequences(Napi::Object exports) {
   Export(exports, "capture", [](Call call) {
     Sequence sequence = ReadSequence(call[1], call[2], call[5]);
     sequence.dependencies = ReadDependencies(call[3], sequence.launches.size());
-    return StartGpuJob<Replay>(call, [sequence = std::move(sequence), repeats = Repeats(call[4])](auto context) {
-      return std::make_shared<Replay>(context, sequence, repeats);
-    });
+    return StartGpuJob<Replay>(call,
+                               [sequence = std::move(sequence), repeats = Repeats(call[4])](auto context, const Job&) {
+                                 return std::make_shared<Replay>(context, sequence, repeats);
+                               });
   });
   Export(exports, "replay", [](Call call) {
     Entered(call);

@@ -74,6 +74,10 @@ function isThin(contraction: Value, hasEpilogue: boolean): boolean {
   return Math.min(channels, filters) <= 16 || isPointwise || epilogueOf(op).clamp === 'relu6';
 }
 
+/** On these cuDNN is much slower than our kernels, and loading its own holds up requests. */
+const isUsualDepthwise = ({ op, rank, inputs: [, filter] }: Value): boolean =>
+  op.kind === 'conv' && rank === 4 && filter.size <= 7 * 7 * filter.shape[0];
+
 function contractionFamilies(gpu: Gpu, body: Graph, contraction: Value, specialised: boolean, limit: number): Family[] {
   const [alone, finishing] = [false, true].map((finishes) => new Stages(body, finishes, specialised));
   const [bare] = alone.inner.outputs;
@@ -82,8 +86,11 @@ function contractionFamilies(gpu: Gpu, body: Graph, contraction: Value, speciali
   );
   const cudnn = ofLibrary(cudnnFamilies(gpu, bare, specialised));
   const depthwise = ofKernel(depthwiseFamilies(finishing.inner, bare, specialised));
-  // cuDNN's fused engines for a depthwise convolution are far slower than its bare ones, and slow to build.
-  if (depthwise.length > 0) return [...depthwise, ...cudnn.slice(-1)];
+  if (depthwise.length > 0) {
+    // cuDNN's fused engines for a depthwise convolution are far slower than its bare ones, and slow to build.
+    const others = cudnn.slice(-1).map((family) => (isUsualDepthwise(bare) ? { ...family, tries: 0 } : family));
+    return [...depthwise, ...others];
+  }
 
   const direct = [...ofLibrary(cublasFamilies(gpu, bare, specialised, limit)), ...cudnn];
   const im2col = ofLibrary(im2colFamilies(gpu, bare, specialised, limit));

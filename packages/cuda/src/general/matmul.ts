@@ -15,6 +15,8 @@ const MAX_BUCKETS = 256;
 const MAX_ALIGNMENT = 16;
 /** The exponents of the lengths that prompts usually have. */
 const PROMPT_BUCKETS = [4, 5, 6, 7, 8, 9, 10, 11, 12];
+/** An algorithm for few rows may split its sums, and then refuses many more. So there is always one for this many too. */
+const LARGE_BUCKET = 12;
 
 export interface PlannedMatmul {
   /** For each of `SIZES`, the exponent of the power of two that it was planned for. */
@@ -47,7 +49,8 @@ export class GeneralMatmul {
     if (this.gpu.leftOut.has('cuBLASLt')) return false;
     const own = this.bucketOf(example);
     const [open, another] = [...SIZES.keys()].filter((i) => dim.isSymbolic(this.matmul[SIZES[i]]));
-    const exponents = ofPrompts && open !== undefined && another === undefined ? PROMPT_BUCKETS : [];
+    const usual = ofPrompts ? PROMPT_BUCKETS : own[open] < LARGE_BUCKET ? [LARGE_BUCKET] : [];
+    const exponents = open !== undefined && another === undefined ? usual : [];
     const buckets = [own, ...exponents.filter((each) => each !== own[open]).map((each) => own.with(open, each))];
     const plans = together(buckets.map((bucket) => this.plan(bucket)));
     this.first = (yield* unlessFailing(this.gpu, 'cuBLASLt', plans))?.[0]?.task;
