@@ -136,15 +136,7 @@ struct Attention {
 
   template <int Chunks>
   METHOD void multiply(Scores& scores, SharedTile<T, kRows, Chunks> rows, SharedTile<T, Keys, Chunks> columns) const {
-    UNROLLED(d, Chunks / 2) {
-      LeftFragment<T> a[Stacked];
-      UNROLLED(m, Stacked) a[m] = rows.left_fragment(warp_top() + 16 * m, 2 * d);
-      UNROLLED(n, Keys / 16) {
-        RightFragment<T> b[2];
-        columns.load_by_columns(b, 16 * n, 2 * d);
-        UNROLLED(i, 2) UNROLLED(m, Stacked) mma(scores[m][2 * n + i], a[m], b[i]);
-      }
-    }
+    multiply_tiles<Chunks / 2, 16>(scores, rows, warp_top(), columns);
   }
 
   template <class Score>

@@ -158,15 +158,7 @@ struct Gemm {
   METHOD void begin_products(Left, Right) {}
   template <int>
   METHOD void end_products(Left left, Right right) {
-    UNROLLED(step, Steps) {
-      LeftFragment<T> a[Stacked];
-      UNROLLED(m, Stacked) a[m] = left.left_fragment(warp_top() + 64 * m, 2 * step);
-      UNROLLED(n, Columns / 16) {
-        RightFragment<T> b[2];
-        right.load_by_columns(b, 16 * n, 2 * step);
-        UNROLLED(i, 2) UNROLLED(m, Stacked) mma(sums[m][2 * n + i], a[m], b[i]);
-      }
-    }
+    multiply_tiles<Steps, 64>(sums, left, warp_top(), right);
   }
   METHOD void pin_sums() {}
 #endif

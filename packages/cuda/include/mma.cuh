@@ -209,3 +209,19 @@ struct SharedTile {
     b[0] = {{x.at[0], x.at[1]}}, b[1] = {{x.at[2], x.at[3]}};
   }
 };
+
+// Adds to a warp's sums its part of the product of two tiles, the right one transposed, over `Steps` pairs of chunks. The
+// warp has 16 rows from `top`, and again every `Stride` rows.
+template <int Steps, int Stride, class Sum, int Stacked, class T, int Rows, int Columns, int Chunks>
+METHOD void multiply_tiles(Sum (&sums)[Stacked][Columns / 8][4], SharedTile<T, Rows, Chunks> left, u32 top,
+                           SharedTile<T, Columns, Chunks> right) {
+  UNROLLED(step, Steps) {
+    LeftFragment<T> a[Stacked];
+    UNROLLED(m, Stacked) a[m] = left.left_fragment(top + Stride * m, 2 * step);
+    UNROLLED(n, Columns / 16) {
+      RightFragment<T> b[2];
+      right.load_by_columns(b, 16 * n, 2 * step);
+      UNROLLED(i, 2) UNROLLED(m, Stacked) mma(sums[m][2 * n + i], a[m], b[i]);
+    }
+  }
+}
