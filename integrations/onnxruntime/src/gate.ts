@@ -1,33 +1,31 @@
-/** Lets a limited number of tasks be under way at once. The others begin in the order in which they came. */
+/**
+ * Lets a limited number of tasks be under way at once. The others begin in the order in which they came.
+ *
+ * It only counts them. A set of their promises would keep their results until the next full garbage collection, since
+ * each table that V8 discards points to its successor.
+ */
 export class Gate {
   private readonly waiting: (() => void)[] = [];
-  private readonly tasks = new Set<Promise<unknown>>();
+  private readonly draining: (() => void)[] = [];
+  private running = 0;
 
-  constructor(private room: number) {}
+  constructor(private readonly room: number) {}
 
   /** If there is room, `task` begins before this returns. */
-  run<T>(task: () => Promise<T>): Promise<T> {
-    const result = this.admit(task);
-    const forget = (): boolean => this.tasks.delete(result);
-    this.tasks.add(result);
-    result.then(forget, forget);
-    return result;
-  }
-
-  /** Resolves once every task given so far has ended. */
-  async drained(): Promise<void> {
-    await Promise.allSettled(this.tasks);
-  }
-
-  private async admit<T>(task: () => Promise<T>): Promise<T> {
-    if (this.room > 0) this.room--;
+  async run<T>(task: () => Promise<T>): Promise<T> {
+    if (this.running < this.room) this.running++;
     else await new Promise<void>((resolve) => this.waiting.push(resolve));
     try {
       return await task();
     } finally {
       const next = this.waiting.shift();
       if (next) next();
-      else this.room++;
+      else if (--this.running === 0) for (const resolve of this.draining.splice(0)) resolve();
     }
+  }
+
+  /** Resolves once no task is under way. */
+  async drained(): Promise<void> {
+    if (this.running > 0) await new Promise<void>((resolve) => this.draining.push(resolve));
   }
 }
